@@ -1,0 +1,1 @@
+"""What a job computes: dungeons from a recipe, and the columns that solving adds."""

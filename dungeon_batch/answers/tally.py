@@ -1,0 +1,102 @@
+"""Statistics of answers that add up, so that a report needs no rows on the client."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from dungeon_batch.kernels.jit import Array
+
+BINS = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Histogram:
+    """Counts of `value >> shift`, from `least >> shift` on. Exact while the values span few enough integers."""
+
+    least: int
+    greatest: int
+    counts: Array
+
+    @staticmethod
+    def of(values: Array) -> "Histogram":
+        if len(values) == 0:
+            return Histogram(0, -1, np.zeros(0, np.int64))
+        least, greatest = int(values.min()), int(values.max())
+        shift = _shift(least, greatest)
+        return Histogram(least, greatest, np.bincount((values >> shift) - (least >> shift)))
+
+    @property
+    def shift(self) -> int:
+        return _shift(self.least, self.greatest)
+
+    @property
+    def total(self) -> int:
+        return int(self.counts.sum())
+
+    def __add__(self, other: "Histogram") -> "Histogram":
+        if not (len(self.counts) and len(other.counts)):
+            return self if len(self.counts) else other
+        least, greatest = min(self.least, other.least), max(self.greatest, other.greatest)
+        shift = _shift(least, greatest)
+        counts = np.zeros((greatest >> shift) - (least >> shift) + 1, np.int64)
+        for each in (self, other):
+            bins = (each.least >> each.shift) + np.arange(len(each.counts))
+            np.add.at(counts, (bins >> shift - each.shift) - (least >> shift), each.counts)
+        return Histogram(least, greatest, counts)
+
+    def bounds(self, first: int, last: int) -> tuple[int, int]:
+        """The values that these bins can hold."""
+        base = self.least >> self.shift
+        return max(base + first << self.shift, self.least), min(
+            (base + last + 1 << self.shift) - 1, self.greatest
+        )
+
+    def locate(self, rank: int) -> tuple[int, int, int]:
+        """The bounds of the bin that holds the value of this rank (from 0), and its rank within that bin."""
+        ends = np.cumsum(self.counts)
+        k = int(np.searchsorted(ends, rank, side="right"))
+        return *self.bounds(k, k), rank - int(ends[k] - self.counts[k])
+
+    def bars(self, most: int) -> list[dict[str, int]]:
+        step = -(-len(self.counts) // most) or 1
+        return [
+            dict(
+                zip(
+                    ("low", "high", "count"),
+                    (*self.bounds(k, k + step - 1), int(self.counts[k : k + step].sum())),
+                    strict=True,
+                )
+            )
+            for k in range(0, len(self.counts), step)
+        ]
+
+
+def _shift(least: int, greatest: int) -> int:
+    shift = 0
+    while (greatest >> shift) - (least >> shift) >= BINS:
+        shift += 1
+    return shift
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    histogram: Histogram
+    ones: int
+    sum: int
+    errors: Counter[str]
+
+    @staticmethod
+    def of(answers: Array, errors: Counter[str]) -> "Tally":
+        total = (int((answers >> 28).sum()) << 28) + int(
+            (answers & 2**28 - 1).sum()
+        )  # whole, it might pass int64
+        return Tally(Histogram.of(answers), int(np.count_nonzero(answers == 1)), total, errors)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.histogram + other.histogram,
+            self.ones + other.ones,
+            self.sum + other.sum,
+            self.errors + other.errors,
+        )

@@ -1,0 +1,1 @@
+"""The command line: flags, config files, and the one place where errors become messages."""

@@ -1,0 +1,99 @@
+"""TOML configs: a table for each command, [cluster], [storage_options], and [solve_new] for the nightly job."""
+
+import codecs
+import tomllib
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from dungeon_batch.cli import flags
+from dungeon_batch.errors import UsageError, listed, quoted
+
+Table = dict[str, Any]
+
+_PARAMETERS = {"cluster": flags.CLUSTER} | {
+    name: [*own, *flags.PRINTING] for name, own in flags.COMMANDS.items()
+}
+# For each table, its keys and whether each is a switch.
+_KEYS = {
+    table: {str(p.name): getattr(p, "is_flag", False) for p in own} for table, own in _PARAMETERS.items()
+}
+_KEYS["solve_new"] = {"max_reject_share": False}
+# A later choice among these replaces an earlier one, where the two together would be refused.
+_RIVALS = (
+    ({"scheduler"}, {"scheduler_file"}, {"workers", "threads"}),
+    ({"keep"}, {"drop"}),
+    ({"sample"}, {"all"}),
+    ({"row"}, {"id"}),
+)
+
+
+def merged(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> Table:
+    beaten = {
+        key
+        for rivals in _RIVALS
+        for winner in rivals
+        if winner & later.keys()
+        for key in set().union(*rivals) - winner
+    }
+    return {**{key: value for key, value in earlier.items() if key not in beaten}, **later}
+
+
+class Config:
+    """Files in order: a later one wins key by key."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.tables: dict[str, Table] = {}
+        for path in paths:
+            for name, table in _load(path).items():
+                _check(path, name, table)
+                self.tables[name] = merged(self.tables.get(name, {}), table)
+
+    def keywords(self, command: str) -> Table:
+        """The arguments for a command's function."""
+        cluster = self.tables.get("cluster", {}) if command != "show" else {}
+        return {
+            **cluster,
+            "storage_options": self.tables.get("storage_options"),
+            **self.tables.get(command, {}),
+        }
+
+
+def _load(path: str) -> Table:
+    try:
+        data = Path(path).expanduser().read_bytes()
+        text = data.decode(
+            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        )
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except OSError as error:
+        raise UsageError(f"Cannot read the config {path}: {error.strerror}. Check the path.") from None
+    except UnicodeError:
+        raise UsageError(f"The config {path} is not UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = 'Text and ranges need straight quotes, as in cells = "-15:5".'
+        raise UsageError(f"The config {path} is not valid TOML: {error}. {hint}") from None
+
+
+def _check(path: str, name: str, table: object) -> None:
+    tables = [*_KEYS, "storage_options"]
+    if not isinstance(table, dict):
+        raise UsageError(f"{path}: {quoted(name)} must stand in a table. The tables are: {listed(tables)}.")
+    if name not in tables:
+        raise UsageError(f"{path}: there is no table {quoted(name)}. {_suggestion(name, tables)}")
+    for key, value in table.items() if name in _KEYS else ():
+        if key not in _KEYS[name]:
+            raise UsageError(
+                f"{path}: [{name}] has no key {quoted(key)}. {_suggestion(key, list(_KEYS[name]))}"
+            )
+        if _KEYS[name][key] != isinstance(value, bool):
+            wanted = "true or false, without quotes" if _KEYS[name][key] else "a value, not true or false"
+            raise UsageError(f"{path}: {key} in [{name}] takes {wanted}.")
+
+
+def _suggestion(wrong: str, known: list[str]) -> str:
+    if wrong in _KEYS["cluster"]:
+        return "It belongs in [cluster]."
+    close = get_close_matches("extras" if wrong == "with" else wrong.lower(), known, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {listed(known, most=50)}."

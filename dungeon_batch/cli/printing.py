@@ -1,0 +1,39 @@
+"""Print a command's result or failure, as text or as JSON."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import Any
+
+from dungeon_batch.errors import printable
+from dungeon_batch.results import Report, Summary, Verification
+from dungeon_batch.views import terminal
+
+_json_owed = False
+
+
+def promise_json(wanted: bool) -> None:
+    """With --json, stdout is one object even if the command fails."""
+    global _json_owed
+    _json_owed = wanted
+
+
+def print_json(fields: dict[str, Any]) -> None:
+    print(json.dumps(fields, default=str))
+    promise_json(False)
+
+
+def print_result(command: str, result: Summary | Verification | Report) -> None:
+    if isinstance(result, Summary):
+        lines = terminal.summary(result, f"{command.capitalize()}d")
+    else:
+        lines = terminal.report(result) if isinstance(result, Report) else terminal.verification(result)
+    print(printable("\n".join(lines)), flush=True)
+
+
+def print_failure(error: Exception, prefix: str = "Error: ", said: bool = False) -> None:
+    if not said:
+        print(printable(f"{prefix}{error}"), file=sys.stderr)
+    if _json_owed:
+        result = getattr(error, "result", None)
+        print_json({**(asdict(result) if result else {}), "error": str(error)})

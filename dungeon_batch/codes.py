@@ -1,0 +1,33 @@
+"""The limits of a dungeon, and why a row can be rejected."""
+
+CELL_MIN, CELL_MAX = -(2**31), 2**31 - 1
+MAX_CELLS = 2**24
+
+# Where several faults meet in one row, the larger code is reported.
+OK = 0
+OUT_OF_RANGE = 1
+NOT_INTEGER = 2
+NULL_CELL = 3
+EMPTY = 4
+RAGGED = 5
+SHAPE_MISMATCH = 6
+TOO_LARGE = 7
+UNPARSABLE = 8
+MISSING = 9
+
+EXPLANATIONS = {
+    "out_of_range": "a cell lies outside the 32-bit integers",
+    "not_integer": "a cell is not a whole number",
+    "null_cell": "a cell or a row of the grid is null",
+    "empty": "the grid has no cells",
+    "ragged": "the grid's rows differ in length",
+    "shape_mismatch": "the stated shape does not fit the cells",
+    "too_large": f"the grid has more than {MAX_CELLS:,} cells",
+    "unparsable": "the value is not a grid in any known notation",
+    "missing": "the dungeon is null",
+}
+NAMES = ("", *EXPLANATIONS)  # indexed by code
+
+
+def explain(code: int) -> str:
+    return f"{NAMES[code]} ({EXPLANATIONS[NAMES[code]]})"

@@ -1,0 +1,1 @@
+"""Plans, clusters, and running one on the other."""

@@ -1,0 +1,178 @@
+"""Start a local Dask cluster, or connect to the user's."""
+
+import os
+import signal
+import time
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from logging import CRITICAL
+from multiprocessing import resource_tracker, spawn
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
+from distributed.versions import VersionMismatchWarning
+
+from dungeon_batch import options
+from dungeon_batch.errors import DungeonBatchError, UsageError
+from dungeon_batch.options import PathLike
+from dungeon_batch.progress import Progress
+
+__all__ = ["Client", "Cluster"]
+
+_BYTES_PER_THREAD = 400 * 2**20
+_LOCAL_CONFIG = {
+    "distributed.comm.require-encryption": False,
+    # Results are receipts, so there is nothing to spill, and a paused worker would never resume.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    # These threads and routes cost time, and serve no one here.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.http.routes": [],
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    """Where tasks are to run."""
+
+    client: Client | None
+    scheduler: str | None
+    scheduler_file: str | None
+    workers: int | None
+    threads: int | None
+    wait: int  # seconds without a scheduler or a worker before giving up
+
+    @staticmethod
+    def of(
+        client: Client | None,
+        scheduler: str | None,
+        scheduler_file: PathLike | None,
+        workers: int | None,
+        threads: int | None,
+        wait: int,
+    ) -> "Cluster":
+        local = workers if workers is not None else threads
+        choices = {"client": client, "--scheduler": scheduler, "--scheduler-file": scheduler_file}
+        given = [
+            name for name, value in (choices | {"--workers or --threads": local}).items() if value is not None
+        ]
+        if len(given) > 1:
+            raise UsageError(f"{given[0]} and {given[1]} choose different clusters. Pass one of them.")
+        if client is not None and (not isinstance(client, Client) or client.asynchronous):
+            raise UsageError("client takes a synchronous distributed.Client. For an address, use scheduler.")
+        if not given:
+            scheduler = dask.config.get("scheduler-address", None)
+        return Cluster(
+            client,
+            options.text("--scheduler", scheduler),
+            None if scheduler_file is None else options.path("--scheduler-file", scheduler_file),
+            None if workers is None else options.whole("--workers", workers, 1),
+            None if threads is None else options.whole("--threads", threads, 1),
+            options.whole("--wait", wait, 1),
+        )
+
+    @property
+    def is_local(self) -> bool:
+        return self.client is None and self.scheduler is None and self.scheduler_file is None
+
+    @property
+    def local_size(self) -> tuple[int, int]:
+        """Workers, and the threads of each, within the cores and memory that this process may use."""
+        workers, usable = self.workers or 1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_THREAD)
+        return workers, self.threads or max(usable // workers, 1)
+
+    @contextmanager
+    def connected(self, progress: Progress) -> Iterator[Client]:
+        if self.client is not None:
+            yield self.client
+            return
+        dashboard = not progress.quiet and find_spec("bokeh") is not None
+        with ExitStack() as stack:
+            address = self._start_local(stack, dashboard) if self.is_local else self.scheduler
+            client = self._connect(address)
+            stack.callback(_close, client)
+            if dashboard and "dashboard" in client.scheduler_info()["services"]:
+                progress.say(f"Dashboard: {client.dashboard_link}")
+            yield client
+
+    def _start_local(self, stack: ExitStack, dashboard: bool) -> str:
+        workers, threads = self.local_size
+        routes = {} if dashboard else {"distributed.scheduler.http.routes": []}
+        stack.enter_context(dask.config.set(_LOCAL_CONFIG | routes))
+        if self.workers:
+            stack.enter_context(_main_hidden())
+            resource_tracker.ensure_running()  # started later, it would unblock SIGINT
+
+        def start() -> Any:
+            # Threads and processes started from here inherit the mask, so Ctrl-C reaches the client alone.
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=threads,
+                processes=self.workers
+                is not None,  # kernels and Arrow release the GIL, and threads start sooner
+                memory_limit=MEMORY_LIMIT // workers if self.workers else 0,
+                host="127.0.0.1",
+                protocol="tcp://",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": dashboard},
+                silence_logs=CRITICAL,
+            )
+            stack.callback(_close, cluster)
+            return cluster
+
+        with ThreadPoolExecutor(
+            1
+        ) as starter:  # waits even when interrupted, so that nothing is left half started
+            return str(starter.submit(start).result().scheduler_address)
+
+    def _connect(self, address: Any) -> Client:
+        deadline = time.monotonic() + self.wait
+        while self.scheduler_file and not os.path.exists(self.scheduler_file):  # Dask would wait for ever
+            if time.monotonic() > deadline:
+                raise DungeonBatchError(
+                    f"{self.scheduler_file} did not appear within {self.wait} s. "
+                    "Start `dask scheduler --scheduler-file` with that path, or raise --wait."
+                )
+            time.sleep(0.1)
+        try:
+            # The pool's own check says more than this warning.
+            with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+                return Client(
+                    address, scheduler_file=self.scheduler_file, timeout=self.wait, set_as_default=False
+                )
+        except Exception as error:
+            cause = str(error.__cause__ or error) or type(error).__name__
+            raise DungeonBatchError(
+                f"Cannot connect to the scheduler at {address or self.scheduler_file} ({cause}). Check the address "
+                "(such as tcp://host:8786), that `dask scheduler` runs there, and for tls:// Dask's certificates."
+            ) from None
+
+
+def _close(thing: Any) -> None:
+    with suppress(Exception):  # a lost scheduler does not answer
+        thing.close(timeout=5)
+
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """Keep worker processes from running the user's script again: they need nothing from it."""
+    prepare = spawn.get_preparation_data
+
+    def without_main(name: str) -> dict[str, Any]:
+        return {key: value for key, value in prepare(name).items() if not key.startswith("init_main")}
+
+    spawn.get_preparation_data = without_main
+    try:
+        yield
+    finally:
+        spawn.get_preparation_data = prepare

@@ -1,0 +1,73 @@
+"""The little that a scheduler or an unchecked worker has to import. It needs the standard library alone."""
+
+import asyncio
+import pickle
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from dungeon_batch.errors import DungeonBatchError, FatalError
+from dungeon_batch.version import __version__
+
+
+class UnfitWorker(FatalError):
+    """Says what is wrong with the worker that returns it; the pool adds the name."""
+
+
+@cache
+def versions(worker: bool) -> dict[str, str]:
+    """What must be equal across a cluster. A scheduler runs no task, and needs no Arrow or Numba."""
+    found = {"dungeon-batch": __version__, "Python": "{}.{}".format(*sys.version_info)}
+    for name in ("distributed", "pyarrow", "numba") if worker else ("distributed",):
+        found[name] = ".".join(import_module(name).__version__.split(".")[:2])
+    return found
+
+
+def mismatch(expected: dict[str, str], worker: bool) -> str | None:
+    own = versions(worker)
+    differences = [f"{name} {own[name]}, not {expected[name]}" for name in own if own[name] != expected[name]]
+    return f"has {'; '.join(differences)}. Install the client's versions there." if differences else None
+
+
+def worker_name() -> str:
+    """The name of the Dask worker that runs this code."""
+    if "distributed" in sys.modules:
+        from distributed import get_worker
+
+        try:
+            return str(get_worker().name)
+        except ValueError:
+            pass
+    return "local"
+
+
+class Call:
+    """A function and its argument, pickled.
+
+    The scheduler need not unpack it, a worker does so only after checking its own versions, and no log can
+    print the credentials inside.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], argument: Any) -> None:
+        self._expected, self._pickled = versions(True), pickle.dumps((function, argument))
+
+    def __call__(self) -> Any:
+        """The result, or our own error as a value: Dask would log a raised one with its traceback."""
+        if problem := mismatch(self._expected, True):
+            return UnfitWorker(problem)
+        function, argument = pickle.loads(self._pickled)
+        try:
+            return function(argument)
+        except DungeonBatchError as error:
+            return error
+
+
+def run(call: Call) -> tuple[str, Any]:
+    return worker_name(), call()
+
+
+async def run_beside_loop(call: Call) -> Any:
+    """For `Client.run`, which would otherwise block the worker's heartbeat."""
+    return await asyncio.to_thread(call)

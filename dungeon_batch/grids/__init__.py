@@ -1,0 +1,1 @@
+"""Arrow columns to batches of grids and back; a module for each encoding."""

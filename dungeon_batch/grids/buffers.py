@@ -1,0 +1,104 @@
+"""Views between Arrow arrays and NumPy, with slices and nulls accounted for."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dungeon_batch.kernels.jit import Array
+
+_T = pa.types
+
+
+def is_list(kind: pa.DataType) -> bool:
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+    return isinstance(kind, lists) and not _T.is_map(kind)
+
+
+def is_string(kind: pa.DataType) -> bool:
+    return bool(_T.is_string(kind) or _T.is_large_string(kind) or _T.is_string_view(kind))
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    tests = (_T.is_binary, _T.is_large_binary, _T.is_binary_view, _T.is_fixed_size_binary)
+    return any(test(kind) for test in tests)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    """Whether cells can be of this type. Writers give lists that hold nothing the type null."""
+    return bool(_T.is_integer(kind) or _T.is_floating(kind) or _T.is_decimal(kind) or _T.is_null(kind))
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type without a dictionary or an extension around it."""
+    if _T.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    return plain_type(kind.storage_type) if isinstance(kind, pa.BaseExtensionType) else kind
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """The array as its `plain_type`."""
+    if _T.is_dictionary(array.type):
+        values = plain(array.dictionary)
+        # Views cannot be taken from, and 32-bit offsets may overflow when values repeat.
+        return (values.cast(pa.large_string()) if is_string(values.type) else values).take(array.indices)
+    return plain(array.storage) if isinstance(array.type, pa.BaseExtensionType) else array
+
+
+def nulls(array: pa.Array) -> Array:
+    if array.null_count == 0:
+        return np.zeros(len(array), bool)
+    mask: Array = array.is_null().to_numpy(zero_copy_only=False)
+    return mask
+
+
+def numbers(array: pa.Array) -> Array:
+    """The values of an integer or float array. What stands in the place of a null is arbitrary."""
+    dtype = np.dtype(array.type.to_pandas_dtype())
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def lengths(lists: pa.Array, if_null: int) -> Array:
+    """The length of each list, of any flavour. They match `lists.flatten()`."""
+    found = pc.list_value_length(lists)
+    return numbers(found.fill_null(if_null) if found.null_count else found).astype(np.int64)
+
+
+def byte_runs(array: pa.Array) -> tuple[Array, Array]:
+    """The bytes of a string or binary array, and int64 offsets into them."""
+    array = plain(array)
+    if array.type not in (pa.binary(), pa.string(), pa.large_binary(), pa.large_string()):
+        array = array.cast(pa.large_binary())
+    width = np.dtype(np.int32 if array.type in (pa.binary(), pa.string()) else np.int64)
+    _, offsets, data = array.buffers()
+    if len(array) == 0:
+        return np.frombuffer(b"", np.uint8), np.zeros(1, np.int64)
+    offsets = np.frombuffer(offsets, width, len(array) + 1, array.offset * width.itemsize).astype(np.int64)
+    data = np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8)
+    return data[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def _validity(valid: Array | None) -> pa.Buffer | None:
+    return None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def from_numbers(values: Array, valid: Array | None = None, kind: pa.DataType | None = None) -> pa.Array:
+    buffers = [_validity(valid), pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def from_runs(kind: pa.DataType, data: Array, offsets: Array, valid: Array | None = None) -> pa.Array:
+    """A string or binary array. Batches are far too small for its 32-bit offsets to overflow."""
+    buffers = [_validity(valid), pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
+
+
+def from_lists(items: pa.Array, offsets: Array, valid: Array | None = None) -> pa.Array:
+    buffers = [_validity(valid), pa.py_buffer(offsets.astype(np.int32))]
+    return pa.Array.from_buffers(pa.list_(items.type), len(offsets) - 1, buffers, children=[items])
+
+
+def repeated(text: str, count: int) -> pa.Array:
+    data = text.encode()
+    return from_runs(pa.string(), np.frombuffer(data * count, np.uint8), np.arange(count + 1) * len(data))

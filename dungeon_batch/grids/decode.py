@@ -1,0 +1,66 @@
+"""From a table's columns to a batch, whatever the layout."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dungeon_batch import codes
+from dungeon_batch.errors import DungeonBatchError, quoted
+from dungeon_batch.grids import buffers, lists, packed, shapes, text
+from dungeon_batch.grids.batch import Batch, flag
+from dungeon_batch.grids.layout import Layout
+from dungeon_batch.kernels.jit import Array
+
+
+def decode(table: pa.RecordBatch, layout: Layout) -> Batch:
+    if layout.kind == "tensor":
+        return lists.decode_tensor(table[layout.column])
+    column = buffers.plain(table[layout.column])
+    if layout.fields:
+        return decode(_fields(column), layout.fields).rejecting(flag(buffers.nulls(column), codes.MISSING))
+    if layout.kind == "nested":
+        return lists.decode_nested(column)
+    if not layout.shape:
+        return text.decode(column)
+    rows, cols = _stated_shape(table, layout)
+    if layout.kind == "flat":
+        return lists.decode_flat(column, rows, cols)
+    if layout.kind == "bytes" and not layout.untyped:
+        types = table[layout.type_column] if layout.type_column else None
+        return packed.decode(column, rows, cols, types, layout.cell_type)
+    batch = text.decode(column)
+    if layout.untyped:  # raw cells among the texts could happen to read as a smaller grid
+        wrong = (batch.rows != rows) | (batch.cols != cols)
+    else:  # "1,2,3,4" with a shape of 2 x 2 is a flattened grid, not a corridor
+        wrong = (batch.rows == 1) & (rows > 1) & (batch.cols == rows * cols)
+    return batch.rejecting(flag(wrong & (batch.codes == codes.OK), codes.SHAPE_MISMATCH))
+
+
+def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
+    """Bytes of no stated cell type must prove to be text or `.npy`: a length fits many types."""
+    if not layout.untyped:
+        return
+    batch = decode(sample, layout)
+    column = buffers.plain(sample[layout.column])
+    data, offsets = buffers.byte_runs(_fields(column)[layout.fields.column] if layout.fields else column)
+    # One raw cell is too easily a digit.
+    proven = any(batch.counts[d] > 1 or data[offsets[d]] in b"[\x93" for d in np.flatnonzero(batch.counts))
+    if not proven and (batch.codes != codes.MISSING).any():
+        raise DungeonBatchError(
+            f"Column {quoted(layout.column)} holds raw bytes, and nothing gives the type of their cells. "
+            "Pass --cell-type (such as int8 or int64), or add a cell_type column."
+        )
+
+
+def _fields(structs: pa.Array) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(structs.flatten(), [field.name for field in structs.type])
+
+
+def _stated_shape(table: pa.RecordBatch, layout: Layout) -> tuple[Array, Array]:
+    if len(layout.shape) == 2:
+        return shapes.side(table[layout.shape[0]]), shapes.side(table[layout.shape[1]])
+    pairs = buffers.plain(table[layout.shape[0]])
+    where = np.flatnonzero(buffers.lengths(pairs, if_null=0) == 2)
+    sides = np.full((2, len(pairs)), shapes.UNKNOWN)
+    sides[:, where] = shapes.side(pc.list_flatten(pairs.take(where))).reshape(-1, 2).T
+    return sides[0], sides[1]

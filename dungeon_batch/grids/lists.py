@@ -1,0 +1,50 @@
+"""Grids as Arrow lists: nested, flat with a shape, or fixed-shape tensors."""
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch import codes
+from dungeon_batch.grids import buffers, cells, shapes
+from dungeon_batch.grids.batch import Batch, flag, offsets_of
+from dungeon_batch.kernels import arrays
+from dungeon_batch.kernels.jit import Array
+
+NESTED_TYPE = pa.list_(pa.list_(pa.int32()))
+
+
+def decode_nested(column: pa.Array) -> Batch:
+    heights, lines = buffers.lengths(column, if_null=0), buffers.plain(column.flatten())
+    if pa.types.is_null(lines.type):
+        lines = lines.cast(pa.list_(pa.null()))
+    starts, cols = np.empty((2, len(column)), np.int64)
+    found = np.empty(len(column), np.uint8)
+    arrays.measure(heights, buffers.lengths(lines, if_null=-1), starts, cols, found)
+    return _checked(column, lines.flatten(), starts, heights, cols, found)
+
+
+def decode_flat(column: pa.Array, rows: Array, cols: Array) -> Batch:
+    counts = buffers.lengths(column, if_null=0)
+    return _checked(
+        column, column.flatten(), offsets_of(counts)[:-1], rows, cols, shapes.faults(rows, cols, counts)
+    )
+
+
+def decode_tensor(column: pa.Array) -> Batch:
+    turned = column.type.permutation == [1, 0]
+    rows, cols = column.type.shape[::-1] if turned else column.type.shape
+    batch = decode_flat(column.storage, np.full(len(column), rows), np.full(len(column), cols))
+    return batch.stored_by_column(np.full(len(column), turned))
+
+
+def _checked(
+    column: pa.Array, values: pa.Array, starts: Array, rows: Array, cols: Array, found: Array
+) -> Batch:
+    own, faults = cells.from_arrow(values)
+    found = np.maximum(found, cells.worst_faults(faults, starts))
+    return Batch.of(own, starts, rows, cols, np.maximum(found, flag(buffers.nulls(column), codes.MISSING)))
+
+
+def encode(values: Array, rows: Array, cols: Array, valid: Array | None = None) -> pa.Array:
+    """Grids that lie one after another in `values`, as lists of lists."""
+    lines = buffers.from_lists(buffers.from_numbers(values), offsets_of(np.repeat(cols, rows)))
+    return buffers.from_lists(lines, offsets_of(rows), valid)

@@ -1,0 +1,94 @@
+"""Grids as Python objects: the cells of a pandas column, or the argument of `min_hp`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch import codes
+from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.grids import cells, shapes, text
+from dungeon_batch.grids.batch import Batch, offsets_of
+from dungeon_batch.kernels.jit import Array
+
+
+def decode(values: Sequence[Any]) -> Batch:
+    """Each value may be text, `.npy` bytes, a 2-D array or a sequence of rows."""
+    found = np.zeros(len(values), np.uint8)
+    groups: dict[np.dtype | None, dict[int, Any]] = defaultdict(dict)
+    for d, value in enumerate(values):
+        if isinstance(value, str | bytes):
+            groups[None][d] = value.encode(errors="replace") if isinstance(value, str) else value
+        elif isinstance(grid := _as_array(value), int):
+            found[d] = grid
+        else:
+            groups[grid.dtype][d] = grid
+    pieces = []
+    for dtype, group in groups.items():
+        own = list(group.values())
+        batch = text.decode(pa.array(own, pa.large_binary())) if dtype is None else _from_arrays(own)
+        pieces.append((np.array(list(group)), batch))
+    return Batch.merged(found, pieces)
+
+
+def decode_one(value: Any) -> Batch:
+    batch = decode([value])
+    if batch.codes[0]:
+        raise DungeonBatchError(
+            f"Not a dungeon: {codes.explain(batch.codes[0])}. One looks like [[-2, -3], [-5, 10]]."
+        )
+    return batch
+
+
+def looks_nested(value: Any) -> bool:
+    return _is_sequence(value) and len(value) > 0 and _is_sequence(value[0])
+
+
+def is_null(value: object) -> bool:
+    """None, or pandas' NA. NaN counts only in the place of a whole dungeon."""
+    return value is None or type(value).__name__ in ("NAType", "MaskedConstant")
+
+
+def _is_sequence(value: object) -> bool:
+    return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def _as_array(value: Any) -> Array | int:
+    """A 2-D array of numbers, or the code that says why there is none."""
+    if is_null(value) or (isinstance(value, float) and value != value):
+        return codes.MISSING
+    if isinstance(value, np.ndarray) and value.ndim == 2:
+        if value.dtype.kind in "iuf" and not np.ma.is_masked(value):
+            return codes.TOO_LARGE if value.size > codes.MAX_CELLS else np.asarray(value)
+        value = value.tolist()
+    if not _is_sequence(value) or not all(_is_sequence(row) or is_null(row) for row in value):
+        return codes.UNPARSABLE
+    rows = [row for row in value if not is_null(row)]
+    if sum(map(len, rows)) > codes.MAX_CELLS:
+        return codes.TOO_LARGE
+    flat = [cell for row in rows for cell in (row.tolist() if isinstance(row, np.ndarray) else row)]
+    kinds = set(map(type, flat))
+    numbers = flat if kinds == {int} else [cell for cell in flat if not is_null(cell)]
+    if bool in kinds or (kinds != {int} and not all(isinstance(cell, Real | Decimal) for cell in numbers)):
+        return codes.UNPARSABLE
+    if len(set(map(len, rows))) > 1:
+        return codes.RAGGED
+    if not flat and (rows or not len(value)):
+        return codes.EMPTY
+    if len(rows) < len(value) or len(numbers) < len(flat):
+        return codes.NULL_CELL
+    if kinds != {int} or min(flat) < codes.CELL_MIN or max(flat) > codes.CELL_MAX:
+        flat = [cells.as_float(cell) for cell in flat]
+    return np.array(flat).reshape(len(rows), -1)
+
+
+def _from_arrays(grids: list[Array]) -> Batch:
+    rows, cols = np.array([grid.shape for grid in grids]).T
+    starts = offsets_of(rows * cols)[:-1]
+    own, faults = cells.from_numpy(np.concatenate([grid.ravel() for grid in grids]))
+    found = np.maximum(shapes.faults(rows, cols, rows * cols), cells.worst_faults(faults, starts))
+    return Batch.of(own, starts, rows, cols, found)

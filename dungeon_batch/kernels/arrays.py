@@ -1,0 +1,56 @@
+"""Small loops that turn Arrow's buffers into cells and shapes."""
+
+from dungeon_batch import codes
+from dungeon_batch.kernels.jit import Array, kernel
+
+
+@kernel
+def narrow(values: Array, cells: Array) -> bool:
+    """Copy signed integers into a narrower type, and say whether all of them fitted."""
+    changed = 0
+    for k in range(len(values)):
+        cells[k] = values[k]
+        changed |= cells[k] ^ values[k]
+    return changed == 0
+
+
+@kernel
+def measure(heights: Array, widths: Array, starts: Array, cols: Array, found: Array) -> None:
+    """Find each nested list's first cell, its width and its faults. A null row has width -1."""
+    row = start = 0
+    for d in range(len(heights)):
+        starts[d], width, code = start, -1, codes.OK
+        for own in widths[row : row + heights[d]]:
+            if own < 0:
+                code = max(code, codes.NULL_CELL)
+                continue
+            if width >= 0 and own != width:
+                code = codes.RAGGED
+            width = own
+            start += own
+        if start - starts[d] > codes.MAX_CELLS:
+            code = codes.TOO_LARGE
+        elif width == 0 or heights[d] == 0:
+            code = max(code, codes.EMPTY)
+        cols[d], found[d] = width, code
+        row += heights[d]
+
+
+@kernel
+def gather(items: Array, starts: Array, counts: Array, gathered: Array) -> None:
+    """Copy runs of items, one after another."""
+    at = 0
+    for d in range(len(starts)):
+        source, target = items[starts[d] : starts[d] + counts[d]], gathered[at : at + counts[d]]
+        for k in range(len(source)):
+            target[k] = source[k]
+        at += counts[d]
+
+
+@kernel
+def to_row_major(cells: Array, starts: Array, rows: Array, cols: Array, turned: Array) -> None:
+    """Rewrite grids that are stored column by column."""
+    for d in range(len(starts)):
+        for i in range(rows[d]):
+            for j in range(cols[d]):
+                turned[starts[d] + i * cols[d] + j] = cells[starts[d] + j * rows[d] + i]

@@ -1,0 +1,129 @@
+"""The few machine operations that Numba lacks, in generic LLVM: no C compiler, no particular CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, register_model
+
+LANES = 8
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_VECTOR = ir.VectorType(_I32, LANES)
+
+intrinsic: Callable[[Any], Callable[..., Any]] = _intrinsic
+
+
+class _Lanes(types.Type):  # type: ignore[misc]
+    """Eight int32 values in a register."""
+
+
+_lanes = _Lanes("dungeon_batch.lanes")
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int, view: Any) -> Any:
+    """A pointer to `count` items of an array, seen as one `view`. Honours NUMBA_BOUNDSCHECK."""
+    fields = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for end in (index, builder.add(index, _I64(count - 1))):
+            cgutils.do_boundscheck(context, builder, end, fields.nitems)
+    return builder.bitcast(builder.gep(fields.data, [index]), view.as_pointer())
+
+
+def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Three rounds of interleaving, in the patterns that x86 and Arm have single instructions for."""
+    size = vectors[0].type.element.width
+
+    def mix(a: Any, b: Any, picks: list[int]) -> Any:
+        return builder.shuffle_vector(a, b, ir.Constant(_VECTOR, picks))
+
+    if size == 32:  # two 128-bit halves, crossed only in the last round
+        rounds = [
+            (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+            (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+        ]
+        order = [0, 2, 1, 3, 4, 6, 5, 7]
+    else:
+        rounds = [
+            (1, [0, 8, 1, 9, 2, 10, 3, 11], [4, 12, 5, 13, 6, 14, 7, 15]),
+            (2, [0, 1, 8, 9, 2, 3, 10, 11], [4, 5, 12, 13, 6, 7, 14, 15]),
+        ]
+        order = [0, 4, 2, 6, 1, 5, 3, 7]
+    for gap, low, high in [*rounds, (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])]:
+        vectors = [mix(vectors[k & ~gap], vectors[k | gap], high if k & gap else low) for k in range(LANES)]
+    return [vectors[k] for k in order]
+
+
+@intrinsic
+def advance(_: Any, cells: Any, ends: Any, back: Any, need: Any, column: Any, right: Any) -> Any:
+    """Take the DP eight cells leftwards in each of eight lanes, and return the last `need`.
+
+    A lane's cells are the eight that end `back` before `ends[lane]`. `need` holds one vector for each
+    column, counted from the right: the row below on entry, this row on return.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cells_type, ends_type, _, need_type, _, _ = signature.args
+        cells, ends, back, need, column, right = args
+        stored = ir.VectorType(ir.IntType(cells_type.dtype.bitwidth), LANES)
+        tile = []
+        for lane in range(LANES):
+            end = builder.load(_address(context, builder, ends_type, ends, _I64(lane), 1, _I64))
+            first = builder.sub(end, builder.add(back, _I64(LANES)))
+            address = _address(context, builder, cells_type, cells, first, LANES, stored)
+            tile.append(builder.load(address, align=1))
+        one = ir.Constant(_VECTOR, [1] * LANES)
+        for step, cell in enumerate(reversed(_transposed(builder, tile))):
+            index = builder.mul(builder.add(column, _I64(step)), _I64(LANES))
+            slot = _address(context, builder, need_type, need, index, LANES, _VECTOR)
+            below = builder.load(slot, align=4)
+            onward = builder.select(builder.icmp_signed("<", below, right), below, right)
+            right = builder.sub(onward, builder.sext(cell, _VECTOR) if stored != _VECTOR else cell)
+            right = builder.select(builder.icmp_signed(">", right, one), right, one)
+            builder.store(right, slot, align=4)
+        return right
+
+    return _lanes(cells, ends, types.int64, need, types.int64, right), build
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """The same value in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(ir.Constant(_VECTOR, None), args[0], _I32(0))
+        return builder.shuffle_vector(first, first, ir.Constant(_VECTOR, None))
+
+    return _lanes(types.int32), build
+
+
+@intrinsic
+def shift_in(_: Any, lanes: Any, value: Any) -> Any:
+    """Move each lane's value to the next lane, and put `value` in the first."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        moved = builder.shuffle_vector(args[0], args[0], ir.Constant(_VECTOR, [0, *range(LANES - 1)]))
+        return builder.insert_element(moved, args[1], _I32(0))
+
+    return _lanes(lanes, types.int32), build
+
+
+@intrinsic
+def load_word(_: Any, data: Any, at: Any) -> Any:
+    """Eight bytes from any offset, as one little-endian uint64."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature.args[0], args[0], args[1], 8, _I64), align=1)
+
+    return types.uint64(data, types.int64), build
+
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.uint64), build

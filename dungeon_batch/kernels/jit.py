@@ -1,0 +1,69 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import binding
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so reference counting (an atomic operation per array per call) can go.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy"}
+_CALLEE = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def helper(function: F) -> F:
+    """Compile a function that only kernels call."""
+    return cast(F, numba.njit(**_CALLEE)(function))
+
+
+def inlined(function: F) -> F:
+    """Compile a helper into each of its callers."""
+    return cast(F, numba.njit(forceinline=True, **_CALLEE)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls, on first use, and keep the result on disk where possible."""
+    variants: dict[tuple[object, ...], Callable[..., Any]] = {}
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        key = tuple((a.dtype, a.flags.num & _LAYOUT) if isinstance(a, np.ndarray) else None for a in args)
+        if key not in variants:
+            variants[key] = _compiled(function, tuple(map(numba.typeof, args)))
+        return variants[key](*args)
+
+    return cast(F, call)
+
+
+_LAYOUT = 0x1 | 0x100 | 0x400  # NumPy's flags for contiguous, aligned and writable
+
+
+def _compiled(function: Any, signature: tuple[Any, ...]) -> Any:
+    # Numba names cache files after the function. A name for each signature and build means that
+    # processes compiling at once never share an index, and that an edited callee is never missed.
+    twin = FunctionType(function.__code__, function.__globals__, function.__name__)
+    twin.__qualname__ += "_" + hashlib.sha256(f"{_build()}{signature}".encode()).hexdigest()[:16]
+    try:
+        compiled = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(twin)
+        compiled.compile(signature)
+    except Exception:  # no writable cache, a full disk or a torn cache file; a real fault is raised again
+        compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(twin)
+        compiled.compile(signature)
+    return compiled
+
+
+@cache
+def _build() -> str:
+    here = Path(__file__).parent
+    sources = b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), here.parent / "codes.py"])
+    machine = (binding.get_host_cpu_name(), numba.config.CPU_NAME, numba.config.BOUNDSCHECK)
+    return f"{hashlib.sha256(sources).hexdigest()}{machine}{numba.__version__}"

@@ -1,0 +1,122 @@
+"""Random cells from Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). docs/datasets.md defines the stream.
+
+Stored datasets depend on every number in this file.
+"""
+
+import numpy as np
+
+from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
+
+# Each purpose has a stream of its own, so that no draw shifts another.
+CELLS, ROWS, COLS, TRAP_SHARE, POTION_SHARE, KINDS, TRAPS, POTIONS = range(8)
+
+_U = np.uint64
+_LOW, _HALF = _U(0xFFFFFFFF), _U(32)
+_CHUNK = 2048  # blocks made at a time: enough for vector loops, few enough for the first-level cache
+
+
+def uniform(
+    seed: int, purpose: int, ids: Array, attempts: Array, counts: Array, low: int, high: int, dtype: np.dtype
+) -> Array:
+    """`counts[d]` integers from `low` to `high` for each id in turn, exactly uniform."""
+    span = high - low + 1
+    per_word = 4 if span <= 64 else 2 if span <= 4096 else 1
+    values = np.empty(int(counts.sum()), dtype)
+    scratch = np.empty((4, _CHUNK), np.uint32), np.empty(4 * _CHUNK, np.uint32), np.empty(16 * _CHUNK, dtype)
+    _uniform(_U(seed), purpose, ids, attempts, counts, low, span, per_word, *scratch, values)
+    return values
+
+
+@inlined
+def block(seed: _U, c0: _U, c1: _U, c2: _U, c3: _U) -> tuple[_U, _U, _U, _U]:
+    """Four random words for one counter."""
+    k0, k1 = seed & _LOW, seed >> _HALF
+    for _ in range(10):
+        p0, p1 = (c0 & _LOW) * _U(0xD2511F53), (c2 & _LOW) * _U(0xCD9E8D57)
+        c0, c1, c2, c3 = (p1 >> _HALF) ^ c1 ^ k0, p1, (p0 >> _HALF) ^ c3 ^ k1, p0
+        k0, k1 = k0 + _U(0x9E3779B9), k1 + _U(0xBB67AE85)
+    return c0 & _LOW, c1 & _LOW, c2 & _LOW, c3 & _LOW
+
+
+@kernel
+def _uniform(
+    seed: _U,
+    purpose: int,
+    ids: Array,
+    attempts: Array,
+    counts: Array,
+    low: int,
+    span: int,
+    per_word: int,
+    counters: Array,
+    words: Array,
+    drawn: Array,
+    values: Array,
+) -> None:
+    """Work in chunks that span many small dungeons, or a piece of a large one, so that every loop is long."""
+    per_block = 4 * per_word
+    shift = 2 + per_word // 2  # of per_block
+    d = done = at = 0  # `done` counts the values that dungeon `d` already has
+    while d < len(ids):
+        e, first, blocks = d, done >> shift, 0
+        while e < len(ids) and blocks < _CHUNK:
+            own = min(((counts[e] + per_block - 1) >> shift) - first, _CHUNK - blocks)
+            for b in range(own):
+                slot = _U(blocks + b)
+                counters[0, slot], counters[1, slot] = purpose << 28 | first + b, attempts[e]
+                counters[2, slot], counters[3, slot] = ids[e], ids[e] >> 32
+            e, first, blocks = e + 1, 0, blocks + own
+        _fill_words(seed, counters, blocks, words)
+        _redraw_uneven(seed, counters, _U(span**per_word), words[: 4 * blocks])
+        _split_words(words[: 4 * blocks], low, span, per_word, drawn)
+        used = 0
+        while used < blocks * per_block:
+            own = min(counts[d] - done, blocks * per_block - used)
+            source, target = drawn[used : used + own], values[at : at + own]
+            for k in range(own):
+                target[k] = source[k]
+            at, done, used = at + own, done + own, used + ((own + per_block - 1) & -per_block)
+            if done == counts[d]:
+                d, done = d + 1, 0
+
+
+@helper
+def _fill_words(seed: _U, counters: Array, blocks: int, words: Array) -> None:
+    c0, c1, c2, c3 = counters[0], counters[1], counters[2], counters[3]
+    for b in range(blocks):
+        at = _U(4 * b)
+        words[at], words[at + _U(1)], words[at + _U(2)], words[at + _U(3)] = block(
+            seed, _U(c0[b]), _U(c1[b]), _U(c2[b]), _U(c3[b])
+        )
+
+
+@helper
+def _redraw_uneven(seed: _U, counters: Array, outcomes: _U, words: Array) -> None:
+    """Lemire's method: 2^32 words do not divide evenly among the outcomes, so the surplus is drawn again."""
+    surplus, factor = np.uint32(_U(2**32) % outcomes), np.uint32(outcomes)
+    for k in range(len(words)):
+        retry = 0
+        while np.uint32(words[k] * factor) < surplus:
+            retry += 1
+            c = counters[:, k >> 2]
+            words[k] = block(seed, _U(c[0]), _U(c[1] + (retry << 24)), _U(c[2]), _U(c[3]))[k & 3]
+
+
+@helper
+def _split_words(words: Array, low: int, span: int, per_word: int, drawn: Array) -> None:
+    # A constant count in each call lets the compiler unroll and vectorise the loop.
+    if per_word == 4:
+        _split(words, low, _U(span & 0xFFFF), 4, drawn)
+    elif per_word == 2:
+        _split(words, low, _U(span & 0xFFFF), 2, drawn)
+    else:
+        _split(words, low, _U(span), 1, drawn)
+
+
+@inlined
+def _split(words: Array, low: int, span: _U, per_word: int, drawn: Array) -> None:
+    for k in range(len(words)):
+        rest = _U(words[k])
+        for place in range(per_word):
+            rest = (rest & _LOW) * span
+            drawn[_U(k * per_word + place)] = low + np.int64(rest >> _HALF)

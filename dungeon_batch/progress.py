@@ -1,0 +1,54 @@
+"""Progress on stderr: a bar on a terminal, occasional lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from dungeon_batch.errors import printable
+
+_LINE_SECONDS = 10
+
+
+class Progress:
+    def __init__(self, quiet: bool) -> None:
+        self.quiet = quiet
+
+    def say(self, message: str) -> None:
+        if not self.quiet:
+            print(printable(message), file=sys.stderr, flush=True)
+
+    @contextmanager
+    def counting(self, verb: str, total: int) -> Iterator[Callable[[int], None]]:
+        """Yield a function that takes the number of dungeons just finished."""
+        began = shown = time.monotonic()
+        done = 0
+
+        def status() -> str:
+            rate = done / max(time.monotonic() - began, 1e-9)
+            left = timedelta(seconds=round((total - done) / rate)) if done else "?"
+            return f"{done:,} of {total:,} dungeons, {rate:,.0f}/s, {left} left"
+
+        def advance_lines(rows: int) -> None:
+            nonlocal done, shown
+            done += rows
+            if time.monotonic() - shown >= _LINE_SECONDS:
+                shown = time.monotonic()
+                self.say(f"{verb}: {status()}")
+
+        if self.quiet or not sys.stderr.isatty():
+            yield advance_lines
+            return
+        from rich import console, progress
+
+        columns = progress.TextColumn(verb), progress.BarColumn(), progress.TextColumn("{task.description}")
+        with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(status(), total=total)
+
+            def advance_bar(rows: int) -> None:
+                nonlocal done
+                done += rows
+                bar.update(task, completed=done, description=status())
+
+            yield advance_bar

@@ -1,0 +1,1 @@
+"""Files: finding, reading, writing and publishing them, and the receipts in their footers."""
