@@ -61,8 +61,9 @@ def numbers(array: pa.Array) -> Array:
 
 def lengths(lists: pa.Array, if_null: int) -> Array:
     """The length of each list, of any flavour. They match `lists.flatten()`."""
-    found = pc.list_value_length(lists)
-    return numbers(found.fill_null(if_null) if found.null_count else found).astype(np.int64)
+    if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
+        return np.diff(numbers(lists.offsets)).astype(np.int64, copy=False)  # four times as fast
+    return numbers(pc.list_value_length(lists).fill_null(if_null)).astype(np.int64)
 
 
 def byte_runs(array: pa.Array) -> tuple[Array, Array]:

@@ -24,16 +24,13 @@ def decode(column: pa.Array) -> Batch:
 
 
 def _parse(data: Array, offsets: Array, found: Array) -> Batch:
-    # A cell and what follows it take two bytes at least, which bounds where each text's cells can end.
-    starts = (offsets + 1) // 2 + np.arange(len(offsets))
-    roomy = np.empty(starts[-1], np.int32)
-    rows, cols = np.zeros((2, len(found)), np.int64)
-    parsed = roomy, starts[:-1], rows, cols, found
-    json_text.parse(data, offsets, *parsed)
+    room = np.empty(len(data) // 2 + len(offsets), np.int32)  # a cell and its separator take two bytes at least
+    starts, rows, cols = np.zeros((3, len(found)), np.int64)
+    used = json_text.parse(data, offsets, room, starts, rows, cols, found)
     if (found == codes.UNPARSABLE).any():
-        grammar.parse(data, offsets, *parsed, np.empty(grammar.STATE_SIZE, np.int64))
-    batch = Batch.of(*parsed).take(np.arange(len(found)))
-    return Batch.of(cells.from_numpy(batch.cells)[0], batch.starts, batch.rows, batch.cols, batch.codes)
+        state = np.empty(grammar.STATE_SIZE, np.int64)
+        used = grammar.parse(data, offsets, room, starts, rows, cols, found, state, used)
+    return Batch.of(cells.from_numpy(room[:used])[0], starts, rows, cols, found)
 
 
 def encode(batch: Batch) -> pa.Array:

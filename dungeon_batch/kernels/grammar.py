@@ -44,14 +44,17 @@ def parse(
     cols: Array,
     found: Array,
     state: Array,
-) -> None:
-    """Parse the texts whose code is still UNPARSABLE, each into `cells` from its start."""
+    used: int,
+) -> int:
+    """Parse the texts whose code is still UNPARSABLE into `cells` from `used` on, and return the new `used`."""
     for d in range(len(starts)):
         if found[d] == codes.UNPARSABLE:
             for slot in range(STATE_SIZE):
                 state[slot] = 0
-            found[d] = _text(data[offsets[d] : offsets[d + 1]], cells[starts[d] :], state)
-            rows[d], cols[d] = state[_ROWS], state[_COLS]
+            found[d] = _text(data[offsets[d] : offsets[d + 1]], cells[used:], state)
+            starts[d], rows[d], cols[d] = used, state[_ROWS], state[_COLS]
+            used += state[_COUNT] if found[d] == codes.OK else 0
+    return used
 
 
 @helper

@@ -120,8 +120,10 @@ def write_part(work: Work, partition: Partition, encode_because: str) -> Receipt
             part = Part(work, partition, writer)
             # Copied columns are decoded too, though unused: damage must not pass into a sealed output.
             wanted = {*kept, *partition.layout.columns, *filter(None, [settings.route_column])}
+            column = partition.layout.column
+            narrowable = partition.layout.kind in ("nested", "text", "bytes") and (column in copied or column not in kept)
             for group in groups:
-                for table in reader.batches(group, part.next_row, wanted):
+                for table in reader.batches(group, part.next_row, wanted, column if narrowable else None):
                     routes = None if settings.route_column is None else table[settings.route_column]
                     part.add({name: table[name] for name in kept}, decode(table, partition.layout), routes)
                 part.end_group(group)

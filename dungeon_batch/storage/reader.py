@@ -1,6 +1,7 @@
 """Stream an input file's rows in batches of bounded size."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, Self
@@ -11,13 +12,16 @@ import pyarrow.parquet as pq
 
 from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.grids import buffers
-from dungeon_batch.storage import metadata
+from dungeon_batch.storage import direct, metadata
+from dungeon_batch.storage.pages import Chunk, Unusual, expect
 from dungeon_batch.storage.footer import Footer, damaged, decoding, read_footer
 from dungeon_batch.storage.receipts import Source
 from dungeon_batch.storage.schema import Schema
 from dungeon_batch.storage.store import Store, is_url
 
 BATCH_BYTES = 2**22
+DIRECT_FROM_BYTES = 2**17  # a smaller chunk does not repay the Python around each page
+_REMOTE_READ, _LOCAL_READ = 2**23, 2**16
 _MOST_ROWS, _PROBE_ROWS = 2**16, 16
 
 
@@ -102,16 +106,47 @@ class Reader:
             raise damaged(self.source.path, "a column chunk ends early")
         return data
 
-    def batches(self, group: int, first_row: int, names: Collection[str]) -> Iterator[pa.RecordBatch]:
-        """The named columns of a row group, whose first row has the number `first_row` in the file."""
+    def batches(
+        self, group: int, first_row: int, names: Collection[str], dungeons: str | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """The named columns of a row group, whose first row has the number `first_row` in the file.
+
+        The column `dungeons` may come in a narrower type than the file's, if that is faster.
+        """
         done = 0
-        for batch in self._stored(group, names, self.int96_unit):
+        for batch in self._fastest(group, names, dungeons):
             yield self._with_derived(batch, first_row + done, names)
             done += len(batch)
         if done != (stated := self.footer.metadata.row_group(group).num_rows):
             raise damaged(
                 self.source.path, f"row group {group} has {done} rows, where its footer says {stated}"
             )
+
+    def _fastest(self, group: int, names: Collection[str], dungeons: str | None) -> Iterator[pa.RecordBatch]:
+        given = 0
+        with suppress(Unusual):
+            for batch in self._direct(group, names, dungeons or ""):
+                yield batch
+                given += len(batch)
+            return
+        for batch in self._stored(group, names, self.int96_unit):  # from where the direct reader gave up
+            if given < len(batch):
+                yield batch[given:]
+            given = max(given - len(batch), 0)
+
+    def _direct(self, group: int, names: Collection[str], dungeons: str) -> Iterator[pa.RecordBatch]:
+        leaves, stated = self.description.leaves.get(dungeons, []), self.footer.metadata.row_group(group)
+        expect(len(leaves) == 1 and stated.column(leaves[0]).total_uncompressed_size >= DIRECT_FROM_BYTES)
+        least_read = _REMOTE_READ if is_url(self.source.path) else _LOCAL_READ
+        chunk = Chunk(self.read_bytes, least_read, stated.column(leaves[0]), self.footer.metadata.schema.column(leaves[0]))
+        others, rest = self._stored(group, set(names) - {dungeons}, self.int96_unit), pa.record_batch([])
+        for column in direct.read(chunk, self.description.schema.arrow.field(dungeons).type, BATCH_BYTES):
+            while len(column):
+                expect(len(rest := rest if len(rest) else next(others, rest)))
+                count = min(len(rest), len(column))
+                yield rest[:count].append_column(dungeons, column[:count])
+                rest, column = rest[count:], column[count:]
+        expect(len(rest) == 0 and next(others, None) is None)
 
     def _stored(self, group: int, names: Collection[str], int96_unit: str) -> Iterator[pa.RecordBatch]:
         leaves = [leaf for name, own in self.description.leaves.items() if name in names for leaf in own]
@@ -127,16 +162,17 @@ class Reader:
                 self.file,
                 self.footer,
                 pre_buffer=False,  # with it, or with no buffer size, whole column chunks are held
-                buffer_size=2**23 if is_url(self.source.path) else 2**16,
+                buffer_size=_REMOTE_READ if is_url(self.source.path) else _LOCAL_READ,
                 page_checksum_verification=True,
                 coerce_int96_timestamp_unit=int96_unit,
             )
             # A dictionary can hide how large the values are, so batches start small and then go by what they hold.
-            rows = _rows_for(row_bytes, _PROBE_ROWS)
+            hidden = any(c.has_dictionary_page and c.physical_type == "BYTE_ARRAY" for c in chunks)
+            rows = _rows_for(row_bytes, _PROBE_ROWS if hidden else _MOST_ROWS)
             for batch in reader.iter_batches(rows, [group], leaves, use_threads=False):
                 yield batch
                 if len(batch) == rows:
-                    rows = _rows_for(max(row_bytes, _decoded_bytes(batch) / rows), min(rows * 64, _MOST_ROWS))
+                    rows = _rows_for(max(row_bytes, _decoded_bytes(batch) / rows), min(rows * 256, _MOST_ROWS))
                     reader.set_batch_size(rows)
 
     def _with_derived(self, batch: pa.RecordBatch, first_row: int, names: Collection[str]) -> pa.RecordBatch:

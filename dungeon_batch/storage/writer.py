@@ -1,5 +1,6 @@
 """The interface of a part's writer, and the plain one: pyarrow encodes every column."""
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import IO, Any, Protocol
@@ -12,6 +13,7 @@ from dungeon_batch.storage.schema import conform
 from dungeon_batch.storage.store import Store
 
 GROUP_BYTES = 2**25  # held in memory, then written as one row group
+_WRITE_BEHIND = 2**22
 KeyValues = Mapping[bytes, bytes]
 
 
@@ -22,7 +24,7 @@ class Sink:
 
     def __init__(self, store: Store, path: str, file: IO[bytes]) -> None:
         self._store, self._path, self._file = store, path, file
-        self._hash, self._length = xxhash.xxh3_64(), 0
+        self._hash, self._length, self._flushed = xxhash.xxh3_64(), 0, 0
 
     def write(self, data: bytes | pa.Buffer) -> None:
         try:
@@ -30,6 +32,10 @@ class Sink:
         except OSError as error:
             raise self._store.translate(error, self._path, "write") from None
         self._hash.update(data)
+        if self._length - self._flushed > _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
+            # The disk starts now, beside the work, and not at the final fsync; and the input stays cached.
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            self._flushed = self._length
 
     def tell(self) -> int:
         return self._length

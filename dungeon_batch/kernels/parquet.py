@@ -1,0 +1,122 @@
+"""Decoders for the bodies of Parquet pages. Each returns False, or BAD, for bytes that it will not vouch for."""
+
+import numpy as np
+
+from dungeon_batch.kernels.intrinsics import load_word, trailing_zeros
+from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
+
+BAD = -1
+_U = np.uint64
+
+
+@inlined
+def _run(data: Array, at: int, width: int) -> tuple[int, int, int, bool]:
+    """A run of the RLE and bit-packing hybrid: its first byte, its end, its values (0 if bad), and if it is packed."""
+    header = shift = 0
+    while at < len(data) and shift < 35:
+        header |= (data[_U(at)] & 127) << shift
+        at, shift = at + 1, shift + 7
+        if data[_U(at - 1)] < 128:
+            packed, count = header & 1 == 1, header >> 1
+            end = at + (count * width if packed else (width + 7) >> 3)
+            return at, end, (count * 8 if packed else count) if end <= len(data) else 0, packed
+    return at, at, 0, False
+
+
+@helper
+def _little_endian(data: Array, at: int, end: int) -> int:
+    value = 0
+    for k in range(at, min(end, len(data))):
+        value |= data[k] << 8 * (k - at)
+    return value
+
+
+@kernel
+def all_levels_are(data: Array, width: int, count: int, level: int) -> bool:
+    """Whether `count` definition levels all say that a value is present."""
+    end = 0
+    while count > 0:
+        at, end, values, packed = _run(data, end, width)
+        for k in range(min(values, count) if packed else 1):
+            bit = 8 * at + k * width
+            if (
+                _little_endian(data, bit >> 3, min(end, (bit >> 3) + 2)) >> (bit & 7) & (1 << width) - 1
+                != level
+            ):
+                return False
+        if values == 0:
+            return False
+        count -= values
+    return True
+
+
+@kernel
+def list_starts(data: Array, count: int, lines: Array, grids: Array) -> tuple[int, int]:
+    """From repetition levels of a list of lists: the values that begin a row, and the rows that begin a grid."""
+    end = done = line = grid = 0
+    while done < count:
+        at, end, values, packed = _run(data, end, 2)
+        values = min(values, count - done)
+        if values == 0 or (not packed and data[_U(at)] > 2):
+            return BAD, BAD
+        for first in range(0, values if packed or data[_U(at)] < 2 else 0, 8):
+            byte = _U(at + (first >> 2))
+            levels = data[byte] + 256 * data[byte + _U(1)] if packed else data[_U(at)] * 0x5555
+            news = (levels ^ 0xAAAA) & (1 << 2 * min(values - first, 8)) - 1  # level 2 goes on with the row
+            while news:
+                place = trailing_zeros(_U(news)) & ~1
+                level = levels >> place & 3
+                if level == 3:
+                    return BAD, BAD
+                grids[_U(grid)], lines[_U(line)] = line, done + first + (place >> 1)
+                grid, line, news = grid + (level == 0), line + 1, news & ~(3 << place)
+        done += values
+    return line, grid
+
+
+@kernel
+def look_up(data: Array, width: int, dictionary: Array, known: int, values: Array) -> bool:
+    """Decode dictionary indices. `dictionary` is padded to 2^width entries, of which `known` are real."""
+    end = done = 0
+    largest, mask = _U(0), _U((1 << width) - 1)
+    while done < len(values):
+        at, end, count, packed = _run(data, end, width)
+        run = values[done : done + count]
+        if count == 0 or (not packed and _little_endian(data, at, end) >= known):
+            return False
+        if not packed:
+            value = dictionary[_little_endian(data, at, end)]
+            for k in range(len(run)):
+                run[k] = value
+        else:
+            # Four indices of up to 14 bits come from one load. Near the end, a load would pass the buffer.
+            fours = len(run) >> 2 if width <= 14 and end + 8 <= len(data) else 0
+            for four in range(fours):
+                bit = 4 * four * width
+                word = load_word(data, at + (bit >> 3)) >> _U(bit & 7)
+                for k in range(4):
+                    largest = max(largest, word & mask)
+                    run[_U(4 * four + k)], word = dictionary[word & mask], word >> _U(width)
+            for k in range(4 * fours, len(run)):
+                byte = at + (k * width >> 3)
+                word = (
+                    load_word(data, byte)
+                    if byte + 8 <= len(data)
+                    else _U(_little_endian(data, byte, byte + 4))
+                )
+                index = word >> _U(k * width & 7) & mask
+                largest, run[_U(k)] = max(largest, index), dictionary[index]
+        done += count
+    return bool(largest < _U(known))
+
+
+@kernel
+def byte_arrays(data: Array, starts: Array, sizes: Array) -> bool:
+    """Find values that are each stored as a length of four bytes and the bytes."""
+    at = 0
+    for k in range(len(starts)):
+        starts[k], sizes[k] = at + 4, _little_endian(data, at, at + 4)
+        at += 4 + sizes[k]
+        if at > len(data):
+            return False
+    return True

@@ -1,0 +1,171 @@
+"""Measure dungeon-batch beside its peers. docs/performance.md explains the cases and holds the results.
+
+python jobs/benchmark.py [CASE...] [--repeats 3] [--scale 1] [--directory data/bench]
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+from bench import cluster, inputs
+from bench.harness import OUT, Bench, Command, goal, ours, peer
+from bench.kernel import kernel
+
+
+def _solve(source: Path, *flags: object) -> Command:
+    return ours("solve", source, "--output", OUT, *flags)
+
+
+def _with_peers(bench: Bench, source: Path, *names: str, **others: Command) -> dict[str, float]:
+    timings = bench.race({"ours": _solve(source), **{name: peer(name, source) for name in names}, **others})
+    return {name: timing.seconds / timings["ours"].seconds for name, timing in timings.items()}
+
+
+def nested(bench: Bench) -> None:
+    """4 million dungeons as list<list<int64>>"""
+    count, sliced = bench.scaled(4_000_000), bench.scaled(200_000)
+    source, piece = (
+        inputs.cached(bench.root, "nested", count),
+        inputs.cached(bench.root, "nested", sliced, files=8),
+    )
+    ratios = _with_peers(
+        bench, source, "polars_copy", "duckdb_copy", "pyarrow_read", dask_apply=peer("dask_apply", piece)
+    )
+    goal("faster than the copy peer", min(ratios["polars_copy"], ratios["duckdb_copy"]), least=2.5)
+    goal(
+        f"faster than Dask's apply, timed on {sliced:,} rows", ratios["dask_apply"] * count / sliced, least=25
+    )
+    goal("the time of only reading the column", 1 / ratios["pyarrow_read"], most=1.5)
+
+
+def json(bench: Bench) -> None:
+    """2 million dungeons as JSON text"""
+    ratios = _with_peers(
+        bench, inputs.cached(bench.root, "json", bench.scaled(2_000_000)), "polars_parse", "duckdb_parse"
+    )
+    goal("faster than parsing and copying", min(ratios["polars_parse"], ratios["duckdb_parse"]), least=3)
+
+
+def packed(bench: Bench) -> None:
+    """20 million dungeons as packed int16, and a tenth of that"""
+    large, small = (
+        inputs.cached(bench.root, "packed", bench.scaled(count)) for count in (20_000_000, 2_000_000)
+    )
+    peers = {name: peer(name, large) for name in ("polars_copy", "duckdb_copy", "file_copy")}
+    timings = bench.race({"ours": _solve(large), **peers, "ours, a tenth": _solve(small)})
+    own, tenth = timings["ours"], timings["ours, a tenth"]
+    goal(
+        "faster than the copy peer",
+        min(timings[n].seconds for n in ("polars_copy", "duckdb_copy")) / own.seconds,
+        least=1.5,
+    )
+    goal("the time of copying the bytes with fsync", own.seconds / timings["file_copy"].seconds)
+    goal("the time of a tenth", own.seconds / tenth.seconds, most=11)
+    goal("the memory of a tenth", own.peak / tenth.peak, most=1.2)
+
+
+def generate(bench: Bench) -> None:
+    """Generating 10 million packed int16 dungeons"""
+    count = bench.scaled(10_000_000)
+    own = ours("generate", "--output", OUT, "--count", count, "--encoding", "packed", "--cells", "-1000:1000")
+    timings = bench.race({"ours": own, "numpy_generate": peer("numpy_generate", count)})
+    goal(
+        "faster than NumPy and write_table",
+        timings["numpy_generate"].seconds / timings["ours"].seconds,
+        least=1,
+    )
+
+
+def fused(bench: Bench) -> None:
+    """50 million 8 x 8 dungeons solved as they are drawn, against generating packed files and solving those"""
+    recipe = ["--count", bench.scaled(50_000_000), "--rows", 8, "--cols", 8]
+    stored = bench.root / f"generated-{recipe[1]}"
+    bench.prepare(ours("generate", "--output", stored, *recipe, "--encoding", "packed"))
+    timings = bench.race(
+        {
+            "one pass": ours("generate", "--output", OUT, *recipe, "--solve", "--drop", "dungeon"),
+            "generate": ours("generate", "--output", OUT, *recipe, "--encoding", "packed"),
+            "solve": _solve(stored),
+        }
+    )
+    goal(
+        "faster in one pass",
+        (timings["generate"].seconds + timings["solve"].seconds) / timings["one pass"].seconds,
+        least=2,
+    )
+
+
+def startup(bench: Bench) -> None:
+    """A file of four rows, with the kernels cached"""
+    ratios = _with_peers(bench, inputs.cached(bench.root, "nested", 4, files=1), "empty_cluster")
+    goal("the time of an empty cluster and the imports", 1 / ratios["empty_cluster"], most=2)
+
+
+def memory(bench: Bench) -> None:
+    """Peak memory on two threads"""
+    sources = {
+        "one row group of a million grids": inputs.cached(
+            bench.root, "nested", bench.scaled(1_000_000), files=1
+        ),
+        "200 grids of 1000 x 1000": inputs.cached(
+            bench.root, "nested", bench.scaled(200), files=2, side=1000
+        ),
+    }
+    timings = bench.race({name: _solve(source, "--threads", 2) for name, source in sources.items()})
+    goal("the larger peak", max(timing.peak for timing in timings.values()) / 1e9, most=1, unit="GB")
+
+
+def files(bench: Bench) -> None:
+    """10,000 files of ten rows"""
+    count = bench.scaled(10_000)
+    ratios = _with_peers(bench, inputs.cached(bench.root, "nested", 10 * count, files=count), "pyarrow_copy")
+    goal("the time of pyarrow copying them", 1 / ratios["pyarrow_copy"], most=3)
+
+
+CASES = {
+    case.__name__: case
+    for case in (
+        kernel,
+        startup,
+        nested,
+        json,
+        packed,
+        generate,
+        fused,
+        memory,
+        files,
+        cluster.workers,
+        cluster.scheduler,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"some of: {', '.join(CASES)}")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument(
+        "--scale", type=float, default=1, help="a factor on every count of rows, for a quick look"
+    )
+    parser.add_argument(
+        "--directory", type=Path, default=Path("data/bench"), help="keeps the inputs, about 25 GB"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"no such case: {', '.join(unknown)}")
+    bench = Bench(arguments.directory.resolve(), arguments.repeats, arguments.scale)
+    bench.root.mkdir(parents=True, exist_ok=True)
+    print(
+        f"{len(os.sched_getaffinity(0))} cores; medians of {bench.repeats} (least to most); scale {bench.scale:g}"
+    )
+    for encoding in ("nested", "json", "packed"):  # a user compiles the kernels once, so that is not timed
+        bench.prepare(_solve(inputs.cached(bench.root, encoding, 64, files=1)))
+    for cells in ("-15:5", "-1000:1000"):
+        bench.prepare(ours("generate", "--output", OUT, "--count", 64, "--cells", cells, "--solve"))
+    for name in arguments.cases or CASES:
+        print(f"\n{name}: {CASES[name].__doc__}", flush=True)
+        CASES[name](bench)
+
+
+if __name__ == "__main__":
+    main()
