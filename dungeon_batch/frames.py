@@ -67,9 +67,10 @@ def solve_frame(
         raise UsageError(
             f"solve_frame takes a pandas or Dask DataFrame or an Arrow table, not {type(frame).__name__}."
         )
-    meta = _solve_pandas(frame._meta, settings, strict)
+    lazy: Any = frame
+    meta = _solve_pandas(lazy._meta, settings, strict)
     return cast(
-        Frame, frame.map_partitions(_solve_pandas, settings, strict, meta=meta, enforce_metadata=False)
+        Frame, lazy.map_partitions(_solve_pandas, settings, strict, meta=meta, enforce_metadata=False)
     )
 
 

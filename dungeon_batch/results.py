@@ -15,6 +15,7 @@ class Summary:
     partitions: int
     partitions_reused: int
     rows_reused: int
+    rejected_reused: int
     seconds: float
     read_seconds: float  # these three are summed over this run's tasks
     solve_seconds: float

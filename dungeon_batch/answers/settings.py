@@ -62,7 +62,7 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True):
         return "; ".join(
             f"{name} {quoted(getattr(old, name))}, not {quoted(getattr(new, name))}"
             for old, new in pairs
-            for name in old.__struct_fields__  # type: ignore[union-attr]
+            for name in old.__struct_fields__
             if name != "recipe" and getattr(old, name) != getattr(new, name)
         )
 

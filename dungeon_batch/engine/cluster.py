@@ -106,7 +106,7 @@ class Cluster:
 
     def _start_local(self, stack: ExitStack, dashboard: bool) -> str:
         workers, threads = self.local_size
-        routes = {} if dashboard else {"distributed.scheduler.http.routes": []}
+        routes: dict[str, Any] = {} if dashboard else {"distributed.scheduler.http.routes": []}
         stack.enter_context(dask.config.set(_LOCAL_CONFIG | routes))
         if self.workers:
             stack.enter_context(_main_hidden())

@@ -61,7 +61,8 @@ def failure(partition: Partition, error: Exception) -> Failure:
 
 def rejection(path: str, row: int, code: int) -> FatalError:
     return FatalError(
-        f"{path}, row {row}: {codes.explain(code)}. Mend the row, or leave out --on-error fail to keep it with its code."
+        f"{path}, row {row}: {codes.explain(code)}. "
+        "Mend the row, or leave out --on-error fail to keep it with its code."
     )
 
 

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from distributed import Client, KilledWorker
+from distributed import KilledWorker
 
 from dungeon_batch.engine import remote
 from dungeon_batch.engine.cluster import Cluster
@@ -69,7 +69,7 @@ def open_pool(cluster: Cluster, probe: Probe, progress: Progress) -> Iterator["P
 
 
 class Pool:
-    def __init__(self, client: Client, cluster: Cluster, probe: Probe) -> None:
+    def __init__(self, client: Any, cluster: Cluster, probe: Probe) -> None:
         self._client, self._cluster, self._probe = client, cluster, probe
         self._checked: set[str] = set()
         self._staffed = time.monotonic()

@@ -9,8 +9,6 @@ from dungeon_batch.storage.output import SEAL, Contents
 from dungeon_batch.storage.receipts import Receipt, Source
 from dungeon_batch.storage.schema import Schema
 
-OTHER_OUTPUT = "Choose another --output, or pass --overwrite."
-
 
 def same_job(contents: Contents, output: str, settings: Settings, overwrite: bool) -> list[Receipt]:
     """The parts that were made with these settings."""
@@ -22,7 +20,10 @@ def same_job(contents: Contents, output: str, settings: Settings, overwrite: boo
     for file in contents.files.values():
         if file.record.settings != settings and not overwrite:
             difference = file.record.settings.difference(settings)
-            raise DungeonBatchError(f"{output} holds results of another job ({difference}). {OTHER_OUTPUT}")
+            raise DungeonBatchError(
+                f"{output} holds results of another job ({difference}). "
+                "Choose another --output, or pass --overwrite."
+            )
     return [receipt for receipt in contents.receipts if receipt.settings == settings]
 
 

@@ -183,6 +183,7 @@ def _summary(job: Job, plan: Plan, made: list[Receipt], skipped: list[Failure]) 
         partitions=len(every),
         partitions_reused=len(plan.reused),
         rows_reused=sum(receipt.rows for receipt in plan.reused),
+        rejected_reused=sum(sum(receipt.errors.values()) for receipt in plan.reused),
         seconds=time.monotonic() - job.began,
         read_seconds=sum(receipt.read_seconds for receipt in made),
         solve_seconds=sum(receipt.solve_seconds for receipt in made),

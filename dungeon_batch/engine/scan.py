@@ -88,36 +88,36 @@ def _scan(scan: Scan) -> Found:
 def _scan_part(scan: Scan, part: PartFile) -> Found:
     found, first, prefix = Found(), 0, part.receipt.settings.prefix
     wants_errors = scan.windows is None and bool(part.receipt.errors)
-    names = {*scan.by, prefix + "min_hp", *[prefix + "error"] * wants_errors}
-    for table in _chunks(scan.store, part, names):
+    for table in _chunks(scan.store, part, {*scan.by, prefix + "min_hp", *[prefix + "error"] * wants_errors}):
         answers = buffers.numbers(table[prefix + "min_hp"].fill_null(0))  # no answer is 0
-        own = Found()
-        for group, rows in [((), slice(None)), *_groups(table, scan.by)]:
-            values = answers[rows]
-            if scan.windows is not None:
-                for low, high in scan.windows.get(group, ()):
-                    own.absorb(
-                        Found(
-                            histograms={
-                                (group, low, high): Histogram.of(values[(low <= values) & (values <= high)])
-                            }
-                        )
-                    )
-                continue
-            errors: Counter[str] = Counter()
-            if wants_errors and not values.all():
-                counted = (
-                    table[prefix + "error"].take(np.arange(len(table))[rows][values == 0]).value_counts()
-                )
-                errors.update({each["values"]: each["counts"] for each in counted.to_pylist()})
-            _add_into(own.tallies, {group: Tally.of(values[values > 0], errors)})
+        groups, own = list(_groups(table, scan.by)), Found()
         if scan.windows is None:
-            bar = max(np.partition(answers, -min(HARDEST, len(answers)))[-min(HARDEST, len(answers))], 1)
-            rows = np.concatenate([np.flatnonzero(answers > bar), np.flatnonzero(answers == bar)[:HARDEST]])
-            own.hardest = [(-int(answers[row]), part.receipt.name, first + int(row)) for row in rows]
+            errors = table[prefix + "error"] if wants_errors else None
+            for group, rows in groups:
+                _add_into(own.tallies, {group: _tally(answers, errors, rows)})
+            own.hardest = [(-int(answers[row]), part.receipt.name, first + row) for row in _hardest(answers)]
+        else:
+            for group, rows in groups:
+                for low, high in scan.windows.get(group, ()):
+                    values = answers[rows]
+                    within = Histogram.of(values[(low <= values) & (values <= high)])
+                    _add_into(own.histograms, {(group, low, high): within})
         found.absorb(own)
         first += len(table)
     return found
+
+
+def _tally(answers: Array, errors: pa.Array | None, rows: Array) -> Tally:
+    values = answers[rows]
+    counted = [] if errors is None else errors.take(rows[values == 0]).value_counts().to_pylist()
+    return Tally.of(values[values > 0], Counter({each["values"]: each["counts"] for each in counted}))
+
+
+def _hardest(answers: Array) -> list[int]:
+    """Of equally hard rows the first, so that the choice does not depend on how rows are cut into tasks."""
+    place = -min(HARDEST, len(answers))
+    bar = max(np.partition(answers, place)[place], 1)
+    return [*np.flatnonzero(answers > bar).tolist(), *np.flatnonzero(answers == bar)[:HARDEST].tolist()]
 
 
 def _chunks(store: Store, part: PartFile, names: set[str]) -> Iterator[pa.RecordBatch]:
@@ -145,6 +145,8 @@ def _groupable(column: pa.Array) -> pa.Array:
 
 
 def _groups(table: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Group, Array]]:
+    """The rows of the whole table, then of each group."""
+    yield (), np.arange(len(table))
     if not by:
         return
     keys = [f"key{k}" for k in range(len(by))]

@@ -28,9 +28,9 @@ class Batch:
         elif found.any():
             starts, rows, cols = (np.where(found == codes.OK, each, 0) for each in (starts, rows, cols))
         # Numba compiles again for each kind of array, so there is one kind.
-        cells = np.require(cells, requirements="CA").view()
+        cells = np.require(cells, requirements=["C", "A"]).view()
         cells.flags.writeable = False
-        starts, rows, cols = (np.require(each, np.int64, "CAW") for each in (starts, rows, cols))
+        starts, rows, cols = (np.require(each, np.int64, ["C", "A", "W"]) for each in (starts, rows, cols))
         return Batch(cells, starts, rows, cols, found.astype(np.uint8, copy=False))
 
     @staticmethod

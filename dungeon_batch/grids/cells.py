@@ -15,7 +15,7 @@ Cells = tuple[Array, Array | None]  # the cells, and a code for each unless all 
 
 
 def from_numpy(values: Array) -> Cells:
-    values = np.require(values, values.dtype.newbyteorder("="), "CA")
+    values = np.require(values, values.dtype.newbyteorder("="), ["C", "A"])
     if values.dtype.kind == "i":
         if values.itemsize <= 2:
             return values, None

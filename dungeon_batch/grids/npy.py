@@ -14,9 +14,15 @@ from dungeon_batch.kernels.jit import Array
 _MAGIC = np.frombuffer(b"\x93NUMPY", np.uint8)
 _PREAMBLE = 12  # magic, version and the header's length
 _LONGEST_HEADER = 10_000  # NumPy's own limit
-_DTYPE = re.compile(rb"'descr': *'([<>|][iu]1|[<>](?:[iuf][248]))'")
-_ORDER = re.compile(rb"'fortran_order': *(True|False)")
-_SHAPE = re.compile(rb"'shape': *\( *(\d{1,40})L?, *(\d{1,40})L?,? *\)")
+_ENTRIES = (
+    rb"'descr': *'(?P<dtype>[<>|][iu]1|[<>][iuf][248])'",
+    rb"'fortran_order': *(?P<by_column>True|False)",
+    rb"'shape': *\( *(?P<rows>0|[1-9]\d{0,40}), *(?P<cols>0|[1-9]\d{0,40}),? *\)",
+)
+_HEADER = re.compile(
+    rb"(?s)(?:.{6}\x01\x00..|.{6}[\x02\x03]\x00....)\{ *(?:(?:%b)(?:, *| *(?=\}))){3}\} *\n"
+    % b"|".join(_ENTRIES)
+)
 
 
 def detect(data: Array, offsets: Array) -> Array:
@@ -32,7 +38,7 @@ def decode(data: Array, starts: Array, ends: Array) -> Batch:
     version, _, *length = (data[starts + k].astype(np.int64) for k in range(len(_MAGIC), _PREAMBLE))
     short = length[0] | length[1] << 8
     sizes = np.where(version == 1, 10 + short, 12 + (short | length[2] << 16 | length[3] << 24))
-    sizes[(version < 1) | (version > 3) | (sizes > np.minimum(ends - starts, _LONGEST_HEADER))] = 0
+    sizes[sizes > np.minimum(ends - starts, _LONGEST_HEADER)] = 0
     headers = np.empty(int(sizes.sum()), np.uint8)
     arrays.gather(data, starts, sizes, headers)
     # Python looks at each distinct header once, not at each row.
@@ -51,8 +57,8 @@ def decode(data: Array, starts: Array, ends: Array) -> Batch:
 
 
 def _header(header: bytes) -> tuple[str, bool, int, int]:
-    dtype, order, shape = (pattern.findall(header) for pattern in (_DTYPE, _ORDER, _SHAPE))
-    if not len(dtype) == len(order) == len(shape) == 1:
+    found = _HEADER.fullmatch(header)
+    if not found or None in found.groupdict().values():
         return "", False, 0, 0
-    rows, cols = (min(int(side), codes.MAX_CELLS + 1) for side in shape[0])
-    return dtype[0].decode(), order[0] == b"True", rows, cols
+    rows, cols = (min(int(found[side]), codes.MAX_CELLS + 1) for side in ("rows", "cols"))
+    return found["dtype"].decode(), found["by_column"] == b"True", rows, cols

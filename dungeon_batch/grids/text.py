@@ -24,7 +24,9 @@ def decode(column: pa.Array) -> Batch:
 
 
 def _parse(data: Array, offsets: Array, found: Array) -> Batch:
-    room = np.empty(len(data) // 2 + len(offsets), np.int32)  # a cell and its separator take two bytes at least
+    room = np.empty(
+        len(data) // 2 + len(offsets), np.int32
+    )  # a cell and its separator take two bytes at least
     starts, rows, cols = np.zeros((3, len(found)), np.int64)
     used = json_text.parse(data, offsets, room, starts, rows, cols, found)
     if (found == codes.UNPARSABLE).any():

@@ -65,5 +65,5 @@ def _compiled(function: Any, signature: tuple[Any, ...]) -> Any:
 def _build() -> str:
     here = Path(__file__).parent
     sources = b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), here.parent / "codes.py"])
-    machine = (binding.get_host_cpu_name(), numba.config.CPU_NAME, numba.config.BOUNDSCHECK)
+    machine = (binding.get_host_cpu_name(), numba.config.CPU_NAME, numba.config.BOUNDSCHECK, numba.config.OPT)
     return f"{hashlib.sha256(sources).hexdigest()}{machine}{numba.__version__}"

@@ -8,11 +8,17 @@ from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
 from dungeon_batch.kernels.tokens import CLOSE_SQUARE, COMMA, MINUS, NINE, OPEN_SQUARE, SPACE, ZERO
 
 _U = np.uint64
-_ZEROS, _OVER_NINE, _TOP_BITS_BUT_FIRST = _U(0x3030303030303030), _U(0x7676767676767676), _U(0x8080808080808000)
+_ZEROS, _OVER_NINE, _TOP_BITS_BUT_FIRST = (
+    _U(0x3030303030303030),
+    _U(0x7676767676767676),
+    _U(0x8080808080808000),
+)
 
 
 @kernel
-def parse(data: Array, offsets: Array, cells: Array, starts: Array, rows: Array, cols: Array, found: Array) -> int:
+def parse(
+    data: Array, offsets: Array, cells: Array, starts: Array, rows: Array, cols: Array, found: Array
+) -> int:
     """Parse the texts that are valid grids as `json.dumps` writes them, and return the number of cells.
 
     Their code becomes OK. The others are left for the full grammar, which also says what is wrong.
@@ -78,7 +84,11 @@ def _long_cell(data: Array, start: int) -> tuple[int, int]:
     while ZERO <= data[at] <= NINE and at < first + 11:
         value, at = value * 10 + data[at] - ZERO, at + 1
     value = -value if first > start else value
-    if at == first or (data[first] == ZERO and at > first + 1) or not codes.CELL_MIN <= value <= codes.CELL_MAX:
+    if (
+        at == first
+        or (data[first] == ZERO and at > first + 1)
+        or not codes.CELL_MIN <= value <= codes.CELL_MAX
+    ):
         return 0, 0
     return value, at - start
 

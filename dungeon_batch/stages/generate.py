@@ -122,7 +122,7 @@ def _plan(
     if (most := max((receipt.stop for receipt in old), default=0)) > count and not overwrite:
         raise DungeonBatchError(
             f"{output} holds dungeons up to id {most - 1:,}, and --count {count:,} would remove some. "
-            f"Raise --count. Or: {resume.OTHER_OUTPUT}"
+            "Raise --count, choose another --output, or pass --overwrite."
         )
     added = added_schema(settings)
     own = [pa.field(name, kind) for name, (kind, _) in dataset.kept_columns(recipe, settings).items()]

@@ -45,7 +45,7 @@ def report(
     storage_options: Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> Report:
-    """Counts, exact quantiles and a histogram of `min_hp`, whole and grouped `by` columns; `html` names a page to write."""
+    """Counts, exact quantiles and a histogram of `min_hp`, whole and in groups. `html` names a page to write."""
     cluster, progress = Cluster.of(client, scheduler, scheduler_file, workers, threads, wait), Progress(quiet)
     store, by = Store(storage_options), options.names("--by", by)
     target = None if html is None else real(locate(options.path("--html", html)))

@@ -24,6 +24,7 @@ from dungeon_batch.storage.receipts import Receipt
 from dungeon_batch.storage.schema import stored_as
 from dungeon_batch.storage.splice import CannotCopy, SpliceWriter
 from dungeon_batch.storage.store import Store, locate, real
+from dungeon_batch.storage.writer import Writer
 
 
 def solve(
@@ -113,15 +114,17 @@ def write_part(work: Work, partition: Partition, encode_because: str) -> Receipt
         copied = [] if encode_because else _copyable(work, reader, kept)
         reader.fit_int96(groups, set(kept) - set(copied))
         if copied:
-            writer = SpliceWriter(sink, work.schema, {}, reader, copied)
+            writer: Writer = SpliceWriter(sink, work.schema, {}, reader, copied)
         else:
-            writer = encoding_writer(sink, work.schema, {})  # type: ignore[assignment]
+            writer = encoding_writer(sink, work.schema, {})
         with closing(writer):
             part = Part(work, partition, writer)
             # Copied columns are decoded too, though unused: damage must not pass into a sealed output.
             wanted = {*kept, *partition.layout.columns, *filter(None, [settings.route_column])}
             column = partition.layout.column
-            narrowable = partition.layout.kind in ("nested", "text", "bytes") and (column in copied or column not in kept)
+            narrowable = partition.layout.kind in ("nested", "text", "bytes") and (
+                column in copied or column not in kept
+            )
             for group in groups:
                 for table in reader.batches(group, part.next_row, wanted, column if narrowable else None):
                     routes = None if settings.route_column is None else table[settings.route_column]

@@ -49,7 +49,7 @@ def with_pandas(schema: pa.Schema, inputs: Iterable[pa.Schema], added: pa.Schema
     """Describe the output to pandas: the inputs' index and dtypes where they still hold, and nullable answers."""
     types = dict(zip(schema.names, schema.types, strict=True))
     columns: dict[str, Any] = {}
-    indexes, attributes = set(), {}
+    indexes, attributes = set(), dict[str, Any]()
     for source in inputs:
         index: tuple[str, ...] = ()
         with suppress(*_MALFORMED):

@@ -70,7 +70,8 @@ class Chunk:
                 raise Unusual from None
             at, left = at + length + len(stored), left - (0 if page.is_dictionary else page.count)
             expect(left >= 0)
-            yield page
+            if page.count:
+                yield page
 
     def _bytes(self, at: int, count: int, end: int) -> Array:
         """Up to `count` bytes before `end`. A read takes the next page's header along."""
@@ -87,7 +88,7 @@ class Chunk:
         kind, size = header[_TYPE][1], header[_SIZE][1]
         details = header[_DETAILS[kind]][1]
         count, encoding = details[1][1], details[4 if kind == _DATA_V2 else 2][1]
-        expect(0 < count <= _MOST_VALUES and encoding in (_PLAIN, _PLAIN_DICTIONARY, _RLE_DICTIONARY))
+        expect(0 <= count <= _MOST_VALUES and encoding in (_PLAIN, _PLAIN_DICTIONARY, _RLE_DICTIONARY))
         if kind == _DICTIONARY:
             return Page(count, self._decompressed(stored, size), is_dictionary=True)
         depths = self.column.max_repetition_level, self.column.max_definition_level
@@ -112,7 +113,7 @@ class Chunk:
             return stored
         if codec == "SNAPPY":  # three times as fast on text as the snappy inside pyarrow
             body = np.empty(size, np.uint8)
-            expect(cramjam.snappy.decompress_raw_into(stored, body) == size)
+            expect(cramjam.snappy.decompress_raw_into(stored.data, body.data) == size)
         else:  # as a stream, since the one-shot call does not tell when it gives fewer bytes
             body = np.frombuffer(
                 pa.CompressedInputStream(pa.BufferReader(stored), codec.lower()).read(size), np.uint8

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.grids import buffers
 from dungeon_batch.storage import direct, metadata
-from dungeon_batch.storage.pages import Chunk, Unusual, expect
 from dungeon_batch.storage.footer import Footer, damaged, decoding, read_footer
+from dungeon_batch.storage.pages import Chunk, Unusual, expect
 from dungeon_batch.storage.receipts import Source
 from dungeon_batch.storage.schema import Schema
 from dungeon_batch.storage.store import Store, is_url
@@ -83,13 +83,17 @@ class Reader:
 
     def __enter__(self) -> Self:
         self._check_unchanged()
-        self.footer, self.description = _described(self.store, self.source)
+        try:
+            self.footer, self.description = _described(self.store, self.source)
+        except DungeonBatchError:
+            self._check_unchanged()  # a file that is being replaced looks damaged
+            raise
         self.file = self.store.open(self.source.path, self.source.size)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.file.close()
-        if kind is None or issubclass(kind, DungeonBatchError):  # a file that is being replaced looks damaged
+        if kind is None or issubclass(kind, DungeonBatchError):
             self._check_unchanged()
 
     def _check_unchanged(self) -> None:
@@ -138,15 +142,20 @@ class Reader:
         leaves, stated = self.description.leaves.get(dungeons, []), self.footer.metadata.row_group(group)
         expect(len(leaves) == 1 and stated.column(leaves[0]).total_uncompressed_size >= DIRECT_FROM_BYTES)
         least_read = _REMOTE_READ if is_url(self.source.path) else _LOCAL_READ
-        chunk = Chunk(self.read_bytes, least_read, stated.column(leaves[0]), self.footer.metadata.schema.column(leaves[0]))
+        chunk = Chunk(
+            self.read_bytes,
+            least_read,
+            stated.column(leaves[0]),
+            self.footer.metadata.schema.column(leaves[0]),
+        )
         others, rest = self._stored(group, set(names) - {dungeons}, self.int96_unit), pa.record_batch([])
         for column in direct.read(chunk, self.description.schema.arrow.field(dungeons).type, BATCH_BYTES):
             while len(column):
-                expect(len(rest := rest if len(rest) else next(others, rest)))
+                if not len(rest := rest if len(rest) else next(others, rest)):
+                    raise damaged(self.source.path, f"row group {group} has more dungeons than rows")
                 count = min(len(rest), len(column))
                 yield rest[:count].append_column(dungeons, column[:count])
                 rest, column = rest[count:], column[count:]
-        expect(len(rest) == 0 and next(others, None) is None)
 
     def _stored(self, group: int, names: Collection[str], int96_unit: str) -> Iterator[pa.RecordBatch]:
         leaves = [leaf for name, own in self.description.leaves.items() if name in names for leaf in own]
@@ -172,7 +181,9 @@ class Reader:
             for batch in reader.iter_batches(rows, [group], leaves, use_threads=False):
                 yield batch
                 if len(batch) == rows:
-                    rows = _rows_for(max(row_bytes, _decoded_bytes(batch) / rows), min(rows * 256, _MOST_ROWS))
+                    rows = _rows_for(
+                        max(row_bytes, _decoded_bytes(batch) / rows), min(rows * 256, _MOST_ROWS)
+                    )
                     reader.set_batch_size(rows)
 
     def _with_derived(self, batch: pa.RecordBatch, first_row: int, names: Collection[str]) -> pa.RecordBatch:

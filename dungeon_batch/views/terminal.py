@@ -43,7 +43,8 @@ def summary(result: Summary, verb: str) -> Iterator[str]:
 
 def _plan(result: Summary) -> Iterator[str]:
     yield f"Plan for {result.output} (a dry run: nothing was written)"
-    yield f"  {count(result.rows, 'dungeon')} in {count(result.partitions, 'partition')}, {result.partitions_reused:,} of them done"
+    whole = f"{count(result.rows, 'dungeon')} in {count(result.partitions, 'partition')}"
+    yield f"  {whole}, {result.partitions_reused:,} of them done"
     yield from _first(
         [
             f"  {each['source'] + ', row groups' if each['source'] else 'ids'} {each['start']} to {each['stop'] - 1}: "
@@ -58,9 +59,11 @@ def _work(result: Summary, verb: str) -> Iterator[str]:
     if result.partitions_reused and not new:
         yield f"Nothing new to do: {result.output} is finished."
     else:
-        yield f"{verb} {count(new, 'dungeon')} into {result.output} in {result.seconds:.1f} s ({new / result.seconds:,.0f}/s)."
+        pace = f"{result.seconds:.1f} s ({new / result.seconds:,.0f}/s)"
+        yield f"{verb} {count(new, 'dungeon')} into {result.output} in {pace}."
     reused = f", {result.partitions_reused:,} reused" if result.partitions_reused else ""
-    yield f"  rows {result.rows:,}, rejected {result.rejected:,}, cells {result.cells:,}, parts {result.partitions:,}{reused}"
+    counts = f"rows {result.rows:,}, rejected {result.rejected:,}, cells {result.cells:,}"
+    yield f"  {counts}, parts {result.partitions:,}{reused}"
     if new:
         first = "drawing" if result.attempts else "reading"
         yield (
@@ -73,7 +76,8 @@ def _work(result: Summary, verb: str) -> Iterator[str]:
 
 def verification(result: Verification) -> Iterator[str]:
     yield f"Verified {result.output} in {result.seconds:.1f} s."
-    yield f"  parts {result.parts:,}, all as sealed and unaltered; rows {result.rows:,}, of which {result.rows_checked:,} recomputed"
+    yield f"  parts {result.parts:,}, all as sealed and unaltered"
+    yield f"  rows {result.rows:,}, of which {result.rows_checked:,} recomputed"
     yield from _first([f"  {note}" for note in result.notes])
 
 

@@ -86,7 +86,7 @@ def dask_apply(source: str, output: str) -> None:
     def solve(grid: Any) -> int:
         return min_hp([row.tolist() for row in grid])
 
-    with dask.config.set({"dataframe.convert-string": False, "scheduler": "processes", "chunksize": 1}):
+    with dask.config.set({"dataframe.convert-string": False}):
         frame = dd.read_parquet(source)
         frame["min_hp"] = frame["dungeon"].apply(solve, meta=("min_hp", "int64"))
         frame.drop(columns="dungeon").to_parquet(output)  # Dask fails to write nested lists

@@ -1,0 +1,58 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: help demo solve test lint fuzz soak test-cluster test-install bench lock
+
+help:  ## list the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e .
+	@touch $@
+
+$(VENV)/.developing: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev,s3]'
+	@touch $@ $(VENV)/.installed
+
+demo: $(VENV)/.installed  ## generate, solve, verify and describe a million dungeons
+	$(BIN)/python jobs/pipeline.py configs/demo.toml
+
+# Paths reach the command through the environment, so that neither make nor the shell reads them as code.
+unexport INPUT OUTPUT
+solve: export SOLVE_INPUT := $(value INPUT)
+solve: export SOLVE_OUTPUT := $(value OUTPUT)
+solve: $(VENV)/.installed  ## solve your own files: make solve INPUT=path OUTPUT=directory [FLAGS=...]
+	@test -n "$$SOLVE_INPUT" && test -n "$$SOLVE_OUTPUT" || { echo "Usage: make solve INPUT=path OUTPUT=directory" >&2; exit 2; }
+	@$(BIN)/dungeon-batch solve --output="$$SOLVE_OUTPUT" $(FLAGS) -- "$$SOLVE_INPUT"
+
+test: $(VENV)/.developing  ## the test suite
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/.developing  ## ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+fuzz: $(VENV)/.developing  ## the property tests with new seeds, many examples and bounds checking
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --timeout 0 --hypothesis-profile fuzz tests/kernels
+
+soak: $(VENV)/.developing  ## 100 random kills over a running job
+	$(BIN)/pytest -q -s --timeout 0 -m soak
+
+test-cluster: $(VENV)/.developing  ## TLS across network namespaces, real S3, a full disk; needs root, iproute2, SeaweedFS
+	$(BIN)/pytest -q -m cluster
+
+test-install: $(VENV)/.developing  ## build the sdist and wheel, and use the wheel in a fresh environment
+	$(BIN)/pytest -q --timeout 1200 -m install
+
+bench: $(VENV)/.developing  ## measure against the peers; needs gcc and 40 GB; make bench CASES="kernel json"
+	$(BIN)/python jobs/benchmark.py $(CASES)
+
+lock: $(VENV)/.developing  ## write constraints.txt anew
+	$(BIN)/uv pip compile -q --universal --all-extras --no-header --no-annotate --python-version 3.11 -o constraints.txt pyproject.toml

@@ -1,0 +1,85 @@
+import json
+import socket
+import subprocess
+
+import pytest
+from support import s3
+from support.clusters import Processes, free_port, wait_until
+from support.files import assert_solved, parts, random_table, write
+
+import dungeon_batch as db
+
+pytestmark = pytest.mark.cluster
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_real_s3_server(client, tmp_path):
+    identity = {
+        "name": "test",
+        "credentials": [{"accessKey": s3.KEY, "secretKey": s3.SECRET}],
+        "actions": ["Admin"],
+    }
+    (tmp_path / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    ports = {
+        f"{role}.port{kind}": free_port()
+        for role in ("master", "volume", "filer", "s3")
+        for kind in ("", ".grpc")
+    }
+    flags = {
+        "dir": tmp_path,
+        "ip": "127.0.0.1",
+        "ip.bind": "127.0.0.1",
+        "s3.config": tmp_path / "s3.json",
+        **ports,
+    }
+    flags |= {
+        "master.telemetry": "false",
+        "master.volumeSizeLimitMB": 16,
+        "volume.max": 50,
+        "s3.port.iceberg": 0,
+    }
+    options = s3.options_for(ports["s3.port"])
+    with Processes() as own:
+        own.start(
+            ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in flags.items())], cwd=tmp_path
+        )
+        wait_until(lambda: listening(ports["s3.port"]))
+        s3.exercise(options, client)
+        with pytest.raises(db.DungeonBatchError, match="credentials") as error:
+            db.solve(
+                "s3://bucket/in",
+                tmp_path / "out",
+                skip_unreadable=True,
+                storage_options=options | {"secret": "wrong-4711"},
+            )
+        assert "4711" not in str(error.value)
+
+
+@pytest.mark.parametrize("command", ["solve", "generate"])
+def test_a_disk_that_fills_up(client, tmp_path, command):
+    (disk := tmp_path / "disk").mkdir()
+    path = write(tmp_path / "a.parquet", random_table(10_000), row_group_size=250)
+
+    def run():
+        if command == "solve":
+            return db.solve(path, disk / "out", partition_size=1, client=client)
+        return db.generate(
+            disk / "out", 10_000, rows=4, cols=4, solve=True, partition_size="8kB", client=client
+        )
+
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128k", "tmpfs", disk], check=True)
+    try:
+        with pytest.raises(db.DungeonBatchError, match="No space left on device"):
+            run()
+        finished = len(parts(disk / "out"))
+        assert finished
+        assert not (disk / "out/_SUCCESS").exists()
+        subprocess.run(["mount", "-o", "remount,size=8m", disk], check=True)
+        assert run().partitions_reused >= finished
+        assert_solved(disk / "out", 10_000)
+    finally:
+        subprocess.run(["umount", "-l", disk], check=True)

@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", derandomize=True, max_examples=120, **common)
+settings.register_profile("fuzz", derandomize=False, max_examples=10_000, **common)
+settings.load_profile("quick")
+
+# Subprocesses find the test file system, and nothing looks for real credentials or a real cluster.
+os.environ["PYTHONPATH"] = str(Path(__file__).parent)
+for name in [name for name in os.environ if name.startswith(("AWS_", "DASK_"))]:
+    del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """A scheduler and two worker processes, started as an operator would."""
+    from support.clusters import HandCluster
+
+    with HandCluster(tmp_path_factory.mktemp("cluster"), workers=2) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def client(cluster):
+    with cluster.client() as connected:
+        yield connected
+
+
+@pytest.fixture
+def solve(client, tmp_path):
+    """Solve tables or paths into tmp_path/out on the shared cluster, and return the output as a table."""
+    from support.files import read, write
+
+    import dungeon_batch as db
+
+    def run(*inputs, **options):
+        paths = [
+            each if isinstance(each, Path | str) else write(tmp_path / f"in/{k}.parquet", each)
+            for k, each in enumerate(inputs)
+        ]
+        run.summary = db.solve(paths, tmp_path / "out", client=client, **options)
+        return read(tmp_path / "out")
+
+    return run

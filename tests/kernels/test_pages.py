@@ -1,0 +1,108 @@
+"""The direct reader must give what pyarrow gives, or hand over to it."""
+
+import io
+import json
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dungeon_batch.storage import direct
+from dungeon_batch.storage.pages import Chunk, Unusual
+
+OPTIONS = st.fixed_dictionaries(
+    {
+        "compression": st.sampled_from(["snappy", "zstd", "gzip", "none"]),
+        "data_page_version": st.sampled_from(["1.0", "2.0"]),
+        "use_dictionary": st.booleans(),
+        "dictionary_pagesize_limit": st.sampled_from([64, 2**20]),
+        "data_page_size": st.sampled_from([16, 300, 2**20]),
+        "write_batch_size": st.sampled_from([7, 1024]),
+        "write_page_checksum": st.booleans(),
+    }
+)
+
+
+def column(seed, kind):
+    random = np.random.default_rng(seed)
+    bound, widest = random.choice([1, 3, 1000, 2**31]), random.choice([2, 9, 40])
+    own = [
+        random.integers(-bound + 1, bound, random.integers(1, widest, 2)).tolist()
+        for _ in range(random.integers(1, 25))
+    ]
+    return pa.array(own * 2 if pa.types.is_nested(kind) else list(map(json.dumps, own * 2))).cast(kind)
+
+
+KINDS = st.sampled_from(
+    [pa.list_(pa.list_(pa.int64())), pa.large_list(pa.list_(pa.int32())), pa.string(), pa.binary()]
+)
+
+
+def written(values, **options):
+    pq.write_table(pa.table({"a": values}), stream := io.BytesIO(), **options)
+    return stream.getvalue()
+
+
+def read_directly(data, batch_bytes=2**22):
+    file = pq.ParquetFile(io.BytesIO(data))
+    chunk = Chunk(
+        lambda at, count: data[at : at + count],
+        1,
+        file.metadata.row_group(0).column(0),
+        file.schema.column(0),
+    )
+    return [
+        value
+        for batch in direct.read(chunk, file.schema_arrow.types[0], batch_bytes)
+        for value in batch.to_pylist()
+    ]
+
+
+@given(st.integers(0, 9999), KINDS, OPTIONS, st.sampled_from([2, 200, 2**22]))
+def test_ordinary_pages(seed, kind, options, batch_bytes):
+    values = column(seed, kind)
+    assert read_directly(written(values, **options), batch_bytes) == values.to_pylist()
+
+
+@given(
+    st.integers(0, 9999),
+    KINDS,
+    OPTIONS,
+    st.lists(st.tuples(st.floats(0, 1), st.integers(0, 255)), min_size=1, max_size=3),
+)
+def test_damaged_pages_are_read_within_bounds_and_as_pyarrow_reads_them(seed, kind, options, edits):
+    data = bytearray(
+        written(column(seed, kind).cast(pa.binary() if kind == pa.string() else kind), **options)
+    )
+    size = len(data) - 12 - int.from_bytes(data[-8:-4], "little")
+    for where, byte in edits:
+        data[4 + int(where**3 * (size - 1))] = byte
+    try:
+        ours = read_directly(bytes(data))
+        theirs = pq.ParquetFile(io.BytesIO(data)).read()["a"].to_pylist()
+    except (Unusual, OSError, pa.ArrowException):
+        return
+    assert (
+        ours == theirs or len(ours) != pq.read_metadata(io.BytesIO(data)).num_rows
+    )  # the reader checks the count
+
+
+@pytest.mark.parametrize("odd", [None, [], [[]], [[None]], [[2**31]]])
+def test_anything_but_a_whole_grid_is_left_to_pyarrow(odd):
+    with pytest.raises(Unusual):
+        read_directly(written([[[1, 2]]] * 20 + [odd]))
+
+
+@pytest.mark.parametrize("kind", [pa.list_(pa.list_(pa.int64())), pa.string()])
+def test_other_writers(tmp_path, kind):
+    for seed in range(8):
+        table = pa.table({"a": column(seed, kind)})
+        pl.from_arrow(table).write_parquet(tmp_path / "polars", data_page_size=100)
+        duckdb.from_arrow(table).write_parquet(str(tmp_path / "duckdb"))
+        for path in tmp_path.iterdir():
+            assert read_directly(path.read_bytes(), 64) == table["a"].to_pylist()

@@ -1,0 +1,171 @@
+import io
+import json
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import oracles
+from support.strategies import decoded, grids, int32s, small
+
+from dungeon_batch import codes
+from dungeon_batch.grids import text
+from dungeon_batch.kernels import json_text
+
+GRID = [[-2, -3], [-5, 10]]
+NOTATIONS = [
+    json.dumps,
+    lambda grid: json.dumps(grid, separators=(",", ":")),
+    lambda grid: json.dumps(grid, indent=2).replace("\n", "\r\n"),
+    lambda grid: str(tuple(map(tuple, grid))),
+    lambda grid: "int[][] a = new int[][] " + str(grid).replace("[", "{").replace("]", "}") + ";",
+    lambda grid: "\ufeffdungeon = " + str(grid).replace("-", "\u2212").replace("]", ",]"),
+    lambda grid: str(np.array(grid)),
+    lambda grid: repr(np.array(grid, np.int32)),
+    lambda grid: str(list(np.array(grid))),
+    lambda grid: str([list(row) for row in np.array(grid)]),
+    lambda grid: str([[float(cell) for cell in row] for row in grid]),
+    lambda grid: "\r".join("\t".join(map(str, row)) for row in grid),
+    lambda grid: "".join(" ".join(f"{cell:.18e}" for cell in row) + "\n" for row in grid),
+    lambda grid: ";".join(",".join(map(str, row)) for row in grid),
+]
+PIECES = [
+    *"[](){},;=-+.e \n\t0",
+    "1",
+    "25",
+    "[[",
+    "]]",
+    "],[",
+    "null",
+    "nan",
+    "array(",
+    "np.int8(",
+    "a=",
+    "...",
+    "\u2212",
+]
+pieces = st.sampled_from([piece.encode() for piece in PIECES]) | st.binary(max_size=2)
+
+
+@st.composite
+def near_misses(draw):
+    data = draw(st.sampled_from(NOTATIONS))(draw(grids(small | int32s, side=3))).encode()
+    for _ in range(draw(st.integers(0, 2))):
+        at = draw(st.integers(0, len(data)))
+        data = data[:at] + draw(pieces) + data[at + draw(st.integers(0, 2)) :]
+    return data
+
+
+@given(grids())
+def test_every_notation_gives_the_grid(grid):
+    assert decoded([write(grid) for write in NOTATIONS]) == [grid] * len(NOTATIONS)
+
+
+@given(st.lists(near_misses() | st.lists(pieces, max_size=12).map(b"".join), min_size=1, max_size=12))
+def test_any_bytes_agree_with_the_plain_parser(texts):
+    assert decoded(texts) == list(map(oracles.parse, texts))
+
+
+@given(st.lists(grids(), min_size=1, max_size=3), st.sampled_from(NOTATIONS[:2]))
+def test_plain_json_takes_the_fast_path(own, write):
+    data, offsets = text.buffers.byte_runs(pa.array(map(write, own)))
+    found = np.full(len(own), codes.UNPARSABLE, np.uint8)
+    json_text.parse(data, offsets, np.empty(len(data), np.int32), *np.zeros((3, len(own)), np.int64), found)
+    assert not found.any()
+
+
+CASES = {
+    "[-2 -3; -5 10]": GRID,
+    "np.array([[-2., -3.],\n [-5., 1.e+01]], dtype=np.float32)": GRID,
+    "[[2147483647, -2147483648, -0, 100e-2]]": [[2**31 - 1, -(2**31), 0, 1]],
+    "null": "missing",
+    " ": "empty",
+    "[[], []]": "empty",
+    "[[1], []]": "ragged",
+    "1 2\n3": "ragged",
+    "[[1], None]": "null_cell",
+    "[[nan]]": "not_integer",
+    "[[2147483647.0000000000000001]]": "not_integer",
+    "[[2147483648]]": "out_of_range",
+    "[[18446744073709551617]]": "out_of_range",
+    "[[1e99999999999999999999]]": "out_of_range",
+    str(np.zeros((40, 40), int)): "unparsable",
+    "[1, 2, 3, 4]": "unparsable",
+    "1,000 2,000": "unparsable",
+    "[[010]]": "unparsable",
+    "[[1, 2 3]]": "unparsable",
+    "[[1-2]]": "unparsable",
+    "[[1,2]][[3,4]]": "unparsable",
+    "[[1,2)]": "unparsable",
+    "[[true]]": "unparsable",
+    '[["1"]]': "unparsable",
+    "__import__('os')": "unparsable",
+}
+
+
+def test_the_edges_of_the_grammar():
+    assert dict(zip(CASES, decoded(list(CASES)), strict=True)) == CASES
+    assert {case: oracles.parse(case.encode()) for case in CASES} == CASES
+
+
+def test_input_past_the_limits():
+    assert decoded(["[" * 10**6]) == ["unparsable"]
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.large_string(), pa.string_view(), pa.binary(), pa.binary_view(), pa.json_()]
+)
+def test_every_string_type(kind):
+    assert decoded(pa.array([str(GRID), None, "x"]).cast(kind)) == [GRID, "missing", "unparsable"]
+
+
+def test_dictionaries():
+    assert decoded(pa.array([str(GRID), None, str(GRID)]).dictionary_encode()) == [GRID, "missing", GRID]
+
+
+def test_a_flattened_grid_beside_its_shape_is_not_a_corridor():
+    assert decoded(["1,2,3,4"] * 2, rows=[2, 1], cols=[2, 4]) == ["shape_mismatch", [[1, 2, 3, 4]]]
+
+
+def npy(array, version=None):
+    np.lib.format.write_array(stream := io.BytesIO(), array, version)
+    return stream.getvalue()
+
+
+@given(
+    grids(st.integers(0, 99)),
+    st.sampled_from(["i1", ">i2", "<u4", ">i8", ">f4", "<f8"]),
+    st.sampled_from("CF"),
+)
+def test_npy_in_any_order_and_endianness_among_texts(grid, dtype, order):
+    array = np.array(grid, dtype, order=order)
+    assert decoded([npy(array), str(GRID).encode(), None, npy(array, (2, 0))]) == [
+        grid,
+        GRID,
+        "missing",
+        grid,
+    ]
+
+
+def test_npy_that_is_no_grid():
+    good = npy(np.array(GRID))
+    cases = {
+        good[:-1]: "shape_mismatch",
+        good.replace(b"(2, 2), }" + b" " * 20, b"(99999999999, 99999999999), }"): "too_large",
+        good[:20]: "unparsable",
+        npy(np.zeros((0, 3))): "empty",
+        npy(np.arange(4)): "unparsable",
+        npy(np.array(GRID, object)): "unparsable",
+        pickle.dumps(GRID): "unparsable",
+    }
+    assert decoded(list(cases)) == list(cases.values())
+
+
+@given(st.integers(6, 140), st.binary(min_size=1, max_size=3), st.integers(0, 40))
+def test_damaged_npy_gives_a_code_or_what_numpy_reads(at, junk, cut):
+    good = npy(np.array(GRID, np.int16))
+    data = (good[:at] + junk + good[at + len(junk) :])[: len(good) - cut // 39]
+    (found,) = decoded([data])
+    assert isinstance(found, str) or found == np.load(io.BytesIO(data)).tolist()

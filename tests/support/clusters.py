@@ -1,0 +1,86 @@
+"""Clusters of real processes, which tests may kill."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from distributed import Client
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return found
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Processes:
+    """Each in a process group of its own, and all killed at the end."""
+
+    def __init__(self):
+        self.started = []
+
+    def start(self, command, env=None, **options):
+        options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
+        command, env = list(map(str, command)), os.environ | (env or {})
+        self.started.append(subprocess.Popen(command, env=env, start_new_session=True, text=True, **options))
+        return self.started[-1]
+
+    def kill(self, process):
+        if process in self.started:
+            self.started.remove(process)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in list(self.started):
+            self.kill(process)
+
+
+class HandCluster(Processes):
+    def __init__(self, directory, workers):
+        super().__init__()
+        self.directory, self.file = directory, directory / "scheduler.json"
+        self.scheduler = self._dask(
+            "scheduler", "--port", 0, env={"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
+        )
+        self.workers = [self.add_worker(f"w{k}") for k in range(workers)]
+        self._expected = workers
+
+    def __enter__(self):
+        with self.client() as client:
+            wait_until(lambda: len(client.nthreads()) == self._expected)
+        return self
+
+    def _dask(self, *arguments, **options):
+        where = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        command = [sys.executable, "-m", "dask", *arguments, *where, "--scheduler-file", self.file]
+        return self.start(command, **{"cwd": self.directory} | options)
+
+    def add_worker(self, name, *flags, nanny=False, **options):
+        common = ["--nthreads", 1, "--preload", "support.faulty", "--nanny" if nanny else "--no-nanny"]
+        return self._dask("worker", "--name", name, *common, *flags, **options)
+
+    @property
+    def address(self):
+        wait_until(lambda: self.file.exists() and self.file.read_text().rstrip().endswith("}"))
+        return json.loads(self.file.read_text())["address"]
+
+    def client(self):
+        return Client(self.address, set_as_default=False)

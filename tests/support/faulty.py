@@ -1,0 +1,48 @@
+"""faulty://, the local file system with faults that a test scripts by leaving a file beside an input.
+
+Beside `x.parquet`, `.x.parquet.KIND` makes a worker's reads of it go wrong:
+`flaky` fails as many times as the file has bytes, `broken` always fails, `deadly` ends the process, and
+`held` waits, with a note in `.x.parquet.waiting`, until the file is removed.
+"""
+
+import errno
+import os
+import time
+from pathlib import Path
+
+import fsspec
+from distributed import get_worker
+from fsspec.implementations.local import LocalFileSystem
+
+
+def fault(path, kind):
+    return Path(path).with_name(f".{Path(path).name}.{kind}")
+
+
+class Faulty(LocalFileSystem):
+    protocol = "faulty"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(str(path).removeprefix("faulty://"))
+
+    def cat_file(self, path, start=None, end=None, **_):
+        try:
+            worker = get_worker()
+        except ValueError:
+            return super().cat_file(path, start, end)
+        if fault(path, "held").exists():
+            fault(path, "waiting").write_text(str(worker.name))
+            while fault(path, "held").exists():
+                time.sleep(0.02)
+        if fault(path, "deadly").exists():
+            os._exit(1)
+        if (flaky := fault(path, "flaky")).exists() and flaky.stat().st_size:
+            os.truncate(flaky, flaky.stat().st_size - 1)
+            raise OSError(errno.ECONNRESET, "Connection reset by peer")
+        if fault(path, "broken").exists():
+            raise OSError(errno.EIO, "Input/output error")
+        return super().cat_file(path, start, end)
+
+
+fsspec.register_implementation("faulty", Faulty, clobber=True)

@@ -1,0 +1,75 @@
+"""Writing inputs and looking at outputs."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dungeon_batch import reference
+
+ROOT = Path(__file__).parents[2]
+GRIDS = [[[-2, -3, 3], [-5, -10, 1], [10, 30, -5]], [[-2, -3], [-5, 10]], [[4]], [[-1, -2, -3]]]
+ANSWERS = [7, 6, 1, 7]
+COMMAND = [sys.executable, "-m", "dungeon_batch"]
+
+
+def write(path, table, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(table), path, **options)
+    return path
+
+
+def random_table(count, first=0, side=4):
+    grids = np.random.default_rng(first).integers(-20, 10, (count, side, side)).tolist()
+    return pa.table({"id": np.arange(first, first + count), "dungeon": grids})
+
+
+def read(out):
+    return pq.read_table(out, partitioning=None)
+
+
+def results(table):
+    return [
+        error or hp for hp, error in zip(table["min_hp"].to_pylist(), table["error"].to_pylist(), strict=True)
+    ]
+
+
+def assert_solved(out, count):
+    """The output is sealed, and has each id once with the right answer."""
+    table = read(out).sort_by("id")
+    assert table["id"].to_pylist() == list(range(count))
+    assert results(table) == list(map(reference.min_hp, table["dungeon"].to_pylist()))
+    assert {path.name for path in out.iterdir()} - {path.name for path in parts(out)} == {
+        "seal.parquet",
+        "_SUCCESS",
+    }
+
+
+def parts(out):
+    return sorted(out.glob("part-*.parquet"))
+
+
+def receipt(path):
+    return json.loads(pq.read_metadata(path).metadata[b"dungeon_batch"])
+
+
+def snapshot(directory):
+    return {path.name: (path.stat().st_mtime_ns, path.stat().st_ino) for path in directory.iterdir()}
+
+
+def flip(path, at):
+    data = bytearray(path.read_bytes())
+    data[at] ^= 0x10
+    path.write_bytes(data)
+
+
+def cli(*arguments, status=0, command=COMMAND, **options):
+    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    assert "Warning" not in done.stderr
+    return done

@@ -1,0 +1,25 @@
+import os
+import subprocess
+import sys
+
+from support.files import ROOT
+
+CHECKED = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0"}  # unoptimised, it compiles much sooner
+OVERRUN = """
+import numpy as np
+from dungeon_batch.kernels import dp
+cells = np.zeros(63, np.int16)
+cells.flags.writeable = False
+dp.solve(cells, np.arange(8) * 8, np.full(8, 1), np.full(8, 8))
+"""
+
+
+def test_the_kernel_tests_pass_with_bounds_checking():
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", "tests/kernels"]
+    done = subprocess.run(command, cwd=ROOT, env=CHECKED, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-4000:]
+
+
+def test_bounds_checking_covers_the_vector_loads():
+    done = subprocess.run([sys.executable, "-c", OVERRUN], env=CHECKED, capture_output=True, text=True)
+    assert "IndexError" in done.stderr

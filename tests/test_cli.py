@@ -1,0 +1,153 @@
+import json
+import os
+import sys
+
+import pytest
+from support.files import GRIDS, ROOT, cli, parts, random_table, read, write
+
+import dungeon_batch as db
+from dungeon_batch.cli.config import Config, merged
+
+
+def test_help_and_version_import_nothing_heavy():
+    traced = [sys.executable, "-X", "importtime", "-m", "dungeon_batch"]
+    done = cli("solve", "--help", command=traced)
+    assert "Example:" in done.stdout
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "click" in imported
+    assert not imported & {"numba", "dask", "distributed", "pyarrow", "numpy"}
+    assert cli("--version").stdout == f"dungeon-batch {db.__version__}\n"
+
+
+def test_rejects_give_status_3_and_one_json_object(cluster, tmp_path):
+    path = write(tmp_path / "a\x1b[2J.parquet", {"dungeon": ["[[-1]]", "[[1,2],[3]]"]})
+    arguments = ["solve", path.name, "--output", "out"]
+    where = {"cwd": tmp_path, "env": os.environ | {"DASK_SCHEDULER_ADDRESS": cluster.address}}
+    done = cli(*arguments, "--json", "--quiet", status=3, **where)
+    summary = json.loads(done.stdout)
+    assert [summary[key] for key in ("rows", "rejected", "cells", "partitions", "partitions_reused")] == [
+        2,
+        1,
+        1,
+        1,
+        0,
+    ]
+    assert (done.stderr, read(tmp_path / "out")["worker"][0].as_py()[0]) == ("", "w")
+    said = cli(*arguments, status=3, **where).stdout
+    assert "a\\x1b[2J.parquet, row 1: ragged" in said
+    assert "rows differ in length" in said
+    parts(tmp_path / "out")[0].unlink()
+    assert "is missing" in json.loads(cli("verify", "out", "--json", status=1, **where).stdout)["problems"][0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["solve", "x"], "needs --output"),
+        (["solve", "--ouput", "x"], "--output"),
+        (["generate", "--output", "x", "--count", "1e6"], "--count takes a whole number"),
+        (["verify", "--config", "none.toml"], "Cannot read the config"),
+    ],
+)
+def test_wrong_usage(tmp_path, arguments, message):
+    assert message in cli(*arguments, status=2, cwd=tmp_path).stderr
+
+
+def test_flags_win_over_configs(tmp_path):
+    (tmp_path / "a.toml").write_text(
+        '[generate]\noutput = "out"\ncount = 5\njson = true\n[cluster]\nscheduler = "x"\n'
+    )
+    (tmp_path / "b.toml").write_text("[generate]\ncount = 6\ndry_run = true\n")
+    done = cli(
+        "generate",
+        "--config",
+        "a.toml",
+        "--config",
+        "b.toml",
+        "--count",
+        7,
+        "--threads",
+        1,
+        "--cells",
+        "-3:3",
+        cwd=tmp_path,
+    )
+    assert json.loads(done.stdout)["rows"] == 7
+    assert not (tmp_path / "out").exists()
+    assert merged({"keep": "a", "workers": 2}, {"drop": "b", "threads": 1}) == {
+        "drop": "b",
+        "workers": 2,
+        "threads": 1,
+    }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_configs_as_windows_saves_them(tmp_path, encoding):
+    (path := tmp_path / "c.toml").write_bytes('[solve]\r\nprefix = "é"\r\n'.encode(encoding))
+    assert Config([path]).keywords("solve")["prefix"] == "é"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[solve]\nouput = 'x'", "Did you mean output"),
+        ("[solve]\nwith = 'route'", "Did you mean extras"),
+        ("[solve]\nworkers = 2", r"belongs in \[cluster\]"),
+        ("[slove]", "Did you mean solve"),
+        ("count = 3", "must stand in a table"),
+        ("[solve]\noverwrite = 'no'", "true or false"),
+        ("[generate]\ncells = -15:5", "not valid TOML"),
+    ],
+)
+def test_bad_configs(tmp_path, text, message):
+    (path := tmp_path / "c.toml").write_text(text)
+    with pytest.raises(db.DungeonBatchError, match=message):
+        Config([path])
+
+
+def test_show_takes_a_grid_that_begins_with_a_minus():
+    assert json.loads(cli("show", "-2,-3;-5,10", "--json").stdout)["health"] == [4, 1, 11]
+
+
+def test_a_script_without_a_main_guard_inside_an_event_loop(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import asyncio, dungeon_batch as db\n"
+        "async def main(): print(db.generate('out', 10, workers=1, quiet=True).rows)\n"
+        "asyncio.run(main())\n"
+    )
+    done = cli("script.py", command=[sys.executable], cwd=tmp_path)
+    assert (done.stdout, done.stderr) == ("10\n", "")
+
+
+def job(name, cluster, directory, config, more="", **options):
+    (directory / "more.toml").write_text(f'[cluster]\nscheduler = "{cluster.address}"\n{more}')
+    command = [sys.executable, ROOT / "jobs" / name]
+    return cli(ROOT / "configs" / config, "more.toml", command=command, cwd=directory, **options)
+
+
+def test_the_demo_pipeline(cluster, tmp_path):
+    said = job("pipeline.py", cluster, tmp_path, "demo.toml", "[generate]\ncount = 500").stdout
+    assert all(
+        word in said for word in ("Generated 500", "Solved 500", "Verified", "median", "data/demo/solved.")
+    )
+    assert "<figure>" in (tmp_path / "data/demo/report.html").read_text()
+
+
+def test_the_nightly_job_judges_the_new_rows_on_their_own(cluster, tmp_path):
+    write(
+        tmp_path / "data/incoming/a.parquet", {"dungeon": [*random_table(999)["dungeon"].to_pylist(), None]}
+    )
+    assert "Verified" in job("solve_new.py", cluster, tmp_path, "nightly.toml").stdout
+    write(tmp_path / "data/incoming/b.parquet", {"dungeon": [*GRIDS, None]})
+    assert "1 of the 5 new rows" in job("solve_new.py", cluster, tmp_path, "nightly.toml", status=1).stderr
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.toml")), ids=lambda path: path.name)
+def test_every_config_loads_and_every_recipe_runs(path, client, tmp_path):
+    config = Config([path])
+    assert config.tables
+    if "generate" in config.tables:
+        assert (
+            db.generate(**config.keywords("generate") | {"output": tmp_path, "count": 20}, client=client).rows
+            == 20
+        )

@@ -1,0 +1,101 @@
+import json
+
+import numpy as np
+import pytest
+from support.files import assert_solved, read, results
+
+import dungeon_batch as db
+
+MIXED = {"rows": "1:9", "cols": (2, 5), "cells": "-300:90"}
+
+
+def dungeons(table):
+    def grid(row):
+        if isinstance(row["dungeon"], bytes):
+            return np.frombuffer(row["dungeon"], row["cell_type"]).reshape(row["rows"], row["cols"]).tolist()
+        return json.loads(row["dungeon"]) if isinstance(row["dungeon"], str) else row["dungeon"]
+
+    return list(map(grid, table.to_pylist()))
+
+
+@pytest.fixture
+def generate(client, tmp_path):
+    def run(name, count, **options):
+        run.summary = db.generate(tmp_path / name, count, client=client, **options)
+        return read(tmp_path / name)
+
+    return run
+
+
+def test_a_dungeon_depends_on_recipe_seed_and_id_alone(generate, client, tmp_path):
+    first = dungeons(generate("first", 300, seed=1, **MIXED))
+    for encoding, count, size in [("nested", 200, 1000), ("packed", 400, 3000), ("json", 300, None)]:
+        table = generate(encoding, count, seed=1, encoding=encoding, partition_size=size, **MIXED)
+        assert table["id"].to_pylist() == list(range(count))
+        assert dungeons(table)[:300] == first[:count]
+        db.solve(tmp_path / encoding, tmp_path / f"{encoding}-solved", client=client)
+        assert results(read(tmp_path / f"{encoding}-solved"))[:200] == list(map(db.min_hp, first[:200]))
+    assert not set(map(str, first)) & set(map(str, dungeons(generate("second", 300, seed=2, **MIXED))))
+
+
+def test_a_larger_count_extends_and_a_smaller_one_is_refused(generate, tmp_path):
+    generate("out", 50, solve=True)
+    generate("out", 80, solve=True)
+    assert generate.summary.rows_reused == 50
+    assert_solved(tmp_path / "out", 80)
+    with pytest.raises(db.DungeonBatchError, match="up to id 79"):
+        generate("out", 60, solve=True)
+    with pytest.raises(db.DungeonBatchError, match="seed 0, not 1"):
+        generate("out", 80, solve=True, seed=1)
+    generate("out", 60, solve=True, overwrite=True)
+    assert_solved(tmp_path / "out", 60)
+
+
+def test_a_range_of_answers_keeps_the_mix(generate):
+    recipe = {"rows": "3:8", "traps": "0.5,0.7", "potions": 0.2, "solve": True, "cols": 5}
+    free, held = generate("free", 500, **recipe), generate("held", 500, min_hp="20:25", **recipe)
+    assert set(results(held)) == set(range(20, 26))
+    assert generate.summary.attempts > 2000
+    assert held.select(["rows", "trap_share", "potion_share"]) == free.select(
+        ["rows", "trap_share", "potion_share"]
+    )
+
+
+def test_a_range_that_one_shape_cannot_reach(generate, tmp_path):
+    with pytest.raises(db.DungeonBatchError, match=r"out of reach for 1 x 1 dungeons.*answers from 1 to 16"):
+        generate("out", 10**6, rows="1:9", cols=1, min_hp="17:99")
+    assert not (tmp_path / "out").exists()
+
+
+def test_dropped_dungeons_are_rebuilt_from_the_receipt(generate, client, tmp_path):
+    recipe = {"solve": True, "no_timing": True, "min_hp": (30, 40), "encoding": "packed"}
+    kept, dropped = generate("kept", 100, **recipe), generate("dropped", 100, drop="dungeon", **recipe)
+    assert dropped == kept.select(["id", "rows", "cols", "min_hp", "error"])
+    assert db.verify(tmp_path / "dropped", all=True, client=client).rows_checked == 100
+
+
+def test_no_dungeons(generate):
+    assert generate("out", 0).column_names == ["id", "dungeon", "rows", "cols"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"count": -1}, "--count"),
+        ({"count": 1.5}, "--count"),
+        ({"rows": "9:3"}, "--rows"),
+        ({"rows": 5000, "cols": 5000}, "at most 16,777,216"),
+        ({"cells": "0:2147483648"}, "--cells"),
+        ({"traps": 0.7, "potions": [0.1, 0.4]}, "more than 1"),
+        ({"traps": 0.1, "cells": "0:5"}, "needs negative cells"),
+        ({"potions": "nan"}, "--potions"),
+        ({"encoding": "csv"}, "nested, packed, json"),
+        ({"extras": "route"}, "--solve"),
+        ({"drop": "id"}, "--drop"),
+        ({"workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "different clusters"),
+        ({"partition_size": "big"}, "64MB"),
+    ],
+)
+def test_bad_options(tmp_path, options, message):
+    with pytest.raises(db.DungeonBatchError, match=message):
+        db.generate(tmp_path / "out", **{"count": 1} | options)

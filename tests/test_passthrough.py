@@ -1,0 +1,212 @@
+"""The input's columns reach the output exactly, through either writer and for every reader."""
+
+import datetime as dt
+import json
+from decimal import Decimal
+
+import dask.dataframe as dd
+import duckdb
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.files import ANSWERS, GRIDS, parts, random_table, read, receipt, results, write
+
+import dungeon_batch as db
+
+MOMENT = dt.datetime(2024, 3, 1, 12, 30, 0, 123456)
+COLUMNS = {
+    "big": pa.array([2**62 + 1, None, -1, 0]),
+    "zoned": pa.array([MOMENT, None, MOMENT, MOMENT], pa.timestamp("us", "Asia/Tokyo")),
+    "money": pa.array([Decimal("1.10"), None, Decimal("-99999999999999999.99"), Decimal(0)]),
+    "kind": pa.array(["b", "a", None, "b"]).dictionary_encode(),
+    "tags": pa.array([[("a", 1)], None, [], [("b", None)]], pa.map_(pa.string(), pa.int8())),
+    "a.b": pa.array([{"x": 1, "y": ["p"]}, None, {"x": None, "y": []}, {"x": 2, "y": None}]),
+    "flag": pa.array([True, None, False, True]),
+}
+READERS = [
+    lambda out: read(out).to_pydict(),
+    lambda out: pd.read_parquet(out).astype(str).to_dict("list"),
+    lambda out: (
+        dd.read_parquet(out, split_row_groups=False).compute(scheduler="sync").astype(str).to_dict("list")
+    ),
+    lambda out: pl.read_parquet(out).to_arrow().to_pydict(),
+    lambda out: duckdb.read_parquet(f"{out}/*.parquet").to_arrow_table().to_pydict(),
+]
+
+
+def as_old_parquet_mr(path):
+    """Claim a writer whose chunks may not be copied, so that the file is re-encoded."""
+    name = pq.read_metadata(path).created_by.encode()
+    path.write_bytes(
+        path.read_bytes().replace(name, b"parquet-mr version 1.2.8 (build".ljust(len(name) - 1) + b")")
+    )
+    return path
+
+
+def writers(out):
+    return {receipt(part)["writer"] for part in parts(out)}
+
+
+@settings(max_examples=10)
+@given(
+    names=st.permutations([*COLUMNS, "dungeon"]),
+    dropped=st.sets(st.sampled_from([*COLUMNS, "dungeon"]), max_size=4),
+    options=st.fixed_dictionaries(
+        {
+            "row_group_size": st.sampled_from([1, 3, 9]),
+            "compression": st.sampled_from(["snappy", "zstd", "none"]),
+            "use_dictionary": st.booleans(),
+            "write_page_index": st.booleans(),
+            "data_page_version": st.sampled_from(["1.0", "2.0"]),
+        }
+    ),
+)
+def test_both_writers_give_equal_tables_to_every_reader(client, tmp_path_factory, names, dropped, options):
+    root, table = tmp_path_factory.mktemp("writers"), pa.table({"dungeon": GRIDS, **COLUMNS}).select(names)
+    inputs = {
+        "copy": write(root / "a.parquet", table, **options),
+        "encode": as_old_parquet_mr(write(root / "b.parquet", table, **options)),
+    }
+    for writer, path in inputs.items():
+        db.solve(path, root / writer, drop=sorted(dropped), no_timing=True, extras="table", client=client)
+        assert writers(root / writer) == {writer}
+        found = read(root / writer)
+        assert (
+            found.drop_columns(["min_hp", "error", "need"]).to_pydict()
+            == table.drop_columns(list(dropped)).to_pydict()
+        )
+        assert found.schema.types[:-3] == pq.read_table(path).drop_columns(list(dropped)).schema.types
+        assert results(found) == ANSWERS
+    for reader in READERS:
+        assert reader(root / "copy") == reader(root / "encode")
+
+
+@pytest.mark.parametrize("prepare", [lambda path: path, as_old_parquet_mr])
+def test_int96_stays_int96_even_in_far_years(solve, tmp_path, prepare):
+    times = [MOMENT, None, dt.datetime(9999, 12, 31), dt.datetime(1500, 1, 1)]
+    table = solve(
+        prepare(
+            write(
+                tmp_path / "a.parquet",
+                {"at": times, "dungeon": GRIDS},
+                use_deprecated_int96_timestamps=True,
+                store_schema=False,
+            )
+        )
+    )
+    assert table.schema.field("solved_at").type == pa.timestamp("us", "UTC")
+    for path in (tmp_path / "out").glob("*.parquet"):
+        assert pq.read_metadata(path).schema.column(0).physical_type == "INT96"
+    assert [
+        row[0] for row in duckdb.read_parquet(str(parts(tmp_path / "out")[0])).select('"at"').fetchall()
+    ] == times
+
+
+def test_new_columns_too_large_to_hold_are_re_encoded(client, tmp_path):
+    db.generate(tmp_path / "a", 17, rows=1000, cols=1000, cells="0:0", encoding="packed", client=client)
+    path = write(tmp_path / "one.parquet", read(tmp_path / "a"))
+    db.solve(path, tmp_path / "out", extras="table", client=client)
+    (part,) = parts(tmp_path / "out")
+    assert "memory" in receipt(part)["writer_reason"]
+    assert pq.read_table(part, columns=["min_hp"])["min_hp"].to_pylist() == [1] * 17
+
+
+def test_pandas_gets_its_index_and_dtypes_back(solve, tmp_path):
+    frame = pd.DataFrame(
+        {"dungeon": GRIDS, "n": pd.array([1, None, 3, 4], "Int8")}, index=pd.Index(list("wxyz"), name="key")
+    )
+    frame["dungeon"] = frame["dungeon"].astype(pd.ArrowDtype(pa.list_(pa.list_(pa.int64()))))
+    frame.loc["x", "dungeon"] = None
+    frame.to_parquet(tmp_path / "a.parquet")
+    table, found = solve(tmp_path / "a.parquet", extras="hash"), pd.read_parquet(tmp_path / "out")
+    pd.testing.assert_series_equal(found["n"], frame["n"])
+    assert found["grid_hash"].iloc[0] == table["grid_hash"][0].as_py()
+
+
+def test_a_named_range_index_becomes_a_column(solve, tmp_path):
+    pd.DataFrame({"dungeon": GRIDS}, index=pd.RangeIndex(10, 18, 2, name="id")).to_parquet(
+        tmp_path / "a.parquet", row_group_size=1
+    )
+    assert solve(tmp_path / "a.parquet", partition_size=1)["id"].to_pylist() == [10, 12, 14, 16]
+
+
+def test_footer_metadata_is_kept_true(solve, tmp_path):
+    spark = b"org.apache.spark.sql.parquet.row.metadata"
+    fields = [{"name": name, "type": "was", "nullable": True, "metadata": {}} for name in ("id", "dungeon")]
+    own = {
+        spark: json.dumps({"type": "struct", "fields": fields}),
+        b"mine": b"1",
+        b"parquet.avro.schema": b"{}",
+    }
+    solve(random_table(2).replace_schema_metadata(own), drop="dungeon", no_timing=True)
+    found = pq.read_metadata(parts(tmp_path / "out")[0]).metadata
+    assert [(f["name"], f["type"]) for f in json.loads(found[spark])["fields"]] == [
+        ("id", "was"),
+        ("min_hp", "long"),
+        ("error", "string"),
+    ]
+    assert (found[b"mine"], b"parquet.avro.schema" in found) == (b"1", False)
+
+
+def test_an_output_can_be_solved_again_under_a_prefix(solve, client, tmp_path):
+    solve(random_table(9))
+    db.solve(tmp_path / "out", tmp_path / "again", prefix="new_", client=client)
+    table = read(tmp_path / "again")
+    assert table["new_min_hp"] == table["min_hp"]
+    assert db.verify(tmp_path / "again", client=client).rows_checked == 9
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "wide"),
+    [
+        (pa.array([1], pa.int8()), pa.array([2**40]), pa.int64()),
+        (pa.array([255], pa.uint8()), pa.array([-1], pa.int8()), pa.int16()),
+        (pa.array([1]), pa.array([0.5]), pa.float64()),
+        (pa.array([2**63 - 1]), pa.array([Decimal("0.5")]), pa.decimal128(21, 1)),
+        (pa.nulls(1), pa.array(["a"]), pa.string()),
+        (pa.array(["a"]).dictionary_encode(), pa.array(["b"], pa.large_string()), pa.string()),
+        (
+            pa.array([MOMENT.replace(microsecond=0)], pa.timestamp("ms")),
+            pa.array([MOMENT]),
+            pa.timestamp("us"),
+        ),
+        (
+            pa.array([[1]], pa.list_(pa.int8(), 1)),
+            pa.array([[1, 300]], pa.large_list(pa.int64())),
+            pa.list_(pa.int64()),
+        ),
+        (
+            pa.array([{"a": 1}], pa.struct({"a": pa.int8()})),
+            pa.array([{"a": 300}]),
+            pa.struct({"a": pa.int64()}),
+        ),
+    ],
+)
+def test_types_widen_and_missing_columns_are_null(solve, tmp_path, first, second, wide):
+    table = solve(
+        {"x": first, "dungeon": GRIDS[:1]}, {"dungeon": GRIDS[1:2], "x": second}, {"dungeon": GRIDS[2:3]}
+    )
+    assert (table["x"].to_pylist(), table["x"].type) == (
+        [*first.to_pylist(), *second.to_pylist(), None],
+        wide,
+    )
+    assert pl.read_parquet(tmp_path / "out")["min_hp"].to_list() == ANSWERS[:3]
+
+
+@pytest.mark.parametrize("second", [pa.array(["1"]), pa.array([1], pa.uint64())])
+def test_a_real_conflict_names_both_files(solve, second):
+    tables = {"x": [1], "dungeon": GRIDS[:1]}, {"x": second, "dungeon": GRIDS[:1]}
+    with pytest.raises(
+        db.DungeonBatchError, match=r'"x" is int64 in .*0.parquet but .* in .*1.parquet.*--drop'
+    ):
+        solve(*tables)
+    assert results(solve(*tables, drop="x")) == [7, 7]
+
+
+def test_widening_never_rounds(solve):
+    with pytest.raises(db.DungeonBatchError, match=r'"x" cannot become double'):
+        solve({"x": [2**62 + 1], "dungeon": GRIDS[:1]}, {"x": [0.5], "dungeon": GRIDS[:1]})

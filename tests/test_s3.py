@@ -1,0 +1,37 @@
+import pytest
+from moto.server import ThreadedMotoServer
+from support import s3
+from support.clusters import free_port
+from support.files import cli
+
+import dungeon_batch as db
+
+
+@pytest.fixture(scope="module")
+def options():
+    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
+    server.start()
+    yield s3.options_for(port)
+    server.stop()
+
+
+def test_input_and_output_in_an_object_store(options, client, tmp_path, monkeypatch):
+    s3.exercise(options, client)
+    for name, value in {
+        "ACCESS_KEY_ID": s3.KEY,
+        "SECRET_ACCESS_KEY": s3.SECRET,
+        "ENDPOINT_URL": options["endpoint_url"],
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    assert "Solved 25" in cli("solve", "s3://bucket/in", "--output", tmp_path / "out").stdout
+
+
+def test_credentials_never_reach_a_message(options):
+    for url, more in [
+        (f"s3://{s3.KEY}:{s3.SECRET}@bucket/x", {}),
+        ("s3://no-bucket/x", {}),
+        ("s3://bucket/x", {"config_kwargs": {"retries": {"mode": s3.SECRET}}}),
+    ]:
+        with pytest.raises(db.DungeonBatchError) as error:
+            db.generate(url, 1, storage_options=options | more)
+        assert s3.SECRET not in str(error.value)
