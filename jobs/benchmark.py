@@ -23,7 +23,7 @@ def _with_peers(bench: Bench, source: Path, *names: str, **others: Command) -> d
 
 def nested(bench: Bench) -> None:
     """4 million dungeons as list<list<int64>>"""
-    count, sliced = bench.scaled(4_000_000), bench.scaled(200_000)
+    count, sliced = bench.scaled(4_000_000), bench.scaled(64_000)
     source, piece = (
         inputs.cached(bench.root, "nested", count),
         inputs.cached(bench.root, "nested", sliced, files=8),
@@ -77,8 +77,8 @@ def generate(bench: Bench) -> None:
 
 
 def fused(bench: Bench) -> None:
-    """50 million 8 x 8 dungeons solved as they are drawn, against generating packed files and solving those"""
-    recipe = ["--count", bench.scaled(50_000_000), "--rows", 8, "--cols", 8]
+    """30 million 8 x 8 dungeons solved as they are drawn, against generating packed files and solving those"""
+    recipe = ["--count", bench.scaled(30_000_000), "--rows", 8, "--cols", 8]
     stored = bench.root / f"generated-{recipe[1]}"
     bench.prepare(ours("generate", "--output", stored, *recipe, "--encoding", "packed"))
     timings = bench.race(

@@ -83,8 +83,9 @@ def test_an_interrupt_stops_everything_and_says_how_to_resume(command, sent, fla
 def test_a_disk_that_takes_no_more(command, client, tmp_path):
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500))  # noqa: E731
     assert "Free some space" in cli(*command[0], status=1, preexec_fn=limit).stderr
-    assert not list((tmp_path / "out").iterdir())
-    finishes(command, client, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    command[1](client=client)
+    assert_solved(tmp_path / "out", ROWS)
 
 
 def test_workers_die_and_join_and_then_the_scheduler_dies(client, tmp_path):

@@ -46,6 +46,8 @@ def _status(action: Callable[[], int]) -> int:
         return status
     except click.ClickException as error:
         error.show()
+        if isinstance(error, click.UsageError) and error.ctx and error.ctx.parent:
+            print(str(error.ctx.command.epilog).lstrip("\b"), file=sys.stderr)  # the command's example
         print_failure(error, said=True)
         return WRONG_USAGE
     except DungeonBatchError as error:

@@ -139,9 +139,7 @@ def _chunks(store: Store, part: PartFile, names: set[str]) -> Iterator[pa.Record
 
 def _groupable(column: pa.Array) -> pa.Array:
     column = buffers.plain(column)
-    if pa.types.is_string_view(column.type) or pa.types.is_binary_view(column.type):
-        return column.cast(pa.large_string() if buffers.is_string(column.type) else pa.large_binary())
-    return column
+    return column.cast(buffers.without_views(column.type))
 
 
 def _groups(table: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Group, Array]]:

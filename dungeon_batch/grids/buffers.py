@@ -35,6 +35,11 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return plain_type(kind.storage_type) if isinstance(kind, pa.BaseExtensionType) else kind
 
 
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Few of Arrow's functions take string or binary views."""
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
+
+
 def plain(array: pa.Array) -> pa.Array:
     """The array as its `plain_type`."""
     if _T.is_dictionary(array.type):

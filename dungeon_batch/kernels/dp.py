@@ -1,7 +1,7 @@
 """The backward DP, three ways: eight dungeons in lanes, one dungeon in eight strips, and scalar int64.
 
-All three keep one row of the table. Lanes hold int32, so they are used only where the longest route
-times the worst trap fits.
+All three keep one row of the table. Dungeons of one shape try lanes of int16 first, and start again if one
+saturates. Lanes of int32 are used only where the longest route times the worst trap fits.
 """
 
 import numpy as np
@@ -10,7 +10,6 @@ from dungeon_batch.kernels.intrinsics import LANES, advance, shift_in, splat
 from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
 
 WALL = 2**62
-_LANE_WALL = 2**31 - 1
 _STRIPS_FROM = LANES * LANES  # the columns that give every lane one tile
 
 
@@ -21,7 +20,10 @@ def solve(cells: Array, starts: Array, rows: Array, cols: Array) -> Array:
         return answers
     worst = 1 << 8 * cells.itemsize - 1  # the type's worst trap; the real one is sought only if needed
     ends = np.empty(LANES, np.int64)
-    left = _same_shape(cells, starts, rows, cols, worst, _lane_row(cols[0]), ends, answers)
+    left = len(starts)
+    for lane in (np.int16, np.int32) if cells.itemsize <= 2 else (np.int32,):
+        if left == len(starts):
+            left = _same_shape(cells, starts, rows, cols, worst, _lane_row(cols[0], lane), ends, answers)
     rest = np.flatnonzero(rows[:left])
     if len(rest):
         # Neighbours of like shape waste the fewest lanes.
@@ -29,12 +31,20 @@ def solve(cells: Array, starts: Array, rows: Array, cols: Array) -> Array:
         order = rest[np.argsort(likeness.astype(np.uint16), kind="stable")].view(np.uint64)
         widest = cols[rest].max()
         scalars = np.empty(widest, np.int64)
-        _any_shape(cells, starts, rows, cols, order, worst, _lane_row(widest), scalars, ends, answers)
+        _any_shape(
+            cells, starts, rows, cols, order, worst, _lane_row(widest, np.int32), scalars, ends, answers
+        )
     return answers
 
 
-def _lane_row(cols: int) -> Array:
-    return np.empty((cols + LANES) * LANES, np.int32)
+def _lane_row(cols: int, lane: type) -> Array:
+    return np.zeros((cols + LANES) * LANES, lane)
+
+
+@inlined
+def _wall(need: Array) -> int:
+    """The largest value of a lane."""
+    return int(np.iinfo(need.dtype).max)
 
 
 @inlined
@@ -46,8 +56,8 @@ def entering(below: int, right: int, cell: int) -> int:
 
 
 @inlined
-def _fits_lane(cells: Array, steps: int, worst: int) -> bool:
-    return steps * worst < _LANE_WALL or steps * _worst_trap(cells) < _LANE_WALL
+def _fits_lane(need: Array, cells: Array, steps: int, worst: int) -> bool:
+    return steps * worst < _wall(need) or steps * _worst_trap(cells) < _wall(need)
 
 
 @helper
@@ -61,7 +71,7 @@ def _worst_trap(cells: Array) -> int:
 @inlined
 def _wall_off(need: Array, width: int) -> None:
     for k in range(width * LANES):
-        need[k] = _LANE_WALL
+        need[k] = _wall(need)
 
 
 @kernel
@@ -75,7 +85,7 @@ def _same_shape(
     ends: Array,
     answers: Array,
 ) -> int:
-    """If all dungeons have one shape and fit in int32, solve all but the first few. Return how many are left."""
+    """If all dungeons have one shape and fit the lanes, solve all but the first few. Return how many are left."""
     count, height, stride = len(starts), rows[0], cols[0]
     width = (stride + LANES - 1) & -LANES
     # A lane reads `width` cells of every row, which for the first dungeons would begin before the buffer.
@@ -84,7 +94,8 @@ def _same_shape(
     unfit = int(height == 0)
     for d in range(count):
         unfit |= (rows[d] ^ height) | (cols[d] ^ stride) | ((d >= left) & (starts[d] < width - stride))
-    if unfit or left == count or not _fits_lane(cells, height + stride - 1, worst):
+    saturates = _wall(need) < 2**15
+    if unfit or left == count or not (saturates or _fits_lane(need, cells, height + stride - 1, worst)):
         return count
     # Each lane walks down its own eighth of the batch: eight plain streams for the prefetcher.
     share = (count - left) // LANES
@@ -92,12 +103,14 @@ def _same_shape(
         for lane in range(LANES):
             ends[lane] = starts[np.uint64(lane * share + turn)] + height * stride
         _wall_off(need, width)
-        right = splat(1)
+        right = splat(need, 1)
         for done in range(height):
             for tile in range(width // LANES):
                 right = advance(cells, ends, done * stride + tile * LANES, need, tile * LANES, right)
-            right = splat(_LANE_WALL)
+            right = splat(need, _wall(need))
         for lane in range(LANES):
+            if saturates and need[len(need) - 1 - lane] == _wall(need):
+                return count
             answers[np.uint64(lane * share + turn)] = need[np.uint64((stride - 1) * LANES + lane)]
     return left
 
@@ -122,7 +135,9 @@ def _any_shape(
         for d in group:
             height, width = max(height, rows[d]), max(width, (cols[d] + LANES - 1) & -LANES)
             lowest_end = min(lowest_end, starts[d] + cols[d])
-            fit &= _fits_lane(cells[starts[d] : starts[d] + rows[d] * cols[d]], rows[d] + cols[d] - 1, worst)
+            fit &= _fits_lane(
+                need, cells[starts[d] : starts[d] + rows[d] * cols[d]], rows[d] + cols[d] - 1, worst
+            )
             # A vector step costs about as much as a scalar one.
             apart += rows[d] * (cols[d] // _STRIPS_FROM * LANES + cols[d] % _STRIPS_FROM)
         if fit and lowest_end >= width and height * width <= apart:
@@ -130,7 +145,7 @@ def _any_shape(
             continue
         for d in group:
             in_lanes = fit or _fits_lane(
-                cells[starts[d] : starts[d] + rows[d] * cols[d]], rows[d] + cols[d] - 1, worst
+                need, cells[starts[d] : starts[d] + rows[d] * cols[d]], rows[d] + cols[d] - 1, worst
             )
             strip = cols[d] // _STRIPS_FROM * LANES if in_lanes else 0
             answers[d] = _alone(cells, starts[d], rows[d], cols[d], strip, need, scalars, ends)
@@ -158,11 +173,11 @@ def _side_by_side(
     for lane in range(LANES):
         d = group[min(lane, len(group) - 1)]
         ends[lane] = starts[d] + rows[d] * cols[d]
-    right = splat(1)
+    right = splat(need, 1)
     for done in range(1, height + 1):
         for column in range(0, width, LANES):
             right = advance(cells, ends, column, need, column, right)
-        right = splat(_LANE_WALL)
+        right = splat(need, _wall(need))
         for lane in range(len(group)):
             d = group[lane]
             if done < rows[d]:
@@ -183,7 +198,7 @@ def _alone(
     for j in range(rest):
         scalars[j] = WALL
     lag = LANES - 1 if strip else 0
-    carried, right = splat(_LANE_WALL), WALL
+    carried, right = splat(need, _wall(need)), WALL
     for step in range(rows + lag):
         if strip:
             for lane in range(LANES):
@@ -191,8 +206,8 @@ def _alone(
                 ends[lane] = start + (row + 1) * cols - lane * strip
             if step < LANES:  # this lane starts now: forget what it computed while it waited
                 for column in range(strip):
-                    need[column * LANES + step] = _LANE_WALL
-            carried = shift_in(carried, 1 if step == 0 else _LANE_WALL)
+                    need[column * LANES + step] = _wall(need)
+            carried = shift_in(carried, 1 if step == 0 else _wall(need))
             for column in range(0, strip, LANES):
                 carried = advance(cells, ends, column, need, column, carried)
             right = need[strip * LANES - 1]

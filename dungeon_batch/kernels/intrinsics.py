@@ -1,6 +1,7 @@
 """The few machine operations that Numba lacks, in generic LLVM: no C compiler, no particular CPU."""
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -11,17 +12,20 @@ from numba.extending import models, register_model
 
 LANES = 8
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-_VECTOR = ir.VectorType(_I32, LANES)
+_PICKS = ir.VectorType(_I32, LANES)
 
 intrinsic: Callable[[Any], Callable[..., Any]] = _intrinsic
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
-    """Eight int32 values in a register."""
+    """Eight integers in a register."""
+
+    def __init__(self, item: Any) -> None:
+        self.item, self.vector = item, ir.VectorType(ir.IntType(item.bitwidth), LANES)
+        super().__init__(f"dungeon_batch.lanes({item})")
 
 
-_lanes = _Lanes("dungeon_batch.lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int, view: Any) -> Any:
@@ -38,7 +42,7 @@ def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
     size = vectors[0].type.element.width
 
     def mix(a: Any, b: Any, picks: list[int]) -> Any:
-        return builder.shuffle_vector(a, b, ir.Constant(_VECTOR, picks))
+        return builder.shuffle_vector(a, b, ir.Constant(_PICKS, picks))
 
     if size == 32:  # two 128-bit halves, crossed only in the last round
         rounds = [
@@ -62,11 +66,13 @@ def advance(_: Any, cells: Any, ends: Any, back: Any, need: Any, column: Any, ri
     """Take the DP eight cells leftwards in each of eight lanes, and return the last `need`.
 
     A lane's cells are the eight that end `back` before `ends[lane]`. `need` holds one vector for each
-    column, counted from the right: the row below on entry, this row on return.
+    column, counted from the right: the row below on entry, this row on return. Lanes of int16 saturate
+    rather than wrap, and the last vector of `need` keeps their peaks.
     """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        cells_type, ends_type, _, need_type, _, _ = signature.args
+        cells_type, ends_type, _, need_type, _, lanes_type = signature.args
+        vector = lanes_type.vector
         cells, ends, back, need, column, right = args
         stored = ir.VectorType(ir.IntType(cells_type.dtype.bitwidth), LANES)
         tile = []
@@ -75,29 +81,42 @@ def advance(_: Any, cells: Any, ends: Any, back: Any, need: Any, column: Any, ri
             first = builder.sub(end, builder.add(back, _I64(LANES)))
             address = _address(context, builder, cells_type, cells, first, LANES, stored)
             tile.append(builder.load(address, align=1))
-        one = ir.Constant(_VECTOR, [1] * LANES)
+
+        def slot(index: Any) -> Any:
+            return _address(context, builder, need_type, need, builder.mul(index, _I64(LANES)), LANES, vector)
+
+        def pick(order: str, a: Any, b: Any) -> Any:
+            return builder.select(builder.icmp_signed(order, a, b), a, b)
+
+        narrow, results = lanes_type.item.bitwidth == 16, []
+        saturating = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector] * 2), f"llvm.ssub.sat.v8i{vector.element.width}"
+        )
         for step, cell in enumerate(reversed(_transposed(builder, tile))):
-            index = builder.mul(builder.add(column, _I64(step)), _I64(LANES))
-            slot = _address(context, builder, need_type, need, index, LANES, _VECTOR)
-            below = builder.load(slot, align=4)
-            onward = builder.select(builder.icmp_signed("<", below, right), below, right)
-            right = builder.sub(onward, builder.sext(cell, _VECTOR) if stored != _VECTOR else cell)
-            right = builder.select(builder.icmp_signed(">", right, one), right, one)
-            builder.store(right, slot, align=4)
+            own = slot(builder.add(column, _I64(step)))
+            terms = pick("<", builder.load(own, align=2), right), builder.sext(cell, vector)
+            right = builder.call(saturating, terms) if narrow else builder.sub(*terms)
+            right = pick(">", right, ir.Constant(vector, [1] * LANES))
+            builder.store(right, own, align=2)
+            results.append(right)
+        if narrow:
+            size = context.make_array(need_type)(context, builder, need).nitems
+            peak = slot(builder.sub(builder.udiv(size, _I64(LANES)), _I64(1)))
+            builder.store(reduce(partial(pick, ">"), [*results, builder.load(peak, align=2)]), peak, align=2)
         return right
 
-    return _lanes(cells, ends, types.int64, need, types.int64, right), build
+    return right(cells, ends, types.int64, need, types.int64, right), build
 
 
 @intrinsic
-def splat(_: Any, value: Any) -> Any:
-    """The same value in every lane."""
+def splat(_: Any, need: Any, value: Any) -> Any:
+    """The same value in every lane, in the type of `need`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_VECTOR, None), args[0], _I32(0))
-        return builder.shuffle_vector(first, first, ir.Constant(_VECTOR, None))
+        first = builder.insert_element(ir.Constant(signature.return_type.vector, None), args[1], _I32(0))
+        return builder.shuffle_vector(first, first, ir.Constant(_PICKS, None))
 
-    return _lanes(types.int32), build
+    return _Lanes(need.dtype)(need, need.dtype), build
 
 
 @intrinsic
@@ -105,10 +124,10 @@ def shift_in(_: Any, lanes: Any, value: Any) -> Any:
     """Move each lane's value to the next lane, and put `value` in the first."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        moved = builder.shuffle_vector(args[0], args[0], ir.Constant(_VECTOR, [0, *range(LANES - 1)]))
+        moved = builder.shuffle_vector(args[0], args[0], ir.Constant(_PICKS, [0, *range(LANES - 1)]))
         return builder.insert_element(moved, args[1], _I32(0))
 
-    return _lanes(lanes, types.int32), build
+    return lanes(lanes, lanes.item), build
 
 
 @intrinsic

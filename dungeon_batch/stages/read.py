@@ -11,7 +11,7 @@ import pyarrow as pa
 from dungeon_batch import options
 from dungeon_batch.answers.settings import Settings
 from dungeon_batch.engine.plan import Partition, cut_file, undone_groups
-from dungeon_batch.grids.pandas_types import to_pandas
+from dungeon_batch.grids.pandas_types import for_dask, to_pandas
 from dungeon_batch.options import PathLike
 from dungeon_batch.storage.inputs import distinct, open_files
 from dungeon_batch.storage.reader import Reader
@@ -31,7 +31,7 @@ def read(
         [(f.source.path, f.schema) for f in distinct([f for f in files if f.source.rows] or files)]
     ).arrow
     partitions = [p for f in files for p in cut_file(Settings(), f, undone_groups(f, []), _PARTITION_BYTES)]
-    meta = to_pandas(schema.empty_table())
+    meta = to_pandas(for_dask(pa.Table.from_batches([], schema)))
     frame: dd.DataFrame = dd.from_map(
         partial(_read_partition, store, schema),
         [(each,) for each in partitions] or [()],
@@ -56,4 +56,4 @@ def _read_partition(
                 for batch in reader.batches(group, row, wanted.names):
                     batches.append(conform(batch, wanted) if len(wanted) else batch)
                     row += len(batch)
-    return to_pandas(pa.Table.from_batches(batches, wanted))
+    return to_pandas(for_dask(pa.Table.from_batches(batches, wanted)))

@@ -1,5 +1,6 @@
 """An output directory: what it holds, and the one way in which a run changes it."""
 
+import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -128,11 +129,15 @@ class Run:
             with self.store.create(self.path(self.marker)):
                 pass
 
+        existed = retried(lambda: self.store.stat(self.directory))
         try:
             retried(announce)
             yield
         finally:
             self.withdraw()
+            if not existed and not is_url(self.directory):
+                with suppress(OSError):
+                    os.rmdir(self.directory)  # only if the run wrote nothing
 
     def withdraw(self) -> None:
         """Remove the marker. Tasks that are still running notice, and stop."""

@@ -22,6 +22,7 @@ from dungeon_batch.storage.store import Store, is_url
 BATCH_BYTES = 2**22
 DIRECT_FROM_BYTES = 2**17  # a smaller chunk does not repay the Python around each page
 _REMOTE_READ, _LOCAL_READ = 2**23, 2**16
+_JULIAN_DAY_0 = -2_440_588 * 86_400 * 10**6  # in microseconds; pyarrow cannot write earlier times
 _MOST_ROWS, _PROBE_ROWS = 2**16, 16
 
 
@@ -208,18 +209,19 @@ class Reader:
         pyarrow reads years outside 1677 to 2262 wrongly in nanoseconds, and drops digits in microseconds.
         """
         names = self.description.schema.int96.intersection(names)
-        far = fine = False
+        far = lossy = False
         for group in groups if names else ():
             for unit in ("us", "ns"):
                 for batch in self._stored(group, names, unit):
                     for ticks in (t for column in batch.columns for t in _timestamps(column)):
                         far |= unit == "us" and bool((np.abs(ticks) > (2**63 - 1) // 1000).any())
+                        lossy |= unit == "us" and bool((ticks < _JULIAN_DAY_0).any())
                         # A far-off value wraps by a multiple of 2^64, which keeps it a multiple of 8.
-                        fine |= unit == "ns" and bool((ticks % (8 if far else 1000)).any())
-        if far and fine:
+                        lossy |= unit == "ns" and bool((ticks % (8 if far else 1000)).any())
+        if far and lossy:
             raise DungeonBatchError(
-                f"{quoted(sorted(names))} in {self.source.path} holds both nanoseconds and years beyond 2262, which "
-                "cannot be re-encoded exactly. Leave it out with --drop."
+                f"{quoted(sorted(names))} in {self.source.path} holds far-off times that cannot be "
+                "decoded exactly. Leave it out with --drop."
             )
         self.int96_unit = "us" if far else "ns"
 

@@ -114,7 +114,7 @@ def report(result: Report) -> Iterator[str]:
         ]
         head = [
             *result.by,
-            "rows",
+            "dungeons",
             "rejected",
             "min",
             "25%",

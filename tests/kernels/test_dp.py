@@ -69,6 +69,15 @@ def test_answers_at_the_edge_of_int32(count, shape, cell):
     assert solved([np.full(shape, cell, np.int32)] * count) == [max(1, 1 - 64 * cell)] * count
 
 
+@pytest.mark.parametrize("cell", [-1056, -1057, -1058, 2**15 - 1])
+def test_answers_at_the_edge_of_int16(cell):
+    assert solved([np.full((16, 16), cell, np.int16)] * 8) == [max(1, 1 - 31 * cell)] * 8
+
+
+def test_a_need_past_int16_that_potions_bring_back_down():
+    assert solved([np.array([[30_000, 0, 0, 0, 0, 0, -20_000, -20_000]], np.int16)] * 8) == [10_001] * 8
+
+
 @pytest.mark.parametrize("count", [1, 8])
 def test_int16_cells_can_pass_int32_too(count):
     assert solved([np.full((1, 2**16), -(2**15), np.int16)] * count) == [2**31 + 1] * count
