@@ -6,13 +6,13 @@ import re
 import shlex
 
 import pytest
+from support.files import ROOT, cli
 
 import dungeon_batch as db
 from dungeon_batch import codes, options
 from dungeon_batch.cli import flags
 from dungeon_batch.cli.main import group
 from dungeon_batch.storage.receipts import Receipt, Seal
-from support.files import ROOT, cli
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 
@@ -23,7 +23,9 @@ def blocks(page, language):
 
 def test_the_readmes_commands_run(cluster, tmp_path, monkeypatch):
     monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", cluster.address)
-    lines = [shlex.split(line, comments=True) for block in blocks("README.md", "sh") for line in block.splitlines()]
+    lines = [
+        shlex.split(line, comments=True) for block in blocks("README.md", "sh") for line in block.splitlines()
+    ]
     targets = re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.M)
     assert {words[1] for words in lines if words[0] == "make"} <= set(targets)
     commands = [words[1:] for words in lines if words[0] == "dungeon-batch"]
@@ -47,7 +49,10 @@ def fields(*kinds):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("commands.md", [flag for own in group.commands.values() for p in own.params for flag in p.opts if "--" in flag]),
+        (
+            "commands.md",
+            [flag for own in group.commands.values() for p in own.params for flag in p.opts if "--" in flag],
+        ),
         ("commands.md", [*db.__all__, *fields(db.Summary, db.Verification)]),
         ("datasets.md", [*options.EXTRAS, *fields(db.Report)]),
         ("formats.md", [*codes.EXPLANATIONS, *Receipt.__struct_fields__, *Seal.__struct_fields__]),
@@ -59,10 +64,17 @@ def test_nothing_is_missing(page, names):
 
 @pytest.mark.parametrize("command", ["generate", "solve", "verify", "report"])
 def test_keywords_mirror_the_flags_and_help_gives_their_defaults(command):
-    keywords, own = inspect.signature(getattr(db, command)).parameters, [*flags.COMMANDS[command], *flags.CLUSTER]
+    keywords, own = (
+        inspect.signature(getattr(db, command)).parameters,
+        [*flags.COMMANDS[command], *flags.CLUSTER],
+    )
     assert set(keywords) == {each.name for each in own} | {"client", "storage_options", "quiet"}
     for each in own:
-        if (default := keywords[each.name].default) not in (None, "", inspect.Parameter.empty) and default is not False:
+        if (default := keywords[each.name].default) not in (
+            None,
+            "",
+            inspect.Parameter.empty,
+        ) and default is not False:
             assert f"[default: {default}]" in each.help
 
 

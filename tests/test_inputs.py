@@ -70,12 +70,15 @@ def test_finding_files(solve, tmp_path):
         (folder / name).write_text("x")
     (folder / "again.parquet").symlink_to(folder / "a b.parquet")
     (folder / "deep/circle").symlink_to(folder)
+    (folder / "deep/er/circle").symlink_to(folder)
     assert solve(folder, folder / "named.bin", folder / "a b.parquet").sort_by("id")["id"].to_pylist() == [
         0,
         1,
         4,
     ]
     assert solve(f"{folder}/**/*.[pP]arquet", overwrite=True).sort_by("id")["id"].to_pylist() == [0, 1]
+    assert solve(f"{folder}/_t*/x.*", overwrite=True)["id"].to_pylist() == [2]
+    assert solve(f"{folder}/d*/er/**", overwrite=True).sort_by("id")["id"].to_pylist() == [0, 1]
 
 
 def test_no_rows_at_all_still_give_a_readable_output(solve, tmp_path):

@@ -24,7 +24,7 @@ COLUMNS = {
     "money": pa.array([Decimal("1.10"), None, Decimal("-99999999999999999.99"), Decimal(0)]),
     "kind": pa.array(["b", "a", None, "b"]).dictionary_encode(),
     "tags": pa.array([[("a", 1)], None, [], [("b", None)]], pa.map_(pa.string(), pa.int8())),
-    "a.b": pa.array([{"x": 1, "y": ["p"]}, None, {"x": None, "y": []}, {"x": 2, "y": None}]),
+    "a.b": pa.array([{"x": 1.5, "y": ["p"]}, None, {"x": None, "y": []}, {"x": 2.5, "y": None}]),
     "flag": pa.array([True, None, False, True]),
 }
 READERS = [

@@ -3,9 +3,9 @@
 import shutil
 
 import pytest
+from support.files import ANSWERS, ROOT, read, results
 
 import dungeon_batch as db
-from support.files import ANSWERS, ROOT, read, results
 
 
 @pytest.fixture
@@ -16,7 +16,12 @@ def stored(tmp_path):
 def test_a_generated_output_is_extended(stored, client):
     recipe = {"seed": 5, "rows": "2:4", "cols": 3, "traps": "0.3,0.6", "potions": 0.2, "min_hp": "2:30"}
     out = stored / "generated"
-    assert db.generate(out, 30, **recipe, encoding="packed", solve=True, extras="hash", client=client).rows_reused == 20
+    assert (
+        db.generate(
+            out, 30, **recipe, encoding="packed", solve=True, extras="hash", client=client
+        ).rows_reused
+        == 20
+    )
     assert db.verify(out, all=True, client=client).rows_checked == 30
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
@@ -49,9 +50,7 @@ class _Search:
         elif _MAGIC.search(self._given):
             root, pattern = self._split(root)
             self._refuse_output(root)
-            matches = [
-                m for m in self._store.glob(root, pattern) if _visible(m.path[len(root) + 1 :], pattern)
-            ]
+            matches = self._matches(root, pattern.split("/"), set())
             entries = [file for match in matches for file in self._walk(match, pattern)]
         else:
             raise DungeonBatchError(
@@ -79,6 +78,23 @@ class _Search:
             if _MAGIC.search(parts[depth]) and not self._store.stat("/".join(parts[: depth + 1])):
                 break
         return "/".join(parts[:depth]), "/".join(parts[depth:])
+
+    def _matches(self, directory: str, pattern: list[str], entered: set[tuple[str, ...]]) -> Iterator[Entry]:
+        """Unlike the standard glob, this enters no circle of links and hides no unreadable directory."""
+        if (key := (real(directory or "/"), *pattern)) in entered:
+            return
+        entered.add(key)
+        first, *rest = pattern
+        if first == "**":
+            yield from self._matches(directory, rest or ["*"], entered)
+            rest = pattern
+        for child in self._store.list(directory or "/"):
+            asked = first.startswith((".", "_"))
+            if (asked or _visible(child.name)) and fnmatchcase(child.name, first):
+                if not rest:
+                    yield child
+                elif child.is_dir:
+                    yield from self._matches(child.path, rest, entered)
 
     def _refuse_output(self, path: str) -> None:
         if is_within(real(path), self._output):
@@ -115,12 +131,9 @@ def _parent(entry: Entry) -> str:
     return entry.path.rpartition("/")[0]
 
 
-def _visible(relative: str, pattern: str = "") -> bool:
-    """Dot and underscore names are writers' bookkeeping, unless they are hive keys or the pattern asks."""
-    asked = any(part.startswith((".", "_")) for part in pattern.split("/"))
-    return asked or not any(
-        p.startswith(".") or (p.startswith("_") and "=" not in p) for p in relative.split("/")
-    )
+def _visible(name: str) -> bool:
+    """Dot and underscore names are writers' bookkeeping, unless they are hive keys."""
+    return not name.startswith(".") and (not name.startswith("_") or "=" in name)
 
 
 def _hive_keys(directory: str, root: str) -> Keys:

@@ -111,6 +111,7 @@ class Chunk:
         codec = self.metadata.compression
         if codec == "UNCOMPRESSED":
             return stored
+        expect(size >= 0)
         if codec == "SNAPPY":  # three times as fast on text as the snappy inside pyarrow
             body = np.empty(size, np.uint8)
             expect(cramjam.snappy.decompress_raw_into(stored.data, body.data) == size)

@@ -1,7 +1,6 @@
 """One small interface over local directories and fsspec's object stores."""
 
 import errno
-import glob
 import io
 import os
 import re
@@ -171,24 +170,13 @@ class Store:
                 system, inner = self._remote(directory)
                 entries = [_remote_entry(directory, inner, info) for info in system.ls(inner, detail=True)]
             else:
-                entries = [
-                    entry for name in os.listdir(directory) if (entry := self._listed(f"{directory}/{name}"))
-                ]
+                paths = (os.path.join(directory, name) for name in os.listdir(directory))
+                entries = [entry for path in paths if (entry := self._listed(path))]
         return sorted((entry for entry in entries if entry.path != directory), key=lambda entry: entry.path)
 
     def _listed(self, path: str) -> Entry | None:
         # A broken link is still an entry: whoever opens it will say so.
         return self.stat(path) or (Entry(path, 0, "", False) if os.path.islink(path) else None)
-
-    def glob(self, root: str, pattern: str) -> Iterator[Entry]:
-        with self.reaching(root):
-            if is_url(root):
-                system, inner = self._remote(root)
-                found = system.glob(f"{inner}/{pattern}", detail=True)
-                yield from (_remote_entry(root, inner, found[name]) for name in sorted(found))
-            else:
-                names = sorted(glob.glob(pattern, root_dir=root or "/", recursive=True))
-                yield from filter(None, (self._listed(f"{root}/{name}".rstrip("/")) for name in names))
 
     def open(self, path: str, size: int) -> pa.NativeFile:
         with self.reaching(path):
