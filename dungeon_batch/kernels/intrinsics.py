@@ -11,6 +11,7 @@ from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
 
 LANES = 8
+BLOCK = 64  # the bytes that `matches` compares
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _PICKS = ir.VectorType(_I32, LANES)
 
@@ -138,6 +139,22 @@ def load_word(_: Any, data: Any, at: Any) -> Any:
         return builder.load(_address(context, builder, signature.args[0], args[0], args[1], 8, _I64), align=1)
 
     return types.uint64(data, types.int64), build
+
+
+@intrinsic
+def matches(_: Any, data: Any, at: Any, byte: Any) -> Any:
+    """A bit for each byte of the block at `at` that equals `byte`, the first in the lowest place."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), BLOCK)
+        block = builder.load(
+            _address(context, builder, signature.args[0], args[0], args[1], BLOCK, vector), align=1
+        )
+        first = builder.insert_element(ir.Constant(vector, None), args[2], _I32(0))
+        wanted = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, BLOCK), None))
+        return builder.bitcast(builder.icmp_unsigned("==", block, wanted), _I64)
+
+    return types.uint64(data, types.int64, types.uint8), build
 
 
 @intrinsic

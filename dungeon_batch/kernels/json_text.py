@@ -3,19 +3,22 @@
 import numpy as np
 
 from dungeon_batch import codes
-from dungeon_batch.kernels.intrinsics import load_word, trailing_zeros
+from dungeon_batch.kernels.intrinsics import BLOCK, load_word, matches, trailing_zeros
 from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
 from dungeon_batch.kernels.tokens import CLOSE_SQUARE, COMMA, MINUS, NINE, OPEN_SQUARE, SPACE, ZERO
 
 _U = np.uint64
-_ZEROS, _OVER_NINE, _TOP_BITS_BUT_FIRST = (
-    _U(0x3030303030303030),
-    _U(0x7676767676767676),
-    _U(0x8080808080808000),
-)
+_ZEROS, _OVER_NINE, _TOP_BITS = _U(0x3030303030303030), _U(0x7676767676767676), _U(0x8080808080808080)
+_BYTE = _U(0xFF)
+_HELD = 512  # the cells that are noted before they are converted
+_WORD, _START, _STOP = (
+    0,
+    _HELD,
+    2 * _HELD,
+)  # where the notes keep each cell's first eight bytes, and its place
+_NOT_SHORT = codes.CELL_MIN  # which takes more than eight bytes
 
 
-@kernel
 def parse(
     data: Array, offsets: Array, cells: Array, starts: Array, rows: Array, cols: Array, found: Array
 ) -> int:
@@ -23,10 +26,24 @@ def parse(
 
     Their code becomes OK. The others are left for the full grammar, which also says what is wrong.
     """
+    return _parse(data, offsets, cells, starts, rows, cols, found, np.empty(3 * _HELD, np.uint64))
+
+
+@kernel
+def _parse(
+    data: Array,
+    offsets: Array,
+    cells: Array,
+    starts: Array,
+    rows: Array,
+    cols: Array,
+    found: Array,
+    notes: Array,
+) -> int:
     used = 0
     for d in range(len(starts)):
         if found[d] == codes.UNPARSABLE:
-            height, width = _grid(data, offsets[d], offsets[d + 1], cells[used:])
+            height, width = _grid(data, offsets[d], offsets[d + 1], cells[used:], notes)
             if 0 < height * width <= codes.MAX_CELLS:
                 starts[d], rows[d], cols[d], found[d] = used, height, width, codes.OK
                 used += height * width
@@ -34,47 +51,83 @@ def parse(
 
 
 @helper
-def _grid(data: Array, at: int, end: int, cells: Array) -> tuple[int, int]:
+def _grid(data: Array, at: int, end: int, cells: Array, notes: Array) -> tuple[int, int]:
+    """Note where each cell lies, a block of bytes at a time, and convert many cells at once in vectors."""
     if end - at < len("[[0]]") or data[at] != OPEN_SQUARE or data[end - 1] != CLOSE_SQUARE:
         return 0, 0
-    count = height = width = 0
+    count = held = height = width = 0
     at, end = at + 1, end - 1  # the last bracket stops every scan below
-    quick_end = min(end, len(data) - 8)
     while data[_U(at)] == OPEN_SQUARE:
-        at, before, after = at + 1, count, COMMA
-        while after == COMMA:
-            while data[_U(at)] == SPACE:  # a loop stays a branch, which is predicted and so costs no time
-                at += 1
-            value, length = _short_cell(load_word(data, at)) if at < quick_end else (0, 0)
-            if length == 0:
-                value, length = _long_cell(data, at)
-            at += length + 1
-            if length == 0 or at > end:
-                return 0, 0
-            cells[_U(count)], count, after = value, count + 1, data[_U(at - 1)]
-        if after != CLOSE_SQUARE or (height and count - before != width):
+        at = block = at + 1
+        before, closing = count + held, _U(0)
+        while not closing:
+            if held > _HELD - BLOCK:
+                if not _convert(data, notes, held, cells[count:]):
+                    return 0, 0
+                count, held = count + held, 0
+            commas, brackets = _marks(data, block)
+            closing = brackets & -brackets
+            stops = commas & (closing - _U(1)) | closing
+            while stops:
+                stop, stops = block + trailing_zeros(stops), stops & (stops - _U(1))
+                notes[_U(_WORD + held)] = load_word(data, at) if at <= len(data) - 8 else _U(0)
+                notes[_U(_START + held)], notes[_U(_STOP + held)] = at, stop
+                at, held = stop + 1, held + 1
+            block += BLOCK
+        if at > end or (height and count + held - before != width):
             return 0, 0
-        height, width = height + 1, count - before
+        height, width = height + 1, count + held - before
         if data[_U(at)] != COMMA:
-            return (height, width) if at == end else (0, 0)
+            return (height, width) if at == end and _convert(data, notes, held, cells[count:]) else (0, 0)
         at += 1 + (data[_U(at + 1)] == SPACE)
     return 0, 0
 
 
 @inlined
-def _short_cell(word: np.uint64) -> tuple[int, int]:
-    """The value and length of an integer of up to seven bytes, or length 0.
+def _marks(data: Array, at: int) -> tuple[np.uint64, np.uint64]:
+    """A bit for each comma, and one for each closing bracket, in the block that begins at `at`."""
+    if at + BLOCK <= len(data):
+        return matches(data, at, COMMA), matches(data, at, CLOSE_SQUARE)
+    commas = brackets = _U(0)
+    for k in range(len(data) - at):
+        commas |= _U(data[at + k] == COMMA) << _U(k)
+        brackets |= _U(data[at + k] == CLOSE_SQUARE) << _U(k)
+    return commas, brackets
 
-    No branch depends on its sign or length, which would be mispredicted.
-    """
-    word ^= _ZEROS
-    length = trailing_zeros(((word + _OVER_NINE) | word) & _TOP_BITS_BUT_FIRST) >> 3
-    negative = int(word & _U(0xFF) == _U(MINUS ^ ZERO))
-    digits, count = word >> _U(8 * negative), length - negative
-    lead = digits & _U(0xFF)
-    if length == 8 or lead - _U(count > 1) > _U(9) - _U(count > 1):  # no digit, or a leading 0
-        return 0, 0
-    return (_digits(digits << _U(64 - 8 * count)) ^ -negative) + negative, length
+
+@helper
+def _convert(data: Array, notes: Array, held: int, cells: Array) -> bool:
+    """Turn the notes into cells, and say whether all were integers within int32."""
+    if held > len(cells):
+        return False
+    all_short = True
+    for k in range(held):
+        cells[k] = value = _short_cell(notes[_U(_WORD + k)], notes[_U(_STOP + k)] - notes[_U(_START + k)])
+        all_short &= value != _NOT_SHORT
+    for k in range(0 if all_short else held):
+        if cells[k] == _NOT_SHORT:
+            at = np.int64(notes[_START + k])
+            at += data[at] == SPACE
+            cells[k], length = _long_cell(data, at)
+            if length == 0 or at + length != np.int64(notes[_STOP + k]):
+                return False
+    return True
+
+
+@inlined
+def _short_cell(word: np.uint64, length: np.uint64) -> int:
+    """The integer that fills the word's first `length` bytes, after a space if there is one. It has no branch."""
+    spaced = _U(word & _BYTE == _U(SPACE))
+    word >>= spaced << _U(3)
+    negative = _U(word & _BYTE == _U(MINUS))
+    word = (word >> (negative << _U(3))) ^ _ZEROS
+    count = np.int64(length - spaced - negative)
+    digits = word << (_U(-8 * count) & _U(63))
+    valid = (np.int64(length) <= 8) & (count > 0) & (((digits + _OVER_NINE) | digits) & _TOP_BITS == _U(0))
+    valid &= (word & _BYTE != _U(0)) | (count == 1)  # no leading 0
+    sign = int(np.int64(negative))
+    value = (_digits(digits) ^ -sign) + sign
+    return value if valid else _NOT_SHORT
 
 
 @helper
@@ -96,9 +149,9 @@ def _long_cell(data: Array, start: int) -> tuple[int, int]:
 @inlined
 def _digits(word: np.uint64) -> int:
     """Eight decimal digits, one a byte, joined in pairs, then fours, then all."""
-    word = (word * _U(10 << 8 | 1) >> _U(8)) & _U(0x00FF00FF00FF00FF)
-    word = (word * _U(100 << 16 | 1) >> _U(16)) & _U(0x0000FFFF0000FFFF)
-    return int(np.int64(word * _U(10000 << 32 | 1) >> _U(32)))
+    word = (word * _U(10) + (word >> _U(8))) & _U(0x00FF00FF00FF00FF)
+    word = (word * _U(100) + (word >> _U(16))) & _U(0x0000FFFF0000FFFF)
+    return int(np.int64((word & _U(0xFFFF)) * _U(10000) + (word >> _U(32))))
 
 
 @kernel

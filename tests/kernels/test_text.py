@@ -76,6 +76,19 @@ def test_plain_json_takes_the_fast_path(own, write):
     assert not found.any()
 
 
+@given(st.integers(0, 9999), st.integers(0, 31), st.sampled_from([(1, 1100), (30, 30), (600, 1)]), pieces)
+def test_long_json_with_one_edit_agrees_with_the_plain_parser(seed, bits, shape, piece):
+    random = np.random.default_rng(seed)
+    good = NOTATIONS[seed % 2](random.integers(-(2**bits), 2**bits, shape).tolist()).encode()
+    at = random.integers(len(good))
+    texts = [good[:at] + piece + good[at + seed % 3 :], good]
+    assert decoded(texts) == list(map(oracles.parse, texts))
+
+
+def test_more_commas_than_there_is_room_for_cells():
+    assert decoded(["[[" + "," * 5000 + "]]"]) == ["unparsable"]
+
+
 CASES = {
     "[-2 -3; -5 10]": GRID,
     "np.array([[-2., -3.],\n [-5., 1.e+01]], dtype=np.float32)": GRID,
