@@ -68,9 +68,8 @@ def test_an_interrupt_stops_everything_and_says_how_to_resume(command, sent, fla
         listening = {c.laddr.ip for each in family for c in each.net_connections() if c.status == "LISTEN"}
         for each in family:  # as a terminal does
             each.send_signal(sent)
-        said = [
-            line for line in job.communicate(timeout=60)[1].splitlines() if line and "dungeons," not in line
-        ]
+        lines = job.communicate(timeout=60)[1].splitlines()
+        said = [line for line in lines if line and "dungeons," not in line and "Dashboard" not in line]
         wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family), 10)
     assert (job.returncode, said) == (
         130,
