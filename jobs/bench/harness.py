@@ -64,6 +64,7 @@ class Bench:
         with tempfile.TemporaryDirectory(dir=self.root) as scratch:
             out, peak = Path(scratch, "out"), Path(scratch, "peak")
             words = [str(out if word == OUT else word) for word in command]
+            _cache(command)
             os.sync()  # or this command would wait for the last one's writes
             began = time.perf_counter()
             _checked([sys.executable, "-S", "-c", _LAUNCHER, peak, *words])
@@ -74,6 +75,15 @@ class Bench:
 
     def prepare(self, command: Command) -> None:
         self._run(command, Timing(), check=False)
+
+
+def _cache(command: Command) -> None:
+    """Read the command's input, or the first in a round would fetch it from the disk for the others."""
+    for directory in (word for word in command if isinstance(word, Path) and word.is_dir()):
+        for path in directory.iterdir():
+            with path.open("rb") as file:
+                while file.read(2**20):
+                    pass
 
 
 def _checked(command: Command) -> None:
