@@ -38,6 +38,11 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, coun
     return builder.bitcast(builder.gep(fields.data, [index]), view.as_pointer())
 
 
+def _broadcast(builder: Any, vector: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.Constant(vector, None), value, _I32(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, vector.count), None))
+
+
 def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
     """Three rounds of interleaving, in the patterns that x86 and Arm have single instructions for."""
     size = vectors[0].type.element.width
@@ -114,8 +119,7 @@ def splat(_: Any, need: Any, value: Any) -> Any:
     """The same value in every lane, in the type of `need`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(ir.Constant(signature.return_type.vector, None), args[1], _I32(0))
-        return builder.shuffle_vector(first, first, ir.Constant(_PICKS, None))
+        return _broadcast(builder, signature.return_type.vector, args[1])
 
     return _Lanes(need.dtype)(need, need.dtype), build
 
@@ -150,8 +154,7 @@ def matches(_: Any, data: Any, at: Any, byte: Any) -> Any:
         block = builder.load(
             _address(context, builder, signature.args[0], args[0], args[1], BLOCK, vector), align=1
         )
-        first = builder.insert_element(ir.Constant(vector, None), args[2], _I32(0))
-        wanted = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, BLOCK), None))
+        wanted = _broadcast(builder, vector, args[2])
         return builder.bitcast(builder.icmp_unsigned("==", block, wanted), _I64)
 
     return types.uint64(data, types.int64, types.uint8), build
