@@ -22,19 +22,19 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from dungeon_batch.frames import min_hp, solve_frame
+    from dungeon_batch.api.generate import generate
+    from dungeon_batch.api.read import read
+    from dungeon_batch.api.report import report
+    from dungeon_batch.api.solve import solve
+    from dungeon_batch.api.solve_frame import min_hp, solve_frame
+    from dungeon_batch.api.verify import verify
     from dungeon_batch.results import Report, Summary, Verification
-    from dungeon_batch.stages.generate import generate
-    from dungeon_batch.stages.read import read
-    from dungeon_batch.stages.report import report
-    from dungeon_batch.stages.solve import solve
-    from dungeon_batch.stages.verify import verify
 else:
     # Loaded on first use, so that `--help` and a scheduler pay for neither Numba nor Arrow.
     _HOMES = {
-        **dict.fromkeys(("min_hp", "solve_frame"), "frames"),
+        **dict.fromkeys(("min_hp", "solve_frame"), "api.solve_frame"),
         **dict.fromkeys(("Report", "Summary", "Verification"), "results"),
-        **{name: f"stages.{name}" for name in ("generate", "read", "report", "solve", "verify")},
+        **{name: f"api.{name}" for name in ("generate", "read", "report", "solve", "verify")},
     }
 
     def __getattr__(name: str) -> object:

@@ -12,7 +12,7 @@ import dungeon_batch as db
 from dungeon_batch import codes, options
 from dungeon_batch.cli import flags
 from dungeon_batch.cli.main import group
-from dungeon_batch.storage.receipts import Receipt, Seal
+from dungeon_batch.outputs.receipts import Receipt, Seal
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 

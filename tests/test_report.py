@@ -5,8 +5,8 @@ import pytest
 from support.files import GRIDS, parts, random_table, read, write
 
 import dungeon_batch as db
-from dungeon_batch.stages.show import show
-from dungeon_batch.views import drawing, terminal
+from dungeon_batch.api.show import show
+from dungeon_batch.reporting import drawing, terminal
 
 HOSTILE = "<script>alert(1)</script>\x1b[31m[bold]"
 

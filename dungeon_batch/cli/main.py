@@ -54,8 +54,8 @@ def run(command: str, keywords: Table) -> Any:
                 f"{command} needs {flag} (in a config: {name} in [{command}]). Example: {_example(command)}"
             )
     if command == "show":
-        from dungeon_batch.stages.show import show
-        from dungeon_batch.views import drawing
+        from dungeon_batch.api.show import show
+        from dungeon_batch.reporting import drawing
 
         keywords.pop("quiet", None)
         result: Any = show(**keywords)

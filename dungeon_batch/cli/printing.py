@@ -6,8 +6,8 @@ from dataclasses import asdict
 from typing import Any
 
 from dungeon_batch.errors import printable
+from dungeon_batch.reporting import terminal
 from dungeon_batch.results import Report, Summary, Verification
-from dungeon_batch.views import terminal
 
 _json_owed = False
 

@@ -61,10 +61,10 @@ def workers(bench: Bench) -> None:
 
 def scheduler(bench: Bench) -> None:
     """100,000 empty tasks through the engine's window, watching the scheduler's process"""
-    from dungeon_batch.engine.cluster import Cluster
-    from dungeon_batch.engine.pool import Probe, open_pool
+    from dungeon_batch.cluster.connection import Cluster
+    from dungeon_batch.cluster.pool import Probe, open_pool
     from dungeon_batch.progress import Progress
-    from dungeon_batch.storage.store import Store
+    from dungeon_batch.stores.store import Store
 
     count, memory = bench.scaled(100_000), []
     with _cluster(bench, 2) as (client, process):

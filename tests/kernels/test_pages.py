@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dungeon_batch.storage import direct
-from dungeon_batch.storage.pages import Chunk, Unusual
+from dungeon_batch.parquet import direct
+from dungeon_batch.parquet.pages import Chunk, Unusual
 
 OPTIONS = st.fixed_dictionaries(
     {

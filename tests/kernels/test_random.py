@@ -6,9 +6,9 @@ from support import oracles
 from support.strategies import unpacked
 
 from dungeon_batch import reference
-from dungeon_batch.answers.draw import draw
-from dungeon_batch.answers.settings import Recipe
 from dungeon_batch.kernels import philox
+from dungeon_batch.recipes.draw import draw
+from dungeon_batch.settings import Recipe
 
 SPANS = st.sampled_from([1, 2, 21, 64, 65, 2001, 4096, 4097, 2**31 + 1, 2**32])
 

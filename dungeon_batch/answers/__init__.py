@@ -1,1 +1,0 @@
-"""What a job computes: dungeons from a recipe, and the columns that solving adds."""

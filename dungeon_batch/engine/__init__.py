@@ -1,1 +1,0 @@
-"""Plans, clusters, and running one on the other."""

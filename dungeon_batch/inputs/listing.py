@@ -1,0 +1,149 @@
+"""From the user's files, directories and globs to a list of Parquet files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
+
+from dungeon_batch.errors import DungeonBatchError, listed, quoted
+from dungeon_batch.stores.store import Entry, Store, locate, real, retried
+
+Keys = tuple[tuple[str, str | None], ...]
+
+_SUFFIXES = (".parquet", ".parq", ".pq")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_MAGIC = re.compile(r"[*?\[]")
+CONVERT = "dungeon-batch reads Parquet only: convert it first, for example with pandas or DuckDB."
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    entry: Entry  # under its real path
+    keys: Keys  # from the hive directories above it
+
+
+def find(store: Store, inputs: Sequence[str], output: str | None = None) -> list[Found]:
+    """Each matching file once, in path order. Whatever lies in `output` is not an input."""
+    found: dict[str, Found] = {}
+    for given in inputs:
+        for file in retried(lambda: _Search(store, given, output).files()):  # noqa: B023
+            found.setdefault(file.entry.path, file)
+    return [found[path] for path in sorted(found)]
+
+
+def is_within(path: str, directory: str | None) -> bool:
+    return directory is not None and (path + "/").startswith(directory.rstrip("/") + "/")
+
+
+class _Search:
+    def __init__(self, store: Store, given: str, output: str | None) -> None:
+        self._store, self._given, self._output = store, given, output
+        self._visited: set[str] = set()  # links can lead in a circle
+        self._passed_over: list[str] = []
+
+    def files(self) -> list[Found]:
+        root = locate(self._given)
+        self._refuse_output(root)
+        if entry := self._store.stat(root):  # first, since a real name may hold brackets
+            entries = list(self._walk(entry)) if entry.is_dir else [entry]
+        elif _MAGIC.search(self._given):
+            root, pattern = self._split(root)
+            self._refuse_output(root)
+            matches = self._matches(root, pattern.split("/"), set())
+            entries = [file for match in matches for file in self._walk(match, pattern)]
+        else:
+            raise DungeonBatchError(
+                f"{self._given} does not exist. Check the path, or make dungeons with generate."
+            )
+        if not entries:
+            others = f" Passed over: {listed(self._passed_over, most=5)}." if self._passed_over else ""
+            kinds = [
+                kind for kind in ("CSV", "JSON") if any(f".{kind}" in n.upper() for n in self._passed_over)
+            ]
+            advice = (
+                f"That is {' and '.join(kinds)}, and {CONVERT}"
+                if kinds
+                else "Check the path, or name the files."
+            )
+            raise DungeonBatchError(
+                f"{self._given} has no file that ends in {', '.join(_SUFFIXES)}.{others} {advice}"
+            )
+        return [self._found(entry, root) for entry in entries]
+
+    def _split(self, path: str) -> tuple[str, str]:
+        """The deepest directory that is meant literally, and the pattern below it."""
+        parts = path.split("/")
+        for depth in range(1, len(parts)):
+            if _MAGIC.search(parts[depth]) and not self._store.stat("/".join(parts[: depth + 1])):
+                break
+        return "/".join(parts[:depth]), "/".join(parts[depth:])
+
+    def _matches(self, directory: str, pattern: list[str], entered: set[tuple[str, ...]]) -> Iterator[Entry]:
+        """Unlike the standard glob, this enters no circle of links and hides no unreadable directory."""
+        if (key := (real(directory or "/"), *pattern)) in entered:
+            return
+        entered.add(key)
+        first, *rest = pattern
+        if first == "**":
+            yield from self._matches(directory, rest or ["*"], entered)
+            rest = pattern
+        for child in self._store.list(directory or "/"):
+            asked = first.startswith((".", "_"))
+            if (asked or _visible(child.name)) and fnmatchcase(child.name, first):
+                if not rest:
+                    yield child
+                elif child.is_dir:
+                    yield from self._matches(child.path, rest, entered)
+
+    def _refuse_output(self, path: str) -> None:
+        if is_within(real(path), self._output):
+            raise DungeonBatchError(
+                f"The output {self._output} is or holds the input {path}. Choose a separate directory for --output."
+            )
+
+    def _walk(self, entry: Entry, pattern: str = "") -> Iterator[Entry]:
+        if not entry.is_dir:
+            # A pattern such as *.data asks for its suffix as plainly as a name would.
+            if entry.name.lower().endswith(_SUFFIXES) or (pattern and not pattern.endswith("*")):
+                if not is_within(entry.path, self._output) and not is_within(
+                    real(_parent(entry)), self._output
+                ):
+                    yield entry
+            else:
+                self._passed_over.append(entry.name)
+        elif (path := real(entry.path)) not in self._visited and not is_within(path, self._output):
+            self._visited.add(path)
+            for child in self._store.list(entry.path):
+                if _visible(child.name):
+                    yield from self._walk(child)
+
+    def _found(self, entry: Entry, root: str) -> Found:
+        path = real(entry.path)
+        if is_within(path, self._output):
+            self._refuse_output(entry.path)
+        if re.search("[\ud800-\udfff]", entry.path + path):
+            raise DungeonBatchError(f"The name of {quoted(entry.path)} is not UTF-8. Rename it.")
+        return Found(Entry(path, entry.size, entry.version, False), _hive_keys(_parent(entry), root))
+
+
+def _parent(entry: Entry) -> str:
+    return entry.path.rpartition("/")[0]
+
+
+def _visible(name: str) -> bool:
+    """Dot and underscore names are writers' bookkeeping, unless they are hive keys."""
+    return not name.startswith(".") and (not name.startswith("_") or "=" in name)
+
+
+def _hive_keys(directory: str, root: str) -> Keys:
+    """Every key=value below the root, and the unbroken run of them that the root itself ends in.
+
+    The second part keeps the keys when a shell has expanded a glob, or one partition is named.
+    """
+    parts = directory.split("/")
+    first = min(len(root.split("/")), len(parts))
+    while first > 0 and parts[first - 1].find("=") > 0:
+        first -= 1
+    pairs = (part.split("=", 1) for part in parts[first:] if part.find("=") > 0)
+    return tuple({unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}.items())

@@ -1,0 +1,1 @@
+"""An output directory: receipts, the seal, and the claim that lets one run change it."""

@@ -1,0 +1,117 @@
+"""The interface of a part's writer, and the plain one: pyarrow encodes every column."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import IO, Any, Protocol
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from dungeon_batch.schemas import conform
+from dungeon_batch.stores.store import Store
+
+GROUP_BYTES = 2**25  # held in memory, then written as one row group
+_WRITE_BEHIND = 2**22
+KeyValues = Mapping[bytes, bytes]
+
+
+class Sink:
+    """A draft that knows its length and the digest of what it has been given."""
+
+    closed = False
+
+    def __init__(self, store: Store, path: str, file: IO[bytes]) -> None:
+        self._store, self._path, self._file = store, path, file
+        self._hash, self._length, self._flushed = xxhash.xxh3_64(), 0, 0
+
+    def write(self, data: bytes | pa.Buffer) -> None:
+        try:
+            self._length += self._file.write(data)
+        except OSError as error:
+            raise self._store.translate(error, self._path, "write") from None
+        self._hash.update(data)
+        if self._length - self._flushed > _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
+            # The disk starts now, beside the work, and not at the final fsync; and the input stays cached.
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            self._flushed = self._length
+
+    def tell(self) -> int:
+        return self._length
+
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+
+class Writer(Protocol):
+    def write(self, batch: pa.RecordBatch) -> None:
+        """Add rows. Columns are cast to the part's schema, and those that the batch lacks are null."""
+
+    def end_group(self, index: int) -> None:
+        """All rows of the source's row group `index` have been written."""
+
+    def finish(self, key_values: Callable[[str], KeyValues]) -> None:
+        """Write the footer, with the metadata that is made from the digest of the bytes before it."""
+
+    def close(self) -> None:
+        """Let go of the sink, finished or not."""
+
+
+def encoder_options(schema: pa.Schema, tuned: Mapping[str, str]) -> dict[str, Any]:
+    """pyarrow's options. `tuned` gives Parquet encodings for columns on which a dictionary is wasted."""
+    options = {"write_page_checksum": True, "data_page_version": "1.0"}  # old writers' names break v2 pages
+    if tuned := {name: encoding for name, encoding in tuned.items() if name in schema.names}:
+        others = [
+            path
+            for field in schema
+            if field.name not in tuned
+            for path in _leaf_paths(field.name, field.type)
+        ]
+        options |= {
+            "column_encoding": tuned,
+            "use_dictionary": others,
+            "write_statistics": others + _counted(schema, tuned),
+        }
+    return options
+
+
+def _counted(schema: pa.Schema, tuned: Mapping[str, str]) -> list[str]:
+    return [name for name in tuned if pa.types.is_integer(schema.field(name).type)]
+
+
+def _leaf_paths(path: str, kind: pa.DataType) -> list[str]:
+    return _leaf_paths(f"{path}.list.element", kind.value_type) if pa.types.is_list(kind) else [path]
+
+
+class PlainWriter:
+    def __init__(self, sink: Sink, schema: pa.Schema, tuned: Mapping[str, str]) -> None:
+        self._sink, self._schema = sink, schema
+        self._parquet = pq.ParquetWriter(pa.PythonFile(sink, "w"), schema, **encoder_options(schema, tuned))
+        self._held: list[pa.RecordBatch] = []
+        self._held_bytes = 0
+
+    def write(self, batch: pa.RecordBatch) -> None:
+        self._held.append(conform(batch, self._schema))
+        self._held_bytes += self._held[-1].get_total_buffer_size()
+        if self._held_bytes >= GROUP_BYTES:
+            self._flush()
+
+    def end_group(self, index: int) -> None:
+        pass
+
+    def _flush(self) -> None:
+        if self._held:
+            self._parquet.write_table(pa.Table.from_batches(self._held))
+        self._held, self._held_bytes = [], 0
+
+    def finish(self, key_values: Callable[[str], KeyValues]) -> None:
+        self._flush()
+        self._parquet.add_key_value_metadata(key_values(self._sink.digest()))
+        self._parquet.close()
+
+    def close(self) -> None:
+        # Left to the garbage collector, pyarrow would write to a closed draft and print the error.
+        with suppress(Exception):
+            self._parquet.close()
+        self._parquet.is_open = False

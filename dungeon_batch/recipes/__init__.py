@@ -1,0 +1,1 @@
+"""Dungeons from a seed: a module for each way of drawing them."""

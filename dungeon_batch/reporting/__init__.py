@@ -1,0 +1,1 @@
+"""Results for people: scans, tallies, terminal text and the HTML page. What users wrote stays text."""

@@ -1,0 +1,156 @@
+"""Passes over an output's answers on the cluster. Only tallies and histograms come back."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.cluster.pool import Pool
+from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.grids import buffers
+from dungeon_batch.kernels.jit import Array
+from dungeon_batch.outputs.output import PartFile
+from dungeon_batch.parquet.reader import Reader
+from dungeon_batch.planning.plan import bundled
+from dungeon_batch.progress import Progress
+from dungeon_batch.reporting.tally import Histogram, Tally
+from dungeon_batch.stores.store import Store, retried
+
+K = TypeVar("K")
+V = TypeVar("V", Tally, Histogram)
+Group = tuple[Any, ...]  # the values of the --by columns; () is the whole output
+Window = tuple[Group, int, int]  # a group's answers from one value to another
+
+MOST_GROUPS = 10_000
+HARDEST = 6
+_CHUNK_ROWS = 2**20  # Python visits each group once for this many rows
+
+
+@dataclass(slots=True)
+class Found:
+    tallies: dict[Group, Tally] = field(default_factory=dict)
+    histograms: dict[Window, Histogram] = field(default_factory=dict)
+    hardest: list[tuple[int, str, int]] = field(default_factory=list)  # minus the answer, part, row
+
+    def absorb(self, other: "Found") -> None:
+        _add_into(self.tallies, other.tallies)
+        _add_into(self.histograms, other.histograms)
+        self.hardest = heapq.nsmallest(HARDEST, self.hardest + other.hardest)
+        _limit_groups(len(self.tallies) - 1)
+
+
+def _add_into(total: dict[K, V], more: Mapping[K, V]) -> None:
+    for key, value in more.items():
+        total[key] = total[key] + value if key in total else value
+
+
+def _limit_groups(count: int) -> None:
+    if count > MOST_GROUPS:
+        raise DungeonBatchError(
+            f"--by gives more than {MOST_GROUPS:,} groups. Choose columns with fewer values."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """One pass: tallies of every group or, given windows, finer histograms of those."""
+
+    store: Store
+    parts: Sequence[PartFile]
+    by: tuple[str, ...]
+    windows: Mapping[Group, set[tuple[int, int]]] | None = None
+
+    def run(self, pool: Pool, progress: Progress) -> Found:
+        found = Found()
+        tasks = (
+            replace(self, parts=some)
+            for some in bundled(self.parts, lambda part: part.receipt.rows, pool.cores)
+        )
+        verb = "Counting" if self.windows is None else "Refining"
+        with progress.counting(verb, sum(part.receipt.rows for part in self.parts)) as advance:
+            for task, own in pool.results(_scan, tasks):
+                found.absorb(own)
+                advance(sum(part.receipt.rows for part in task.parts))
+        return found
+
+
+def _scan(scan: Scan) -> Found:
+    found = Found()
+    for part in scan.parts:
+        found.absorb(retried(lambda: _scan_part(scan, part)))  # noqa: B023
+    return found
+
+
+def _scan_part(scan: Scan, part: PartFile) -> Found:
+    found, first, prefix = Found(), 0, part.receipt.settings.prefix
+    wants_errors = scan.windows is None and bool(part.receipt.errors)
+    for table in _chunks(scan.store, part, {*scan.by, prefix + "min_hp", *[prefix + "error"] * wants_errors}):
+        answers = buffers.numbers(table[prefix + "min_hp"].fill_null(0))  # no answer is 0
+        groups, own = list(_groups(table, scan.by)), Found()
+        if scan.windows is None:
+            errors = table[prefix + "error"] if wants_errors else None
+            for group, rows in groups:
+                _add_into(own.tallies, {group: _tally(answers, errors, rows)})
+            own.hardest = [(-int(answers[row]), part.receipt.name, first + row) for row in _hardest(answers)]
+        else:
+            for group, rows in groups:
+                for low, high in scan.windows.get(group, ()):
+                    values = answers[rows]
+                    within = Histogram.of(values[(low <= values) & (values <= high)])
+                    _add_into(own.histograms, {(group, low, high): within})
+        found.absorb(own)
+        first += len(table)
+    return found
+
+
+def _tally(answers: Array, errors: pa.Array | None, rows: Array) -> Tally:
+    values = answers[rows]
+    counted = [] if errors is None else errors.take(rows[values == 0]).value_counts().to_pylist()
+    return Tally.of(values[values > 0], Counter({each["values"]: each["counts"] for each in counted}))
+
+
+def _hardest(answers: Array) -> list[int]:
+    """Of equally hard rows the first, so that the choice does not depend on how rows are cut into tasks."""
+    place = -min(HARDEST, len(answers))
+    bar = max(np.partition(answers, place)[place], 1)
+    return [*np.flatnonzero(answers > bar).tolist(), *np.flatnonzero(answers == bar)[:HARDEST].tolist()]
+
+
+def _chunks(store: Store, part: PartFile, names: set[str]) -> Iterator[pa.RecordBatch]:
+    with Reader(store, part.file) as reader:
+        held: list[pa.RecordBatch] = []
+        reader.fit_int96(groups := range(len(reader.footer.group_rows)), names)
+        for batch in (batch for group in groups for batch in reader.batches(group, 0, names)):
+            held.append(
+                pa.RecordBatch.from_arrays(
+                    [_groupable(column) for column in batch.columns], batch.schema.names
+                )
+            )
+            if sum(map(len, held)) >= _CHUNK_ROWS or sum(each.nbytes for each in held) >= 2**26:
+                yield pa.concat_batches(held)
+                held = []
+        if held:
+            yield pa.concat_batches(held)
+
+
+def _groupable(column: pa.Array) -> pa.Array:
+    column = buffers.plain(column)
+    return column.cast(buffers.without_views(column.type))
+
+
+def _groups(table: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Group, Array]]:
+    """The rows of the whole table, then of each group."""
+    yield (), np.arange(len(table))
+    if not by:
+        return
+    keys = [f"key{k}" for k in range(len(by))]
+    numbered = pa.table([*(table[name] for name in by), np.arange(len(table))], [*keys, "row"])
+    grouped = numbered.group_by(keys, use_threads=False).aggregate([("row", "list")])
+    _limit_groups(len(grouped))
+    values = zip(*(grouped[key].to_pylist() for key in keys), strict=True)
+    for group, rows in zip(values, grouped["row_list"], strict=True):
+        yield tuple("NaN" if value != value else value for value in group), buffers.numbers(rows.values)

@@ -1,0 +1,39 @@
+"""One dungeon with its optimal route, for people to look at."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.kernels.jit import Array
+from dungeon_batch.kernels.routes import DOWN
+from dungeon_batch.labels.added import min_hps
+from dungeon_batch.labels.compute import Labeller
+
+
+@dataclass(frozen=True, slots=True)
+class Walk:
+    title: str
+    cells: Array  # two-dimensional
+    min_hp: int
+    route: str
+    places: Array  # the row and column of each cell of the route
+    health: Array  # after each of them
+    lowest: tuple[int, int]
+    trap: tuple[int, int] | None
+
+    @staticmethod
+    def of(title: str, one: Batch) -> "Walk":
+        one = one.take(np.arange(1))
+        cells, labeller, start = (
+            one.cells.reshape(one.rows[0], one.cols[0]),
+            Labeller(one),
+            int(min_hps(one)[0]),
+        )
+        _, steps = labeller.optimal_routes
+        downs = np.concatenate([[0], np.cumsum(steps == DOWN)])
+        places = np.column_stack([downs, np.arange(len(downs)) - downs])
+        health = start + np.cumsum(cells[places[:, 0], places[:, 1]], dtype=np.int64)
+        row, col, trap_row, trap_col = (column[0].as_py() for column in labeller.bottleneck())
+        trap = None if trap_row is None else (trap_row, trap_col)
+        return Walk(title, cells, start, steps.tobytes().decode(), places, health, (row, col), trap)

@@ -1,1 +1,0 @@
-"""The commands as functions: each is a short story told with the layers below."""
