@@ -2,6 +2,8 @@
 
 CELL_MIN, CELL_MAX = -(2**31), 2**31 - 1
 MAX_CELLS = 2**24
+LARGEST_ANSWER = 2**55 + 1  # a corridor of MAX_CELLS worst traps
+CELL_TYPES = (*(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)), "float32", "float64")
 
 # Where several faults meet in one row, the larger code is reported.
 OK = 0

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterable
 
+CONVERT = "dungeon-batch reads Parquet only: convert it first, for example with pandas or DuckDB."
+
 
 class DungeonBatchError(Exception):
     """The job failed or was refused."""
@@ -18,6 +20,10 @@ class StorageError(DungeonBatchError):
 
 class PassingStorageError(StorageError):
     """A storage error that may be gone on the next try."""
+
+
+class DiskFullError(StorageError):
+    """Worth no retry, and no further task."""
 
 
 class DamagedFileError(DungeonBatchError):

@@ -1,114 +1,217 @@
-"""Options as users give them (text from a flag, values from Python or TOML), checked and made uniform."""
+"""Every option, defined once. Flags, config keys, defaults, checks, `--help` and docstrings come from here."""
 
-import math
-import os
-import re
-from collections.abc import Sequence
-from numbers import Integral
-from typing import Any, TypeAlias, TypeVar
+import inspect
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import Any, Literal, TypeVar
 
-from dungeon_batch.errors import UsageError, quoted
+from dungeon_batch import checks, codes
+from dungeon_batch.checks import shares as shares  # copies of jobs/solve_new.py take it from here
+from dungeon_batch.errors import UsageError
+from dungeon_batch.labels.catalogue import LABELS
+from dungeon_batch.spelling import in_command, option
 
-CELL_TYPES = (*(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)), "float32", "float64")
-ENCODINGS = ("nested", "packed", "json")
-EXTRAS = ("route", "bottleneck", "table", "greedy", "stats", "hash", "source")
-WAIT = 30  # seconds without a scheduler or a worker
-ON_ERROR = ("keep", "fail")
-ON_MISSING = ("refuse", "keep", "drop")
-
-PathLike: TypeAlias = str | os.PathLike[str]
-Names: TypeAlias = str | Sequence[str] | None  # "a,b" or ["a", "b"]
-Range: TypeAlias = int | str | Sequence[int]  # 8, "4:32" or (4, 32)
-Shares: TypeAlias = float | str | Sequence[float] | None  # 0.3, "0.1,0.3" or [0.1, 0.3]
-Text = TypeVar("Text", str, str | None)
-
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+REQUIRED: Any = inspect.Parameter.empty
 
 
-def _refusal(flag: str, wanted: str, value: object) -> UsageError:
-    return UsageError(f"{flag} takes {wanted}, not {quoted(value)}.")
+@dataclass(frozen=True)
+class Option:
+    """`name` is the keyword and the config key. With dashes, it is the flag."""
+
+    name: str
+    takers: str  # the functions that take it, and so their commands; every command takes those of "printing"
+    check: Callable[[str, Any], Any]
+    metavar: str  # what stands for the value in `--help`; a switch has none, and a list's ends in ",.."
+    help: str
+    default: Any = None
+    typed_as: Literal["flag", "argument", "keyword only"] = "flag"
+    table: str | None = None  # in a config, if not its command's
+    choices: tuple[str, ...] = ()
+
+    @property
+    def is_switch(self) -> bool:
+        return self.check is checks.switch
+
+    @property
+    def spelt(self) -> str:
+        """As a message names it."""
+        return (
+            self.metavar.rstrip(".")
+            if self.typed_as == "argument" and in_command.get()
+            else option(self.name)
+        )
+
+    @property
+    def is_list(self) -> bool:
+        return self.metavar.endswith("..")
 
 
-def _as_int(value: object) -> int | None:
-    if isinstance(value, str):
-        try:
-            return int(value)
-        except ValueError:
-            return None
-    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else None
+def _switch(name: str, takers: str, help: str) -> Option:
+    return Option(name, takers, checks.switch, "", help, False)
 
 
-def whole(flag: str, value: object, least: int, most: int | None = None) -> int:
-    number = _as_int(value)
-    if number is None or number < least or (most is not None and number > most):
-        bounds = f"of {least:,} or more" if most is None else f"from {least:,} to {most:,}"
-        raise _refusal(flag, f"a whole number {bounds}", value)
-    return number
+def _choice(name: str, takers: str, choices: tuple[str, ...], help: str) -> Option:
+    """The first choice is the default."""
+    check = partial(checks.choice, choices=choices)
+    return Option(name, takers, check, "|".join(choices), help, choices[0], choices=choices)
 
 
-def span(flag: str, value: Range, least: int, most: int) -> tuple[int, int]:
-    """A range that includes both ends; one number is a range of one."""
-    ends = (
-        value.split(":") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
-    )
-    low, high = (_as_int(ends[0]), _as_int(ends[-1])) if 1 <= len(ends) <= 2 else (None, None)
-    if low is None or high is None or not least <= low <= high <= most:
-        raise _refusal(flag, f"a whole number or a range LOW:HIGH, from {least:,} to {most:,}", value)
-    return low, high
+def _cluster(
+    name: str, check: Callable[[str, Any], Any], metavar: str, help: str, default: Any = None
+) -> Option:
+    return Option(name, _ON_CLUSTER, check, metavar, help, default, table="cluster")
 
 
-def shares(flag: str, value: Shares) -> tuple[float, ...]:
-    if value is None:
-        return ()
-    given: Any = (
-        value.split(",") if isinstance(value, str) else value if hasattr(value, "__len__") else [value]
-    )
-    try:
-        found = tuple(math.nan if isinstance(share, bool) else float(share) for share in given)
-    except (TypeError, ValueError):
-        found = ()
-    if not found or not all(0 <= share <= 1 for share in found):
-        raise _refusal(flag, "shares from 0 to 1, such as 0.3 or 0.1,0.3", value)
-    return found
+def _whole(least: int, most: int | None = None) -> Callable[[str, Any], int]:
+    return partial(checks.whole, least=least, most=most)
 
 
-def names(flag: str, value: Names) -> tuple[str, ...]:
-    """Distinct names in the order given. In a string, commas part them."""
-    given = (
-        [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value or []
-    )
-    if not isinstance(given, list | tuple | set) or not all(isinstance(name, str) for name in given):
-        raise _refusal(flag, "a list of names", value)
-    return tuple(dict.fromkeys(given))
+def _span(least: int, most: int) -> Callable[[str, Any], tuple[int, int]]:
+    return partial(checks.span, least=least, most=most)
 
 
-def choice(flag: str, value: str, choices: Sequence[str]) -> str:
-    if value not in choices:
-        raise _refusal(flag, f"one of {', '.join(choices)}", value)
-    return value
+_WRITING, _SOLVING, _ON_CLUSTER = "generate solve", "solve solve_frame", "generate solve verify report"
+_ADDING = "generate solve solve_frame"
+
+# fmt: off
+OPTIONS = (
+    Option("inputs", "solve", checks.paths, "INPUT...",
+           "Files, directories, globs or URLs.", REQUIRED, "argument"),
+    Option("output", _WRITING, checks.path, "OUT",
+           "The directory or URL to write to.", REQUIRED),
+    Option("output", "verify report", checks.path, "OUT",
+           "The directory or URL that generate or solve wrote.", REQUIRED, "argument"),
+    Option("path", "read", checks.paths, "",
+           "An output, or any files, directories, globs or URLs.", REQUIRED, "argument"),
+    Option("target", "show", checks.anything, "(GRID | PATH)",
+           "A grid, or a file or directory of dungeons.", REQUIRED, "argument"),
+    Option("grid", "min_hp", checks.anything, "",
+           "Lists, a 2-D NumPy array, or text.", REQUIRED, "argument"),
+    Option("frame", "solve_frame", checks.anything, "",
+           "A pandas or Dask DataFrame, or an Arrow table.", REQUIRED, "argument"),
+
+    # The recipe
+    Option("count", "generate", _whole(0, 10**12), "N",
+           "How many dungeons.", REQUIRED),
+    Option("seed", "generate", _whole(0, 2**64 - 1), "S",
+           "Another seed gives other dungeons.", 0),
+    Option("rows", "generate", _span(1, codes.MAX_CELLS), "A[:B]",
+           "A dungeon's height, or a range to draw it from.", 16),
+    Option("cols", "generate", _span(1, codes.MAX_CELLS), "A[:B]",
+           "A dungeon's width, or a range to draw it from.", 16),
+    Option("cells", "generate", _span(codes.CELL_MIN, codes.CELL_MAX), "LO:HI",
+           "The range of the cells.", "-15:5"),
+    Option("traps", "generate", shares, "P,..",
+           "The share of negative cells. Of several, each dungeon draws one."),
+    Option("potions", "generate", shares, "P,..",
+           "The share of positive cells. With either share, the other cells are 0."),
+    Option("min_hp", "generate", _span(1, codes.LARGEST_ANSWER), "A:B",
+           "Redraw each dungeon until its answer is in this range."),
+    _choice("encoding", "generate", ("nested", "packed", "json"),
+            "How the grids are stored. packed is by far the fastest."),
+    _switch("solve", "generate", "Solve in the same pass."),
+
+    # Finding the dungeons
+    Option("row", "show", _whole(0), "N",
+           "The dungeon's row, counted from 0 through the files in name order."),
+    Option("id", "show", checks.anything, "ID",
+           "The dungeon's value in the id column."),
+    Option("column", f"{_SOLVING} show", checks.text, "NAME",
+           "The column of dungeons, if it is not found by itself."),
+    Option("cell_type", f"{_SOLVING} show", partial(checks.choice, choices=codes.CELL_TYPES), "T",
+           "The type of the cells in raw bytes, such as int8 or int64."),
+
+    # The columns of the result
+    Option("keep", _SOLVING, checks.sorted_names, "COL,..",
+           "The input's columns to keep, if not all."),
+    Option("drop", _ADDING, lambda name, value: checks.sorted_names(name, value) or None, "COL,..",
+           "Columns to leave out."),
+    Option("extras", _ADDING, partial(checks.some_of, choices=tuple(LABELS)), "EXTRA,..",
+           f"Labels to add: {', '.join(LABELS)}."),
+    Option("route_column", _SOLVING, checks.text, "NAME",
+           "Replay the routes in this column, and add route_hp."),
+    Option("prefix", _SOLVING, checks.text, "P",
+           "Text to put before each added column's name.", ""),
+    _switch("no_timing", _ADDING, "Leave out solve_ns, solved_at and worker, so that two runs give equal tables."),
+
+    # The run
+    _choice("on_error", _SOLVING, ("keep", "fail"),
+            "Keep a bad row with its code, or stop at it."),
+    _switch("skip_unreadable", "solve", "Leave damaged files out, and finish."),
+    _choice("on_missing", "solve", ("refuse", "keep", "drop"),
+            "What becomes of results whose input is gone."),
+    Option("partition_size", _WRITING, checks.size, "SIZE",
+           "The stored bytes that one partition aims for, such as 64MB."),
+    _switch("overwrite", _WRITING, "Allow removing this tool's parts that do not fit the job."),
+    _switch("dry_run", _WRITING, "Give the plan, and write nothing."),
+
+    # Looking at an output
+    Option("sample", "verify", _whole(0), "N",
+           "How many answers to recompute: 1000 if left out, or fewer of large grids."),
+    _switch("all", "verify", "Recompute every answer."),
+    Option("by", "report", checks.names, "COL,..",
+           "Columns to group by."),
+    Option("html", "report", checks.path, "FILE",
+           "Also write a self-contained page."),
+
+    # Where it runs
+    Option("client", _ON_CLUSTER, checks.anything, "",
+           "A distributed.Client to run on. It is left open.", None, "keyword only"),
+    _cluster("scheduler", checks.text, "ADDRESS", "A running Dask scheduler, in place of a local cluster."),
+    _cluster("scheduler_file", checks.path, "F", "The file in which a scheduler wrote its address."),
+    _cluster("workers", _whole(1), "N", "Start this many local worker processes, not threads in this one."),
+    _cluster("threads", _whole(1), "N", "Threads for each local worker, if not the usable cores."),
+    _cluster("wait", _whole(1), "SECONDS", "How long to wait for a scheduler or a worker.", 30),
+    Option("storage_options", f"{_ON_CLUSTER} read show", checks.table, "",
+           "Options for fsspec's file systems, such as credentials.", None, "keyword only"),
+    _switch("quiet", f"{_ON_CLUSTER} printing", "Print no progress and no summary."),
+    _switch("json", "printing", "Print the result as one JSON object."),
+)
+# fmt: on
+
+DEFAULTS = {record.name: record.default for record in OPTIONS}
+EXCLUSIVE = (("keep", "drop"), ("sample", "all"), ("row", "id"))
 
 
-def text(flag: str, value: Text) -> Text:
-    if not isinstance(value, str | None):
-        raise _refusal(flag, "text", value)
-    return value
+@cache
+def taken_by(taker: str) -> dict[str, Option]:
+    return {record.name: record for record in OPTIONS if taker in record.takers.split()}
 
 
-def path(flag: str, value: PathLike) -> str:
-    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-        raise _refusal(flag, "a path or a URL", value)
-    return os.fspath(value)
+class Chosen(SimpleNamespace):
+    """A call's options, checked and made uniform."""
+
+    def make(self, kind: type[T], **others: Any) -> T:
+        """A record whose fields are named after options. Those that were left out keep the record's defaults."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return kind(**{name: given[name] for name in kind.__annotations__ if name in given} | others)
 
 
-def paths(flag: str, value: PathLike | Sequence[PathLike]) -> list[str]:
-    given = value if isinstance(value, list | tuple) and value else [value]
-    return [path(flag, each) for each in given]  # type: ignore[arg-type]
+def checked(taker: str, arguments: Mapping[str, Any]) -> Chosen:
+    """`arguments` are a public function's `locals()`, on entry."""
+    values = {}
+    for name, record in taken_by(taker).items():
+        left_out = arguments[name] is None and record.default is None
+        values[name] = None if left_out else record.check(record.spelt, arguments[name])
+    for pair in EXCLUSIVE:
+        if all(values.get(name) is not None and values[name] is not False for name in pair):
+            raise UsageError(f"{option(pair[0])} and {option(pair[1])} exclude each other. Pass one of them.")
+    return Chosen(**values)
 
 
-def size(flag: str, value: int | str | None) -> int | None:
-    if value is None:
-        return None
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmg]i?)?b?", str(value).strip().lower())
-    if not found or (count := int(float(found[1]) * _UNITS[found[2] or ""])) < 1:
-        raise _refusal(flag, "a size such as 64MB", value)
-    return count
+def documented(function: F) -> F:
+    """End a public function's docstring with the help of each of its parameters."""
+    records = taken_by(function.__name__)
+    lines = [inspect.cleandoc(function.__doc__ or ""), "", "Args:"]
+    for name in inspect.signature(function).parameters:
+        choices = f" One of: {', '.join(records[name].choices)}." if records[name].choices else ""
+        lines += textwrap.wrap(
+            f"{name}: {records[name].help}{choices}", 110, initial_indent=" " * 4, subsequent_indent=" " * 8
+        )
+    function.__doc__ = "\n".join(lines)
+    return function

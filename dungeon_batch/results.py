@@ -1,7 +1,67 @@
 """What the functions return. `--json` prints the same fields."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
+
+
+class Example(TypedDict):
+    """A rejected row."""
+
+    file: str
+    row: int
+    error: str
+    explanation: str
+
+
+class SkippedFile(TypedDict):
+    path: str
+    reason: str
+
+
+class PlannedPart(TypedDict):
+    part: str
+    source: str | None  # None for `generate`
+    start: int
+    stop: int
+    rows: int
+
+
+class Bar(TypedDict):
+    """The answers from `low` to `high`, both included."""
+
+    low: int
+    high: int
+    count: int
+
+
+class Figures(TypedDict):
+    """The distribution of `min_hp` in some rows."""
+
+    rows: int
+    solved: int
+    rejected: int
+    errors: dict[str, int]
+    min: int | None
+    max: int | None
+    mean: float | None
+    share_one: float | None
+    quantiles: dict[str, int]
+
+
+class GroupFigures(Figures):
+    key: dict[str, Any]  # the values of the `by` columns
+
+
+class StageSeconds(TypedDict):
+    read_seconds: float
+    solve_seconds: float
+    write_seconds: float
+
+
+class WorkerFigures(StageSeconds):
+    worker: str
+    partitions: int
+    rows: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,12 +81,12 @@ class Summary:
     solve_seconds: float
     write_seconds: float
     errors: dict[str, int]  # rejected rows by code
-    examples: list[dict[str, Any]]  # the first rejects: file, row, error, explanation
-    skipped: list[dict[str, str]]  # files: path, reason
+    examples: list[Example]  # the first rejects
+    skipped: list[SkippedFile]
     attempts: int  # dungeons drawn by `generate`; rows / attempts is the yield of `min_hp`
     notes: list[str]
     dry_run: bool
-    plan: list[dict[str, Any]]  # of a dry run, the partitions to do: part, source, start, stop, rows
+    plan: list[PlannedPart]  # of a dry run, the partitions to do
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +117,9 @@ class Report:
     mean: float | None
     quantiles: dict[str, int]
     share_one: float | None
-    histogram: list[dict[str, int]]
+    histogram: list[Bar]
     by: list[str]
-    groups: list[dict[str, Any]]
-    stages: dict[str, float]
-    workers: list[dict[str, Any]]
+    groups: list[GroupFigures]
+    stages: StageSeconds
+    workers: list[WorkerFigures]
     notes: list[str]

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.grids import buffers
+from dungeon_batch.spelling import option
 
 _T = pa.types
 _UNITS = ("s", "ms", "us", "ns")
@@ -24,7 +25,7 @@ class Schema:
         return self.int96 == other.int96 and self.arrow.equals(other.arrow)
 
 
-def unify(named: Sequence[tuple[str, Schema]], remedy: str = "--drop") -> Schema:
+def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
     """The narrowest schema that holds all these files' columns, in order of first appearance."""
     fields: dict[str, pa.Field] = {}
     origins: dict[str, str] = {}
@@ -34,8 +35,8 @@ def unify(named: Sequence[tuple[str, Schema]], remedy: str = "--drop") -> Schema
             if (wide := _wider_field(known, field)) is None:
                 raise DungeonBatchError(
                     f"Column {quoted(field.name)} is {known.type} in {origins[field.name]} but {field.type} in "
-                    f"{path}, and an output has one schema. Leave the column out with {remedy}, or solve the "
-                    "files into separate outputs."
+                    f"{path}, and an output has one schema. Leave the column out with {remedy or option('drop')}, "
+                    "or solve the files into separate outputs."
                 )
             if field.name not in origins or wide.type != known.type:
                 origins[field.name] = path
@@ -150,5 +151,5 @@ def cast(column: pa.Array, field: pa.Field) -> pa.Array:
     except (pa.ArrowException, OverflowError) as error:
         raise DungeonBatchError(
             f"Column {quoted(field.name)} cannot become {field.type}, as other files need, without changing a value "
-            f"({error}). Leave it out with --drop, or solve the files into separate outputs."
+            f"({error}). Leave it out with {option('drop')}, or solve the files into separate outputs."
         ) from None

@@ -10,9 +10,10 @@ from support.files import ROOT, cli
 
 import dungeon_batch as db
 from dungeon_batch import codes, options
-from dungeon_batch.cli import flags
+from dungeon_batch.api.show import show
 from dungeon_batch.cli.main import group
-from dungeon_batch.outputs.receipts import Receipt, Seal
+from dungeon_batch.labels.catalogue import LABELS
+from dungeon_batch.outputs.receipts import Seal, SolveReceipt
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 
@@ -54,8 +55,8 @@ def fields(*kinds):
             [flag for own in group.commands.values() for p in own.params for flag in p.opts if "--" in flag],
         ),
         ("commands.md", [*db.__all__, *fields(db.Summary, db.Verification)]),
-        ("datasets.md", [*options.EXTRAS, *fields(db.Report)]),
-        ("formats.md", [*codes.EXPLANATIONS, *Receipt.__struct_fields__, *Seal.__struct_fields__]),
+        ("datasets.md", [*LABELS, *fields(db.Report)]),
+        ("formats.md", [*codes.EXPLANATIONS, *SolveReceipt.__struct_fields__, *Seal.__struct_fields__]),
     ],
 )
 def test_nothing_is_missing(page, names):
@@ -64,18 +65,24 @@ def test_nothing_is_missing(page, names):
 
 @pytest.mark.parametrize("command", ["generate", "solve", "verify", "report"])
 def test_keywords_mirror_the_flags_and_help_gives_their_defaults(command):
-    keywords, own = (
-        inspect.signature(getattr(db, command)).parameters,
-        [*flags.COMMANDS[command], *flags.CLUSTER],
-    )
-    assert set(keywords) == {each.name for each in own} | {"client", "storage_options", "quiet"}
-    for each in own:
-        if (default := keywords[each.name].default) not in (
-            None,
-            "",
-            inspect.Parameter.empty,
-        ) and default is not False:
-            assert f"[default: {default}]" in each.help
+    keywords = inspect.signature(getattr(db, command)).parameters
+    flags = [flag for flag in group.commands[command].params if flag.name not in ("json", "config")]
+    assert set(keywords) == {flag.name for flag in flags} | {"client", "storage_options"}
+    for flag in flags:
+        default = keywords[flag.name].default
+        if default not in (None, "", inspect.Parameter.empty) and default is not False:
+            assert f"[default: {default}]" in flag.help
+
+
+@pytest.mark.parametrize(
+    "function", [show, *filter(inspect.isfunction, (getattr(db, n) for n in db.__all__))]
+)
+def test_signatures_agree_with_the_options_and_docstrings_explain_every_keyword(function):
+    records, parameters = options.taken_by(function.__name__), inspect.signature(function).parameters
+    assert {name: p.default for name, p in parameters.items()} == {n: r.default for n, r in records.items()}
+    for name, parameter in parameters.items():
+        assert parameter.annotation is not inspect.Parameter.empty
+        assert re.search(rf"^    {name}: \w+.* \w", function.__doc__, re.M)
 
 
 def test_links_lead_somewhere():

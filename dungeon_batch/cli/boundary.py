@@ -12,6 +12,7 @@ import click
 
 from dungeon_batch.cli.printing import print_failure
 from dungeon_batch.errors import DungeonBatchError, UsageError
+from dungeon_batch.spelling import in_command
 
 DONE, FAILED, WRONG_USAGE, DONE_WITH_REJECTS, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -32,6 +33,7 @@ def exit_with(action: Callable[[], int]) -> NoReturn:
         logging.disable(logging.CRITICAL)  # Dask logs, with tracebacks, what our own messages say better
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    in_command.set(True)
     status = _status(action)
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_IGN)

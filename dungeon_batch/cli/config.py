@@ -9,23 +9,25 @@ from typing import Any
 
 from dungeon_batch.cli import flags
 from dungeon_batch.errors import UsageError, listed, quoted
+from dungeon_batch.options import EXCLUSIVE, taken_by
 
 Table = dict[str, Any]
 
-_PARAMETERS = {"cluster": flags.CLUSTER} | {
-    name: [*own, *flags.PRINTING] for name, own in flags.COMMANDS.items()
-}
-# For each table, its keys and whether each is a switch.
-_KEYS = {
-    table: {str(p.name): getattr(p, "is_flag", False) for p in own} for table, own in _PARAMETERS.items()
-}
-_KEYS["solve_new"] = {"max_reject_share": False}
+
+def _keys() -> dict[str, dict[str, bool]]:
+    """For each table, its keys and whether each is a switch."""
+    tables: dict[str, dict[str, bool]] = {"cluster": {}}
+    for command in flags.COMMANDS:
+        for name, record in flags.options_of(command).items():
+            tables.setdefault(record.table or command, {})[name] = record.is_switch
+    return tables | {"solve_new": {"max_reject_share": False}}
+
+
+_KEYS = _keys()
 # A later choice among these replaces an earlier one, where the two together would be refused.
 _RIVALS = (
     ({"scheduler"}, {"scheduler_file"}, {"workers", "threads"}),
-    ({"keep"}, {"drop"}),
-    ({"sample"}, {"all"}),
-    ({"row"}, {"id"}),
+    *(({one}, {other}) for one, other in EXCLUSIVE),
 )
 
 
@@ -52,7 +54,7 @@ class Config:
 
     def keywords(self, command: str) -> Table:
         """The arguments for a command's function."""
-        cluster = self.tables.get("cluster", {}) if command != "show" else {}
+        cluster = self.tables.get("cluster", {}) if "scheduler" in taken_by(command) else {}
         return {
             **cluster,
             "storage_options": self.tables.get("storage_options"),
@@ -82,7 +84,9 @@ def _check(path: str, name: str, table: object) -> None:
         raise UsageError(f"{path}: {quoted(name)} must stand in a table. The tables are: {listed(tables)}.")
     if name not in tables:
         raise UsageError(f"{path}: there is no table {quoted(name)}. {_suggestion(name, tables)}")
-    for key, value in table.items() if name in _KEYS else ():
+    if name == "storage_options":
+        return
+    for key, value in table.items():
         if key not in _KEYS[name]:
             raise UsageError(
                 f"{path}: [{name}] has no key {quoted(key)}. {_suggestion(key, list(_KEYS[name]))}"

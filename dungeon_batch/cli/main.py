@@ -13,45 +13,22 @@ from dungeon_batch.cli.boundary import DONE, DONE_WITH_REJECTS, exit_with
 from dungeon_batch.cli.config import Config, Table, merged
 from dungeon_batch.cli.printing import print_json, print_result, promise_json
 from dungeon_batch.errors import UsageError
+from dungeon_batch.options import REQUIRED, taken_by
 from dungeon_batch.results import Summary
-
-_HELP = {
-    "generate": (
-        "Write random dungeons that depend only on the seed and their id.",
-        "--output dungeons --count 100000",
-    ),
-    "solve": (
-        "Add min_hp to the dungeons in Parquet files, directories, globs or URLs.",
-        "dungeons --output solved",
-    ),
-    "verify": ("Prove that an output is whole, unaltered and right.", "solved --sample 5000"),
-    "report": (
-        "Describe an output's answers, and where the time went.",
-        "solved --by rows,cols --html report.html",
-    ),
-    "show": ("Draw one dungeon with its route.", "'[[-2,-3,3],[-5,-10,1],[10,30,-5]]'"),
-}
-_REQUIRED = {
-    "generate": {"output": "--output", "count": "--count"},
-    "solve": {"inputs": "INPUT", "output": "--output"},
-    "verify": {"output": "OUT"},
-    "report": {"output": "OUT"},
-    "show": {"target": "a GRID or a PATH"},
-}
 
 
 def _example(command: str) -> str:
-    return f"dungeon-batch {command} {_HELP[command][1]}"
+    return f"dungeon-batch {command} {flags.COMMANDS[command][1]}"
 
 
 def run(command: str, keywords: Table) -> Any:
     """Call a command's function, print its result, and return it."""
     keywords = dict(keywords)
     promise_json(as_json := keywords.pop("json", False))
-    for name, flag in _REQUIRED[command].items():
-        if name not in keywords:
+    for name, record in taken_by(command).items():
+        if record.default is REQUIRED and name not in keywords:
             raise UsageError(
-                f"{command} needs {flag} (in a config: {name} in [{command}]). Example: {_example(command)}"
+                f"{command} needs {record.spelt} (in a config: {name} in [{command}]). Example: {_example(command)}"
             )
     if command == "show":
         from dungeon_batch.api.show import show
@@ -78,18 +55,12 @@ def status_of(result: object) -> int:
 
 def _invoke(**values: Any) -> int:
     context = click.get_current_context()
-    config = Config(values.pop("config"))
-    typed = {
-        name: value
-        for name, value in values.items()
-        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-    }
-    # A list flag may be repeated, as well as hold commas.
-    typed = {
-        name: ",".join(value) if isinstance(value, tuple) and name != "inputs" else value
-        for name, value in typed.items()
-    }
-    command = str(context.command.name)
+    command, config = str(context.command.name), Config(values.pop("config"))
+    typed = {}
+    for name, record in flags.options_of(command).items():
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            repeatable = record.is_list and record.typed_as == "flag"  # as well as holding commas
+            typed[name] = ",".join(values[name]) if repeatable else values[name]
     return status_of(run(command, merged(config.keywords(command), typed)))
 
 
@@ -97,14 +68,9 @@ def _command(name: str) -> click.Command:
     return click.Command(
         name,
         callback=_invoke,
-        params=[
-            *flags.COMMANDS[name],
-            *(flags.CLUSTER if name != "show" else ()),
-            *flags.PRINTING,
-            flags.CONFIG,
-        ],
-        help=_HELP[name][0],
-        short_help=_HELP[name][0],
+        params=[*map(flags.parameter, flags.options_of(name).values()), flags.CONFIG],
+        help=flags.COMMANDS[name][0],
+        short_help=flags.COMMANDS[name][0],
         epilog=f"\b\nExample:\n  {_example(name)}",
         context_settings={"ignore_unknown_options": name == "show"},  # a grid may begin with a minus
     )

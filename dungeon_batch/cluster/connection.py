@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from logging import CRITICAL
-from multiprocessing import resource_tracker, spawn
+from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
@@ -19,10 +19,11 @@ from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 from distributed.versions import VersionMismatchWarning
 
-from dungeon_batch import options
+from dungeon_batch.cluster import internals
 from dungeon_batch.errors import DungeonBatchError, UsageError
-from dungeon_batch.options import PathLike
+from dungeon_batch.options import DEFAULTS, Chosen
 from dungeon_batch.progress import Progress
+from dungeon_batch.spelling import option
 
 __all__ = ["Client", "Cluster"]
 
@@ -44,41 +45,33 @@ _LOCAL_CONFIG = {
 class Cluster:
     """Where tasks are to run."""
 
-    client: Client | None
-    scheduler: str | None
-    scheduler_file: str | None
-    workers: int | None
-    threads: int | None
-    wait: int  # seconds without a scheduler or a worker before giving up
+    client: Client | None = None
+    scheduler: str | None = None
+    scheduler_file: str | None = None
+    workers: int | None = None
+    threads: int | None = None
+    wait: int = DEFAULTS["wait"]  # seconds without a scheduler or a worker before giving up
 
     @staticmethod
-    def of(
-        client: Client | None,
-        scheduler: str | None,
-        scheduler_file: PathLike | None,
-        workers: int | None,
-        threads: int | None,
-        wait: int,
-    ) -> "Cluster":
-        local = workers if workers is not None else threads
-        choices = {"client": client, "--scheduler": scheduler, "--scheduler-file": scheduler_file}
-        given = [
-            name for name, value in (choices | {"--workers or --threads": local}).items() if value is not None
-        ]
+    def of(chosen: Chosen) -> "Cluster":
+        cluster = chosen.make(Cluster)
+        ways = {
+            option("client"): cluster.client,
+            option("scheduler"): cluster.scheduler,
+            option("scheduler_file"): cluster.scheduler_file,
+            f"{option('workers')} or {option('threads')}": cluster.workers or cluster.threads,
+        }
+        given = [name for name, value in ways.items() if value is not None]
         if len(given) > 1:
             raise UsageError(f"{given[0]} and {given[1]} choose different clusters. Pass one of them.")
-        if client is not None and (not isinstance(client, Client) or client.asynchronous):
-            raise UsageError("client takes a synchronous distributed.Client. For an address, use scheduler.")
-        if not given:
-            scheduler = dask.config.get("scheduler-address", None)
-        return Cluster(
-            client,
-            options.text("--scheduler", scheduler),
-            None if scheduler_file is None else options.path("--scheduler-file", scheduler_file),
-            None if workers is None else options.whole("--workers", workers, 1),
-            None if threads is None else options.whole("--threads", threads, 1),
-            options.whole("--wait", wait, 1),
-        )
+        if cluster.client is not None and (
+            not isinstance(cluster.client, Client) or cluster.client.asynchronous
+        ):
+            raise UsageError(
+                f"{option('client')} takes a synchronous distributed.Client. "
+                f"For an address, use {option('scheduler')}."
+            )
+        return cluster if given else replace(cluster, scheduler=dask.config.get("scheduler-address", None))
 
     @property
     def is_local(self) -> bool:
@@ -109,7 +102,7 @@ class Cluster:
         routes: dict[str, Any] = {} if dashboard else {"distributed.scheduler.http.routes": []}
         stack.enter_context(dask.config.set(_LOCAL_CONFIG | routes))
         if self.workers:
-            stack.enter_context(_main_hidden())
+            stack.enter_context(internals.main_hidden())
             resource_tracker.ensure_running()  # started later, it would unblock SIGINT
 
         def start() -> Any:
@@ -118,8 +111,7 @@ class Cluster:
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=threads,
-                processes=self.workers
-                is not None,  # kernels and Arrow release the GIL, and threads start sooner
+                processes=bool(self.workers),  # kernels and Arrow release the GIL, and threads start sooner
                 memory_limit=MEMORY_LIMIT // workers if self.workers else 0,
                 host="127.0.0.1",
                 protocol="tcp://",
@@ -130,9 +122,8 @@ class Cluster:
             stack.callback(_close, cluster)
             return cluster
 
-        with ThreadPoolExecutor(
-            1
-        ) as starter:  # waits even when interrupted, so that nothing is left half started
+        # The block waits even when interrupted, so that nothing is left half started.
+        with ThreadPoolExecutor(1) as starter:
             return str(starter.submit(start).result().scheduler_address)
 
     def _connect(self, address: Any) -> Client:
@@ -141,7 +132,7 @@ class Cluster:
             if time.monotonic() > deadline:
                 raise DungeonBatchError(
                     f"{self.scheduler_file} did not appear within {self.wait} s. "
-                    "Start `dask scheduler --scheduler-file` with that path, or raise --wait."
+                    f"Start `dask scheduler --scheduler-file` with that path, or raise {option('wait')}."
                 )
             time.sleep(0.1)
         try:
@@ -161,18 +152,3 @@ class Cluster:
 def _close(thing: Any) -> None:
     with suppress(Exception):  # a lost scheduler does not answer
         thing.close(timeout=5)
-
-
-@contextmanager
-def _main_hidden() -> Iterator[None]:
-    """Keep worker processes from running the user's script again: they need nothing from it."""
-    prepare = spawn.get_preparation_data
-
-    def without_main(name: str) -> dict[str, Any]:
-        return {key: value for key, value in prepare(name).items() if not key.startswith("init_main")}
-
-    spawn.get_preparation_data = without_main
-    try:
-        yield
-    finally:
-        spawn.get_preparation_data = prepare

@@ -1,33 +1,29 @@
 """Run tasks on a cluster through a bounded window, and notice when the cluster is unfit or gone."""
 
 import asyncio
+import operator
 import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 from distributed import KilledWorker
 
-from dungeon_batch.cluster import remote
+from dungeon_batch.cluster import internals, remote
 from dungeon_batch.cluster.connection import Cluster
 from dungeon_batch.errors import DungeonBatchError, FatalError
-from dungeon_batch.outputs.claim import Run, Superseded
-from dungeon_batch.outputs.receipts import Source
-from dungeon_batch.parquet.reader import state_of
 from dungeon_batch.progress import Progress
-from dungeon_batch.stores.store import Store, retried
+from dungeon_batch.spelling import option
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _WATCH_SECONDS = 1.0
-_PROBED_FILES = 8
-_SHARE = "Every worker needs the input and the output at the client's paths: use a shared file system or object store."
+Check = Callable[[], set[str]]  # run on every new worker; it gives what makes that one unfit
 
 
 class TaskKilledWorkers(DungeonBatchError):
@@ -35,42 +31,23 @@ class TaskKilledWorkers(DungeonBatchError):
 
 
 @dataclass(frozen=True, slots=True)
-class Probe:
-    """What every worker must see as the client does: some of the files to read, and the run's marker."""
-
-    store: Store
-    files: Sequence[Source]
-    run: Run | None
-
-    @staticmethod
-    def of(store: Store, files: Sequence[Source], run: Run | None = None) -> "Probe":
-        return Probe(
-            store, files[:: len(files) // _PROBED_FILES + 1], run
-        )  # each task checks its own file too
-
-    def unseen(self) -> set[str]:
-        states = {file.path: retried(partial(state_of, self.store, file)) for file in self.files}
-        found = {
-            f"{'cannot see' if s == 'gone' else 'sees another file at'} {p}"
-            for p, s in states.items()
-            if s != "the same"
-        }
-        if self.run and not retried(self.run.holds):
-            found.add(f"cannot see the output {self.run.directory}")
-        return found
+class Outcome(Generic[T, R]):
+    task: T
+    worker: str
+    result: R | DungeonBatchError
 
 
 @contextmanager
-def open_pool(cluster: Cluster, probe: Probe, progress: Progress) -> Iterator["Pool"]:
+def open_pool(cluster: Cluster, check: Check, progress: Progress) -> Iterator["Pool"]:
     with cluster.connected(progress) as client:
-        pool = Pool(client, cluster, probe)
+        pool = Pool(client, cluster, check)
         pool.await_workers(progress)
         yield pool
 
 
 class Pool:
-    def __init__(self, client: Any, cluster: Cluster, probe: Probe) -> None:
-        self._client, self._cluster, self._probe = client, cluster, probe
+    def __init__(self, client: Any, cluster: Cluster, check: Check) -> None:
+        self._client, self._cluster, self._check = client, cluster, check
         self._checked: set[str] = set()
         self._staffed = time.monotonic()
         self.cores = 0
@@ -87,7 +64,7 @@ class Pool:
 
     def map(
         self, function: Callable[[T], R], tasks: Iterable[T], alone: bool = False
-    ) -> Iterator[tuple[T, R | DungeonBatchError]]:
+    ) -> Iterator[Outcome[T, R]]:
         """Each task with its result or its error, as they finish. With `alone`, one runs at a time."""
         waiting, label = iter(tasks), function.__name__.strip("_")
         running: dict[futures.Future[Any], tuple[T, Any]] = {}
@@ -97,36 +74,35 @@ class Pool:
                 room = (1 if alone else 2 * max(self.cores, 1) + 2) - len(running)
                 for task in islice(waiting, max(room, 0)):
                     with self._talking():
-                        own = self._client.submit(
+                        future = self._client.submit(
                             remote.run, remote.Call(function, task), key=f"{label}-{uuid4().hex}"
                         )
-                    running[self._start(self._outcome(own))] = task, own
+                    running[self._start(self._outcome(future))] = task, future
                 if not running:
                     return
                 done, _ = futures.wait([watch, *running], return_when=futures.FIRST_COMPLETED)
                 if watch in done:
                     watch.result()
                 for outcome in done:
-                    task, own = running.pop(outcome)
-                    own.release()
-                    yield task, outcome.result()
+                    task, future = running.pop(outcome)
+                    future.release()
+                    yield Outcome(task, *outcome.result())
         finally:
             watch.cancel()
-            for outcome, (_, own) in running.items():
+            for outcome, (_, future) in running.items():
                 outcome.cancel()
-                own.release()  # the scheduler forgets a task that no one holds
+                future.release()  # the scheduler forgets a task that no one holds
 
     def results(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
         """As `map`, but the first error ends it."""
-        for task, result in self.map(function, tasks):
-            if isinstance(result, DungeonBatchError):
-                raise result
-            yield task, result
+        for outcome in self.map(function, tasks):
+            if isinstance(outcome.result, DungeonBatchError):
+                raise outcome.result
+            yield outcome.task, outcome.result
 
     def _start(self, coroutine: Coroutine[Any, Any, R]) -> futures.Future[R]:
         """Run on the client's loop, so that a silent scheduler or worker can never block this thread."""
-        loop = self._client.loop and self._client.loop.asyncio_loop
-        if not loop or not loop.is_running():
+        if (loop := internals.running_loop(self._client)) is None:
             coroutine.close()
             raise FatalError("The Dask client is closed. Pass an open one.")
         return asyncio.run_coroutine_threadsafe(coroutine, loop)
@@ -146,27 +122,20 @@ class Pool:
             "The scheduler is lost. Once it is back, run the same command again: finished parts are kept."
         )
 
-    async def _outcome(self, future: Any) -> Any:
+    async def _outcome(self, future: Any) -> tuple[str, Any]:
+        """The name of the worker, and what the task gave."""
         try:
             with self._talking():
                 worker, result = await future
         except KilledWorker as error:
-            return TaskKilledWorkers(
+            return str(error.last_worker.name), TaskKilledWorkers(
                 f"{error.allowed_failures + 1} workers died while running it, last {error.last_worker.name}. "
                 "Their logs say why; most often it is a lack of memory."
             )
         except ImportError as error:
             await self._watch()  # names the worker, if it is still there
             raise FatalError(f"A worker {_uninstalled(error)}") from None
-        if (
-            isinstance(result, Superseded)
-            and self._probe.run
-            and await asyncio.to_thread(self._probe.run.holds)
-        ):
-            result = remote.UnfitWorker(f"cannot see the output {self._probe.run.directory}. {_SHARE}")
-        if isinstance(result, remote.UnfitWorker):
-            return FatalError(f"Worker {worker} is unfit: {result}")
-        return result
+        return worker, unfit(worker, str(result)) if isinstance(result, remote.UnfitWorker) else result
 
     async def _check_scheduler(self) -> None:
         with self._talking():
@@ -198,26 +167,30 @@ class Pool:
         elif time.monotonic() - self._staffed > self._cluster.wait:
             raise FatalError(
                 f"The cluster has had no workers for {self._cluster.wait} s. Start some with `dask worker`, or raise "
-                "--wait. Finished parts are kept."
+                f"{option('wait')}. Finished parts are kept."
             )
 
     async def _check_workers(self, addresses: list[str]) -> None:
-        call = remote.Call(Probe.unseen, self._probe)
+        call = remote.Call(operator.call, self._check)
         answers = await self._client.run(remote.run_beside_loop, call, workers=addresses, on_error="return")
         for address, answer in answers.items():
             if isinstance(answer, set):
                 # What the client cannot see either has changed meanwhile, which is no fault of the worker's.
-                if not (unseen := answer and answer - await asyncio.to_thread(self._probe.unseen)):
+                if not (unseen := answer and answer - await asyncio.to_thread(self._check)):
                     self._checked.add(address)
                     continue
-                problem = f"{min(unseen)}. {_SHARE}"
+                problem = min(unseen)
             elif isinstance(answer, OSError):  # a worker on its way out
                 continue
             else:
                 problem = str(answer) if isinstance(answer, DungeonBatchError) else _uninstalled(answer)
-            known = (await self._client.scheduler.identity(n_workers=-1))["workers"]
+            known = await internals.workers(self._client)
             name = known.get(address, {}).get("name", address)
-            raise FatalError(f"Worker {name}{'' if name == address else f' ({address})'} is unfit: {problem}")
+            raise unfit(name if name == address else f"{name} ({address})", problem)
+
+
+def unfit(worker: str, problem: str) -> FatalError:
+    return FatalError(f"Worker {worker} is unfit: {problem}")
 
 
 def _uninstalled(error: BaseException) -> str:

@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from dungeon_batch.errors import DungeonBatchError, FatalError
+from dungeon_batch.spelling import in_command
 from dungeon_batch.version import __version__
 
 
@@ -52,16 +53,20 @@ class Call:
 
     def __init__(self, function: Callable[[Any], Any], argument: Any) -> None:
         self._expected, self._pickled = versions(True), pickle.dumps((function, argument))
+        self._in_command = in_command.get()
 
     def __call__(self) -> Any:
         """The result, or our own error as a value: Dask would log a raised one with its traceback."""
         if problem := mismatch(self._expected, True):
             return UnfitWorker(problem)
         function, argument = pickle.loads(self._pickled)
+        token = in_command.set(self._in_command)
         try:
             return function(argument)
         except DungeonBatchError as error:
             return error
+        finally:
+            in_command.reset(token)
 
 
 def run(call: Call) -> tuple[str, Any]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dungeon_batch import codes
-from dungeon_batch.kernels import arrays
+from dungeon_batch.kernels import arrays, dp
 from dungeon_batch.kernels.jit import Array
 
 
@@ -60,6 +60,15 @@ class Batch:
     def counts(self) -> Array:
         counts: Array = self.rows * self.cols
         return counts
+
+    @property
+    def grids(self) -> tuple[Array, Array, Array, Array]:
+        """The first four arguments of most kernels."""
+        return self.cells, self.starts, self.rows, self.cols
+
+    def min_hps(self) -> Array:
+        """Each dungeon's answer; 0 for a rejected one."""
+        return dp.solve(*self.grids)
 
     def rejecting(self, found: Array) -> "Batch":
         return Batch.of(self.cells, self.starts, self.rows, self.cols, np.maximum(self.codes, found))

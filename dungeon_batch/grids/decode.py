@@ -10,6 +10,7 @@ from dungeon_batch.grids import buffers, lists, packed, shapes, text
 from dungeon_batch.grids.batch import Batch, flag
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.kernels.jit import Array
+from dungeon_batch.spelling import option
 
 
 def decode(table: pa.RecordBatch, layout: Layout) -> Batch:
@@ -17,7 +18,9 @@ def decode(table: pa.RecordBatch, layout: Layout) -> Batch:
         return lists.decode_tensor(table[layout.column])
     column = buffers.plain(table[layout.column])
     if layout.fields:
-        return decode(_fields(column), layout.fields).rejecting(flag(buffers.nulls(column), codes.MISSING))
+        return decode(pa.RecordBatch.from_struct_array(column), layout.fields).rejecting(
+            flag(buffers.nulls(column), codes.MISSING)
+        )
     if layout.kind == "nested":
         return lists.decode_nested(column)
     if not layout.shape:
@@ -42,18 +45,16 @@ def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
         return
     batch = decode(sample, layout)
     column = buffers.plain(sample[layout.column])
-    data, offsets = buffers.byte_runs(_fields(column)[layout.fields.column] if layout.fields else column)
+    data, offsets = buffers.byte_runs(
+        pa.RecordBatch.from_struct_array(column)[layout.fields.column] if layout.fields else column
+    )
     # One raw cell is too easily a digit.
     proven = any(batch.counts[d] > 1 or data[offsets[d]] in b"[\x93" for d in np.flatnonzero(batch.counts))
     if not proven and (batch.codes != codes.MISSING).any():
         raise DungeonBatchError(
             f"Column {quoted(layout.column)} holds raw bytes, and nothing gives the type of their cells. "
-            "Pass --cell-type (such as int8 or int64), or add a cell_type column."
+            f"Pass {option('cell_type')} (such as int8 or int64), or add a cell_type column."
         )
-
-
-def _fields(structs: pa.Array) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays(structs.flatten(), [field.name for field in structs.type])
 
 
 def _stated_shape(table: pa.RecordBatch, layout: Layout) -> tuple[Array, Array]:

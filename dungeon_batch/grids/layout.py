@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
 from dungeon_batch.grids.buffers import is_binary, is_list, is_number, is_string, plain_type
+from dungeon_batch.spelling import option
 
 Kind = Literal["nested", "tensor", "flat", "bytes", "text", "struct"]
 
@@ -57,7 +58,7 @@ def choose_column(schema: pa.Schema, column: str | None) -> str:
             return str(candidates[0].name)
         problem = "Several columns could hold the dungeons" if candidates else "No column looks like dungeons"
     raise DungeonBatchError(
-        f"{problem}. The columns are: {_described(schema)}. Name the right one with --column."
+        f"{problem}. The columns are: {_described(schema)}. Name the right one with {option('column')}."
     )
 
 
@@ -97,7 +98,7 @@ def _layout(schema: pa.Schema, column: str, cell_type: str | None) -> Layout:
     if kind is None:
         raise DungeonBatchError(
             f"Column {quoted(column)} is of type {stored}, which holds no grids. "
-            f"The columns are: {_described(schema)}. Name the right one with --column."
+            f"The columns are: {_described(schema)}. Name the right one with {option('column')}."
         )
     if kind == "struct":
         fields = pa.schema(list(plain_type(stored)))
@@ -109,7 +110,7 @@ def _layout(schema: pa.Schema, column: str, cell_type: str | None) -> Layout:
     if not shape and (kind == "flat" or (kind == "bytes" and cell_type)):
         raise DungeonBatchError(
             f"Column {quoted(column)} holds {'flat lists' if kind == 'flat' else 'raw bytes'}, and nothing gives "
-            f"their shape. Add the columns {_SHAPE_ADVICE}, or name another column with --column. "
+            f"their shape. Add the columns {_SHAPE_ADVICE}, or name another column with {option('column')}. "
             f"The columns are: {_described(schema)}."
         )
     if kind != "bytes" or not shape:
@@ -138,5 +139,5 @@ def _cells_field(column: str, fields: pa.Schema) -> str:
             return str(candidates[0].name)
     raise DungeonBatchError(
         f"Column {quoted(column)} is a struct without one clear field of cells: {_described(fields)}. "
-        "Call that field cells, or name another column with --column."
+        f"Call that field cells, or name another column with {option('column')}."
     )

@@ -5,11 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dungeon_batch import codes
+from dungeon_batch.codes import CELL_TYPES
 from dungeon_batch.grids import buffers, cells, shapes
 from dungeon_batch.grids.batch import Batch, flag, offsets_of
 from dungeon_batch.kernels import arrays
 from dungeon_batch.kernels.jit import Array
-from dungeon_batch.options import CELL_TYPES
 
 
 def decode(column: pa.Array, rows: Array, cols: Array, types: pa.Array | None, default: str | None) -> Batch:

@@ -1,4 +1,4 @@
-"""From the user's files, directories and globs to a list of Parquet files."""
+"""From the user's files, directories and globs to a list of files."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,43 +6,41 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from dungeon_batch.errors import DungeonBatchError, listed, quoted
-from dungeon_batch.stores.store import Entry, Store, locate, real, retried
+from dungeon_batch.errors import CONVERT, DungeonBatchError, listed, quoted
+from dungeon_batch.inputs.formats.registry import SUFFIXES
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.paths import is_within, locate, parent
+from dungeon_batch.stores.registry import Stores
+from dungeon_batch.stores.store import Entry
 
 Keys = tuple[tuple[str, str | None], ...]
 
-_SUFFIXES = (".parquet", ".parq", ".pq")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MAGIC = re.compile(r"[*?\[]")
-CONVERT = "dungeon-batch reads Parquet only: convert it first, for example with pandas or DuckDB."
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class Listed:
     entry: Entry  # under its real path
     keys: Keys  # from the hive directories above it
 
 
-def find(store: Store, inputs: Sequence[str], output: str | None = None) -> list[Found]:
+def find(stores: Stores, inputs: Sequence[str], output: str | None = None) -> list[Listed]:
     """Each matching file once, in path order. Whatever lies in `output` is not an input."""
-    found: dict[str, Found] = {}
+    found: dict[str, Listed] = {}
     for given in inputs:
-        for file in retried(lambda: _Search(store, given, output).files()):  # noqa: B023
+        for file in _Search(stores, given, output).files():
             found.setdefault(file.entry.path, file)
     return [found[path] for path in sorted(found)]
 
 
-def is_within(path: str, directory: str | None) -> bool:
-    return directory is not None and (path + "/").startswith(directory.rstrip("/") + "/")
-
-
 class _Search:
-    def __init__(self, store: Store, given: str, output: str | None) -> None:
-        self._store, self._given, self._output = store, given, output
+    def __init__(self, stores: Stores, given: str, output: str | None) -> None:
+        self._store, self._given, self._output = stores.of(locate(given)), given, output
         self._visited: set[str] = set()  # links can lead in a circle
         self._passed_over: list[str] = []
 
-    def files(self) -> list[Found]:
+    def files(self) -> list[Listed]:
         root = locate(self._given)
         self._refuse_output(root)
         if entry := self._store.stat(root):  # first, since a real name may hold brackets
@@ -67,9 +65,9 @@ class _Search:
                 else "Check the path, or name the files."
             )
             raise DungeonBatchError(
-                f"{self._given} has no file that ends in {', '.join(_SUFFIXES)}.{others} {advice}"
+                f"{self._given} has no file that ends in {', '.join(SUFFIXES)}.{others} {advice}"
             )
-        return [self._found(entry, root) for entry in entries]
+        return [self._listed(entry, root) for entry in entries]
 
     def _split(self, path: str) -> tuple[str, str]:
         """The deepest directory that is meant literally, and the pattern below it."""
@@ -81,7 +79,7 @@ class _Search:
 
     def _matches(self, directory: str, pattern: list[str], entered: set[tuple[str, ...]]) -> Iterator[Entry]:
         """Unlike the standard glob, this enters no circle of links and hides no unreadable directory."""
-        if (key := (real(directory or "/"), *pattern)) in entered:
+        if (key := (self._store.real(directory or "/"), *pattern)) in entered:
             return
         entered.add(key)
         first, *rest = pattern
@@ -97,38 +95,37 @@ class _Search:
                     yield from self._matches(child.path, rest, entered)
 
     def _refuse_output(self, path: str) -> None:
-        if is_within(real(path), self._output):
+        if is_within(self._store.real(path), self._output):
             raise DungeonBatchError(
-                f"The output {self._output} is or holds the input {path}. Choose a separate directory for --output."
+                f"The output {self._output} is or holds the input {path}. "
+                f"Choose a separate directory for {option('output')}."
             )
 
     def _walk(self, entry: Entry, pattern: str = "") -> Iterator[Entry]:
         if not entry.is_dir:
             # A pattern such as *.data asks for its suffix as plainly as a name would.
-            if entry.name.lower().endswith(_SUFFIXES) or (pattern and not pattern.endswith("*")):
+            if entry.name.lower().endswith(SUFFIXES) or (pattern and not pattern.endswith("*")):
                 if not is_within(entry.path, self._output) and not is_within(
-                    real(_parent(entry)), self._output
+                    self._store.real(parent(entry.path)), self._output
                 ):
                     yield entry
             else:
                 self._passed_over.append(entry.name)
-        elif (path := real(entry.path)) not in self._visited and not is_within(path, self._output):
+        elif (path := self._store.real(entry.path)) not in self._visited and not is_within(
+            path, self._output
+        ):
             self._visited.add(path)
             for child in self._store.list(entry.path):
                 if _visible(child.name):
                     yield from self._walk(child)
 
-    def _found(self, entry: Entry, root: str) -> Found:
-        path = real(entry.path)
+    def _listed(self, entry: Entry, root: str) -> Listed:
+        path = self._store.real(entry.path)
         if is_within(path, self._output):
             self._refuse_output(entry.path)
         if re.search("[\ud800-\udfff]", entry.path + path):
             raise DungeonBatchError(f"The name of {quoted(entry.path)} is not UTF-8. Rename it.")
-        return Found(Entry(path, entry.size, entry.version, False), _hive_keys(_parent(entry), root))
-
-
-def _parent(entry: Entry) -> str:
-    return entry.path.rpartition("/")[0]
+        return Listed(Entry(path, entry.size, entry.version, False), _hive_keys(parent(entry.path), root))
 
 
 def _visible(name: str) -> bool:

@@ -1,129 +1,97 @@
-"""What planning learns about each input file from its footer."""
+"""From paths to described files: the one way in which `solve`, `read`, `show` and `verify` open inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-import pyarrow as pa
+from dataclasses import replace
 
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, listed, quoted
 from dungeon_batch.grids.decode import refuse_guessing
 from dungeon_batch.grids.layout import Layout, detect
-from dungeon_batch.inputs import listing
-from dungeon_batch.inputs.listing import Found
-from dungeon_batch.labels.added import check_route_column
+from dungeon_batch.inputs import listing, reading
+from dungeon_batch.inputs.files import Failure, InputFile, distinct
+from dungeon_batch.inputs.formats.format import Request
+from dungeon_batch.inputs.formats.registry import format_of
+from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.output import find_output
 from dungeon_batch.outputs.receipts import Source
-from dungeon_batch.parquet.footer import Footer, decoding, read_footer
-from dungeon_batch.parquet.reader import Reader, describe
 from dungeon_batch.schemas import Schema
-from dungeon_batch.settings import Settings
-from dungeon_batch.stores.store import Store, in_parallel, is_url, locate, real, retried
+from dungeon_batch.settings import SolveSettings
+from dungeon_batch.stores.registry import Stores
+from dungeon_batch.stores.store import Entry
 
 
-@dataclass(frozen=True, slots=True)
-class InputFile:
-    source: Source
-    schema: Schema  # with hive keys and a named range index; files of one schema share the object
-    groups: tuple[tuple[int, int], ...]  # each row group's rows, and the bytes of work that it is
-    layout: Layout | None = None
+def describe(stores: Stores, file: Listed) -> InputFile:
+    path = file.entry.path
+    return InputFile.of(file.entry, file.keys, format_of(path).describe(stores.of(path), file.entry))
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
-    """An input file or a partition that could not be done."""
-
-    path: str
-    message: str
-    damaged: bool
+def reopen(stores: Stores, source: Source) -> InputFile:
+    """A file that a receipt names, or a part."""
+    with reading.unchanged(stores, source):
+        return describe(stores, Listed(Entry(source.path, source.size, source.version, False), source.keys))
 
 
-def read_footers(store: Store, found: Sequence[Found]) -> tuple[list[InputFile], list[Failure]]:
-    shared: dict[object, Schema] = {}
+def describe_all(stores: Stores, listed_files: Sequence[Listed]) -> tuple[list[InputFile], list[Failure]]:
+    """The files that can be read, and those that cannot."""
+    schemas: dict[object, Schema] = {}
 
-    def read(file: Found) -> InputFile:
-        entry = file.entry
-        footer = read_footer(store, entry.path, entry.size)
-        with decoding(store, entry.path):
-            groups = tuple(_weigh(footer, k) for k in range(footer.metadata.num_row_groups))
-            source = Source(entry.path, entry.size, entry.version, sum(rows for rows, _ in groups), file.keys)
-            schema = describe(footer, source).schema
-        return InputFile(
-            source, shared.setdefault((schema.arrow.serialize().to_pybytes(), schema.int96), schema), groups
-        )
-
-    def attempt(file: Found) -> InputFile | Failure:
+    def attempt(listed_file: Listed) -> InputFile | Failure:
         try:
-            return retried(lambda: read(file))
+            file = describe(stores, listed_file)
         except (DamagedFileError, StorageError) as error:
-            return Failure(file.entry.path, str(error), isinstance(error, DamagedFileError))
+            return Failure(listed_file.entry.path, str(error), isinstance(error, DamagedFileError))
+        key = file.schema.arrow.serialize().to_pybytes(), file.schema.int96
+        return replace(file, schema=schemas.setdefault(key, file.schema))
 
-    results = in_parallel(attempt, found, remote=any(is_url(file.entry.path) for file in found))
-    return [r for r in results if isinstance(r, InputFile)], [r for r in results if isinstance(r, Failure)]
-
-
-def _weigh(footer: Footer, index: int) -> tuple[int, int]:
-    group = footer.metadata.row_group(index)
-    if group.num_rows < 0:
-        raise pa.ArrowInvalid("a row group has a negative number of rows")
-    return group.num_rows, sum(group.column(k).total_compressed_size for k in range(group.num_columns))
+    outcomes = stores.farthest(file.entry.path for file in listed_files).in_parallel(attempt, listed_files)
+    files = [outcome for outcome in outcomes if isinstance(outcome, InputFile)]
+    _refuse_twin_columns(files)
+    return files, [outcome for outcome in outcomes if isinstance(outcome, Failure)]
 
 
-def with_layouts(store: Store, files: Sequence[InputFile], settings: Settings) -> list[InputFile]:
-    """Find each file's dungeons, or refuse the job. A file with no rows need not have any."""
-    layouts: dict[int, Layout] = {}
-    for file in files:
-        if file.source.rows and id(file.schema) not in layouts:
-            try:
-                layouts[id(file.schema)] = _layout(store, file, settings)
-            except DungeonBatchError as error:
-                raise DungeonBatchError(f"{file.source.path}: {error}") from None
-    return [replace(file, layout=layouts.get(id(file.schema))) for file in files]
-
-
-def _layout(store: Store, file: InputFile, settings: Settings) -> Layout:
-    schema = file.schema.arrow
-    layout = detect(schema, settings.column, settings.cell_type)
-    if settings.route_column is not None:
-        check_route_column(schema, settings.route_column)
-    if layout.untyped:
-        try:
-            with Reader(store, file.source) as reader:
-                first = next(k for k, (rows, _) in enumerate(file.groups) if rows)
-                refuse_guessing(next(reader.batches(first, 0, layout.columns)), layout)
-        except DamagedFileError:
-            pass  # its partition will meet the damage, and report it with the rest
-    return layout
-
-
-def distinct(files: Sequence[InputFile]) -> list[InputFile]:
-    """The first file of each schema."""
-    firsts: dict[int, InputFile] = {}
-    for file in files:
-        firsts.setdefault(id(file.schema), file)
-    return list(firsts.values())
-
-
-def refuse_twins(files: Sequence[InputFile]) -> None:
+def _refuse_twin_columns(files: Sequence[InputFile]) -> None:
     for file in distinct(files):
         names = file.schema.arrow.names
-        for name in {name for name in names if names.count(name) > 1}:
+        if twins := [name for name in names if names.count(name) > 1]:
             raise DungeonBatchError(
-                f"{file.source.path} has two columns named {quoted(name)}. Rename one of them."
+                f"{file.source.path} has two columns named {quoted(twins[0])}. Rename one of them."
             )
 
 
-def open_files(store: Store, paths: Sequence[str]) -> list[InputFile]:
-    """The Parquet files at these paths; of an output, those that its seal lists."""
-    found: list[Found] = []
+def open_files(stores: Stores, paths: Sequence[str]) -> list[InputFile]:
+    """The files at these paths, which must all be readable; of an output, those that its seal lists."""
+    found: list[Listed] = []
     for path in paths:
-        if output := find_output(store, real(locate(path))):
+        directory = stores.resolve(path)
+        if output := find_output(stores.of(directory), directory):
             output.require_finished()
             names = [part.receipt.name for part in output.parts] or list(output.contents.files)
-            found += [Found(output.contents.files[name].entry, ()) for name in names]
+            found += [Listed(output.contents.files[name].entry, ()) for name in names]
         else:
-            found += listing.find(store, [path])
-    files, failures = read_footers(store, list({file.entry.path: file for file in found}.values()))
+            found += listing.find(stores, [path])
+    files, failures = describe_all(stores, list({file.entry.path: file for file in found}.values()))
     if failures:
         raise DungeonBatchError(listed((failure.message for failure in failures), between="\n"))
-    refuse_twins(files)
     return files
+
+
+def with_layouts(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
+    """Find each file's dungeons, or refuse the job. A file with no rows need not have any."""
+    layouts: dict[int, Layout] = {}
+    for file in distinct([file for file in files if file.source.rows]):
+        try:
+            layouts[id(file.schema)] = _layout(stores, file, settings)
+        except DungeonBatchError as error:
+            raise DungeonBatchError(f"{file.source.path}: {error}") from None
+    return [replace(file, layout=layouts.get(id(file.schema))) for file in files]
+
+
+def _layout(stores: Stores, file: InputFile, settings: SolveSettings) -> Layout:
+    layout = detect(file.schema.arrow, settings.column, settings.cell_type)
+    settings.added.check_route_column(file.schema.arrow)
+    if layout.untyped:
+        try:
+            sample = next(reading.batches(stores, next(file.pieces()), Request(layout.columns)))
+        except DamagedFileError:
+            return layout  # its partition will meet the damage, and report it with the rest
+        refuse_guessing(sample, layout)
+    return layout

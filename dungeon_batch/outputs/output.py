@@ -1,37 +1,35 @@
-"""Read an output back: its parts according to its seal, and the dungeons behind chosen rows."""
+"""An output as its readers see it: the parts that the seal vouches for."""
 
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-import pyarrow as pa
-
 from dungeon_batch.errors import DungeonBatchError, listed
-from dungeon_batch.grids.batch import Batch
-from dungeon_batch.grids.decode import decode
-from dungeon_batch.kernels.jit import Array
-from dungeon_batch.outputs.claim import SEAL, SUCCESS, Contents, inspect
-from dungeon_batch.outputs.receipts import Receipt, Source
-from dungeon_batch.parquet.reader import Reader, state_of
-from dungeon_batch.recipes.draw import draw
+from dungeon_batch.outputs.contents import SUCCESS, Contents, inspect
+from dungeon_batch.outputs.receipts import SEAL, GenerateReceipt, Receipt, Source
+from dungeon_batch.parquet.footer import fingerprint
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import Settings
+from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Store
 
 RESUME = "Run its generate or solve command again to finish it."
 
 
 @dataclass(frozen=True, slots=True)
-class PartFile:
+class Part:
     file: Source  # the part itself, as something to read
     receipt: Receipt
+
+    def is_unaltered(self, store: Store) -> bool:
+        """Reads the whole part."""
+        found = fingerprint(store, self.file.path, self.file.size)
+        return (found.data, found.rows) == (self.receipt.digest, self.receipt.rows)
 
 
 @dataclass(frozen=True, slots=True)
 class Output:
     directory: str
     contents: Contents
-    parts: list[PartFile]  # in name order
+    parts: list[Part]  # in name order
 
     @property
     def schema(self) -> Schema:
@@ -48,11 +46,8 @@ class Output:
     def faults(self) -> list[str]:
         """How the parts that the seal lists differ from those that are there."""
         there = {part.receipt.name for part in self.parts}
-        return (
-            [self._fault(name) for name in self.contents.seal.parts if name not in there]
-            if self.contents.seal
-            else []
-        )
+        sealed = self.contents.seal.parts if self.contents.seal else ()
+        return [self._fault(name) for name in sealed if name not in there]
 
     def _fault(self, name: str) -> str:
         if name in self.contents.files:
@@ -61,11 +56,11 @@ class Output:
             return f"{self.directory}/{name} is altered: its receipt is gone."
         return self.contents.damaged.get(name) or f"{self.directory}/{name} is missing."
 
-    def skips(self) -> list[str]:
+    def skip_notes(self) -> list[str]:
         skipped = self.contents.seal.skipped if self.contents.seal else ()
         return [f"{each.path} was skipped as unreadable." for each in skipped]
 
-    def extras(self) -> list[str]:
+    def unlisted_files(self) -> list[str]:
         contents = self.contents
         names = {*contents.files, *contents.damaged, *contents.foreign}
         return sorted(names - {SEAL, SUCCESS, *contents.seal.parts}) if contents.seal else []
@@ -93,20 +88,25 @@ def find_output(store: Store, directory: str) -> Output | None:
                 f"{causes}\n{directory} is unfinished, and has no readable part. {RESUME}".lstrip()
             )
         return None
-    receipts = contents.receipts
-    if seal := contents.seal:
-        inputs, schema = {None, *seal.inputs}, contents.files[SEAL].schema
-        receipts = [
-            r
-            for r in receipts
-            if (seal.parts.get(r.name), seal.settings) == (r.rows, r.settings)
-            and r.source in inputs
-            and contents.files[r.name].schema.same_columns(schema)
-        ]
-    entries = [(contents.files[receipt.name].entry, receipt) for receipt in receipts]
-    return Output(
-        directory, contents, [PartFile(Source(e.path, e.size, e.version, r.rows), r) for e, r in entries]
-    )
+    parts = []
+    for receipt in _vouched_for(contents):
+        entry = contents.files[receipt.name].entry
+        parts.append(Part(Source(entry.path, entry.size, entry.version, receipt.rows), receipt))
+    return Output(directory, contents, parts)
+
+
+def _vouched_for(contents: Contents) -> list[Receipt]:
+    if (seal := contents.seal) is None:
+        return contents.receipts
+    inputs, schema = set(seal.inputs), contents.files[SEAL].schema
+    return [
+        receipt
+        for receipt in contents.receipts
+        if seal.parts.get(receipt.name) == receipt.rows
+        and receipt.settings == seal.settings
+        and (isinstance(receipt, GenerateReceipt) or receipt.source in inputs)
+        and contents.files[receipt.name].schema.same_columns(schema)
+    ]
 
 
 def open_output(store: Store, directory: str) -> Output:
@@ -114,59 +114,5 @@ def open_output(store: Store, directory: str) -> Output:
         return output
     state = "is not an output of dungeon-batch" if store.stat(directory) else "does not exist"
     raise DungeonBatchError(
-        f"{directory} {state}. Name the directory that generate or solve got as --output."
+        f"{directory} {state}. Name the directory that generate or solve got as {option('output')}."
     )
-
-
-def rows_at(
-    store: Store, file: Source, names: Collection[str], positions: Array
-) -> Iterator[tuple[Array, pa.RecordBatch, Array]]:
-    """For each batch of a file that holds some of the sorted positions: those, the batch, and where they are in it."""
-    with Reader(store, file) as reader:
-        end = 0
-        for group, rows in enumerate(reader.footer.group_rows):
-            first, end = end, end + rows
-            low, high = np.searchsorted(positions, [first, end])
-            for table in reader.batches(group, first, names) if low < high else ():
-                stop = np.searchsorted(positions, first + len(table))
-                if stop > low:
-                    yield positions[low:stop], table, positions[low:stop] - first
-                first, low = first + len(table), stop
-                if low == high:
-                    break
-
-
-def holds_grids(receipt: Receipt) -> bool:
-    """Whether the part alone, through its recipe or its columns, gives its dungeons."""
-    return receipt.layout is None or all(map(receipt.settings.keeps, receipt.layout.columns))
-
-
-def unreachable(store: Store, receipt: Receipt) -> str | None:
-    """Why a part's dungeons cannot be had, if they cannot."""
-    if (
-        receipt.source
-        and not holds_grids(receipt)
-        and (state := state_of(store, receipt.source)) != "the same"
-    ):
-        return f"{receipt.source.path} is {state}, and the output did not keep its dungeons"
-    return None
-
-
-def title(receipt: Receipt, row: int) -> str:
-    origin = f"{receipt.source.path.rpartition('/')[2]} row" if receipt.source else "id"
-    return f"{origin} {receipt.first_row + row}"
-
-
-def grids_at(store: Store, part: PartFile, positions: Array) -> Iterator[tuple[Array, Batch]]:
-    """The dungeons at sorted rows of a part, some at a time: rebuilt, from the part, or from its input."""
-    receipt = part.receipt
-    if recipe := receipt.settings.recipe:
-        for some in np.array_split(positions, int(len(positions) * recipe.mean_cells) // 2**20 + 1):
-            if len(some):
-                yield some, draw(recipe, receipt.start + some).batch
-        return
-    assert receipt.layout
-    assert receipt.source
-    file, first = (part.file, 0) if holds_grids(receipt) else (receipt.source, receipt.first_row)
-    for some, table, within in rows_at(store, file, receipt.layout.columns, first + positions):
-        yield some - first, decode(table, receipt.layout).take(within)

@@ -1,19 +1,25 @@
 """What parts and seals say about themselves. These structures are the stored format: add, never change."""
 
 import re
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 import xxhash
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids.layout import Layout
-from dungeon_batch.parquet.footer import Footer
-from dungeon_batch.settings import Settings
+from dungeon_batch.recipes.recipe import Recipe
+from dungeon_batch.settings import GenerateSettings, Settings, SolveSettings
+from dungeon_batch.stores.paths import base_name
 
 FORMAT = 1
 KEY = b"dungeon_batch"
+SEAL = "seal.parquet"
 PART_NAME = re.compile(r"part-[\w.-]*-[0-9a-f]{16}-\d{6,}\.parquet")
+EXAMPLES = 5  # the rejects that a receipt lists
+
+S = TypeVar("S", bound=Settings, covariant=True)
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -25,26 +31,30 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True):
     rows: int
     keys: tuple[tuple[str, str | None], ...] = ()  # from hive directories
 
+    @property
+    def title(self) -> str:
+        return self.path
 
-class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+
+Origin: TypeAlias = Source | Recipe  # where rows come from
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     format: int
     name: str
     package: str
-    settings: Settings
     int96: tuple[str, ...]  # the columns that are stored as INT96
 
 
-class Receipt(Record, frozen=True, omit_defaults=True):
-    source: Source | None
-    layout: Layout | None
-    start: int  # the first row group of the source, or the first id
+class _Receipt(Record, frozen=True, omit_defaults=True, kw_only=True):
+    start: int  # the first block of the source, or the first id
     stop: int
-    first_row: int  # within the source
+    first_row: int  # within the origin
     rows: int
     cells: int  # of the dungeons that were not rejected
     errors: dict[str, int]
     examples: tuple[tuple[int, str], ...]  # the first rejects: row of the source, and code
-    attempts: int  # dungeons drawn, including those that --min-hp threw away
+    attempts: int  # dungeons drawn, including those that were thrown away
     digest: str  # XXH3-64 of the bytes before the footer
     writer: str  # "copy" or "encode"
     writer_reason: str  # why not "copy"
@@ -55,12 +65,47 @@ class Receipt(Record, frozen=True, omit_defaults=True):
     write_seconds: float
 
 
+class SolveReceipt(_Receipt, frozen=True, omit_defaults=True, kw_only=True):
+    settings: SolveSettings
+    source: Source
+    layout: Layout
+
+    @property
+    def origin(self) -> Source:
+        return self.source
+
+    @property
+    def holds_dungeons(self) -> bool:
+        """Whether the part has every column that its dungeons are decoded from."""
+        return all(map(self.settings.keeps, self.layout.columns))
+
+    def title(self, row: int) -> str:
+        return f"{base_name(self.source.path)} row {self.first_row + row}"
+
+
+class GenerateReceipt(_Receipt, frozen=True, omit_defaults=True, kw_only=True):
+    settings: GenerateSettings
+    source: None  # this and the next are stored as null
+    layout: None
+
+    @property
+    def origin(self) -> Recipe:
+        return self.settings.recipe
+
+    def title(self, row: int) -> str:
+        return f"id {self.first_row + row}"
+
+
+Receipt: TypeAlias = SolveReceipt | GenerateReceipt
+
+
 class Skipped(msgspec.Struct, frozen=True):
     path: str
     reason: str
 
 
-class Seal(Record, frozen=True, omit_defaults=True):
+class Seal(Record, Generic[S], frozen=True, omit_defaults=True, kw_only=True):
+    settings: S
     inputs: tuple[Source, ...]
     parts: dict[str, int]  # name to rows
     skipped: tuple[Skipped, ...]
@@ -70,32 +115,42 @@ class _Version(msgspec.Struct):
     format: int
 
 
-R = TypeVar("R", bound=Record)
+class _Settings(msgspec.Struct):
+    settings: dict[str, Any]
 
 
 def encode(record: Record) -> dict[bytes, bytes]:
     return {KEY: msgspec.json.encode(record)}
 
 
-def decode(footer: Footer, path: str, kind: type[R]) -> R | None:
+def decode(key_values: Mapping[bytes, bytes], path: str) -> Receipt | Seal[Settings] | None:
     """The file's own record. One with another name came along when someone copied or rewrote a part."""
-    stored = footer.key_values.get(KEY, b"")
+    stored, name = key_values.get(KEY, b""), base_name(path)
     try:
         if msgspec.json.decode(stored, type=_Version).format > FORMAT:
             raise DungeonBatchError(
                 f"{path} was written by a newer dungeon-batch. Upgrade this one to read it."
             )
-        record = msgspec.json.decode(stored, type=kind)
+        generated = "recipe" in msgspec.json.decode(stored, type=_Settings).settings
+        kind: Any = GenerateReceipt if generated else SolveReceipt
+        if name == SEAL:
+            kind = Seal[GenerateSettings] if generated else Seal[SolveSettings]
+        record: Receipt | Seal[Settings] = msgspec.json.decode(stored, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
-    return record if record.name == path.rpartition("/")[2] else None
+    return record if record.name == name else None
 
 
-def part_name(settings: Settings, source: Source | None, start: int) -> str:
-    identity = xxhash.xxh3_64_hexdigest(msgspec.json.encode((settings, source)))
-    if source is None:
-        return f"part-dungeons-{identity}-{start:015d}.parquet"
-    stem = source.path.rpartition("/")[2].rsplit(".", 1)[0].removeprefix("part-")
+def generated_part_name(settings: GenerateSettings, first_id: int) -> str:
+    return f"part-dungeons-{_identity(settings, None)}-{first_id:015d}.parquet"
+
+
+def solved_part_name(settings: SolveSettings, source: Source, first_block: int) -> str:
+    stem = base_name(source.path).rsplit(".", 1)[0].removeprefix("part-")
     stem = re.sub(r"[^\w.-]+", "_", stem, flags=re.ASCII)
     stem = stem if len(stem) <= 80 else f"{stem[:40]}_{stem[-39:]}"  # files are numbered at either end
-    return f"part-{stem}-{identity}-{start:06d}.parquet"
+    return f"part-{stem}-{_identity(settings, source)}-{first_block:06d}.parquet"
+
+
+def _identity(*job: object) -> str:
+    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(job))

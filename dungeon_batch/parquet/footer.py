@@ -3,22 +3,35 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
-from dungeon_batch.errors import DamagedFileError
-from dungeon_batch.inputs.listing import CONVERT
+from dungeon_batch.errors import CONVERT, DamagedFileError
+from dungeon_batch.parquet.arrow_internals import LeafReader
+from dungeon_batch.schemas import Schema
+from dungeon_batch.stores.retries import retrying
 from dungeon_batch.stores.store import Store
 
 MAGIC = b"PAR1"
 _TAIL = 2**16
+_DIGEST_BLOCK = 2**23
 _SIGNATURE = 28  # the bytes that follow the plaintext footer of a file with encrypted columns
 _DECRYPT = "is encrypted, and dungeon-batch takes no keys. Write a decrypted copy and solve that."
 
 
 @dataclass(frozen=True, slots=True)
+class Columns:
+    schema: Schema
+    leaves: dict[str, list[int]]  # the Parquet columns of each top-level column
+
+
+@dataclass(frozen=True)
 class Footer:
+    """Use `group_sizes` and `columns` within `decoding`: they look deeper than reading the footer did."""
+
     metadata: pq.FileMetaData
     thrift: bytes
     data_size: int  # the bytes before the footer
@@ -27,10 +40,29 @@ class Footer:
     def key_values(self) -> dict[bytes, bytes]:
         return self.metadata.metadata or {}
 
-    @property
+    @cached_property
     def group_rows(self) -> list[int]:
         """The rows of each row group. The footer's own total is sometimes wrong."""
         return [self.metadata.row_group(k).num_rows for k in range(self.metadata.num_row_groups)]
+
+    @cached_property
+    def group_sizes(self) -> list[int]:
+        """The stored bytes of each row group."""
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        return [
+            sum(group.column(k).total_compressed_size for k in range(group.num_columns)) for group in groups
+        ]
+
+    @cached_property
+    def columns(self) -> Columns:
+        reader = LeafReader(pa.BufferReader(b""), self.metadata)
+        leaves: dict[str, list[int]] = {}
+        int96 = set()
+        for leaf, name in enumerate(reader.leaf_owners):
+            leaves.setdefault(name, []).append(leaf)
+            if self.metadata.schema.column(leaf).physical_type == "INT96":
+                int96.add(name)
+        return Columns(Schema(reader.schema, frozenset(int96)), leaves)
 
 
 def damaged(path: str, cause: object) -> DamagedFileError:
@@ -50,6 +82,7 @@ def decoding(store: Store, path: str) -> Iterator[None]:
         ) from None
 
 
+@retrying
 def read_footer(store: Store, path: str, size: int) -> Footer:
     with store.open(path, size) as file, decoding(store, path):
         tail = file.read_at(min(size, _TAIL), max(size - _TAIL, 0))
@@ -57,11 +90,27 @@ def read_footer(store: Store, path: str, size: int) -> Footer:
         if tail[-4:] != MAGIC or length + 12 > size:
             raise _not_parquet(path, file.read_at(min(size, 512), 0), tail)
         tail = file.read_at(length + 8, size - length - 8) if length + 8 > len(tail) else tail[-length - 8 :]
-        reader = pq.ParquetReader()
-        reader.open(pa.BufferReader(MAGIC + tail))
-        if length - reader.metadata.serialized_size == _SIGNATURE:
+        metadata = pq.read_metadata(pa.BufferReader(MAGIC + tail))
+        if length - metadata.serialized_size == _SIGNATURE:
             raise DamagedFileError(f"{path} {_DECRYPT}")
-        return Footer(reader.metadata, tail[:-8], size - length - 8)
+        footer = Footer(metadata, tail[:-8], size - length - 8)
+        if min(footer.group_rows, default=0) < 0:
+            raise damaged(path, "a row group has a negative number of rows")
+        return footer
+
+
+@dataclass(frozen=True, slots=True)
+class Fingerprint:
+    data: str  # XXH3-64 of the bytes before the footer
+    rows: int
+
+
+def fingerprint(store: Store, path: str, size: int) -> Fingerprint:
+    """Reads the whole file."""
+    footer, digest = read_footer(store, path, size), xxhash.xxh3_64()
+    for at in range(0, footer.data_size, _DIGEST_BLOCK):
+        digest.update(store.read(path, at, min(_DIGEST_BLOCK, footer.data_size - at)))
+    return Fingerprint(digest.hexdigest(), sum(footer.group_rows))
 
 
 def _not_parquet(path: str, head: bytes, tail: bytes) -> DamagedFileError:

@@ -12,11 +12,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from dungeon_batch.outputs import receipts
+from dungeon_batch.parquet.footer import Footer
 
 PANDAS, ARROW = b"pandas", b"ARROW:schema"
 _SPARK = b"org.apache.spark.sql.parquet.row.metadata"
-_STALE = (PANDAS, ARROW, _SPARK, receipts.KEY, b"parquet.avro.schema", b"avro.schema")
+_STALE = (PANDAS, ARROW, _SPARK, b"parquet.avro.schema", b"avro.schema")
 _SPARK_TYPES = {
     pa.int64(): "long",
     pa.string(): "string",
@@ -96,8 +96,9 @@ def stored_schema(key_values: Mapping[bytes, bytes]) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(key_values.get(ARROW, b""))))
 
 
-def inherited(key_values: Mapping[bytes, bytes], source: pa.Schema, output: pa.Schema) -> dict[bytes, bytes]:
+def inherited(footer: Footer, output: pa.Schema) -> dict[bytes, bytes]:
     """What a part takes over from its source's footer."""
+    key_values, source = footer.key_values, footer.columns.schema.arrow
     kept = {key: value for key, value in key_values.items() if key not in _STALE}
     # If a column cannot be described, the key is left out and Spark goes by Parquet's own schema.
     with suppress(*_MALFORMED):

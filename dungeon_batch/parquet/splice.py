@@ -4,6 +4,7 @@ Numbers are field ids of parquet.thrift.
 """
 
 import re
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,8 +16,8 @@ from dungeon_batch.parquet import metadata, thrift
 from dungeon_batch.parquet.footer import MAGIC
 from dungeon_batch.parquet.reader import Reader
 from dungeon_batch.parquet.thrift import I32, I64, LIST, STRUCT, Struct
-from dungeon_batch.parquet.writer import GROUP_BYTES, KeyValues, Sink, encoder_options
-from dungeon_batch.schemas import Schema, conform
+from dungeon_batch.parquet.writer import GROUP_BYTES, KeyValues, PlainWriter, Sink, Writer, encoder_options
+from dungeon_batch.schemas import Schema, conform, stored_as
 
 MOST_HELD_BYTES = 2**27  # new columns must wait in memory until the source's row group ends
 _BLOCK = 2**20
@@ -31,6 +32,37 @@ _WANTED: thrift.Wanted = {_SCHEMA: {}, _GROUPS: {_CHUNKS: {_META: {}}}, _ORDERS:
 
 class CannotCopy(Exception):
     """Says why this partition has to be re-encoded."""
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    """The row groups of a Parquet file that a part is made from, and the columns to copy from them."""
+
+    reader: Reader
+    groups: range
+    copied: Collection[str]
+
+
+def copyable(reader: Reader, is_kept: Callable[[str], bool], wanted: Schema) -> list[str]:
+    """The kept columns that the file stores just as `wanted` would."""
+    stored = reader.footer.columns.schema
+
+    def fits(field: pa.Field) -> bool:
+        target = wanted.arrow.field(field.name)
+        return (
+            (field.name in stored.int96) == (field.name in wanted.int96)
+            and field.nullable == target.nullable
+            and (field.type == target.type or stored_as(field.type) == stored_as(target.type))
+        )
+
+    return [field.name for field in stored.arrow if is_kept(field.name) and fits(field)]
+
+
+def encoding_writer(sink: Sink, schema: Schema, tuned: Mapping[str, str]) -> Writer:
+    """A writer that encodes every column. pyarrow alone would make all timestamps INT96, or none."""
+    if schema.int96:
+        return SpliceWriter(sink, schema, tuned, None)
+    return PlainWriter(sink, schema.arrow, tuned)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,46 +110,58 @@ def _refuse_unknown(fields: Struct, last_known: int) -> None:
 
 
 class SpliceWriter:
-    """With no reader it copies nothing, which still lets INT96 columns stand beside modern timestamps."""
+    """With no original it copies nothing, which still lets INT96 columns stand beside modern timestamps.
+
+    With one, no batch may reach across two of its row groups.
+    """
 
     def __init__(
-        self,
-        sink: Sink,
-        schema: Schema,
-        tuned: Mapping[str, str],
-        reader: Reader | None,
-        copied: Collection[str],
+        self, sink: Sink, schema: Schema, tuned: Mapping[str, str], original: Original | None
     ) -> None:
-        self._sink, self._schema, self._tuned, self._copied = sink, schema, tuned, copied
-        self._input = _input_donor(reader) if reader else None
-        fresh = [field for field in schema.arrow if field.name not in copied]
-        self._fresh = pa.schema(field for field in fresh if field.name not in schema.int96)
-        self._int96 = [field for field in fresh if field.name in schema.int96]
+        self._sink, self._schema, self._tuned = sink, schema, tuned
+        self._input = _input_donor(original.reader) if original else None
+        self._copied = original.copied if original else ()
+        self._groups_to_copy: deque[tuple[int, int]] = deque()  # the index and the rows of each
+        if original:
+            rows = original.reader.footer.group_rows
+            self._groups_to_copy.extend((index, rows[index]) for index in original.groups if rows[index])
+        encoded = [field for field in schema.arrow if field.name not in self._copied]
+        self._modern = pa.schema(field for field in encoded if field.name not in schema.int96)
+        self._int96 = pa.schema(field for field in encoded if field.name in schema.int96)
         self._donors: dict[str, _Donor] = {}
         self._groups: list[Struct] = []
-        self._held: list[tuple[pa.RecordBatch, pa.RecordBatch]] = []
-        self._held_bytes = 0
+        self._held_modern: list[pa.RecordBatch] = []
+        self._held_int96: list[pa.RecordBatch] = []
+        self._held_rows = self._held_bytes = 0
         sink.write(MAGIC)
 
     def write(self, batch: pa.RecordBatch) -> None:
-        # INT96 has no unit, so those columns keep the one in which they were read.
-        own = dict(zip(batch.schema.names, batch.schema.types, strict=True)) if self._int96 else {}
-        int96 = pa.schema(
-            f if own.get(f.name, pa.null()) == pa.null() else f.with_type(own[f.name]) for f in self._int96
-        )
-        self._held.append((conform(batch, self._fresh), conform(batch, int96)))
-        self._held_bytes += sum(piece.get_total_buffer_size() for piece in self._held[-1])
-        if self._input is None and self._held_bytes >= GROUP_BYTES:
-            self._flush(0)
+        self._hold(self._held_modern, conform(batch, self._modern))
+        if self._int96:
+            self._hold(self._held_int96, conform(batch, self._int96_as_read(batch)))
+        self._held_rows += len(batch)
+        if self._input is None:
+            if self._held_bytes >= GROUP_BYTES:
+                self._flush(0)
         elif self._held_bytes > MOST_HELD_BYTES:
             raise CannotCopy("the new columns of one row group would not fit in memory")
+        elif not self._groups_to_copy:
+            raise CannotCopy("there are more rows than the row groups hold")
+        elif self._held_rows >= self._groups_to_copy[0][1]:
+            self._flush(self._groups_to_copy.popleft()[0])
 
-    def end_group(self, index: int) -> None:
-        if self._input and self._held:
-            self._flush(index)
+    def _hold(self, held: list[pa.RecordBatch], batch: pa.RecordBatch) -> None:
+        held.append(batch)
+        self._held_bytes += batch.get_total_buffer_size()
+
+    def _int96_as_read(self, batch: pa.RecordBatch) -> pa.Schema:
+        """INT96 has no unit, so those columns keep the one in which they were read."""
+        types = {field.name: field.type for field in batch.schema if field.type != pa.null()}
+        return pa.schema(field.with_type(types.get(field.name, field.type)) for field in self._int96)
 
     def _flush(self, index: int) -> None:
-        rows = self._encode_held()
+        rows = self._held_rows
+        self._encode_held()
         chunks, offset = [], self._sink.tell()
         for name in self._schema.arrow.names:
             donor = self._donors[name]
@@ -136,27 +180,30 @@ class SpliceWriter:
             }
         )
 
-    def _encode_held(self) -> int:
-        """Turn the held batches into donors, and return their number of rows."""
-        empty = (
-            [tuple(pa.RecordBatch.from_pylist([], pa.schema(s)) for s in (self._fresh, self._int96))]
-            if not self._held
-            else []
-        )
-        fresh, int96 = map(pa.Table.from_batches, zip(*(self._held or empty), strict=True))
-        self._held, self._held_bytes = [], 0
+    def _encode_held(self) -> None:
+        """Give every column a donor for the row group that is held."""
         self._donors = dict.fromkeys(self._copied, self._input) if self._input else {}
-        for table in filter(lambda table: table.num_columns, (fresh, int96)):
-            stream = pa.BufferOutputStream()
-            options = encoder_options(table.schema, self._tuned) | {
-                "use_deprecated_int96_timestamps": table is int96
-            }
-            pq.write_table(table, stream, row_group_size=max(len(table), 1), store_schema=False, **options)
-            data = stream.getvalue()
-            size = len(data) - 8 - int.from_bytes(data[-8:-4].to_pybytes(), "little")
-            donor = _Donor(*_parse(data[size:-8].to_pybytes()), size, data.slice)
-            self._donors |= dict.fromkeys(table.column_names, donor)
-        return len(fresh)
+        self._donors |= self._encoded(self._held_modern, self._modern, as_int96=False)
+        self._donors |= self._encoded(self._held_int96, self._int96, as_int96=True)
+        self.close()
+
+    def _encoded(self, batches: list[pa.RecordBatch], schema: pa.Schema, as_int96: bool) -> dict[str, _Donor]:
+        """The batches as one row group of a Parquet file in memory, under the name of each column."""
+        if not schema:
+            return {}
+        table, stream = pa.Table.from_batches(batches, None if batches else schema), pa.BufferOutputStream()
+        pq.write_table(
+            table,
+            stream,
+            row_group_size=max(len(table), 1),
+            store_schema=False,
+            use_deprecated_int96_timestamps=as_int96,
+            **encoder_options(table.schema, self._tuned),
+        )
+        data = stream.getvalue()
+        data_size = len(data) - 8 - int.from_bytes(data[-8:-4].to_pybytes(), "little")
+        footer, columns = _parse(data[data_size:-8].to_pybytes())
+        return dict.fromkeys(schema.names, _Donor(footer, columns, data_size, data.slice))
 
     def _copy(self, donor: _Donor, chunk: Struct) -> Struct:
         if _FILE_PATH in chunk or _META not in chunk:
@@ -175,18 +222,23 @@ class SpliceWriter:
             self._sink.write(donor.read(at, min(_BLOCK, start + size - at)))
         return {_FILE_OFFSET: (I64, 0), _META: (STRUCT, meta)}
 
-    def finish(self, key_values: Callable[[str], KeyValues]) -> None:
-        if self._held:
+    def end_data(self) -> str:
+        if self._groups_to_copy:
+            raise CannotCopy("there are fewer rows than the row groups hold")
+        if self._held_rows:
             self._flush(0)
         elif not self._groups:
             self._encode_held()  # for the schema alone
+        return self._sink.digest()
+
+    def write_footer(self, key_values: KeyValues) -> None:
         donors = [
             (self._donors[name], *self._donors[name].columns[name]) for name in self._schema.arrow.names
         ]
         # Readers key their workarounds on the writer's name, so the name goes with the copied chunks.
         model = (self._input or donors[0][0]).footer
         root = model[_SCHEMA][1][0] | {_CHILDREN: (I32, len(donors))}
-        pairs = {**metadata.own(self._schema.arrow), **key_values(self._sink.digest())}
+        pairs = {**metadata.own(self._schema.arrow), **key_values}
         footer = {field: model[field] for field in (1, _CREATED_BY) if field in model} | {
             _SCHEMA: (LIST, [root, *(element for _, elements, _ in donors for element in elements)]),
             _ROWS: (I64, sum(group[_GROUP_ROWS][1] for group in self._groups)),
@@ -205,4 +257,5 @@ class SpliceWriter:
         self._sink.write(bytes(encoded) + len(encoded).to_bytes(4, "little") + MAGIC)
 
     def close(self) -> None:
-        self._held = []
+        self._held_modern, self._held_int96 = [], []
+        self._held_rows = self._held_bytes = 0

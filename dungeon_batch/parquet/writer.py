@@ -1,14 +1,14 @@
 """The interface of a part's writer, and the plain one: pyarrow encodes every column."""
 
 import os
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import IO, Any, Protocol
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
+from dungeon_batch.parquet.arrow_internals import abandon
 from dungeon_batch.schemas import conform
 from dungeon_batch.stores.store import Store
 
@@ -48,11 +48,11 @@ class Writer(Protocol):
     def write(self, batch: pa.RecordBatch) -> None:
         """Add rows. Columns are cast to the part's schema, and those that the batch lacks are null."""
 
-    def end_group(self, index: int) -> None:
-        """All rows of the source's row group `index` have been written."""
+    def end_data(self) -> str:
+        """Write the last rows, and return the digest of all that stands before the footer."""
 
-    def finish(self, key_values: Callable[[str], KeyValues]) -> None:
-        """Write the footer, with the metadata that is made from the digest of the bytes before it."""
+    def write_footer(self, key_values: KeyValues) -> None:
+        """End the file."""
 
     def close(self) -> None:
         """Let go of the sink, finished or not."""
@@ -97,21 +97,18 @@ class PlainWriter:
         if self._held_bytes >= GROUP_BYTES:
             self._flush()
 
-    def end_group(self, index: int) -> None:
-        pass
-
     def _flush(self) -> None:
         if self._held:
             self._parquet.write_table(pa.Table.from_batches(self._held))
         self._held, self._held_bytes = [], 0
 
-    def finish(self, key_values: Callable[[str], KeyValues]) -> None:
+    def end_data(self) -> str:
         self._flush()
-        self._parquet.add_key_value_metadata(key_values(self._sink.digest()))
+        return self._sink.digest()
+
+    def write_footer(self, key_values: KeyValues) -> None:
+        self._parquet.add_key_value_metadata(key_values)
         self._parquet.close()
 
     def close(self) -> None:
-        # Left to the garbage collector, pyarrow would write to a closed draft and print the error.
-        with suppress(Exception):
-            self._parquet.close()
-        self._parquet.is_open = False
+        abandon(self._parquet)

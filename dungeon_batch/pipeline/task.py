@@ -1,158 +1,165 @@
-"""Making a part, on a worker: what `generate` and `solve` have in common."""
+"""A task on a worker, from top to bottom: read or draw each batch, solve it, write it, and publish the part."""
 
-import time
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch import codes
 from dungeon_batch.cluster.remote import worker_name
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError, FatalError
+from dungeon_batch.errors import DamagedFileError, DiskFullError, DungeonBatchError, FatalError
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.inputs.opening import Failure
-from dungeon_batch.labels.added import added_schema, solve_batch
-from dungeon_batch.labels.compute import Labeller
+from dungeon_batch.grids.decode import decode
+from dungeon_batch.inputs import reading
+from dungeon_batch.inputs.files import Failure
+from dungeon_batch.inputs.formats.format import Request
+from dungeon_batch.inputs.formats.registry import format_of
+from dungeon_batch.labels.labeller import Labeller
 from dungeon_batch.outputs import receipts
-from dungeon_batch.outputs.claim import Run
+from dungeon_batch.outputs.claim import Claim
 from dungeon_batch.outputs.receipts import Receipt
-from dungeon_batch.parquet.writer import KeyValues, Writer
-from dungeon_batch.planning.plan import Partition
+from dungeon_batch.parquet import metadata
+from dungeon_batch.parquet.splice import CannotCopy, Original, SpliceWriter, copyable, encoding_writer
+from dungeon_batch.parquet.writer import KeyValues, Sink, Writer
+from dungeon_batch.pipeline.ledger import Ledger
+from dungeon_batch.planning.plan import FilePartition, IdPartition, Partition
+from dungeon_batch.recipes.draw import draw
 from dungeon_batch.schemas import Schema
-from dungeon_batch.settings import Settings
-from dungeon_batch.stores.store import DiskFullError, retried
-from dungeon_batch.version import __version__
-
-EXAMPLES = 5
+from dungeon_batch.stores.registry import Stores
+from dungeon_batch.stores.retries import retrying
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
-    """All that the tasks of one run share."""
-
-    run: Run
-    settings: Settings
+class Task:
+    stores: Stores
+    claim: Claim
     schema: Schema
     stop_at_reject: bool
-    make: Callable[["Work", Partition], Receipt]
+    partitions: tuple[Partition, ...]
 
 
-def make_parts(task: tuple[Work, tuple[Partition, ...]]) -> list[Receipt | Failure]:
-    work, partitions = task
-    return [_make_part(work, partition) for partition in partitions]
+class _Rows(NamedTuple):
+    """A batch on its way into a part."""
+
+    columns: dict[str, pa.Array]  # those that the part stores, before the added ones
+    dungeons: Batch
+    routes: pa.Array | None = None
+    attempts: int = 0
 
 
-def _make_part(work: Work, partition: Partition) -> Receipt | Failure:
-    try:
-        return retried(lambda: work.make(work, partition))
-    except (FatalError, DiskFullError):
-        raise
-    except (DungeonBatchError, MemoryError, pa.ArrowException) as error:
-        return failure(partition, error)
+class _Ends(NamedTuple):
+    """Where a partition's rows come from, and where they go."""
+
+    batches: Iterator[_Rows]
+    writer: Writer
+    inherited: KeyValues  # from the input's footer
+    encoded_because: str  # empty if the writer copies the input's column chunks
+
+
+def make_parts(task: Task) -> list[Receipt | Failure]:
+    """A partition that fails costs no other, unless the cause would stop them all."""
+    outcomes: list[Receipt | Failure] = []
+    for partition in task.partitions:
+        try:
+            outcomes.append(_make_part(task, partition))
+        except (FatalError, DiskFullError):
+            raise
+        except (DungeonBatchError, MemoryError, pa.ArrowException) as error:
+            outcomes.append(failure(partition, error))
+    return outcomes
 
 
 def failure(partition: Partition, error: Exception) -> Failure:
     cause = error if isinstance(error, DungeonBatchError) else f"{type(error).__name__}: {error}"
-    path = partition.source.path if partition.source else ""
-    return Failure(path, f"{partition}: {cause}", isinstance(error, DamagedFileError))
+    return Failure(partition.origin.title, f"{partition}: {cause}", isinstance(error, DamagedFileError))
 
 
-def rejection(path: str, row: int, code: int) -> FatalError:
-    return FatalError(
-        f"{path}, row {row}: {codes.explain(code)}. "
-        "Mend the row, or leave out --on-error fail to keep it with its code."
-    )
+@retrying
+def _make_part(task: Task, partition: Partition) -> Receipt:
+    try:
+        return _write_part(task, partition, encode_because="")
+    except CannotCopy as reason:
+        return _write_part(task, partition, encode_because=str(reason))
 
 
-class Part:
-    """Solves the batches that it is given, writes them, and keeps the counts and times for the receipt."""
+def _write_part(task: Task, partition: Partition, encode_because: str) -> Receipt:
+    added, worker = partition.settings.added, worker_name()
+    with task.claim.published(partition.name) as sink, ExitStack() as stack:
+        if isinstance(partition, FilePartition):
+            ends = _open_file(stack, task, partition, sink, encode_because)
+        else:
+            ends = _open_recipe(task, partition, sink)
+        stack.callback(ends.writer.close)
+        ledger = Ledger(partition, worker, task.stop_at_reject)
 
-    def __init__(self, work: Work, partition: Partition, writer: Writer) -> None:
-        self._work, self._partition, self._writer = work, partition, writer
-        self._path = partition.source.path if partition.source else ""
-        self._worker, self._started, self._lap = worker_name(), time.time(), time.perf_counter()
-        self._seconds = dict.fromkeys(("read", "solve", "write"), 0.0)
-        self._errors: Counter[str] = Counter()
-        self._examples: list[tuple[int, str]] = []
-        self._cells = self._attempts = self._rows = 0
+        for columns, dungeons, routes, attempts in ends.batches:
+            task.claim.check_now_and_then()
+            labeller = Labeller(dungeons, partition.origin.title, ledger.next_row)
+            ledger.count(dungeons, attempts)
+            ledger.spent("read")
+            if added:
+                columns |= added.compute(labeller, worker, routes)
+            ledger.spent("solve")
+            ends.writer.write(pa.RecordBatch.from_arrays(list(columns.values()), list(columns)))
+            ledger.spent("write")
 
-    @property
-    def next_row(self) -> int:
-        return self._partition.first_row + self._rows
+        digest = ends.writer.end_data()
+        ledger.spent("write")
+        receipt = ledger.receipt(task.schema, digest, ends.encoded_because)
+        ends.writer.write_footer({**ends.inherited, **receipts.encode(receipt)})
+    return receipt
 
-    def _spent(self, stage: str) -> None:
-        began, self._lap = self._lap, time.perf_counter()
-        self._seconds[stage] += self._lap - began
 
-    def add(
-        self, columns: dict[str, pa.Array], batch: Batch, routes: pa.Array | None = None, attempts: int = 0
-    ) -> None:
-        """The time since the last call counts as reading, or drawing, this batch."""
-        self._work.run.check_now_and_then()
-        self._count(batch)
-        self._spent("read")
-        settings = self._work.settings
-        if settings.solve:
-            added = solve_batch(Labeller(batch, self._path, self.next_row), settings, self._worker, routes)
-            columns = columns | dict(zip(added_schema(settings).names, added, strict=True))
-        self._spent("solve")
-        self._writer.write(pa.RecordBatch.from_arrays(list(columns.values()), list(columns)))
-        self._rows, self._attempts = self._rows + len(batch), self._attempts + attempts
-        self._spent("write")
+def _open_file(
+    stack: ExitStack, task: Task, partition: FilePartition, sink: Sink, encode_because: str
+) -> _Ends:
+    """The part copies the input's column chunks, unless there is a reason to encode them again."""
+    source = partition.origin
+    open_parquet = format_of(source.path).open_parquet
+    if open_parquet is None:
+        writer = encoding_writer(sink, task.schema, {})
+        return _Ends(_read(task, partition, ()), writer, {}, "the input is not Parquet")
 
-    def _count(self, batch: Batch) -> None:
-        self._cells += int(batch.counts.sum())
-        if len(bad := np.flatnonzero(batch.codes)):
-            if self._work.stop_at_reject:
-                raise rejection(self._path, self.next_row + int(bad[0]), batch.codes[bad[0]])
-            self._errors.update(
-                {codes.NAMES[c]: int(n) for c, n in enumerate(np.bincount(batch.codes)) if c and n}
-            )
-            room = bad[: EXAMPLES - len(self._examples)]
-            self._examples += [(self.next_row + int(d), codes.NAMES[batch.codes[d]]) for d in room]
+    stack.enter_context(reading.unchanged(task.stores, source))
+    reader = stack.enter_context(closing(open_parquet(task.stores.of(source.path), source)))
+    inherited = metadata.inherited(reader.footer, task.schema.arrow)
+    copied = [] if encode_because else copyable(reader, partition.settings.keeps, task.schema)
+    if not copied:
+        reason = encode_because or "no column is kept as it is stored"
+        return _Ends(_read(task, partition, ()), encoding_writer(sink, task.schema, {}), inherited, reason)
+    writer = SpliceWriter(sink, task.schema, {}, Original(reader, partition.span, copied))
+    return _Ends(_read(task, partition, copied), writer, inherited, "")
 
-    def end_group(self, index: int) -> None:
-        self._spent("read")
-        self._writer.end_group(index)
-        self._spent("write")
 
-    def finish(self, inherited: KeyValues, not_copied_because: str) -> Receipt:
-        made = []
-
-        def key_values(digest: str) -> KeyValues:
-            self._spent("write")
-            made.append(self._receipt(digest, not_copied_because))
-            return {**inherited, **receipts.encode(made[0])}
-
-        self._writer.finish(key_values)
-        return made[0]
-
-    def _receipt(self, digest: str, reason: str) -> Receipt:
-        partition = self._partition
-        return Receipt(
-            format=receipts.FORMAT,
-            name=partition.name,
-            package=__version__,
-            settings=self._work.settings,
-            int96=tuple(sorted(self._work.schema.int96)),
-            source=partition.source,
-            layout=partition.layout,
-            start=partition.start,
-            stop=partition.stop,
-            first_row=partition.first_row,
-            rows=self._rows,
-            cells=self._cells,
-            errors=dict(self._errors),
-            examples=tuple(self._examples),
-            attempts=self._attempts,
-            digest=digest,
-            writer="encode" if reason else "copy",
-            writer_reason=reason,
-            worker=self._worker,
-            started=self._started,
-            read_seconds=self._seconds["read"],
-            solve_seconds=self._seconds["solve"],
-            write_seconds=self._seconds["write"],
+def _read(task: Task, partition: FilePartition, copied: Collection[str]) -> Iterator[_Rows]:
+    settings, layout = partition.settings, partition.layout
+    kept = [name for name in task.schema.arrow.names if name not in settings.added.schema.names]
+    encoded = [name for name in kept if name not in copied]
+    # Copied columns are decoded too, though unused: damage must not pass into a sealed output.
+    names = {*kept, *layout.columns}
+    if settings.route_column is not None:
+        names.add(settings.route_column)
+    narrowable = layout.kind in ("nested", "text", "bytes") and layout.column not in encoded
+    request = Request(names, layout.column if narrowable else None, copied)
+    for table in reading.batches(task.stores, partition.piece, request):
+        present = dict(zip(table.schema.names, table.columns, strict=True))
+        routes = None if settings.route_column is None else present[settings.route_column]
+        yield _Rows(
+            {name: present[name] for name in encoded if name in present}, decode(table, layout), routes
         )
+
+
+def _open_recipe(task: Task, partition: IdPartition, sink: Sink) -> _Ends:
+    columns = partition.settings.columns
+    tuned = {name: column.parquet_encoding for name, column in columns.items() if column.parquet_encoding}
+    return _Ends(_draw(partition), encoding_writer(sink, task.schema, tuned), {}, "generated")
+
+
+def _draw(partition: IdPartition) -> Iterator[_Rows]:
+    recipe, columns, ids = partition.origin, partition.settings.columns, partition.span
+    for start in ids[:: recipe.batch_rows]:
+        drawn = draw(recipe, np.arange(start, min(start + recipe.batch_rows, ids.stop)))
+        stored = {name: column.make(drawn) for name, column in columns.items()}
+        yield _Rows(stored, drawn.batch, attempts=drawn.attempts)

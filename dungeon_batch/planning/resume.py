@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
-from dungeon_batch.outputs.claim import SEAL, Contents
-from dungeon_batch.outputs.receipts import Receipt, Source
+from dungeon_batch.outputs.contents import Contents
+from dungeon_batch.outputs.receipts import SEAL, Origin, Receipt
 from dungeon_batch.schemas import Schema
-from dungeon_batch.settings import Settings
+from dungeon_batch.settings import Settings, difference
+from dungeon_batch.spelling import option
 
 
 def same_job(contents: Contents, output: str, settings: Settings, overwrite: bool) -> list[Receipt]:
@@ -15,31 +16,32 @@ def same_job(contents: Contents, output: str, settings: Settings, overwrite: boo
     if contents.foreign:
         raise DungeonBatchError(
             f"{output} holds {listed(map(quoted, contents.foreign), most=5)}, which dungeon-batch did not write "
-            "there and will never remove. Choose an empty directory for --output, or move those files away."
+            f"there and will never remove. Choose an empty directory for {option('output')}, or move those "
+            "files away."
         )
     for file in contents.files.values():
         if file.record.settings != settings and not overwrite:
-            difference = file.record.settings.difference(settings)
             raise DungeonBatchError(
-                f"{output} holds results of another job ({difference}). "
-                "Choose another --output, or pass --overwrite."
+                f"{output} holds results of another job ({difference(file.record.settings, settings)}). "
+                f"Choose another {option('output')}, or pass {option('overwrite', True)}."
             )
     return [receipt for receipt in contents.receipts if receipt.settings == settings]
 
 
-def by_source(receipts: Iterable[Receipt]) -> dict[Source | None, list[Receipt]]:
-    grouped = defaultdict(list)
+def by_origin(receipts: Iterable[Receipt]) -> dict[Origin, list[Receipt]]:
+    grouped: dict[Origin, list[Receipt]] = defaultdict(list)
     for receipt in sorted(receipts, key=lambda receipt: receipt.first_row):
-        grouped[receipt.source].append(receipt)
+        grouped[receipt.origin].append(receipt)
     return grouped
 
 
 def consistent(contents: Contents, receipts: Iterable[Receipt], schema: Schema) -> list[Receipt]:
     """Without the parts of another schema, or that overlap an earlier one, as after merging two outputs."""
     kept = []
-    for own in by_source(r for r in receipts if contents.files[r.name].schema.same_columns(schema)).values():
+    fitting = (receipt for receipt in receipts if contents.files[receipt.name].schema.same_columns(schema))
+    for of_one_origin in by_origin(fitting).values():
         end = 0
-        for receipt in own:
+        for receipt in of_one_origin:
             if receipt.first_row >= end:
                 kept.append(receipt)
                 end = receipt.first_row + receipt.rows

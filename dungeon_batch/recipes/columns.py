@@ -1,44 +1,55 @@
 """The columns that `generate` stores for its dungeons."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.grids import buffers, lists, packed, text
-from dungeon_batch.recipes.draw import Drawn, cell_dtype
-from dungeon_batch.settings import Recipe, Settings
+from dungeon_batch.recipes.recipe import Recipe
+from dungeon_batch.recipes.traits import Drawn
 
 ALWAYS = ("id", "rows", "cols")
-Column = tuple[pa.DataType, Callable[[Drawn], pa.Array]]
 
-_ENCODINGS: dict[str | None, Column] = {
-    "nested": (
-        lists.NESTED_TYPE,
-        lambda d: lists.encode(d.batch.cells.astype(np.int32), d.batch.rows, d.batch.cols),
-    ),
-    "packed": (pa.binary(), lambda d: packed.encode(d.batch)),
-    "json": (pa.string(), lambda d: text.encode(d.batch)),
+
+class Column(NamedTuple):
+    type: pa.DataType
+    make: Callable[[Drawn], pa.Array]
+    parquet_encoding: str | None = None  # where the values are all distinct, and a dictionary is wasted work
+
+
+def _nested(drawn: Drawn) -> pa.Array:
+    return lists.encode(drawn.batch.cells.astype(np.int32), drawn.batch.rows, drawn.batch.cols)
+
+
+_ENCODINGS = {
+    "nested": Column(lists.NESTED_TYPE, _nested),
+    "packed": Column(pa.binary(), lambda drawn: packed.encode(drawn.batch), "PLAIN"),
+    "json": Column(pa.string(), lambda drawn: text.encode(drawn.batch), "PLAIN"),
 }
 
 
-def all_columns(recipe: Recipe, encoding: str | None) -> dict[str, Column]:
-    columns: dict[str, Column] = {
-        "id": (pa.int64(), lambda d: buffers.from_numbers(d.frames.ids)),
+def _trait(name: str, kind: pa.DataType, parquet_encoding: str | None = None) -> Column:
+    def make(drawn: Drawn) -> pa.Array:
+        return buffers.from_numbers(getattr(drawn.traits, name).astype(kind.to_pandas_dtype(), copy=False))
+
+    return Column(kind, make, parquet_encoding)
+
+
+def all_columns(recipe: Recipe, encoding: str) -> dict[str, Column]:
+    columns = {
+        "id": _trait("ids", pa.int64(), "DELTA_BINARY_PACKED"),
         "dungeon": _ENCODINGS[encoding],
-        "rows": (pa.int32(), lambda d: buffers.from_numbers(d.frames.rows.astype(np.int32))),
-        "cols": (pa.int32(), lambda d: buffers.from_numbers(d.frames.cols.astype(np.int32))),
+        "rows": _trait("rows", pa.int32()),
+        "cols": _trait("cols", pa.int32()),
     }
     if encoding == "packed":
-        columns["cell_type"] = pa.string(), lambda d: buffers.repeated(cell_dtype(recipe).name, len(d.batch))
-    if recipe.traps or recipe.potions:
-        columns["trap_share"] = pa.float64(), lambda d: buffers.from_numbers(d.frames.trap_shares)
-        columns["potion_share"] = pa.float64(), lambda d: buffers.from_numbers(d.frames.potion_shares)
+        cell_type = recipe.cell_dtype.name
+        columns["cell_type"] = Column(
+            pa.string(), lambda drawn: buffers.repeated(cell_type, len(drawn.batch))
+        )
+    if recipe.has_shares:
+        columns["trap_share"] = _trait("trap_shares", pa.float64())
+        columns["potion_share"] = _trait("potion_shares", pa.float64())
     return columns
-
-
-def kept_columns(recipe: Recipe, settings: Settings) -> dict[str, Column]:
-    dropped = {*settings.drop, *(["cell_type"] if "dungeon" in settings.drop else [])}
-    return {
-        name: column for name, column in all_columns(recipe, settings.encoding).items() if name not in dropped
-    }

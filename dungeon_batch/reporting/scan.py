@@ -12,31 +12,35 @@ import pyarrow as pa
 from dungeon_batch.cluster.pool import Pool
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
+from dungeon_batch.inputs import reading
+from dungeon_batch.inputs.formats.format import Request
+from dungeon_batch.inputs.opening import reopen
 from dungeon_batch.kernels.jit import Array
-from dungeon_batch.outputs.output import PartFile
-from dungeon_batch.parquet.reader import Reader
-from dungeon_batch.planning.plan import bundled
+from dungeon_batch.outputs.output import Part
+from dungeon_batch.planning.sizes import bundled
 from dungeon_batch.progress import Progress
 from dungeon_batch.reporting.tally import Histogram, Tally
-from dungeon_batch.stores.store import Store, retried
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.registry import Stores
+from dungeon_batch.stores.retries import retrying
 
 K = TypeVar("K")
 V = TypeVar("V", Tally, Histogram)
-Group = tuple[Any, ...]  # the values of the --by columns; () is the whole output
+Group = tuple[Any, ...]  # the values of the `by` columns; () is the whole output
 Window = tuple[Group, int, int]  # a group's answers from one value to another
 
 MOST_GROUPS = 10_000
 HARDEST = 6
-_CHUNK_ROWS = 2**20  # Python visits each group once for this many rows
+_CHUNK_ROWS, _CHUNK_BYTES = 2**20, 2**26  # Python visits each group once for this many rows
 
 
 @dataclass(slots=True)
-class Found:
+class ScanResult:
     tallies: dict[Group, Tally] = field(default_factory=dict)
     histograms: dict[Window, Histogram] = field(default_factory=dict)
     hardest: list[tuple[int, str, int]] = field(default_factory=list)  # minus the answer, part, row
 
-    def absorb(self, other: "Found") -> None:
+    def absorb(self, other: "ScanResult") -> None:
         _add_into(self.tallies, other.tallies)
         _add_into(self.histograms, other.histograms)
         self.hardest = heapq.nsmallest(HARDEST, self.hardest + other.hardest)
@@ -51,7 +55,7 @@ def _add_into(total: dict[K, V], more: Mapping[K, V]) -> None:
 def _limit_groups(count: int) -> None:
     if count > MOST_GROUPS:
         raise DungeonBatchError(
-            f"--by gives more than {MOST_GROUPS:,} groups. Choose columns with fewer values."
+            f"{option('by')} gives more than {MOST_GROUPS:,} groups. Choose columns with fewer values."
         )
 
 
@@ -59,52 +63,59 @@ def _limit_groups(count: int) -> None:
 class Scan:
     """One pass: tallies of every group or, given windows, finer histograms of those."""
 
-    store: Store
-    parts: Sequence[PartFile]
+    stores: Stores
+    parts: Sequence[Part]
     by: tuple[str, ...]
     windows: Mapping[Group, set[tuple[int, int]]] | None = None
 
-    def run(self, pool: Pool, progress: Progress) -> Found:
-        found = Found()
+    def run(self, pool: Pool, progress: Progress) -> ScanResult:
+        result = ScanResult()
         tasks = (
             replace(self, parts=some)
             for some in bundled(self.parts, lambda part: part.receipt.rows, pool.cores)
         )
         verb = "Counting" if self.windows is None else "Refining"
         with progress.counting(verb, sum(part.receipt.rows for part in self.parts)) as advance:
-            for task, own in pool.results(_scan, tasks):
-                found.absorb(own)
+            for task, of_task in pool.results(_scan, tasks):
+                result.absorb(of_task)
                 advance(sum(part.receipt.rows for part in task.parts))
-        return found
+        return result
 
 
-def _scan(scan: Scan) -> Found:
-    found = Found()
+def _scan(scan: Scan) -> ScanResult:
+    result = ScanResult()
     for part in scan.parts:
-        found.absorb(retried(lambda: _scan_part(scan, part)))  # noqa: B023
-    return found
+        result.absorb(_scan_part(scan, part))
+    return result
 
 
-def _scan_part(scan: Scan, part: PartFile) -> Found:
-    found, first, prefix = Found(), 0, part.receipt.settings.prefix
-    wants_errors = scan.windows is None and bool(part.receipt.errors)
-    for table in _chunks(scan.store, part, {*scan.by, prefix + "min_hp", *[prefix + "error"] * wants_errors}):
+@retrying
+def _scan_part(scan: Scan, part: Part) -> ScanResult:
+    added = part.receipt.settings.added
+    assert added
+    result, first, prefix = ScanResult(), 0, added.prefix
+    names = {*scan.by, prefix + "min_hp"}
+    if wants_errors := scan.windows is None and bool(part.receipt.errors):
+        names.add(prefix + "error")
+    for table in _chunks(scan.stores, part, names):
         answers = buffers.numbers(table[prefix + "min_hp"].fill_null(0))  # no answer is 0
-        groups, own = list(_groups(table, scan.by)), Found()
+        groups, of_chunk = list(_groups(table, scan.by)), ScanResult()
         if scan.windows is None:
             errors = table[prefix + "error"] if wants_errors else None
             for group, rows in groups:
-                _add_into(own.tallies, {group: _tally(answers, errors, rows)})
-            own.hardest = [(-int(answers[row]), part.receipt.name, first + row) for row in _hardest(answers)]
+                _add_into(of_chunk.tallies, {group: _tally(answers, errors, rows)})
+            of_chunk.hardest = [
+                (-int(answers[row]), part.receipt.name, first + row) for row in _hardest(answers)
+            ]
         else:
             for group, rows in groups:
                 for low, high in scan.windows.get(group, ()):
                     values = answers[rows]
                     within = Histogram.of(values[(low <= values) & (values <= high)])
-                    _add_into(own.histograms, {(group, low, high): within})
-        found.absorb(own)
+                    _add_into(of_chunk.histograms, {(group, low, high): within})
+        result.absorb(of_chunk)
         first += len(table)
-    return found
+    return result
 
 
 def _tally(answers: Array, errors: pa.Array | None, rows: Array) -> Tally:
@@ -120,21 +131,18 @@ def _hardest(answers: Array) -> list[int]:
     return [*np.flatnonzero(answers > bar).tolist(), *np.flatnonzero(answers == bar)[:HARDEST].tolist()]
 
 
-def _chunks(store: Store, part: PartFile, names: set[str]) -> Iterator[pa.RecordBatch]:
-    with Reader(store, part.file) as reader:
-        held: list[pa.RecordBatch] = []
-        reader.fit_int96(groups := range(len(reader.footer.group_rows)), names)
-        for batch in (batch for group in groups for batch in reader.batches(group, 0, names)):
-            held.append(
-                pa.RecordBatch.from_arrays(
-                    [_groupable(column) for column in batch.columns], batch.schema.names
-                )
-            )
-            if sum(map(len, held)) >= _CHUNK_ROWS or sum(each.nbytes for each in held) >= 2**26:
+def _chunks(stores: Stores, part: Part, names: set[str]) -> Iterator[pa.RecordBatch]:
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for piece in reopen(stores, part.file).pieces():
+        for batch in reading.batches(stores, piece, Request(names)):
+            held.append(pa.RecordBatch.from_arrays(list(map(_groupable, batch.columns)), batch.schema.names))
+            rows, size = rows + len(batch), size + held[-1].nbytes
+            if rows >= _CHUNK_ROWS or size >= _CHUNK_BYTES:
                 yield pa.concat_batches(held)
-                held = []
-        if held:
-            yield pa.concat_batches(held)
+                held, rows, size = [], 0, 0
+    if held:
+        yield pa.concat_batches(held)
 
 
 def _groupable(column: pa.Array) -> pa.Array:

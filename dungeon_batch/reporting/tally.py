@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dungeon_batch.kernels.jit import Array
+from dungeon_batch.results import Bar
 
 BINS = 1024
 
@@ -48,9 +49,8 @@ class Histogram:
     def bounds(self, first: int, last: int) -> tuple[int, int]:
         """The values that these bins can hold."""
         base = self.least >> self.shift
-        return max(base + first << self.shift, self.least), min(
-            (base + last + 1 << self.shift) - 1, self.greatest
-        )
+        low, past_high = (base + first) << self.shift, (base + last + 1) << self.shift
+        return max(low, self.least), min(past_high - 1, self.greatest)
 
     def locate(self, rank: int) -> tuple[int, int, int]:
         """The bounds of the bin that holds the value of this rank (from 0), and its rank within that bin."""
@@ -58,18 +58,13 @@ class Histogram:
         k = int(np.searchsorted(ends, rank, side="right"))
         return *self.bounds(k, k), rank - int(ends[k] - self.counts[k])
 
-    def bars(self, most: int) -> list[dict[str, int]]:
+    def bars(self, most: int) -> list[Bar]:
         step = -(-len(self.counts) // most) or 1
-        return [
-            dict(
-                zip(
-                    ("low", "high", "count"),
-                    (*self.bounds(k, k + step - 1), int(self.counts[k : k + step].sum())),
-                    strict=True,
-                )
-            )
-            for k in range(0, len(self.counts), step)
-        ]
+        bars: list[Bar] = []
+        for first in range(0, len(self.counts), step):
+            low, high = self.bounds(first, first + step - 1)
+            bars.append({"low": low, "high": high, "count": int(self.counts[first : first + step].sum())})
+        return bars
 
 
 def _shift(least: int, greatest: int) -> int:
@@ -88,9 +83,8 @@ class Tally:
 
     @staticmethod
     def of(answers: Array, errors: Counter[str]) -> "Tally":
-        total = (int((answers >> 28).sum()) << 28) + int(
-            (answers & 2**28 - 1).sum()
-        )  # whole, it might pass int64
+        high_bits, low_bits = answers >> 28, answers & (2**28 - 1)  # summed whole, they might pass int64
+        total = int(high_bits.sum()) * 2**28 + int(low_bits.sum())
         return Tally(Histogram.of(answers), int(np.count_nonzero(answers == 1)), total, errors)
 
     def __add__(self, other: "Tally") -> "Tally":

@@ -3,23 +3,30 @@
 import sys
 from collections.abc import Iterator, Sequence
 
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import printable
 from dungeon_batch.reporting.words import bar_label, count, key_label, number, percent, quantile_label
 from dungeon_batch.results import Report, Summary, Verification
 
 _MOST_LINES, _BAR_WIDTH = 20, 40
+_UNLIMITED = 2**20  # columns: a table is never squeezed
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
     """Aligned columns: the first `left` of them hold text, the others numbers."""
-    rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    if not rows:
+        return
+    grid = Table.grid(padding=(0, 0, 0, 2), collapse_padding=False, pad_edge=True)
+    for index in range(len(rows[0])):
+        grid.add_column(justify="left" if index < left else "right", no_wrap=True)
     for row in rows:
-        cells = (
-            c.ljust(w) if k < left else c.rjust(w) for k, (c, w) in enumerate(zip(row, widths, strict=True))
-        )
-        yield ("  " + "  ".join(cells)).rstrip()
+        grid.add_row(*(Text(printable(cell).replace("\n", "\\n")) for cell in row))
+    for line in Console(width=_UNLIMITED).render_lines(grid, pad=False):
+        yield "".join(segment.text for segment in line).rstrip()
 
 
 def _first(lines: Sequence[str]) -> Iterator[str]:
@@ -84,56 +91,48 @@ def verification(result: Verification) -> Iterator[str]:
 def report(result: Report) -> Iterator[str]:
     yield f"{result.output}: {count(result.rows, 'row')}, {result.solved:,} solved, {result.rejected:,} rejected"
     yield from result.notes
-    yield from table([[code, number(n)] for code, n in result.errors.items()])
+    yield from table([[code, number(rows)] for code, rows in result.errors.items()])
     if result.solved:
-        yield f"\nmin_hp: mean {number(result.mean)}, equal to 1 in {percent(result.share_one)}"
-        figures = {
-            "min": result.min,
-            **{quantile_label(q): v for q, v in result.quantiles.items()},
-            "max": result.max,
-        }
-        yield from table([list(figures), list(map(number, figures.values()))], left=0)
-        yield ""
-        block, most = (
-            "█" if "utf" in (sys.stdout.encoding or "").lower() else "#",
-            max(b["count"] for b in result.histogram),
-        )
-        labels = table([[bar_label(bar), number(bar["count"])] for bar in result.histogram], left=0)
-        for label, bar in zip(labels, result.histogram, strict=True):
-            yield f"{label}  {block * round(_BAR_WIDTH * bar['count'] / most)}".rstrip()
+        yield from _distribution(result)
     if result.groups:
         yield ""
-        rows = [
-            [
-                *map(key_label, group["key"].values()),
-                *map(number, (group["rows"], group["rejected"], group["min"])),
-                *(number(group["quantiles"].get(level)) for level in ("0.25", "0.5", "0.75", "0.99")),
-                *(number(group["max"]), number(group["mean"]), percent(group["share_one"])),
-            ]
-            for group in result.groups
-        ]
-        head = [
-            *result.by,
-            "dungeons",
-            "rejected",
-            "min",
-            "25%",
-            "median",
-            "75%",
-            "99%",
-            "max",
-            "mean",
-            "equal to 1",
-        ]
-        yield from table([head, *rows], left=len(result.by))
+        yield from _groups(result)
     yield ""
-    every = {
-        "worker": "all",
-        "partitions": sum(each["partitions"] for each in result.workers),
-        "rows": result.rows,
-    }
-    workers = [*result.workers, every | result.stages] if len(result.workers) > 1 else result.workers
-    rows = [
-        [w["worker"], *(number(w[name]) for name in ("partitions", "rows", *result.stages))] for w in workers
-    ]
-    yield from table([["worker", "partitions", "rows", "reading s", "solving s", "writing s"], *rows])
+    yield from _workers(result)
+
+
+def _distribution(result: Report) -> Iterator[str]:
+    yield f"\nmin_hp: mean {number(result.mean)}, equal to 1 in {percent(result.share_one)}"
+    quantiles = {quantile_label(level): value for level, value in result.quantiles.items()}
+    figures = {"min": result.min, **quantiles, "max": result.max}
+    yield from table([list(figures), list(map(number, figures.values()))], left=0)
+    yield ""
+    block = "█" if "utf" in (sys.stdout.encoding or "").lower() else "#"
+    most = max(bar["count"] for bar in result.histogram)
+    labels = table([[bar_label(bar), number(bar["count"])] for bar in result.histogram], left=0)
+    for label, bar in zip(labels, result.histogram, strict=True):
+        yield f"{label}  {block * round(_BAR_WIDTH * bar['count'] / most)}".rstrip()
+
+
+def _groups(result: Report) -> Iterator[str]:
+    head = ["dungeons", "rejected", "min", "25%", "median", "75%", "99%", "max", "mean", "equal to 1"]
+    rows = [[*result.by, *head]]
+    for group in result.groups:
+        quantiles = map(group["quantiles"].get, ("0.25", "0.5", "0.75", "0.99"))
+        figures = (group["rows"], group["rejected"], group["min"], *quantiles, group["max"], group["mean"])
+        rows.append(
+            [*map(key_label, group["key"].values()), *map(number, figures), percent(group["share_one"])]
+        )
+    return table(rows, left=len(result.by))
+
+
+def _workers(result: Report) -> Iterator[str]:
+    workers = list(result.workers)
+    if len(workers) > 1:
+        partitions = sum(worker["partitions"] for worker in workers)
+        workers.append({"worker": "all", "partitions": partitions, "rows": result.rows, **result.stages})
+    rows = [["worker", "partitions", "rows", "reading s", "solving s", "writing s"]]
+    for worker in workers:
+        seconds = worker["read_seconds"], worker["solve_seconds"], worker["write_seconds"]
+        rows.append([worker["worker"], *map(number, (worker["partitions"], worker["rows"], *seconds))])
+    return table(rows)

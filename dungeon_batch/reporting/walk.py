@@ -7,8 +7,8 @@ import numpy as np
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.kernels.routes import DOWN
-from dungeon_batch.labels.added import min_hps
-from dungeon_batch.labels.compute import Labeller
+from dungeon_batch.labels.labeller import Labeller
+from dungeon_batch.labels.routes import bottleneck
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,15 +25,12 @@ class Walk:
     @staticmethod
     def of(title: str, one: Batch) -> "Walk":
         one = one.take(np.arange(1))
-        cells, labeller, start = (
-            one.cells.reshape(one.rows[0], one.cols[0]),
-            Labeller(one),
-            int(min_hps(one)[0]),
-        )
+        cells = one.cells.reshape(one.rows[0], one.cols[0])
+        labeller, start = Labeller(one), int(one.min_hps()[0])
         _, steps = labeller.optimal_routes
         downs = np.concatenate([[0], np.cumsum(steps == DOWN)])
         places = np.column_stack([downs, np.arange(len(downs)) - downs])
         health = start + np.cumsum(cells[places[:, 0], places[:, 1]], dtype=np.int64)
-        row, col, trap_row, trap_col = (column[0].as_py() for column in labeller.bottleneck())
+        row, col, trap_row, trap_col = (column[0].as_py() for column in bottleneck(labeller))
         trap = None if trap_row is None else (trap_row, trap_col)
         return Walk(title, cells, start, steps.tobytes().decode(), places, health, (row, col), trap)

@@ -60,21 +60,21 @@ def workers(bench: Bench) -> None:
 
 
 def scheduler(bench: Bench) -> None:
-    """100,000 empty tasks through the engine's window, watching the scheduler's process"""
+    """100,000 empty tasks through the pool's window, watching the scheduler's process"""
     from dungeon_batch.cluster.connection import Cluster
-    from dungeon_batch.cluster.pool import Probe, open_pool
+    from dungeon_batch.cluster.pool import open_pool
     from dungeon_batch.progress import Progress
-    from dungeon_batch.stores.store import Store
 
     count, memory = bench.scaled(100_000), []
-    with _cluster(bench, 2) as (client, process):
-        cluster = Cluster.of(client, None, None, None, None, 30)
-        with open_pool(cluster, Probe.of(Store(), []), Progress(quiet=True)) as pool:
-            before, own = sum(process.cpu_times()[:2]), time.process_time()
-            for done, _ in enumerate(pool.results(abs, range(count)), 1):
-                if done % (count // 10) == 0:
-                    memory.append(process.memory_info().rss / 1e6)
-            spent, own = sum(process.cpu_times()[:2]) - before, time.process_time() - own
+    with (
+        _cluster(bench, 2) as (client, process),
+        open_pool(Cluster(client), set, Progress(quiet=True)) as pool,
+    ):
+        before, own = sum(process.cpu_times()[:2]), time.process_time()
+        for done, _ in enumerate(pool.results(abs, range(count)), 1):
+            if done % (count // 10) == 0:
+                memory.append(process.memory_info().rss / 1e6)
+        spent, own = sum(process.cpu_times()[:2]) - before, time.process_time() - own
     print("  the scheduler's MB after each tenth:", " ".join(f"{each:.0f}" for each in memory))
     goal("the scheduler's CPU for a task", spent / count * 1e3, unit="ms")
     goal("the client's CPU for a task", own / count * 1e3, unit="ms")

@@ -8,7 +8,7 @@ from support.strategies import unpacked
 from dungeon_batch import reference
 from dungeon_batch.kernels import philox
 from dungeon_batch.recipes.draw import draw
-from dungeon_batch.settings import Recipe
+from dungeon_batch.recipes.recipe import Recipe
 
 SPANS = st.sampled_from([1, 2, 21, 64, 65, 2001, 4096, 4097, 2**31 + 1, 2**32])
 
@@ -77,10 +77,10 @@ def test_each_id_gets_its_first_attempt_in_range_and_keeps_its_shape():
 
 def test_shares():
     drawn = draw(Recipe(0, (20, 20), (20, 20), (-9, 4), (0.0, 0.6), (0.1, 0.4)), np.arange(400))
-    cells, frames = drawn.batch.cells.reshape(400, -1), drawn.frames
+    cells, traits = drawn.batch.cells.reshape(400, -1), drawn.traits
     assert set(np.unique(cells)) == set(range(-9, 5))
     for traps in (0.0, 0.6):
         for potions in (0.1, 0.4):
-            own = cells[(frames.trap_shares == traps) & (frames.potion_shares == potions)]
+            own = cells[(traits.trap_shares == traps) & (traits.potion_shares == potions)]
             assert 70 < len(own) < 130
             assert ((own < 0).mean(), (own > 0).mean()) == pytest.approx((traps, potions), abs=0.01)

@@ -1,0 +1,133 @@
+"""Values as users give them (text from a name, values from Python or TOML), checked and made uniform.
+
+Each check takes the option as a message should name it, and the value.
+"""
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypeAlias, TypeVar
+
+from dungeon_batch.errors import UsageError, quoted
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | Sequence[str] | None  # "a,b" or ["a", "b"]
+Range: TypeAlias = int | str | Sequence[int]  # 8, "4:32" or (4, 32)
+Shares: TypeAlias = float | str | Sequence[float] | None  # 0.3, "0.1,0.3" or [0.1, 0.3]
+Text = TypeVar("Text", str, str | None)
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def _refusal(name: str, wanted: str, value: object) -> UsageError:
+    return UsageError(f"{name} takes {wanted}, not {quoted(value)}.")
+
+
+def _as_int(value: object) -> int | None:
+    if isinstance(value, str):
+        try:
+            return int(value)
+        except ValueError:
+            return None
+    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else None
+
+
+def whole(name: str, value: object, least: int, most: int | None = None) -> int:
+    number = _as_int(value)
+    if number is None or number < least or (most is not None and number > most):
+        bounds = f"of {least:,} or more" if most is None else f"from {least:,} to {most:,}"
+        raise _refusal(name, f"a whole number {bounds}", value)
+    return number
+
+
+def span(name: str, value: Range, least: int, most: int) -> tuple[int, int]:
+    """A range that includes both ends; one number is a range of one."""
+    ends = [_as_int(end) for end in _items(value, ":")]
+    low, high = (ends[0], ends[-1]) if 1 <= len(ends) <= 2 else (None, None)
+    if low is None or high is None or not least <= low <= high <= most:
+        raise _refusal(name, f"a whole number or a range LOW:HIGH, from {least:,} to {most:,}", value)
+    return low, high
+
+
+def _items(value: Any, separator: str) -> list[Any]:
+    if isinstance(value, str):
+        return list(value.split(separator))
+    return list(value) if hasattr(value, "__len__") else [value]
+
+
+def shares(name: str, value: Shares) -> tuple[float, ...]:
+    if value is None:
+        return ()
+    try:
+        numbers = tuple(math.nan if isinstance(share, bool) else float(share) for share in _items(value, ","))
+    except (TypeError, ValueError):
+        numbers = ()
+    if not numbers or not all(0 <= share <= 1 for share in numbers):
+        raise _refusal(name, "shares from 0 to 1, such as 0.3 or 0.1,0.3", value)
+    return numbers
+
+
+def names(name: str, value: Names) -> tuple[str, ...]:
+    """Distinct names in the order given. In a string, commas part them."""
+    given = (
+        [word.strip() for word in value.split(",") if word.strip()] if isinstance(value, str) else value or []
+    )
+    if not isinstance(given, list | tuple | set) or not all(isinstance(word, str) for word in given):
+        raise _refusal(name, "a list of names", value)
+    return tuple(dict.fromkeys(given))
+
+
+def sorted_names(name: str, value: Names) -> tuple[str, ...]:
+    return tuple(sorted(names(name, value)))
+
+
+def some_of(name: str, value: Names, choices: Sequence[str]) -> tuple[str, ...]:
+    """In the order of the choices, so that the order of typing makes no other job."""
+    chosen = [choice(name, word, choices) for word in names(name, value)]
+    return tuple(word for word in choices if word in chosen)
+
+
+def switch(name: str, value: object) -> bool:
+    return bool(value)
+
+
+def anything(name: str, value: object) -> object:
+    return value
+
+
+def table(name: str, value: object) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise UsageError(f"{name} takes a table of the file system's options.")  # the value may be a secret
+    return value
+
+
+def choice(name: str, value: str, choices: Sequence[str]) -> str:
+    if value not in choices:
+        raise _refusal(name, f"one of {', '.join(choices)}", value)
+    return value
+
+
+def text(name: str, value: Text) -> Text:
+    if not isinstance(value, str | None):
+        raise _refusal(name, "text", value)
+    return value
+
+
+def path(name: str, value: PathLike) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise _refusal(name, "a path or a URL", value)
+    return os.fspath(value)
+
+
+def paths(name: str, value: PathLike | Sequence[PathLike]) -> list[str]:
+    given = value if isinstance(value, list | tuple) and value else [value]
+    return [path(name, each) for each in given]  # type: ignore[arg-type]
+
+
+def size(name: str, value: int | str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmg]i?)?b?", str(value).strip().lower())
+    if not found or (count := int(float(found[1]) * _UNITS[found[2] or ""])) < 1:
+        raise _refusal(name, "a size such as 64MB", value)
+    return count

@@ -1,0 +1,76 @@
+"""An input file as planning knows it, and how it is cut into pieces."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from dungeon_batch.grids.layout import Layout
+from dungeon_batch.inputs.formats.format import Block, Implied, Outline, Piece
+from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.schemas import Schema
+from dungeon_batch.stores.store import Entry
+
+
+@dataclass(frozen=True, slots=True)
+class InputFile:
+    source: Source
+    schema: Schema  # the stored columns, then the implied ones; files of one schema share the object
+    implied: Implied
+    blocks: tuple[Block, ...]
+    layout: Layout | None = None  # once its dungeons are found
+
+    @staticmethod
+    def of(entry: Entry, keys: tuple[tuple[str, str | None], ...], outline: Outline) -> "InputFile":
+        """A stored column wins over a hive key of its name, and both over a numbering."""
+        arrow, numbering = outline.schema.arrow, outline.numbering
+        stored = {name.lower() for name in arrow.names}
+        constants = tuple((name, value) for name, value in keys if name.lower() not in stored)
+        for name, _ in constants:
+            arrow = arrow.append(pa.field(name, pa.string()))
+        if numbering and numbering.name.lower() in map(str.lower, arrow.names):
+            numbering = None
+        if numbering:
+            arrow = arrow.append(pa.field(numbering.name, pa.int64()))
+        source = Source(
+            entry.path, entry.size, entry.version, sum(block.rows for block in outline.blocks), keys
+        )
+        return InputFile(
+            source, Schema(arrow, outline.schema.int96), Implied(constants, numbering), outline.blocks
+        )
+
+    def pieces(self, wanted: Sequence[bool] | None = None, target: float = float("inf")) -> Iterator[Piece]:
+        """Runs of the wanted blocks (or all) that have rows, each as near to `target` bytes as whole blocks allow."""
+        taken = [block.rows > 0 and (wanted is None or wanted[k]) for k, block in enumerate(self.blocks)]
+        start = first_row = 0
+        while start < len(taken):
+            rows, size, stop = self.blocks[start].rows, self.blocks[start].size, start + 1
+            if taken[start]:
+                while stop < len(taken) and taken[stop] and size + self.blocks[stop].size // 2 < target:
+                    rows += self.blocks[stop].rows
+                    size += self.blocks[stop].size
+                    stop += 1
+                yield Piece(self.source, self.implied, range(start, stop), first_row, rows, size)
+            start, first_row = stop, first_row + rows
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """An input file or a partition that could not be done."""
+
+    path: str
+    message: str
+    damaged: bool
+
+
+def distinct(files: Sequence[InputFile]) -> list[InputFile]:
+    """The first file of each schema."""
+    firsts: dict[int, InputFile] = {}
+    for file in files:
+        firsts.setdefault(id(file.schema), file)
+    return list(firsts.values())
+
+
+def deciding_the_schema(files: Sequence[InputFile]) -> list[InputFile]:
+    """A file with no rows often has made-up types, so it has a say only if all are so."""
+    return distinct([file for file in files if file.source.rows] or files)

@@ -1,0 +1,1 @@
+"""A module for each file format, behind the interface in `format.py`."""

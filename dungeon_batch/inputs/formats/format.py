@@ -1,0 +1,78 @@
+"""The interface of a file format: describe a file, and yield the batches of a piece of it."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.parquet.reader import Reader
+from dungeon_batch.schemas import Schema
+from dungeon_batch.stores.store import Entry, Store
+
+
+class Block(NamedTuple):
+    """Rows that can be read without those before them, such as a row group. A file is cut only between blocks."""
+
+    rows: int
+    size: int  # the bytes of work that it is
+
+
+class Numbering(NamedTuple):
+    """A column that a file implies and does not store: `start + step * row`."""
+
+    name: str
+    start: int
+    step: int
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """What planning needs to know of a file."""
+
+    schema: Schema
+    blocks: tuple[Block, ...]
+    numbering: Numbering | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Implied:
+    """The columns that a file's rows get beside those that it stores."""
+
+    constants: tuple[tuple[str, str | None], ...]  # from hive directories
+    numbering: Numbering | None
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """Consecutive blocks of a file."""
+
+    source: Source
+    implied: Implied
+    blocks: range
+    first_row: int
+    rows: int
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Which columns to read."""
+
+    names: Collection[str]
+    dungeons: str | None = (
+        None  # a column that may come in a narrower type than the file's, if that is faster
+    )
+    copied: Collection[str] = ()  # read only so that damage is found; their values need not be exact
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    """Both functions raise DamagedFileError for bytes that they cannot read."""
+
+    name: str
+    suffixes: tuple[str, ...]
+    describe: Callable[[Store, Entry], Outline]
+    batches: Callable[[Store, Piece, Request], Iterator[pa.RecordBatch]]  # a few megabytes each
+    open_parquet: Callable[[Store, Source], Reader] | None = None  # for a part to copy column chunks from

@@ -1,0 +1,42 @@
+"""Parquet as an input. Its blocks are its row groups."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import lru_cache
+
+import pyarrow as pa
+
+from dungeon_batch.inputs.formats.format import Block, Format, Numbering, Outline, Piece, Request
+from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.parquet import metadata
+from dungeon_batch.parquet.footer import Footer, decoding, read_footer
+from dungeon_batch.parquet.reader import Reader
+from dungeon_batch.stores.store import Entry, Store
+
+
+def describe(store: Store, entry: Entry) -> Outline:
+    footer = read_footer(store, entry.path, entry.size)
+    with decoding(store, entry.path):
+        schema, blocks = footer.columns.schema, tuple(map(Block, footer.group_rows, footer.group_sizes))
+    index = metadata.named_range_index(schema.arrow, sum(footer.group_rows))
+    return Outline(schema, blocks, Numbering(*index) if index else None)
+
+
+def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    with closing(open_parquet(store, piece.source)) as reader:
+        reader.fit_int96(piece.blocks, set(request.names) - set(request.copied))
+        for group in piece.blocks:
+            yield from reader.batches(group, request.names, request.dungeons)
+
+
+def open_parquet(store: Store, source: Source) -> Reader:
+    return Reader(store, source.path, source.size, _footer(store, source))
+
+
+@lru_cache(8)
+def _footer(store: Store, source: Source) -> Footer:
+    """Cached, so that a file cut into many partitions does not pay for its whole footer in each."""
+    return read_footer(store, source.path, source.size)
+
+
+PARQUET = Format("parquet", (".parquet", ".parq", ".pq"), describe, batches, open_parquet)

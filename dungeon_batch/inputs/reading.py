@@ -1,0 +1,100 @@
+"""Read the rows of a described file, whatever its format, and notice if it is no longer that file."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.grids import buffers
+from dungeon_batch.inputs.files import InputFile
+from dungeon_batch.inputs.formats.format import Implied, Piece, Request
+from dungeon_batch.inputs.formats.registry import format_of
+from dungeon_batch.kernels.jit import Array
+from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.stores.registry import Stores
+
+
+class FileState(StrEnum):
+    SAME = "the same"
+    CHANGED = "changed"
+    GONE = "gone"
+    OUT_OF_REACH = "out of reach"  # for callers that go on after a StorageError
+
+
+def state_of(stores: Stores, source: Source) -> FileState:
+    if (entry := stores.stat(source.path)) is None:
+        return FileState.GONE
+    return (
+        FileState.SAME if (entry.size, entry.version) == (source.size, source.version) else FileState.CHANGED
+    )
+
+
+@contextmanager
+def unchanged(stores: Stores, source: Source) -> Iterator[None]:
+    """Check before and after the block that the file is still the one that was planned."""
+
+    def check() -> None:
+        if state_of(stores, source) is not FileState.SAME:
+            raise DungeonBatchError(
+                f"{source.path} has changed or gone since the job was planned, or this worker sees another "
+                "file there. Run the command again once the file is complete."
+            )
+
+    check()
+    try:
+        yield
+    except DungeonBatchError:
+        check()  # a file that is being replaced looks damaged
+        raise
+    check()
+
+
+def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    """The piece's rows in order, with those of the requested columns that the file stores or implies."""
+    path, row = piece.source.path, piece.first_row
+    with unchanged(stores, piece.source):
+        for batch in format_of(path).batches(stores.of(path), piece, request):
+            yield _with_implied(batch, piece.implied, row, request.names)
+            row += len(batch)
+
+
+def _with_implied(
+    batch: pa.RecordBatch, implied: Implied, first_row: int, names: Collection[str]
+) -> pa.RecordBatch:
+    count = len(batch)
+    for name, value in implied.constants:
+        if name in names:
+            column = pa.nulls(count, pa.string()) if value is None else buffers.repeated(value, count)
+            batch = batch.append_column(name, column)
+    if implied.numbering and implied.numbering.name in names:
+        name, start, step = implied.numbering
+        batch = batch.append_column(name, buffers.from_numbers(start + step * (first_row + np.arange(count))))
+    return batch
+
+
+class Selection(NamedTuple):
+    """A batch that holds some of the rows that were asked for."""
+
+    rows: Array  # their numbers in the file
+    table: pa.RecordBatch
+    places: Array  # where they are in the table
+
+
+def rows_at(stores: Stores, file: InputFile, names: Collection[str], rows: Array) -> Iterator[Selection]:
+    """Read only as much of the file as it takes to reach these sorted rows."""
+    ends = np.cumsum([0, *(block.rows for block in file.blocks)])
+    holds_some = np.diff(np.searchsorted(rows, ends)) > 0
+    for piece in file.pieces(holds_some.tolist()):
+        first = piece.first_row
+        done, wanted = np.searchsorted(rows, [first, first + piece.rows])
+        for table in batches(stores, piece, Request(names)):
+            stop = np.searchsorted(rows, first + len(table))
+            if stop > done:
+                yield Selection(rows[done:stop], table, rows[done:stop] - first)
+            first, done = first + len(table), stop
+            if done == wanted:
+                break

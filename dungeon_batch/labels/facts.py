@@ -1,0 +1,29 @@
+"""Labels that need no solving."""
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.grids import buffers
+from dungeon_batch.kernels import features
+from dungeon_batch.labels.labeller import Labeller
+
+
+def stats(labeller: Labeller) -> list[pa.Array]:
+    batch = labeller.batch
+    figures = np.empty((4, len(batch)), np.int64)
+    features.stats(batch.cells, batch.starts, batch.counts, figures)
+    return labeller.columns(batch.counts, *figures)
+
+
+def grid_hash(labeller: Labeller) -> list[pa.Array]:
+    hashes = labeller.blank()
+    features.hashes(*labeller.batch.grids, hashes)
+    return labeller.columns(hashes)
+
+
+def source(labeller: Labeller) -> list[pa.Array]:
+    count = len(labeller.batch)
+    return [
+        buffers.repeated(labeller.file, count),
+        buffers.from_numbers(labeller.first_row + np.arange(count)),
+    ]

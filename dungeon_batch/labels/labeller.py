@@ -1,0 +1,44 @@
+"""What a label's function is given."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.grids import buffers
+from dungeon_batch.grids.batch import Batch, offsets_of
+from dungeon_batch.kernels import routes
+from dungeon_batch.kernels.jit import Array
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """A batch, where it came from, and what several labels share."""
+
+    batch: Batch
+    file: str = ""
+    first_row: int = 0
+
+    @cached_property
+    def valid(self) -> Array:
+        return self.batch.rows > 0
+
+    @cached_property
+    def optimal_routes(self) -> tuple[Array, Array]:
+        """The offset of each dungeon's route, and the steps of them all."""
+        batch = self.batch
+        offsets = offsets_of(np.maximum(batch.rows + batch.cols - 2, 0))
+        steps = np.empty(offsets[-1], np.uint8)
+        need = np.empty(batch.cols.max(initial=0), np.int64)
+        turns = np.empty(batch.counts.max(initial=0), np.uint8)
+        routes.optimal(*batch.grids, need, turns, offsets, steps)
+        return offsets, steps
+
+    def blank(self) -> Array:
+        """Room for an integer for each dungeon."""
+        return np.empty(len(self.batch), np.int64)
+
+    def columns(self, *values: Array) -> list[pa.Array]:
+        """The values as columns that are null for rejected rows."""
+        return [buffers.from_numbers(column, self.valid) for column in values]

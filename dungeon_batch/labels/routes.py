@@ -1,0 +1,43 @@
+"""Labels that follow a route through the dungeon."""
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.grids import buffers, lists
+from dungeon_batch.kernels import routes
+from dungeon_batch.labels.labeller import Labeller
+
+
+def route(labeller: Labeller) -> list[pa.Array]:
+    offsets, steps = labeller.optimal_routes
+    return [buffers.from_runs(pa.string(), steps, offsets, labeller.valid)]
+
+
+def bottleneck(labeller: Labeller) -> list[pa.Array]:
+    batch, lowest, trap = labeller.batch, labeller.blank(), labeller.blank()
+    routes.bottlenecks(batch.cells, batch.starts, batch.cols, *labeller.optimal_routes, lowest, trap)
+    width = np.maximum(batch.cols, 1)
+    return [
+        buffers.from_numbers(axis, place >= 0) for place in (lowest, trap) for axis in np.divmod(place, width)
+    ]
+
+
+def table(labeller: Labeller) -> list[pa.Array]:
+    batch = labeller.batch
+    need = np.empty(int(batch.counts.sum()), np.int64)
+    routes.tables(*batch.grids, need)
+    return [lists.encode(need, batch.rows, batch.cols, labeller.valid)]
+
+
+def greedy(labeller: Labeller) -> list[pa.Array]:
+    needed = labeller.blank()
+    routes.greedy(*labeller.batch.grids, needed)
+    return labeller.columns(needed)
+
+
+def replayed(labeller: Labeller, proposed: pa.Array) -> pa.Array:
+    """The health that each proposed route needs; null where it is no route."""
+    steps, offsets = buffers.byte_runs(proposed)
+    needed = labeller.blank()
+    routes.replay(*labeller.batch.grids, offsets, steps, needed)
+    return buffers.from_numbers(needed, (needed > 0) & ~buffers.nulls(buffers.plain(proposed)))

@@ -1,0 +1,44 @@
+"""All that we use of pyarrow beyond its documented calls. tests/test_private_interfaces.py names each."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+class LeafReader:
+    """pyarrow's `ParquetReader`, which lies under the public `ParquetFile`.
+
+    That one selects columns by dotted names, so it takes a column "a.b" for a field of "a", and it cannot
+    change the size of batches on the way.
+    """
+
+    def __init__(self, file: pa.NativeFile, metadata: pq.FileMetaData, **options: object) -> None:
+        self._reader = pq.ParquetReader()
+        self._reader.open(file, metadata=metadata, arrow_extensions_enabled=True, **options)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._reader.schema_arrow
+
+    @property
+    def leaf_owners(self) -> list[str]:
+        """For each Parquet column, the name of the top-level column that it belongs to."""
+        return [path[0] for path in self._reader.column_paths]
+
+    def batches(self, group: int, leaves: Sequence[int], rows: int) -> Iterator[pa.RecordBatch]:
+        batches: Iterator[pa.RecordBatch] = self._reader.iter_batches(
+            rows, [group], leaves, use_threads=False
+        )
+        return batches
+
+    def resize_batches(self, rows: int) -> None:
+        self._reader.set_batch_size(rows)
+
+
+def abandon(writer: pq.ParquetWriter) -> None:
+    """Left to the garbage collector, a writer would write to its closed sink and print the error."""
+    with suppress(Exception):
+        writer.close()
+    writer.is_open = False

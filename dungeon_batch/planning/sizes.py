@@ -1,0 +1,55 @@
+"""How much work goes into a partition, and into a task."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from dungeon_batch.planning.plan import FilePartition, Partition
+
+T = TypeVar("T")
+
+TASKS_PER_CORE = 8  # so that the last task to finish idles the other cores only briefly
+_SMALLEST, _LARGEST = 2**16, 2**27  # the bytes of a partition, unless the user says otherwise
+_FILE_COST, _LARGEST_BUNDLE = 2**17, 2**24  # opening and publishing a file is like reading this many bytes
+
+
+def target_size(total: int, cores: int, chosen: int | None) -> int:
+    return chosen or min(max(total // (cores * TASKS_PER_CORE), _SMALLEST), _LARGEST)
+
+
+def bundled(items: Sequence[T], size: Callable[[T], int], cores: int) -> Iterator[tuple[T, ...]]:
+    """Group work into tasks. Small files share one, since a task costs the scheduler more than they do."""
+    most = min(sum(size(item) + _FILE_COST for item in items) // (cores * TASKS_PER_CORE), _LARGEST_BUNDLE)
+    bundle: list[T] = []
+    held = 0
+    for item in items:
+        if bundle and held + size(item) + _FILE_COST > most:
+            yield tuple(bundle)
+            bundle, held = [], 0
+        bundle.append(item)
+        held += size(item) + _FILE_COST
+    if bundle:
+        yield tuple(bundle)
+
+
+def into_tasks(partitions: Sequence[Partition], cores: int) -> Iterator[tuple[Partition, ...]]:
+    """Only whole files are bundled: any other partition is as large as the user or the planner wanted a task."""
+    whole_files = []
+    for partition in partitions:
+        if isinstance(partition, FilePartition) and partition.rows == partition.origin.rows:
+            whole_files.append(partition)
+        else:
+            yield (partition,)
+    yield from bundled(whole_files, lambda partition: partition.piece.size, cores)
+
+
+def idle_cores(partitions: Sequence[Partition], cores: int) -> list[str]:
+    """A note, if one block is so much of the work that cores will wait for it."""
+    pieces = [partition.piece for partition in partitions if isinstance(partition, FilePartition)]
+    single_blocks = [piece for piece in pieces if len(piece.blocks) == 1]
+    largest = max(single_blocks, key=lambda piece: piece.size, default=None)
+    if largest is None or largest.size * cores < 1.5 * sum(piece.size for piece in pieces):
+        return []
+    return [
+        f"A single row group of {largest.source.path} holds {largest.rows:,} rows and cannot be split, so the job "
+        f"will not keep {cores} cores busy. Write the input with smaller row groups."
+    ]

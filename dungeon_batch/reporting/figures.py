@@ -1,0 +1,182 @@
+"""The distribution of an output's answers, and where the time went."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.cluster.connection import Cluster
+from dungeon_batch.cluster.pool import open_pool
+from dungeon_batch.errors import DungeonBatchError, listed, quoted
+from dungeon_batch.grids.buffers import plain_type
+from dungeon_batch.inputs.dungeons import dungeons_at, why_unreachable
+from dungeon_batch.inputs.probe import Probe
+from dungeon_batch.options import Chosen
+from dungeon_batch.outputs.output import RESUME, Output, open_output
+from dungeon_batch.outputs.receipts import Receipt
+from dungeon_batch.progress import Progress
+from dungeon_batch.reporting import page
+from dungeon_batch.reporting.scan import Group, Scan, ScanResult, Window
+from dungeon_batch.reporting.tally import Histogram, Tally
+from dungeon_batch.reporting.walk import Walk
+from dungeon_batch.results import Bar, Figures, GroupFigures, Report, StageSeconds, WorkerFigures
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.paths import is_within
+from dungeon_batch.stores.registry import Stores
+
+PERCENTS = (1, 5, 25, 50, 75, 90, 95, 99)
+_BARS = 24
+Refine = Callable[[set[Window]], dict[Window, Histogram]]
+
+
+def report(chosen: Chosen) -> Report:
+    cluster, progress, stores = Cluster.of(chosen), Progress(chosen.quiet), Stores(chosen.storage_options)
+    by, directory = chosen.by or (), stores.resolve(chosen.output)
+    html = None if chosen.html is None else stores.resolve(chosen.html)
+    output = open_output(stores.of(directory), directory)
+    _check(output, by, html)
+    scan = Scan(stores, output.parts, by)
+    with open_pool(cluster, Probe.of(stores, [part.file for part in output.parts]), progress) as pool:
+
+        def refine(windows: set[Window]) -> dict[Window, Histogram]:
+            grouped = defaultdict(set)
+            for group, low, high in windows:
+                grouped[group].add((low, high))
+            return replace(scan, windows=grouped).run(pool, progress).histograms
+
+        scanned = scan.run(pool, progress)
+        tallies = {(): Tally.of(np.zeros(0, np.int64), Counter())} | scanned.tallies
+        quantiles = _quantiles(tallies, refine)
+        histogram = _bars(tallies[()].histogram, quantiles[()], refine)
+    receipts = [part.receipt for part in output.parts]
+    groups: list[GroupFigures] = [
+        {"key": dict(zip(by, group, strict=True)), **_figures(tallies[group], quantiles[group])}
+        for group in sorted(filter(None, tallies), key=_order)
+    ]
+    result = Report(
+        output=directory,
+        finished=output.finished,
+        **_figures(tallies[()], quantiles[()]),
+        histogram=histogram,
+        by=list(by),
+        groups=groups,
+        stages=_seconds(receipts),
+        workers=_workers(receipts),
+        notes=_notes(output),
+    )
+    if html:
+        rendered = page.render(result, receipts, _hardest(stores, output, scanned))
+        stores.of(html).write_whole(html, rendered.encode())
+    return result
+
+
+def _order(group: Group) -> list[tuple[bool, bool, object]]:
+    """Values, then "NaN", then null."""
+    return [(value is None, isinstance(value, str), value) for value in group]
+
+
+def _check(output: Output, by: Sequence[str], html: str | None) -> None:
+    output.require_whole()
+    if output.settings.added is None:
+        raise DungeonBatchError(
+            f"{output.directory} holds dungeons without answers. Run solve on it, and report on that."
+        )
+    schema = output.schema.arrow
+    for name in by:
+        if name not in schema.names or pa.types.is_nested(plain_type(schema.field(name).type)):
+            usable = [field.name for field in schema if not pa.types.is_nested(plain_type(field.type))]
+            raise DungeonBatchError(
+                f"{option('by')} cannot use {quoted(name)}. It takes: {listed(usable, most=50)}."
+            )
+    if html and is_within(html, output.directory):
+        raise DungeonBatchError(
+            f"A page inside the output would break its readers. Choose a path outside it for {option('html')}."
+        )
+
+
+def _quantiles(tallies: Mapping[Group, Tally], refine: Refine) -> dict[Group, dict[str, int]]:
+    """Nearest-rank quantiles. Each pass narrows the bin that holds one about a thousandfold, until it is one value."""
+    sought = {
+        (group, percent): tally.histogram.locate(-(-total * percent // 100) - 1)
+        for group, tally in tallies.items()
+        if (total := tally.histogram.total)
+        for percent in PERCENTS
+    }
+    while wide := {key: found for key, found in sought.items() if found[0] < found[1]}:
+        finer = refine({(group, low, high) for (group, _), (low, high, _) in wide.items()})
+        sought |= {key: finer[key[0], low, high].locate(rank) for key, (low, high, rank) in wide.items()}
+    return {
+        group: {str(p / 100): sought[group, p][0] for p in PERCENTS if (group, p) in sought}
+        for group in tallies
+    }
+
+
+def _bars(whole: Histogram, quantiles: dict[str, int], refine: Refine) -> list[Bar]:
+    """Bars of equal width. A far tail gets one bar of its own, or it would flatten all the others."""
+    top = quantiles.get("0.99", 0)
+    if whole.greatest - whole.least < 2 * (top - whole.least) + _BARS:
+        return whole.bars(_BARS)
+    if whole.shift == 0:
+        body = Histogram(whole.least, top, whole.counts[: top - whole.least + 1])
+    else:
+        (body,) = refine({((), whole.least, top)}).values()
+    return [*body.bars(_BARS), {"low": top + 1, "high": whole.greatest, "count": whole.total - body.total}]
+
+
+def _figures(tally: Tally, quantiles: dict[str, int]) -> Figures:
+    solved, rejected = tally.histogram.total, tally.errors.total()
+    return {
+        "rows": solved + rejected,
+        "solved": solved,
+        "rejected": rejected,
+        "errors": dict(sorted(tally.errors.items(), key=lambda item: (-item[1], item[0]))),
+        "min": tally.histogram.least if solved else None,
+        "max": tally.histogram.greatest if solved else None,
+        "mean": tally.sum / solved if solved else None,
+        "share_one": tally.ones / solved if solved else None,
+        "quantiles": quantiles,
+    }
+
+
+def _seconds(receipts: Sequence[Receipt]) -> StageSeconds:
+    return {
+        "read_seconds": sum(receipt.read_seconds for receipt in receipts),
+        "solve_seconds": sum(receipt.solve_seconds for receipt in receipts),
+        "write_seconds": sum(receipt.write_seconds for receipt in receipts),
+    }
+
+
+def _workers(receipts: Sequence[Receipt]) -> list[WorkerFigures]:
+    grouped = defaultdict(list)
+    for receipt in receipts:
+        grouped[receipt.worker].append(receipt)
+    return [
+        {
+            "worker": name,
+            "partitions": len(made),
+            "rows": sum(receipt.rows for receipt in made),
+            **_seconds(made),
+        }
+        for name, made in sorted(grouped.items())
+    ]
+
+
+def _notes(output: Output) -> list[str]:
+    notes = []
+    if not output.finished:
+        notes.append(f"The output is unfinished, and these figures cover only its parts so far. {RESUME}")
+    if unlisted := output.unlisted_files():
+        notes.append(f"Left out, since the seal does not list them: {listed(unlisted, most=3)}.")
+    return notes + output.skip_notes()
+
+
+def _hardest(stores: Stores, output: Output, scanned: ScanResult) -> list[Walk]:
+    parts = {part.receipt.name: part for part in output.parts}
+    return [
+        Walk.of(parts[name].receipt.title(row), batch)
+        for _, name, row in scanned.hardest
+        if not why_unreachable(stores, parts[name].receipt)
+        for _, batch in dungeons_at(stores, parts[name], np.array([row]))
+    ]

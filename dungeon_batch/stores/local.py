@@ -1,0 +1,114 @@
+"""The machine's own file systems, mounted ones too."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO
+
+import pyarrow as pa
+
+from dungeon_batch.errors import StorageError
+from dungeon_batch.stores.retries import retrying
+from dungeon_batch.stores.store import Entry, Store, classified, ended_early
+
+
+@dataclass(frozen=True)
+class LocalStore(Store):
+    least_read = 2**16
+    poll_seconds = 0.2
+    parallel_calls = 2
+    calls_per_turn = 64
+
+    def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
+        number = getattr(error, "errno", None)
+        cause = os.strerror(number) if number else f"{type(error).__name__}: {error}"
+        return classified(error, f"Cannot {verb} {path}: {cause.rstrip('.')}.", "its permissions")
+
+    @contextmanager
+    def _reaching(self, path: str, verb: str = "read") -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise self.translate(error, path, verb) from None
+
+    def real(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    @retrying
+    def stat(self, path: str) -> Entry | None:
+        with self._reaching(path), suppress(FileNotFoundError, NotADirectoryError):
+            status = os.stat(path)
+            return Entry(path, status.st_size, str(status.st_mtime_ns), stat.S_ISDIR(status.st_mode))
+        return None
+
+    @retrying
+    def list(self, directory: str) -> list[Entry]:
+        entries = []
+        with self._reaching(directory), suppress(FileNotFoundError):
+            for name in sorted(os.listdir(directory)):
+                path = os.path.join(directory, name)
+                if entry := self.stat(path):
+                    entries.append(entry)
+                elif os.path.islink(path):  # a broken link is still an entry: whoever opens it will say so
+                    entries.append(Entry(path, 0, "", False))
+        return entries
+
+    @retrying
+    def read(self, path: str, start: int, count: int) -> bytes:
+        with self._reaching(path), open(path, "rb") as file:
+            file.seek(start)
+            data = file.read(count)
+        if len(data) != count:
+            raise ended_early(path)
+        return data
+
+    @retrying
+    def open(self, path: str, size: int) -> pa.NativeFile:
+        with self._reaching(path):
+            return pa.OSFile(path)
+
+    @retrying
+    def _new_file(self, path: str) -> IO[bytes]:
+        with self._reaching(path, "write"):
+            return open(path, "xb")
+
+    @contextmanager
+    def create(self, path: str) -> Iterator[IO[bytes]]:
+        file = self._new_file(path)
+        try:
+            with self._reaching(path, "write"):
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+        finally:
+            with suppress(OSError):  # it would only repeat the error of a write
+                file.close()
+
+    @retrying
+    def rename(self, old: str, new: str) -> None:
+        with self._reaching(new, "write"):
+            os.replace(old, new)
+
+    @retrying
+    def remove(self, path: str) -> None:
+        with self._reaching(path, "remove"), suppress(FileNotFoundError):
+            os.unlink(path)
+
+    @retrying
+    def make_directory(self, path: str) -> None:
+        with self._reaching(path, "create"):
+            os.makedirs(path, exist_ok=True)
+
+    def remove_if_empty(self, directory: str) -> None:
+        with suppress(OSError):
+            os.rmdir(directory)
+
+    def sync(self, directory: str) -> None:
+        with suppress(OSError):
+            handle = os.open(directory, os.O_RDONLY)
+            try:
+                os.fsync(handle)
+            finally:
+                os.close(handle)

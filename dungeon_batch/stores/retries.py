@@ -1,0 +1,34 @@
+"""Trying again after a storage error that may pass."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from dungeon_batch.errors import PassingStorageError, StorageError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+PAUSES = (0.5, 1.0, 2.0)  # seconds before each retry
+
+
+def retrying(function: Callable[P, R]) -> Callable[P, R]:
+    """After the last try the error counts as lasting, so that retries never multiply.
+
+    A store's own calls have this. Elsewhere it is needed only around a stream, which has to start again.
+    """
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        for pause in PAUSES:
+            with suppress(PassingStorageError):
+                return function(*args, **kwargs)
+            time.sleep(pause)
+        try:
+            return function(*args, **kwargs)
+        except PassingStorageError as error:
+            raise StorageError(str(error)) from None
+
+    return call
