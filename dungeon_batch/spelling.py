@@ -3,7 +3,7 @@
 import json
 from contextvars import ContextVar
 
-in_command: ContextVar[bool] = ContextVar("in_command", default=True)
+in_command: ContextVar[bool] = ContextVar("in_command", default=False)
 
 
 def flag_of(keyword: str) -> str:

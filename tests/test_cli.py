@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 
 import pytest
@@ -7,6 +8,8 @@ from support.files import GRIDS, ROOT, cli, parts, random_table, read, write
 
 import dungeon_batch as db
 from dungeon_batch.cli.config import Config, merged
+from dungeon_batch.options import OPTIONS
+from dungeon_batch.spelling import flag_of
 
 
 def test_help_and_version_import_nothing_heavy():
@@ -51,6 +54,26 @@ def test_rejects_give_status_3_and_one_json_object(cluster, tmp_path):
 )
 def test_wrong_usage(tmp_path, arguments, message):
     assert message in cli(*arguments, status=2, cwd=tmp_path).stderr
+
+
+def test_a_command_names_the_flag_and_python_the_keyword_also_from_a_worker(cluster, client, tmp_path):
+    path = write(tmp_path / "--on-error.parquet", {"dungeon": ["?"]})
+    arguments = ["solve", path, "--output", tmp_path / "out", "--scheduler", cluster.address]
+    assert "leave out --on-error fail to" in cli(*arguments, "--on-error", "fail", status=1).stderr
+    with pytest.raises(db.DungeonBatchError, match=r'/--on-error.parquet.*leave out `on_error="fail"` to'):
+        db.solve(path, tmp_path / "out", on_error="fail", client=client)
+    assert "--with takes one of" in cli(*arguments, "--with", "x", status=2).stderr
+    with pytest.raises(db.DungeonBatchError, match="^`extras` takes one of"):
+        db.solve(path, tmp_path / "out", extras="x")
+
+
+def test_messages_name_real_options_and_never_spell_a_flag_by_hand():
+    flags = "|".join(flag_of(record.name) for record in OPTIONS if record.name != "json")
+    for path in (ROOT / "dungeon_batch").rglob("*.py"):
+        source = re.sub("`dask [^`]*`", "", path.read_text())
+        assert set(re.findall(r"""\boption\(['"](\w+)""", source)) <= {record.name for record in OPTIONS}
+        if path.parent.name != "cli" and path.name != "spelling.py":
+            assert re.findall(rf"({flags})\b", source) == [], path
 
 
 def test_flags_win_over_configs(tmp_path):

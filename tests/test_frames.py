@@ -68,7 +68,7 @@ def test_dask_is_lazy_and_its_meta_is_right(client):
     assert solved["min_hp"].to_dict() == {6: 1, 8: 7}
     assert solved.dtypes.to_dict() == lazy.dtypes.to_dict()
     assert set(solved["worker"]) <= {"w0", "w1"}
-    with pytest.raises(db.DungeonBatchError, match="--column"):
+    with pytest.raises(db.DungeonBatchError, match="`column`"):
         db.solve_frame(frame, column="nope")
 
 

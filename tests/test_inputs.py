@@ -34,15 +34,15 @@ def test_each_file_has_its_own_layout_and_writer(solve, tmp_path):
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        ({"id": [1], "v": [2]}, {}, r"No column looks.*id \(int64\), v \(int64\).*--column"),
-        ({"a": GRIDS, "b": GRIDS}, {}, "Several columns.*--column"),
-        ({"grid": GRIDS, "board": GRIDS}, {}, "Several columns.*--column"),
+        ({"id": [1], "v": [2]}, {}, r"No column looks.*id \(int64\), v \(int64\).*`column`"),
+        ({"a": GRIDS, "b": GRIDS}, {}, "Several columns.*`column`"),
+        ({"grid": GRIDS, "board": GRIDS}, {}, "Several columns.*`column`"),
         ({"grid": GRIDS}, {"column": "nope"}, 'no column "nope"'),
         ({"grid": [[[True]]]}, {"column": "grid"}, "holds no grids"),
         ({"grid": [[1, 2]]}, {}, "nothing gives their shape"),
-        (RAW, {}, "--cell-type"),
-        ({"grid": [b"5"], "rows": [1], "cols": [1]}, {}, "--cell-type"),
-        ({"grid": GRIDS, "Min_HP": ANSWERS}, {}, '"Min_HP".*--drop or --keep.*--prefix'),
+        (RAW, {}, "`cell_type`"),
+        ({"grid": [b"5"], "rows": [1], "cols": [1]}, {}, "`cell_type`"),
+        ({"grid": GRIDS, "Min_HP": ANSWERS}, {}, '"Min_HP".*`drop` or `keep`.*`prefix`'),
         ({"grid": GRIDS}, {"keep": "gird"}, '"gird", which the input does not have'),
         ({"grid": GRIDS, "r": ANSWERS}, {"route_column": "r"}, "needs text"),
         (pa.table([GRIDS, ANSWERS, ANSWERS], ["grid", "x", "x"]), {}, 'two columns named "x"'),
@@ -177,7 +177,7 @@ def test_a_damaged_file_is_named_and_the_rest_finish(solve, tmp_path, column):
         os.truncate(bad, 5000)
     else:
         flip(bad, pq.read_metadata(bad).row_group(1).column(column).data_page_offset + 9000)
-    with pytest.raises(DungeonBatchError, match=r"(?s)bad.parquet is damaged.*--skip-unreadable"):
+    with pytest.raises(DungeonBatchError, match=r"(?s)bad.parquet is damaged.*`skip_unreadable=True`"):
         solve(tmp_path / "in")
     assert not (tmp_path / "out/_SUCCESS").exists()
     assert any("good" in part.name for part in parts(tmp_path / "out"))

@@ -201,7 +201,7 @@ def test_types_widen_and_missing_columns_are_null(solve, tmp_path, first, second
 def test_a_real_conflict_names_both_files(solve, second):
     tables = {"x": [1], "dungeon": GRIDS[:1]}, {"x": second, "dungeon": GRIDS[:1]}
     with pytest.raises(
-        db.DungeonBatchError, match=r'"x" is int64 in .*0.parquet but .* in .*1.parquet.*--drop'
+        db.DungeonBatchError, match=r'"x" is int64 in .*0.parquet but .* in .*1.parquet.*`drop`'
     ):
         solve(*tables)
     assert results(solve(*tables, drop="x")) == [7, 7]

@@ -90,7 +90,7 @@ def test_show_finds_a_dungeon_wherever_it_is(solve, client, tmp_path):
         for options, message in [
             ({"id": "y"}, "2 rows with the id"),
             ({"row": 4}, "has 4 rows"),
-            ({}, "--row or --id"),
+            ({}, "`row` or `id`"),
         ]:
             with pytest.raises(db.DungeonBatchError, match=message):
                 show(target, **options)

@@ -66,7 +66,7 @@ def test_a_changed_file_has_its_parts_replaced(solve, job):
 
 def test_a_vanished_file(solve, job, client):
     (job[0] / "b.parquet").unlink()
-    refused(solve, job, "b.parquet.*--on-missing")
+    refused(solve, job, "b.parquet.*`on_missing=")
     assert len(solve(job[0], on_missing="keep")) == 60
     assert "b.parquet is gone" in db.verify(job[1], client=client).notes[0]
     parts(job[1])[-1].unlink()
@@ -76,7 +76,7 @@ def test_a_vanished_file(solve, job, client):
 
 
 def test_other_settings_need_overwrite_and_a_valid_plan(solve, job):
-    refused(solve, job, r'another job \(prefix "", not "x_"\).*--overwrite', prefix="x_")
+    refused(solve, job, r'another job \(prefix "", not "x_"\).*`overwrite=True`', prefix="x_")
     refused(solve, job, "no column", column="nope", overwrite=True)
     assert "x_min_hp" in solve(job[0], prefix="x_", overwrite=True).column_names
     assert len(solve(job[0], prefix="x_", overwrite=True)) == solve.summary.rows_reused == 60
@@ -93,7 +93,7 @@ def test_the_first_run_fixes_the_schema(solve, job):
     write(job[0] / "c.parquet", narrow.set_column(0, "id", narrow["id"].cast(pa.int8())))
     assert solve(job[0])["id"].type == pa.int64()
     write(job[0] / "d.parquet", random_table(1, first=61).append_column("note", [["x"]]))
-    refused(solve, job, 'd.parquet needs the column "note".*--overwrite.*--drop')
+    refused(solve, job, 'd.parquet needs the column "note".*`overwrite=True`.*`drop`')
     assert solve(job[0], overwrite=True)["note"].null_count == 61
     assert_solved(job[1], 62)
 
