@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 from support.clusters import HandCluster, Processes, free_port, wait_until
-from support.faulty import fault
-from support.files import COMMAND, assert_solved, cli, parts, random_table, read, snapshot, write
+from support.faulty import fault, open_gate
+from support.files import COMMAND, assert_solved, cli, parts, random_table, read, receipt, snapshot, write
 
 import dungeon_batch as db
 
@@ -48,9 +48,13 @@ def finishes(command, client, out):
 
 
 def test_the_client_is_killed_while_its_tasks_go_on(command, cluster, client, tmp_path):
-    with Processes() as own:
-        own.start([*COMMAND, *command[0], "--scheduler-file", cluster.file])
-        wait_until(lambda: len(parts(tmp_path / "out")) > 3)
+    open_gate(tmp_path / "out", parts=4)
+    try:
+        with Processes() as own:
+            own.start([*COMMAND, *command[0], "--scheduler-file", cluster.file])
+            wait_until(lambda: len(parts(tmp_path / "out")) > 3)
+    finally:
+        open_gate(tmp_path / "out")
     assert not (tmp_path / "out/_SUCCESS").exists()
     finishes(command, client, tmp_path / "out")
 
@@ -87,26 +91,42 @@ def test_a_disk_that_takes_no_more(command, client, tmp_path):
     assert_solved(tmp_path / "out", ROWS)
 
 
-def test_workers_die_and_join_and_then_the_scheduler_dies(client, tmp_path):
-    path, out = write(tmp_path / "a.parquet", random_table(ROWS), row_group_size=10), tmp_path / "out"
-    jobs = {
-        out: lambda **more: db.solve(path, out, partition_size=1, **more),
-        tmp_path / "made": lambda **more: db.generate(
-            tmp_path / "made", ROWS, rows=4, cols=4, solve=True, partition_size=300, **more
-        ),
-    }
-    with HandCluster(tmp_path, workers=1) as own, ThreadPoolExecutor() as threads:
-        running = [threads.submit(job, scheduler=own.address, wait=100) for job in jobs.values()]
-        wait_until(lambda: all(map(parts, jobs)))
+def test_workers_die_and_join_and_then_the_scheduler_dies(command, client, tmp_path):
+    out = tmp_path / "out"
+    size = command[0][command[0].index("--partition-size") + 1]
+    open_gate(out, parts=1)
+    with ThreadPoolExecutor() as threads, HandCluster(tmp_path, workers=1) as own:
+        job = threads.submit(command[1], scheduler=own.address, wait=100, partition_size=size)
+        wait_until(lambda: parts(out))
         own.kill(own.workers[0])
         own.add_worker("late")
-        wait_until(lambda: all("late" in read(parts(each)[-1])["worker"].to_pylist() for each in jobs))
+        open_gate(out, parts=3)
+        wait_until(lambda: len(parts(out)) == 3)
+        assert {receipt(part)["worker"] for part in parts(out)} == {"w0", "late"}
         own.kill(own.scheduler)
-        for each in running:
-            with pytest.raises(db.DungeonBatchError, match="scheduler is lost"):
-                each.result(timeout=30)
-    for directory, job in jobs.items():
-        finishes((None, job), client, directory)
+        with pytest.raises(db.DungeonBatchError, match="scheduler is lost"):
+            job.result(timeout=30)
+    open_gate(out)
+    finishes(command, client, out)
+
+
+def test_every_worker_gets_work(files, client, tmp_path):
+    own, url = files
+    for path in own:
+        fault(path, "held").touch()
+
+    def waiting_workers():
+        return {note.read_text() for note in (tmp_path / "in").glob(".*.waiting")}
+
+    with ThreadPoolExecutor() as threads:
+        job = threads.submit(db.solve, url, tmp_path / "out", client=client)
+        try:
+            wait_until(lambda: waiting_workers() == {"w0", "w1"})
+        finally:
+            for path in own:
+                fault(path, "held").unlink()
+        job.result(timeout=60)
+    assert set(read(tmp_path / "out")["worker"].to_pylist()) == {"w0", "w1"}
 
 
 def test_no_scheduler(tmp_path):

@@ -27,14 +27,13 @@ def refused(solve, job, message, **options):
     assert snapshot(job[1]) == before
 
 
-def test_parts_keep_the_input_order_and_use_every_worker(job):
+def test_parts_keep_the_input_order(job):
     assert read(job[1])["id"].to_pylist() == list(range(60))
     assert [(own["start"], own["stop"]) for own in map(receipt, parts(job[1]))] == [
         (0, 1),
         (1, 2),
         (2, 3),
     ] * 2
-    assert set(read(job[1])["worker"].to_pylist()) == {"w0", "w1"}
 
 
 def test_a_finished_output_is_not_touched_even_after_a_move(solve, job, tmp_path):

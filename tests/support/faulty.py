@@ -3,10 +3,13 @@
 Beside `x.parquet`, `.x.parquet.KIND` makes a worker's reads of it go wrong:
 `flaky` fails as many times as the file has bytes, `broken` always fails, `deadly` ends the process, and
 `held` waits, with a note in `.x.parquet.waiting`, until the file is removed.
+
+Beside a local output `out`, `.out.gate` holds a number: workers publish no more parts while `out` has that many.
 """
 
 import errno
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -46,3 +49,20 @@ class Faulty(LocalFileSystem):
 
 
 fsspec.register_implementation("faulty", Faulty, clobber=True)
+
+
+def open_gate(out, parts=10**9):
+    """Replaced whole, since a worker may be reading it."""
+    fault(out, "next").write_text(str(parts))
+    fault(out, "next").replace(fault(out, "gate"))
+
+
+def wait_at_gate(event, arguments):
+    if event == "os.rename" and (part := Path(os.fsdecode(arguments[1]))).name.startswith("part-"):
+        gate = fault(part.parent, "gate")
+        while gate.exists() and len(list(part.parent.glob("part-*"))) >= int(gate.read_text()):
+            time.sleep(0.02)
+
+
+def dask_setup(worker):
+    sys.addaudithook(wait_at_gate)
