@@ -1,4 +1,8 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled and cached.
+
+With intrinsics.py, this holds all that we use of Numba beyond its documentation: the options below, and the
+naming of cache files. tests/test_private_interfaces.py names each.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -36,7 +40,9 @@ def kernel(function: F) -> F:
 
     @wraps(function)
     def call(*args: Any) -> Any:
-        key = tuple((a.dtype, a.flags.num & _LAYOUT) if isinstance(a, np.ndarray) else None for a in args)
+        key = tuple(
+            (a.dtype, a.flags.num & LAYOUT_FLAGS) if isinstance(a, np.ndarray) else None for a in args
+        )
         if key not in variants:
             variants[key] = _compiled(function, tuple(map(numba.typeof, args)))
         return variants[key](*args)
@@ -44,7 +50,7 @@ def kernel(function: F) -> F:
     return cast(F, call)
 
 
-_LAYOUT = 0x1 | 0x100 | 0x400  # NumPy's flags for contiguous, aligned and writable
+LAYOUT_FLAGS = 0x1 | 0x100 | 0x400  # NumPy's flags for contiguous, aligned and writable
 
 
 def _compiled(function: Any, signature: tuple[Any, ...]) -> Any:

@@ -1,0 +1,104 @@
+"""What we use of other packages beyond their documentation. If an upgrade breaks one, its test names it."""
+
+import asyncio
+import io
+import os
+import subprocess
+import sys
+from multiprocessing import spawn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dungeon_batch.cluster import internals
+from dungeon_batch.kernels import jit
+from dungeon_batch.parquet.arrow_internals import LeafReader, abandon
+
+
+def test_pyarrow_parquet_reader_selects_leaves_and_changes_its_batch_size():
+    table = pa.table({"a.b": range(10), "a": [{"b": -k, "c": k} for k in range(10)]})
+    pq.write_table(table, stream := io.BytesIO())
+    reader = LeafReader(pa.BufferReader(stream.getvalue()), pq.read_metadata(stream))
+    assert (reader.leaf_owners, reader.schema.names) == (["a.b", "a", "a"], ["a.b", "a"])
+    batches = reader.batches(0, [0], 2)
+    assert next(batches).to_pydict() == {"a.b": [0, 1]}
+    reader.resize_batches(5)
+    assert list(map(len, batches)) == [5, 3]
+
+
+def test_pyarrow_parquet_writer_is_open_stops_a_late_write():
+    writer = pq.ParquetWriter(sink := io.BytesIO(), pa.schema({"a": pa.int8()}))
+    assert writer.is_open is True
+    sink.close()
+    abandon(writer)
+    writer.__del__()  # would raise on the closed sink
+
+
+def test_distributed_client_loop_awaits_futures_and_asks_the_scheduler(client):
+    async def ask():
+        return await client.submit(abs, -3), await client.nthreads(), await internals.workers(client)
+
+    result, threads, workers = asyncio.run_coroutine_threadsafe(ask(), internals.running_loop(client)).result(
+        60
+    )
+    assert (result, list(threads.values())) == (3, [1, 1])
+    assert sorted(worker["name"] for worker in workers.values()) == ["w0", "w1"]
+
+
+def test_multiprocessing_get_preparation_data_names_the_main_module():
+    def main_keys():
+        return [key for key in spawn.get_preparation_data("x") if key.startswith("init_main")]
+
+    with internals.main_hidden():
+        assert main_keys() == []
+    assert main_keys() != [] or not hasattr(sys.modules["__main__"], "__file__")
+
+
+def test_numpy_flags_num_tells_apart_what_numba_compiles_apart():
+    frozen = np.zeros(4, np.int16)
+    frozen.flags.writeable = False
+    kinds = [
+        np.zeros(4, np.int16),
+        frozen,
+        np.zeros(8, np.int16)[::2],
+        np.zeros(9, np.int8)[1:].view(np.int16),
+    ]
+    assert len({array.flags.num & jit.LAYOUT_FLAGS for array in kinds}) == 4
+
+
+def run(script, **env):
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_numba_nrt_and_wrapper_options_and_cgutils_build_a_vector_kernel():
+    script = """
+import numba, numpy as np
+from dungeon_batch.kernels import intrinsics, jit
+comma = jit.helper(lambda data: intrinsics.trailing_zeros(intrinsics.matches(data, 0, 44)))
+print(jit.kernel(lambda data: comma(data))(np.frombuffer(b"abc,".ljust(64), np.uint8)))
+try:
+    jit.kernel(lambda: np.zeros(1).sum())()
+except (numba.NumbaError, RuntimeError) as error:
+    print("NRT" in str(error))
+"""
+    assert run(script).split() == ["3", "True"]
+
+
+def test_numba_cache_goes_by_qualname_and_a_second_process_compiles_nothing(tmp_path):
+    script = """
+import numpy as np
+from numba.core import event
+from dungeon_batch.kernels import arrays
+with event.install_recorder("numba:compile") as recorder:
+    for kind in (np.int32, np.int64):
+        arrays.narrow(np.zeros(1, kind), np.zeros(1, np.int16))
+print(len(recorder.buffer))
+"""
+    assert int(run(script, NUMBA_CACHE_DIR=str(tmp_path))) > 0
+    assert len(list(tmp_path.rglob("*.nbi"))) == 2  # an index for each signature
+    assert int(run(script, NUMBA_CACHE_DIR=str(tmp_path))) == 0
