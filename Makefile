@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: help demo solve test lint fuzz soak test-cluster test-install bench lock
+.PHONY: help demo solve test lint fuzz soak test-cluster test-install test-lowest test-latest bench lock
 
 help:  ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -50,6 +50,18 @@ test-cluster: $(VENV)/.developing  ## TLS across network namespaces, real S3, a 
 
 test-install: $(VENV)/.developing  ## build the sdist and wheel, and use the wheel in a fresh environment
 	$(BIN)/pytest -q --timeout 1200 -m install
+
+# The tools of the dev extra have no lower bounds, so only the product's own dependencies are held down.
+test-lowest: $(VENV)/.developing  ## the test suite with every dependency at its lower bound
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip compile -q --python .venv-lowest --resolution lowest-direct --no-deps --extra s3 pyproject.toml >.venv-lowest/bounds.txt
+	$(BIN)/uv pip install -q --compile-bytecode --python .venv-lowest -c .venv-lowest/bounds.txt -e '.[dev,s3]'
+	.venv-lowest/bin/pytest -q -n 2 --dist loadfile
+
+test-latest: $(VENV)/.developing  ## the test suite with the newest release of every dependency
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-latest
+	$(BIN)/uv pip install -q --compile-bytecode --upgrade --python .venv-latest -e '.[dev,s3]'
+	.venv-latest/bin/pytest -q -n 2 --dist loadfile
 
 bench: $(VENV)/.developing  ## measure against the peers; needs gcc and 40 GB; make bench CASES="kernel json"
 	$(BIN)/python jobs/benchmark.py $(CASES)
