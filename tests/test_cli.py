@@ -63,7 +63,7 @@ def test_a_command_names_the_flag_and_python_the_keyword_also_from_a_worker(clus
     with pytest.raises(db.DungeonBatchError, match=r'/--on-error.parquet.*leave out `on_error="fail"` to'):
         db.solve(path, tmp_path / "out", on_error="fail", client=client)
     assert "--with takes one of" in cli(*arguments, "--with", "x", status=2).stderr
-    with pytest.raises(db.DungeonBatchError, match="^`extras` takes one of"):
+    with pytest.raises(db.DungeonBatchError, match=r"^`extras` takes one of"):
         db.solve(path, tmp_path / "out", extras="x")
 
 
