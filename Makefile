@@ -16,7 +16,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.developing: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev,s3]'
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev,s3,http,delta]'
 	@touch $@ $(VENV)/.installed
 
 demo: $(VENV)/.installed  ## generate, solve, verify and describe a million dungeons
@@ -54,13 +54,13 @@ test-install: $(VENV)/.developing  ## build the sdist and wheel, and use the whe
 # The tools of the dev extra have no lower bounds, so only the product's own dependencies are held down.
 test-lowest: $(VENV)/.developing  ## the test suite with every dependency at its lower bound
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-lowest
-	$(BIN)/uv pip compile -q --python .venv-lowest --resolution lowest-direct --no-deps --extra s3 pyproject.toml >.venv-lowest/bounds.txt
-	$(BIN)/uv pip install -q --compile-bytecode --python .venv-lowest -c .venv-lowest/bounds.txt -e '.[dev,s3]'
+	$(BIN)/uv pip compile -q --python .venv-lowest --resolution lowest-direct --no-deps --extra s3 --extra http --extra delta pyproject.toml >.venv-lowest/bounds.txt
+	$(BIN)/uv pip install -q --compile-bytecode --python .venv-lowest -c .venv-lowest/bounds.txt -e '.[dev,s3,http,delta]'
 	.venv-lowest/bin/pytest -q -n 2 --dist loadfile
 
 test-latest: $(VENV)/.developing  ## the test suite with the newest release of every dependency
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-latest
-	$(BIN)/uv pip install -q --compile-bytecode --upgrade --python .venv-latest -e '.[dev,s3]'
+	$(BIN)/uv pip install -q --compile-bytecode --upgrade --python .venv-latest -e '.[dev,s3,http,delta]'
 	.venv-latest/bin/pytest -q -n 2 --dist loadfile
 
 bench: $(VENV)/.developing  ## measure against the peers; needs gcc and 40 GB; make bench CASES="kernel json"

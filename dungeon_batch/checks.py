@@ -16,6 +16,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Sequence[str] | None  # "a,b" or ["a", "b"]
 Range: TypeAlias = int | str | Sequence[int]  # 8, "4:32" or (4, 32)
 Shares: TypeAlias = float | str | Sequence[float] | None  # 0.3, "0.1,0.3" or [0.1, 0.3]
+Split: TypeAlias = str | Mapping[str, float] | None  # "train=0.9,test=0.1" or {"train": 0.9, "test": 0.1}
 Text = TypeVar("Text", str, str | None)
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}

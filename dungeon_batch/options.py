@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 from dungeon_batch import checks, codes
 from dungeon_batch.checks import shares as shares  # copies of jobs/solve_new.py take it from here
 from dungeon_batch.errors import UsageError
+from dungeon_batch.file_formats import SUFFIXES
 from dungeon_batch.labels.catalogue import LABELS
 from dungeon_batch.spelling import in_command, option
 
@@ -121,6 +122,12 @@ OPTIONS = (
            "The dungeon's row, counted from 0 through the files in name order."),
     Option("id", "show", checks.anything, "ID",
            "The dungeon's value in the id column."),
+    Option("format", "solve read show", partial(checks.choice, choices=tuple(SUFFIXES)), "|".join(SUFFIXES),
+           "The format of the files, if not the one that their suffix gives.", choices=tuple(SUFFIXES)),
+    _switch("as_files", "solve read show",
+            "Take a directory's files as they lie, whatever its table log, marker or seal says."),
+    _choice("header", f"{_SOLVING} read show min_hp", ("auto", "size", "labels", "none"),
+            "What stands before the cells of a grid of plain numbers: its size, column labels, or nothing."),
     Option("column", f"{_SOLVING} show", checks.text, "NAME",
            "The column of dungeons, if it is not found by itself."),
     Option("cell_type", f"{_SOLVING} show", partial(checks.choice, choices=codes.CELL_TYPES), "T",
@@ -133,6 +140,8 @@ OPTIONS = (
            "Columns to leave out."),
     Option("extras", _ADDING, partial(checks.some_of, choices=tuple(LABELS)), "EXTRA,..",
            f"Labels to add: {', '.join(LABELS)}."),
+    Option("split", _ADDING, checks.anything, "NAME=SHARE,..",
+           "Add the column split. Equal and transposed grids never fall on two sides."),
     Option("route_column", _SOLVING, checks.text, "NAME",
            "Replay the routes in this column, and add route_hp."),
     Option("prefix", _SOLVING, checks.text, "P",
@@ -147,6 +156,10 @@ OPTIONS = (
             "What becomes of results whose input is gone."),
     Option("partition_size", _WRITING, checks.size, "SIZE",
            "The stored bytes that one partition aims for, such as 64MB."),
+    _choice("compression", _WRITING, ("snappy", "zstd", "none"),
+            "The codec of the columns that are encoded; copied ones keep theirs."),
+    Option("log", _WRITING, checks.path, "FILE",
+           "Append a line of JSON for the start, each part, each retry or failure, and the end."),
     _switch("overwrite", _WRITING, "Allow removing this tool's parts that do not fit the job."),
     _switch("dry_run", _WRITING, "Give the plan, and write nothing."),
 
@@ -156,8 +169,17 @@ OPTIONS = (
     _switch("all", "verify", "Recompute every answer."),
     Option("by", "report", checks.names, "COL,..",
            "Columns to group by."),
+    Option("top", "report", _whole(0, 10_000), "N",
+           "List this many of the hardest dungeons."),
+    Option("name", "report", checks.text, "COL",
+           "The column that names a dungeon in that list and on the page."),
     Option("html", "report", checks.path, "FILE",
            "Also write a self-contained page."),
+    Option("columns", "read", checks.names, "COL,..",
+           "The columns to read, if not all."),
+    Option("filters", "read", checks.anything, "",
+           "The rows to read, as in pyarrow: an expression, or lists of (column, operator, value)."),
+    _switch("unfinished", "read", "Read the parts that an unfinished output has so far."),
 
     # Where it runs
     Option("client", _ON_CLUSTER, checks.anything, "",

@@ -19,6 +19,10 @@ class Progress:
         if not self.quiet:
             print(printable(message), file=sys.stderr, flush=True)
 
+    def warn(self, message: str) -> None:
+        """Quiet or not: a warning is about rows that may be missing or doubled."""
+        print(printable(f"Warning: {message}"), file=sys.stderr, flush=True)
+
     @contextmanager
     def counting(self, verb: str, total: int) -> Iterator[Callable[[int], None]]:
         """Yield a function that takes the number of dungeons just finished."""

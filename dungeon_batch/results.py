@@ -1,6 +1,6 @@
 """What the functions return. `--json` prints the same fields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 
@@ -87,6 +87,7 @@ class Summary:
     notes: list[str]
     dry_run: bool
     plan: list[PlannedPart]  # of a dry run, the partitions to do
+    warnings: list[str] = field(default_factory=list)  # files that were passed over, or may be copies
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +105,7 @@ class Verification:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The distribution of `min_hp` in an output. docs/datasets.md describes the nested fields."""
+    """The distribution of `min_hp` in an output. docs/reports.md describes the nested fields."""
 
     output: str
     finished: bool

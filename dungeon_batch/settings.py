@@ -26,6 +26,7 @@ class SolveSettings(msgspec.Struct, frozen=True, omit_defaults=True):
     route_column: str | None = None
     prefix: str = ""
     no_timing: bool = False
+    header: str = "auto"
 
     @property
     def added(self) -> AddedColumns:

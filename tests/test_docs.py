@@ -54,9 +54,10 @@ def fields(*kinds):
             "commands.md",
             [flag for own in group.commands.values() for p in own.params for flag in p.opts if "--" in flag],
         ),
-        ("commands.md", [*db.__all__, *fields(db.Summary, db.Verification)]),
-        ("datasets.md", [*LABELS, *fields(db.Report)]),
-        ("formats.md", [*codes.EXPLANATIONS, *SolveReceipt.__struct_fields__, *Seal.__struct_fields__]),
+        ("python.md", [*db.__all__, *fields(db.Summary, db.Verification)]),
+        ("datasets.md", list(LABELS)),
+        ("reports.md", fields(db.Report)),
+        ("outputs.md", [*codes.EXPLANATIONS, *SolveReceipt.__struct_fields__, *Seal.__struct_fields__]),
     ],
 )
 def test_nothing_is_missing(page, names):

@@ -9,7 +9,8 @@ import pytest
 from support.files import random_table, read, results, write
 
 from dungeon_batch import reference
-from dungeon_batch.inputs.opening import open_files, with_layouts
+from dungeon_batch.inputs.layouts import with_layouts
+from dungeon_batch.inputs.opening import open_files
 from dungeon_batch.outputs.claim import Claim
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.parquet import direct

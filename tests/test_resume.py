@@ -127,6 +127,6 @@ def test_a_dry_run_writes_nothing_and_warns_of_one_row_group(tmp_path):
 def test_a_newer_format_is_refused(solve, job):
     part = parts(job[1])[0]
     pq.write_table(
-        read(part).replace_schema_metadata({"dungeon_batch": json.dumps(receipt(part) | {"format": 2})}), part
+        read(part).replace_schema_metadata({"dungeon_batch": json.dumps(receipt(part) | {"format": 3})}), part
     )
     refused(solve, job, "newer dungeon-batch", overwrite=True)

@@ -1,10 +1,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dungeon_batch.checks import Names, PathLike, Range, Shares
+from dungeon_batch.checks import Names, PathLike, Range, Shares, Split
 from dungeon_batch.cluster.connection import Client
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.pipeline import jobs
+from dungeon_batch.pipeline import generating
 from dungeon_batch.results import Summary
 
 
@@ -23,9 +23,12 @@ def generate(
     min_hp: Range | None = None,
     solve: bool = False,
     extras: Names = None,
+    split: Split = None,
     drop: Names = None,
     no_timing: bool = False,
     partition_size: int | str | None = None,
+    compression: str = DEFAULTS["compression"],
+    log: PathLike | None = None,
     overwrite: bool = False,
     dry_run: bool = False,
     client: Client | None = None,
@@ -41,4 +44,4 @@ def generate(
 
     Calling it again resumes, and a larger `count` extends the dataset.
     """
-    return jobs.generate(checked("generate", locals()))
+    return generating.generate(checked("generate", locals()))

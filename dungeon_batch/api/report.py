@@ -13,6 +13,8 @@ def report(
     output: PathLike,
     *,
     by: Names = None,
+    top: int | None = None,
+    name: str | None = None,
     html: PathLike | None = None,
     client: Client | None = None,
     scheduler: str | None = None,

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dungeon_batch.options import checked, documented
+from dungeon_batch.options import DEFAULTS, checked, documented
 from dungeon_batch.reporting import finding
 from dungeon_batch.reporting.walk import Walk
 
@@ -12,6 +12,9 @@ def show(
     *,
     row: int | None = None,
     id: int | str | None = None,
+    format: str | None = None,
+    as_files: bool = False,
+    header: str = DEFAULTS["header"],
     column: str | None = None,
     cell_type: str | None = None,
     storage_options: Mapping[str, Any] | None = None,

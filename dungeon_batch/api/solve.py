@@ -1,10 +1,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dungeon_batch.checks import Names, PathLike
+from dungeon_batch.checks import Names, PathLike, Split
 from dungeon_batch.cluster.connection import Client
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.pipeline import jobs
+from dungeon_batch.pipeline import solving
 from dungeon_batch.results import Summary
 
 
@@ -13,11 +13,15 @@ def solve(
     inputs: PathLike | Sequence[PathLike],
     output: PathLike,
     *,
+    format: str | None = None,
+    as_files: bool = False,
+    header: str = DEFAULTS["header"],
     column: str | None = None,
     cell_type: str | None = None,
     keep: Names = None,
     drop: Names = None,
     extras: Names = None,
+    split: Split = None,
     route_column: str | None = None,
     prefix: str = "",
     no_timing: bool = False,
@@ -25,6 +29,8 @@ def solve(
     skip_unreadable: bool = False,
     on_missing: str = DEFAULTS["on_missing"],
     partition_size: int | str | None = None,
+    compression: str = DEFAULTS["compression"],
+    log: PathLike | None = None,
     overwrite: bool = False,
     dry_run: bool = False,
     client: Client | None = None,
@@ -40,4 +46,4 @@ def solve(
 
     Rejected rows and skipped files are in the Summary; any other fault raises DungeonBatchError.
     """
-    return jobs.solve(checked("solve", locals()))
+    return solving.solve(checked("solve", locals()))

@@ -1,6 +1,6 @@
 from typing import TypeVar, cast
 
-from dungeon_batch.checks import Names
+from dungeon_batch.checks import Names, Split
 from dungeon_batch.options import DEFAULTS, checked, documented
 from dungeon_batch.pipeline import in_memory
 
@@ -11,11 +11,13 @@ Frame = TypeVar("Frame")
 def solve_frame(
     frame: Frame,
     *,
+    header: str = DEFAULTS["header"],
     column: str | None = None,
     cell_type: str | None = None,
     keep: Names = None,
     drop: Names = None,
     extras: Names = None,
+    split: Split = None,
     route_column: str | None = None,
     prefix: str = "",
     no_timing: bool = False,

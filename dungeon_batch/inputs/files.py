@@ -21,7 +21,9 @@ class InputFile:
     layout: Layout | None = None  # once its dungeons are found
 
     @staticmethod
-    def of(entry: Entry, keys: tuple[tuple[str, str | None], ...], outline: Outline) -> "InputFile":
+    def of(
+        entry: Entry, keys: tuple[tuple[str, str | None], ...], format: str, outline: Outline
+    ) -> "InputFile":
         """A stored column wins over a hive key of its name, and both over a numbering."""
         arrow, numbering = outline.schema.arrow, outline.numbering
         stored = {name.lower() for name in arrow.names}
@@ -33,7 +35,7 @@ class InputFile:
         if numbering:
             arrow = arrow.append(pa.field(numbering.name, pa.int64()))
         source = Source(
-            entry.path, entry.size, entry.version, sum(block.rows for block in outline.blocks), keys
+            entry.path, entry.size, entry.version, sum(block.rows for block in outline.blocks), keys, format
         )
         return InputFile(
             source, Schema(arrow, outline.schema.int96), Implied(constants, numbering), outline.blocks

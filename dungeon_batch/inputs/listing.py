@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
+from dungeon_batch import file_formats
 from dungeon_batch.errors import CONVERT, DungeonBatchError, listed, quoted
-from dungeon_batch.inputs.formats.registry import SUFFIXES
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.paths import is_within, locate, parent
 from dungeon_batch.stores.registry import Stores
@@ -15,6 +15,7 @@ from dungeon_batch.stores.store import Entry
 
 Keys = tuple[tuple[str, str | None], ...]
 
+SUFFIXES = file_formats.SUFFIXES["parquet"]
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MAGIC = re.compile(r"[*?\[]")
 
@@ -23,15 +24,29 @@ _MAGIC = re.compile(r"[*?\[]")
 class Listed:
     entry: Entry  # under its real path
     keys: Keys  # from the hive directories above it
+    format: str = "parquet"
 
 
-def find(stores: Stores, inputs: Sequence[str], output: str | None = None) -> list[Listed]:
+@dataclass(frozen=True, slots=True)
+class Listing:
+    files: list[Listed]
+    warnings: list[str]  # what may be missing from the job; shown even when quiet
+    notes: list[str]
+
+
+def find(
+    stores: Stores,
+    inputs: Sequence[str],
+    output: str | None = None,
+    format: str | None = None,
+    as_files: bool = False,
+) -> Listing:
     """Each matching file once, in path order. Whatever lies in `output` is not an input."""
     found: dict[str, Listed] = {}
     for given in inputs:
         for file in _Search(stores, given, output).files():
             found.setdefault(file.entry.path, file)
-    return [found[path] for path in sorted(found)]
+    return Listing([found[path] for path in sorted(found)], [], [])
 
 
 class _Search:
@@ -125,7 +140,11 @@ class _Search:
             self._refuse_output(entry.path)
         if re.search("[\ud800-\udfff]", entry.path + path):
             raise DungeonBatchError(f"The name of {quoted(entry.path)} is not UTF-8. Rename it.")
-        return Listed(Entry(path, entry.size, entry.version, False), _hive_keys(parent(entry.path), root))
+        return Listed(
+            Entry(path, entry.size, entry.version, False),
+            _hive_keys(parent(entry.path), root),
+            file_formats.format_by_suffix(entry.name) or "parquet",
+        )
 
 
 def _visible(name: str) -> bool:

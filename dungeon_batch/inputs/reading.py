@@ -12,7 +12,7 @@ from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Implied, Piece, Request
-from dungeon_batch.inputs.formats.registry import format_of
+from dungeon_batch.inputs.formats.registry import format_named
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.stores.registry import Stores
@@ -57,7 +57,7 @@ def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.Recor
     """The piece's rows in order, with those of the requested columns that the file stores or implies."""
     path, row = piece.source.path, piece.first_row
     with unchanged(stores, piece.source):
-        for batch in format_of(path).batches(stores.of(path), piece, request):
+        for batch in format_named(piece.source.format).batches(stores.of(path), piece, request):
             yield _with_implied(batch, piece.implied, row, request.names)
             row += len(batch)
 

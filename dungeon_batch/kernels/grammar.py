@@ -1,4 +1,4 @@
-"""The parser for every notation of docs/formats.md. It accepts the whole text or none of it."""
+"""The parser for every notation of docs/grids.md. It accepts the whole text or none of it."""
 
 from dungeon_batch import codes
 from dungeon_batch.kernels import tokens

@@ -18,6 +18,12 @@ RESUME = "Run its generate or solve command again to finish it."
 class Part:
     file: Source  # the part itself, as something to read
     receipt: Receipt
+    moved_to: Source | None = None
+
+    @property
+    def input(self) -> Source | None:
+        """The file that the part was solved from, where it was last seen; None if it was generated."""
+        return self.moved_to or self.receipt.source
 
     def is_unaltered(self, store: Store) -> bool:
         """Reads the whole part."""

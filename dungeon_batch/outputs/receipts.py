@@ -13,7 +13,7 @@ from dungeon_batch.recipes.recipe import Recipe
 from dungeon_batch.settings import GenerateSettings, Settings, SolveSettings
 from dungeon_batch.stores.paths import base_name
 
-FORMAT = 1
+FORMAT = 2
 KEY = b"dungeon_batch"
 SEAL = "seal.parquet"
 PART_NAME = re.compile(r"part-[\w.-]*-[0-9a-f]{16}-\d{6,}\.parquet")
@@ -30,6 +30,7 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True):
     version: str  # the modification time in nanoseconds, or the ETag
     rows: int
     keys: tuple[tuple[str, str | None], ...] = ()  # from hive directories
+    format: str = "parquet"
 
     @property
     def title(self) -> str:
@@ -63,6 +64,7 @@ class _Receipt(Record, frozen=True, omit_defaults=True, kw_only=True):
     read_seconds: float
     solve_seconds: float
     write_seconds: float
+    explanations: tuple[str, ...] = ()  # of the examples, where there is more to say than the code does
 
 
 class SolveReceipt(_Receipt, frozen=True, omit_defaults=True, kw_only=True):
@@ -87,6 +89,7 @@ class GenerateReceipt(_Receipt, frozen=True, omit_defaults=True, kw_only=True):
     settings: GenerateSettings
     source: None  # this and the next are stored as null
     layout: None
+    generator_check: str = ""  # shows that the user's function still gives the same grids
 
     @property
     def origin(self) -> Recipe:

@@ -41,8 +41,15 @@ class Run:
     dry_run: bool = False
     on_error: str = "keep"
     skip_unreadable: bool = False
+    compression: str = "snappy"
+    notes: Sequence[str] = ()  # these two are from before the plan, for the Summary
+    warnings: Sequence[str] = ()
 
     def execute(self) -> Summary:
+        done = self._execute()
+        return replace(done, notes=[*self.notes, *done.notes], warnings=[*self.warnings, *done.warnings])
+
+    def _execute(self) -> Summary:
         store = self.stores.of(self.output)
         contents = inspect(store, self.output)
         workers, threads = self.cluster.local_size
@@ -95,7 +102,8 @@ class Run:
             for alone in (False, True):
                 suspects: list[Partition] = []
                 tasks = (
-                    Task(self.stores, claim, plan.schema, self.on_error == "fail", some) for some in waiting
+                    Task(self.stores, claim, plan.schema, self.on_error == "fail", some, self.compression)
+                    for some in waiting
                 )
                 for outcome in pool.map(make_parts, tasks, alone):
                     partitions, result = outcome.task.partitions, outcome.result

@@ -15,7 +15,7 @@ from dungeon_batch.grids.decode import decode
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.formats.format import Request
-from dungeon_batch.inputs.formats.registry import format_of
+from dungeon_batch.inputs.formats.registry import format_named
 from dungeon_batch.labels.labeller import Labeller
 from dungeon_batch.outputs import receipts
 from dungeon_batch.outputs.claim import Claim
@@ -38,6 +38,7 @@ class Task:
     schema: Schema
     stop_at_reject: bool
     partitions: tuple[Partition, ...]
+    compression: str = "snappy"
 
 
 class _Rows(NamedTuple):
@@ -117,7 +118,7 @@ def _open_file(
 ) -> _Ends:
     """The part copies the input's column chunks, unless there is a reason to encode them again."""
     source = partition.origin
-    open_parquet = format_of(source.path).open_parquet
+    open_parquet = format_named(source.format).open_parquet
     if open_parquet is None:
         writer = encoding_writer(sink, task.schema, {})
         return _Ends(_read(task, partition, ()), writer, {}, "the input is not Parquet")

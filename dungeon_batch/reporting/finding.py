@@ -15,7 +15,8 @@ from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.dungeons import dungeons_at, why_unreachable
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Request
-from dungeon_batch.inputs.opening import open_files, reopen, with_layouts
+from dungeon_batch.inputs.layouts import with_layouts
+from dungeon_batch.inputs.opening import open_files, reopen
 from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.output import Output, find_output
 from dungeon_batch.reporting.walk import Walk

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextvars import ContextVar
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -12,6 +12,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 PAUSES = (0.5, 1.0, 2.0)  # seconds before each retry
+retried_errors: ContextVar[list[str] | None] = ContextVar("retried_errors", default=None)  # for a run's log
 
 
 def retrying(function: Callable[P, R]) -> Callable[P, R]:
@@ -23,8 +24,11 @@ def retrying(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         for pause in PAUSES:
-            with suppress(PassingStorageError):
+            try:
                 return function(*args, **kwargs)
+            except PassingStorageError as error:
+                if (seen := retried_errors.get()) is not None:
+                    seen.append(str(error))
             time.sleep(pause)
         try:
             return function(*args, **kwargs)

@@ -100,7 +100,7 @@ def judged(rows):
     return [[int(cell) for cell in row] for row in rows]
 
 
-# The grammar of docs/formats.md as regular expressions.
+# The grammar of docs/grids.md as regular expressions.
 _S, _NP = r"[ \t\r\n]*", r"(?:np\.|numpy\.)"
 _NUMBER = r"[-+\u2212]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?|nan|NaN|inf|Infinity)"
 _CELL = rf"(?:null|None|{_NP}(?:u?int(?:8|16|32|64)|float32|float64)\({_NUMBER}\)|{_NUMBER})"

@@ -71,8 +71,6 @@ class Request:
 class Format:
     """Both functions raise DamagedFileError for bytes that they cannot read."""
 
-    name: str
-    suffixes: tuple[str, ...]
     describe: Callable[[Store, Entry], Outline]
     batches: Callable[[Store, Piece, Request], Iterator[pa.RecordBatch]]  # a few megabytes each
     open_parquet: Callable[[Store, Source], Reader] | None = None  # for a part to copy column chunks from

@@ -39,4 +39,4 @@ def _footer(store: Store, source: Source) -> Footer:
     return read_footer(store, source.path, source.size)
 
 
-PARQUET = Format("parquet", (".parquet", ".parq", ".pq"), describe, batches, open_parquet)
+FORMAT = Format(describe, batches, open_parquet)

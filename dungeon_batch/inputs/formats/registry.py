@@ -1,12 +1,10 @@
-"""The formats that can be read."""
+"""From a format's name to its functions."""
+
+from importlib import import_module
 
 from dungeon_batch.inputs.formats.format import Format
-from dungeon_batch.inputs.formats.parquet import PARQUET
-
-FORMATS = (PARQUET,)
-SUFFIXES = tuple(suffix for format in FORMATS for suffix in format.suffixes)
 
 
-def format_of(path: str) -> Format:
-    """By the suffix. A file that was named outright may have any, and is taken for Parquet."""
-    return next((format for format in FORMATS if path.lower().endswith(format.suffixes)), PARQUET)
+def format_named(name: str) -> Format:
+    format: Format = import_module(f"{__package__}.{name}").FORMAT
+    return format

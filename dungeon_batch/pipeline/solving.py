@@ -1,0 +1,41 @@
+"""From checked options to a run of `solve`."""
+
+import time
+
+from dungeon_batch.cluster.connection import Cluster
+from dungeon_batch.inputs import listing
+from dungeon_batch.inputs.layouts import with_layouts
+from dungeon_batch.inputs.opening import describe_all
+from dungeon_batch.options import Chosen
+from dungeon_batch.pipeline.run import Run, unfinished
+from dungeon_batch.planning.solving import SolvePlanner
+from dungeon_batch.progress import Progress
+from dungeon_batch.results import Summary
+from dungeon_batch.settings import SolveSettings
+from dungeon_batch.stores.registry import Stores
+
+
+def solve(chosen: Chosen) -> Summary:
+    began, cluster, stores = time.monotonic(), Cluster.of(chosen), Stores(chosen.storage_options)
+    settings, output = chosen.make(SolveSettings), stores.resolve(chosen.output)
+    progress = Progress(chosen.quiet)
+    found = listing.find(stores, chosen.inputs, output, chosen.format, chosen.as_files)
+    for warning in found.warnings:
+        progress.warn(warning)
+    files, unreadable = describe_all(stores, found.files)
+    if not files and not (chosen.skip_unreadable and all(failure.damaged for failure in unreadable)):
+        raise unfinished(unreadable)
+    files = with_layouts(stores, files, settings)
+    planner = chosen.make(SolvePlanner, output=output, settings=settings, files=files, unreadable=unreadable)
+    return chosen.make(
+        Run,
+        stores=stores,
+        output=output,
+        planner=planner,
+        cluster=cluster,
+        progress=progress,
+        verb="Solving",
+        began=began,
+        notes=found.notes,
+        warnings=found.warnings,
+    ).execute()
