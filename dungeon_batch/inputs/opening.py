@@ -8,8 +8,10 @@ from dungeon_batch.inputs import listing, reading
 from dungeon_batch.inputs.files import Failure, InputFile, distinct
 from dungeon_batch.inputs.formats.registry import format_named
 from dungeon_batch.inputs.listing import Listed
-from dungeon_batch.outputs.output import find_output
-from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.outputs.contents import Contents
+from dungeon_batch.outputs.output import Output, find_output
+from dungeon_batch.outputs.receipts import SEAL, Origin, Receipt, Source
+from dungeon_batch.progress import Progress
 from dungeon_batch.schemas import Schema
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.store import Entry
@@ -55,18 +57,57 @@ def _refuse_twin_columns(files: Sequence[InputFile]) -> None:
             )
 
 
-def open_files(stores: Stores, paths: Sequence[str]) -> list[InputFile]:
+def open_files(
+    stores: Stores,
+    paths: Sequence[str],
+    *,
+    format: str | None = None,
+    as_files: bool = False,
+    unfinished: bool = False,
+    header: str = "auto",
+    column: str | None = None,
+) -> list[InputFile]:
     """The files at these paths, which must all be readable; of an output, those that its seal lists."""
     found: list[Listed] = []
     for path in paths:
         directory = stores.resolve(path)
-        if output := find_output(stores.of(directory), directory):
-            output.require_finished()
-            names = [part.receipt.name for part in output.parts] or list(output.contents.files)
-            found += [Listed(output.contents.files[name].entry, ()) for name in names]
+        if not as_files and (output := find_output(stores.of(directory), directory)):
+            found += [Listed(output.contents.files[name].entry, ()) for name in _names(output, unfinished)]
         else:
-            found += listing.find(stores, [path]).files
+            listed_here = listing.find(stores, [path], format=format, as_files=as_files)
+            for warning in listed_here.warnings:
+                Progress(quiet=True).warn(warning)
+            found += listed_here.files
     files, failures = describe_all(stores, list({file.entry.path: file for file in found}.values()))
     if failures:
         raise DungeonBatchError(listed((failure.message for failure in failures), between="\n"))
     return files
+
+
+def _names(output: Output, unfinished: bool) -> list[str]:
+    """The files that hold an output's rows. With no rows, the seal stands in for its schema."""
+    if not unfinished:
+        output.require_finished()
+    receipts = [part.receipt for part in output.parts]
+    if not output.finished:
+        receipts = _of_the_newest_run(output.contents, receipts)
+    return [receipt.name for receipt in receipts] or [SEAL]
+
+
+def _of_the_newest_run(contents: Contents, receipts: Sequence[Receipt]) -> list[Receipt]:
+    """A stopped run may leave parts of another job, of an input's older state, or that overlap."""
+    newest_first = sorted(receipts, key=lambda receipt: receipt.started, reverse=True)
+    states = {receipt.origin.title: receipt.origin for receipt in reversed(newest_first)}
+    ends: dict[Origin, int] = {}
+    kept = []
+    for receipt in sorted(receipts, key=lambda receipt: receipt.first_row):
+        newest = newest_first[0]
+        if (
+            receipt.settings == newest.settings
+            and contents.files[receipt.name].schema.same_columns(contents.files[newest.name].schema)
+            and receipt.origin == states[receipt.origin.title]
+            and receipt.first_row >= ends.get(receipt.origin, 0)
+        ):
+            kept.append(receipt)
+            ends[receipt.origin] = receipt.first_row + receipt.rows
+    return sorted(kept, key=lambda receipt: receipt.name)
