@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from logging import CRITICAL
 from multiprocessing import resource_tracker
@@ -41,6 +41,14 @@ _LOCAL_CONFIG = {
 }
 
 
+@dataclass(slots=True)
+class _Session:
+    """What `Cluster.shared` keeps open."""
+
+    stack: ExitStack | None = None
+    client: Client | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Cluster:
     """Where tasks are to run."""
@@ -51,6 +59,7 @@ class Cluster:
     workers: int | None = None
     threads: int | None = None
     wait: int = DEFAULTS["wait"]  # seconds without a scheduler or a worker before giving up
+    _session: _Session = field(default_factory=_Session, init=False, repr=False, compare=False)
 
     @staticmethod
     def of(chosen: Chosen) -> "Cluster":
@@ -84,18 +93,33 @@ class Cluster:
         return workers, self.threads or max(usable // workers, 1)
 
     @contextmanager
-    def connected(self, progress: Progress) -> Iterator[Client]:
-        if self.client is not None:
-            yield self.client
+    def shared(self) -> Iterator["Cluster"]:
+        """Within the block, all pools use one local cluster or connection, which the first of them starts."""
+        session = self._session
+        if session.stack is not None:
+            yield self
             return
+        try:
+            with ExitStack() as session.stack:
+                yield self
+        finally:
+            session.stack = session.client = None
+
+    @contextmanager
+    def connected(self, progress: Progress) -> Iterator[Client]:
+        with self.shared():
+            session = self._session
+            assert session.stack is not None
+            session.client = session.client or self.client or self._open(session.stack, progress)
+            yield session.client
+
+    def _open(self, stack: ExitStack, progress: Progress) -> Client:
         dashboard = not progress.quiet and find_spec("bokeh") is not None
-        with ExitStack() as stack:
-            address = self._start_local(stack, dashboard) if self.is_local else self.scheduler
-            client = self._connect(address)
-            stack.callback(_close, client)
-            if dashboard and "dashboard" in client.scheduler_info()["services"]:
-                progress.say(f"Dashboard: {client.dashboard_link}")
-            yield client
+        client = self._connect(self._start_local(stack, dashboard) if self.is_local else self.scheduler)
+        stack.callback(_close, client)
+        if dashboard and "dashboard" in client.scheduler_info()["services"]:
+            progress.say(f"Dashboard: {client.dashboard_link}")
+        return client
 
     def _start_local(self, stack: ExitStack, dashboard: bool) -> str:
         workers, threads = self.local_size
