@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from dungeon_batch import file_formats
-from dungeon_batch.errors import CONVERT, DungeonBatchError, listed, quoted
+from dungeon_batch.errors import DungeonBatchError, listed, quoted
+from dungeon_batch.inputs import choosing
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.paths import is_within, locate, parent
 from dungeon_batch.stores.registry import Stores
@@ -15,7 +15,6 @@ from dungeon_batch.stores.store import Entry
 
 Keys = tuple[tuple[str, str | None], ...]
 
-SUFFIXES = file_formats.SUFFIXES["parquet"]
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _MAGIC = re.compile(r"[*?\[]")
 
@@ -44,7 +43,7 @@ def find(
     """Each matching file once, in path order. Whatever lies in `output` is not an input."""
     found: dict[str, Listed] = {}
     for given in inputs:
-        for file in _Search(stores, given, output).files():
+        for file in _Search(stores, given, output).files(format):
             found.setdefault(file.entry.path, file)
     return Listing([found[path] for path in sorted(found)], [], [])
 
@@ -53,36 +52,32 @@ class _Search:
     def __init__(self, stores: Stores, given: str, output: str | None) -> None:
         self._store, self._given, self._output = stores.of(locate(given)), given, output
         self._visited: set[str] = set()  # links can lead in a circle
-        self._passed_over: list[str] = []
 
-    def files(self) -> list[Listed]:
-        root = locate(self._given)
+    def files(self, format: str | None) -> list[Listed]:
+        root, named = locate(self._given), []
         self._refuse_output(root)
         if entry := self._store.stat(root):  # first, since a real name may hold brackets
-            entries = list(self._walk(entry)) if entry.is_dir else [entry]
+            if not entry.is_dir:
+                return [self._listed(entry, root, format or choosing.format_of_named(self._store, entry))]
+            met = list(self._walk(entry))
         elif _MAGIC.search(self._given):
             root, pattern = self._split(root)
             self._refuse_output(root)
-            matches = self._matches(root, pattern.split("/"), set())
-            entries = [file for match in matches for file in self._walk(match, pattern)]
+            met = []
+            for match in self._matches(root, pattern.split("/"), set()):
+                # A pattern such as *.data asks for its suffix as plainly as a name would.
+                (met if match.is_dir or pattern.endswith("*") else named).extend(self._walk(match))
         else:
             raise DungeonBatchError(
                 f"{self._given} does not exist. Check the path, or make dungeons with generate."
             )
+        format, entries = choosing.choose(self._store, self._given, met, named, format)
         if not entries:
-            others = f" Passed over: {listed(self._passed_over, most=5)}." if self._passed_over else ""
-            kinds = [
-                kind for kind in ("CSV", "JSON") if any(f".{kind}" in n.upper() for n in self._passed_over)
-            ]
-            advice = (
-                f"That is {' and '.join(kinds)}, and {CONVERT}"
-                if kinds
-                else "Check the path, or name the files."
-            )
+            others = f" Passed over: {listed((entry.name for entry in met), most=5)}." if met else ""
             raise DungeonBatchError(
-                f"{self._given} has no file that ends in {', '.join(SUFFIXES)}.{others} {advice}"
+                f"{self._given} has no file to read.{others} Check the path, or name the files."
             )
-        return [self._listed(entry, root) for entry in entries]
+        return [self._listed(entry, root, format) for entry in entries]
 
     def _split(self, path: str) -> tuple[str, str]:
         """The deepest directory that is meant literally, and the pattern below it."""
@@ -116,16 +111,10 @@ class _Search:
                 f"Choose a separate directory for {option('output')}."
             )
 
-    def _walk(self, entry: Entry, pattern: str = "") -> Iterator[Entry]:
+    def _walk(self, entry: Entry) -> Iterator[Entry]:
         if not entry.is_dir:
-            # A pattern such as *.data asks for its suffix as plainly as a name would.
-            if entry.name.lower().endswith(SUFFIXES) or (pattern and not pattern.endswith("*")):
-                if not is_within(entry.path, self._output) and not is_within(
-                    self._store.real(parent(entry.path)), self._output
-                ):
-                    yield entry
-            else:
-                self._passed_over.append(entry.name)
+            if not is_within(self._store.real(parent(entry.path)), self._output):
+                yield entry
         elif (path := self._store.real(entry.path)) not in self._visited and not is_within(
             path, self._output
         ):
@@ -134,16 +123,16 @@ class _Search:
                 if _visible(child.name):
                     yield from self._walk(child)
 
-    def _listed(self, entry: Entry, root: str) -> Listed:
+    def _listed(self, entry: Entry, root: str, format: str) -> Listed:
         path = self._store.real(entry.path)
         if is_within(path, self._output):
             self._refuse_output(entry.path)
         if re.search("[\ud800-\udfff]", entry.path + path):
             raise DungeonBatchError(f"The name of {quoted(entry.path)} is not UTF-8. Rename it.")
         return Listed(
-            Entry(path, entry.size, entry.version, False),
+            Entry(path, entry.size, entry.version, False, entry.is_special),
             _hive_keys(parent(entry.path), root),
-            file_formats.format_by_suffix(entry.name) or "parquet",
+            format,
         )
 
 

@@ -40,7 +40,9 @@ class LocalStore(Store):
     def stat(self, path: str) -> Entry | None:
         with self._reaching(path), suppress(FileNotFoundError, NotADirectoryError):
             status = os.stat(path)
-            return Entry(path, status.st_size, str(status.st_mtime_ns), stat.S_ISDIR(status.st_mode))
+            is_dir = stat.S_ISDIR(status.st_mode)
+            is_special = not (is_dir or stat.S_ISREG(status.st_mode))
+            return Entry(path, status.st_size, str(status.st_mtime_ns), is_dir, is_special)
         return None
 
     @retrying

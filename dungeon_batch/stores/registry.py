@@ -29,3 +29,7 @@ class Stores:
 
     def stat(self, path: str) -> Entry | None:
         return self.of(path).stat(path)
+
+    def is_private(self, path: str) -> bool:
+        """Whether the path lives in this process alone, as memory:// does."""
+        return self.of(path).is_private(path)

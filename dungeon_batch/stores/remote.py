@@ -62,6 +62,9 @@ class RemoteStore(Store):
     def real(self, path: str) -> str:
         return path
 
+    def is_private(self, path: str) -> bool:
+        return any(link.startswith("memory://") for link in path.split("::"))
+
     @retrying
     def stat(self, path: str) -> Entry | None:
         with self._reaching(path) as (system, inner), suppress(FileNotFoundError, NotADirectoryError):

@@ -36,6 +36,7 @@ class Entry:
     size: int
     version: str  # the modification time or ETag
     is_dir: bool
+    is_special: bool = False  # a pipe, a device or a socket
 
     @property
     def name(self) -> str:
@@ -97,6 +98,10 @@ class Store(ABC):
     @abstractmethod
     def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
         """The error for users."""
+
+    def is_private(self, path: str) -> bool:
+        """Whether the path lives in this process alone, so that no other can see it."""
+        return False
 
     def write_whole(self, path: str, data: bytes) -> None:
         """Create or replace a small file in one step."""
