@@ -18,7 +18,9 @@ __all__ = [
     "read",
     "report",
     "solve",
+    "solve_array",
     "solve_frame",
+    "to_numpy",
     "verify",
 ]
 
@@ -28,7 +30,9 @@ if TYPE_CHECKING:
     from dungeon_batch.api.read import read
     from dungeon_batch.api.report import report
     from dungeon_batch.api.solve import solve
+    from dungeon_batch.api.solve_array import solve_array
     from dungeon_batch.api.solve_frame import solve_frame
+    from dungeon_batch.api.to_numpy import to_numpy
     from dungeon_batch.api.verify import verify
 else:
     # Functions load on first use, so that `--help` and a scheduler pay for neither Numba nor Arrow.

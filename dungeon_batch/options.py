@@ -93,8 +93,10 @@ OPTIONS = (
            "A grid, or a file or directory of dungeons.", REQUIRED, "argument"),
     Option("grid", "min_hp", checks.anything, "",
            "Lists, a 2-D NumPy array, or text.", REQUIRED, "argument"),
-    Option("frame", "solve_frame", checks.anything, "",
-           "A pandas or Dask DataFrame, or an Arrow table.", REQUIRED, "argument"),
+    Option("frame", "solve_frame to_numpy", checks.anything, "",
+           "A pandas, Dask or Polars frame, or an Arrow table.", REQUIRED, "argument"),
+    Option("stack", "solve_array", checks.anything, "",
+           "A NumPy or Dask array of shape (N, H, W).", REQUIRED, "argument"),
 
     # The recipe
     Option("count", "generate", _whole(0, 10**12), "N",
@@ -126,12 +128,14 @@ OPTIONS = (
            "The format of the files, if not the one that their suffix gives.", choices=tuple(SUFFIXES)),
     _switch("as_files", "solve read show",
             "Take a directory's files as they lie, whatever its table log, marker or seal says."),
-    _choice("header", f"{_SOLVING} read show min_hp", ("auto", "size", "labels", "none"),
+    _choice("header", f"{_SOLVING} read show min_hp to_numpy", ("auto", "size", "labels", "none"),
             "What stands before the cells of a grid of plain numbers: its size, column labels, or nothing."),
-    Option("column", f"{_SOLVING} show", checks.text, "NAME",
+    Option("column", f"{_SOLVING} show to_numpy", checks.text, "NAME",
            "The column of dungeons, if it is not found by itself."),
-    Option("cell_type", f"{_SOLVING} show", partial(checks.choice, choices=codes.CELL_TYPES), "T",
+    Option("cell_type", f"{_SOLVING} show to_numpy", partial(checks.choice, choices=codes.CELL_TYPES), "T",
            "The type of the cells in raw bytes, such as int8 or int64."),
+    Option("pad", "to_numpy", _whole(codes.CELL_MIN, codes.CELL_MAX), "N",
+           "The cell that fills smaller grids, below and to the right, up to the largest shape."),
 
     # The columns of the result
     Option("keep", _SOLVING, checks.sorted_names, "COL,..",
