@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.results import Report, Summary, Verification
+from dungeon_batch.results import Report, Summary, Verification, VerificationError
 from dungeon_batch.version import __version__
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Report",
     "Summary",
     "Verification",
+    "VerificationError",
     "__version__",
     "generate",
     "min_hp",

@@ -169,8 +169,8 @@ OPTIONS = (
 
     # Looking at an output
     Option("sample", "verify", _whole(0), "N",
-           "How many answers to recompute: 1000 if left out, or fewer of large grids."),
-    _switch("all", "verify", "Recompute every answer."),
+           "How many rows to recompute, labels included: 1000 if left out, or fewer of large grids."),
+    _switch("all", "verify", "Prove the answer of every row, beside recomputing the sample."),
     Option("by", "report", checks.names, "COL,..",
            "Columns to group by."),
     Option("top", "report", _whole(0, 10_000), "N",

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
+from dungeon_batch.errors import DungeonBatchError
+
 
 class Example(TypedDict):
     """A rejected row."""
@@ -101,6 +103,17 @@ class Verification:
     problems: list[str]
     notes: list[str]  # what could not be checked
     seconds: float
+
+
+class VerificationError(DungeonBatchError):
+    """`verify` has found problems, and `result` lists them all."""
+
+    def __init__(self, message: str, result: Verification) -> None:
+        super().__init__(message)
+        self.result = result
+
+    def __reduce__(self) -> tuple[type["VerificationError"], tuple[str, Verification]]:
+        return type(self), (str(self), self.result)
 
 
 @dataclass(frozen=True, kw_only=True)
