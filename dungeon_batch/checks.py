@@ -70,6 +70,25 @@ def shares(name: str, value: Shares) -> tuple[float, ...]:
     return numbers
 
 
+def split(name: str, value: Split) -> tuple[tuple[str, float], ...]:
+    """Names with their shares, sorted, so that the order of typing makes no other split."""
+    try:
+        if isinstance(value, Mapping):
+            pairs = list(value.items())
+        else:
+            pairs = [item.split("=") for item in _items(value, ",") if item.strip()]
+        named = sorted((side.strip(), shares(name, [share])[0]) for side, share in pairs)
+    except (AttributeError, ValueError, UsageError):
+        named = []
+    if not named or not all(side for side, _ in named):
+        raise _refusal(name, "names with shares from 0 to 1, such as train=0.9,test=0.1", value)
+    if len(dict(named)) < len(named):
+        raise _refusal(name, "each name once", value)
+    if abs((total := math.fsum(share for _, share in named)) - 1) > 1e-6:
+        raise UsageError(f"The shares of {name} add up to {total:.7g}. Make them add up to 1.")
+    return tuple(named)
+
+
 def names(name: str, value: Names) -> tuple[str, ...]:
     """Distinct names in the order given. In a string, commas part them."""
     given = (

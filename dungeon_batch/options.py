@@ -144,7 +144,7 @@ OPTIONS = (
            "Columns to leave out."),
     Option("extras", _ADDING, partial(checks.some_of, choices=tuple(LABELS)), "EXTRA,..",
            f"Labels to add: {', '.join(LABELS)}."),
-    Option("split", _ADDING, checks.anything, "NAME=SHARE,..",
+    Option("split", _ADDING, checks.split, "NAME=SHARE,..",
            "Add the column split. Equal and transposed grids never fall on two sides."),
     Option("route_column", _SOLVING, checks.text, "NAME",
            "Replay the routes in this column, and add route_hp."),

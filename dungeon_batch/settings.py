@@ -12,6 +12,7 @@ import msgspec
 from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
 from dungeon_batch.labels.added import AddedColumns
 from dungeon_batch.labels.catalogue import LABELS
+from dungeon_batch.labels.splits import Sides
 from dungeon_batch.recipes.columns import ALWAYS, Column, all_columns
 from dungeon_batch.recipes.recipe import Recipe
 from dungeon_batch.spelling import option
@@ -27,10 +28,11 @@ class SolveSettings(msgspec.Struct, frozen=True, omit_defaults=True):
     prefix: str = ""
     no_timing: bool = False
     header: str = "auto"
+    split: Sides = ()
 
     @property
     def added(self) -> AddedColumns:
-        return AddedColumns(self.extras, not self.no_timing, self.route_column, self.prefix)
+        return AddedColumns(self.extras, not self.no_timing, self.route_column, self.prefix, self.split)
 
     def keeps(self, column: str) -> bool:
         return column not in self.drop if self.keep is None else column in self.keep
@@ -52,10 +54,11 @@ class GenerateSettings(msgspec.Struct, frozen=True, omit_defaults=True):
     drop: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
     no_timing: bool = False
+    split: Sides = ()
 
     @property
     def added(self) -> AddedColumns | None:
-        return AddedColumns(self.extras, not self.no_timing) if self.solve else None
+        return AddedColumns(self.extras, not self.no_timing, split=self.split) if self.solve else None
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -78,6 +81,10 @@ class GenerateSettings(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.extras and not self.solve:
             raise UsageError(
                 f"{option('extras')} adds labels to solved dungeons. Pass {option('solve', True)} as well."
+            )
+        if self.split and not self.solve:
+            raise UsageError(
+                f"{option('split')} adds a column to solved dungeons. Pass {option('solve', True)} as well."
             )
         for name in self.extras:
             if LABELS[name].needs_file:

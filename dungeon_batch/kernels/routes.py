@@ -1,4 +1,4 @@
-"""Routes: the optimal one, the greedy one, and what a given one needs. A dungeon of 0 rows is skipped."""
+"""Routes: the optimal one, all that survive, and what a given one needs. A dungeon of 0 rows is skipped."""
 
 import numpy as np
 
@@ -44,19 +44,22 @@ def optimal(
             place += 1 + down * (width - 1)
 
 
+@inlined
+def _fill_table(grid: Array, rows: int, width: int, table: Array) -> None:
+    count, right = rows * width, 1
+    for i in range(rows - 1, -1, -1):
+        for k in range((i + 1) * width - 1, i * width - 1, -1):
+            right = table[k] = entering(table[k + width] if k + width < count else WALL, right, grid[k])
+        right = WALL
+
+
 @kernel
 def tables(cells: Array, starts: Array, rows: Array, cols: Array, need: Array) -> None:
     """Write the whole tables, one after another."""
     at = 0
     for d in range(len(starts)):
-        width, count = cols[d], rows[d] * cols[d]
-        grid, table = cells[starts[d] :], need[at:]
-        right = 1
-        for i in range(rows[d] - 1, -1, -1):
-            for k in range((i + 1) * width - 1, i * width - 1, -1):
-                right = table[k] = entering(table[k + width] if k + width < count else WALL, right, grid[k])
-            right = WALL
-        at += count
+        _fill_table(cells[starts[d] :], rows[d], cols[d], need[at:])
+        at += rows[d] * cols[d]
 
 
 @kernel
@@ -82,20 +85,29 @@ def bottlenecks(
 
 
 @kernel
-def greedy(cells: Array, starts: Array, rows: Array, cols: Array, needed: Array) -> None:
-    """The health needed by always stepping to the larger neighbour."""
+def viable(
+    cells: Array, starts: Array, rows: Array, cols: Array, table: Array, leaving: Array, counts: Array
+) -> None:
+    """Count the cells of the routes that survive with `min_hp`.
+
+    `table` and `leaving` are scratch, as long as the largest grid and the widest row.
+    """
     for d in range(len(starts)):
         grid, width = cells[starts[d] :], cols[d]
-        i = j = total = least = 0
-        for _ in range(rows[d] + width - 1):
-            place = i * width + j
-            total += grid[place]
-            least = min(least, total)
-            if j + 1 < width and (i + 1 == rows[d] or grid[place + 1] >= grid[place + width]):
-                j += 1
-            else:
-                i += 1
-        needed[d] = 1 - least
+        _fill_table(grid, rows[d], width, table)
+        for j in range(width):
+            leaving[j] = 0  # the greatest health after each cell, or 0 if it is not viable
+        count = 0
+        for i in range(rows[d]):
+            line, need = grid[i * width :], table[i * width :]
+            left = 0 if i else table[0]
+            for j in range(width):
+                at = np.uint64(j)
+                health = max(left, leaving[at])
+                enough = health >= need[at]
+                left = leaving[at] = (health + line[at]) * enough
+                count += enough
+        counts[d] = count
 
 
 @kernel

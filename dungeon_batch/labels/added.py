@@ -14,7 +14,9 @@ from dungeon_batch.errors import DungeonBatchError, listed, quoted
 from dungeon_batch.grids import buffers
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.kernels.jit import Array
+from dungeon_batch.labels import splits
 from dungeon_batch.labels.catalogue import LABELS
+from dungeon_batch.labels.definitions import Dungeon
 from dungeon_batch.labels.labeller import Labeller
 from dungeon_batch.labels.routes import replayed
 from dungeon_batch.spelling import option
@@ -31,6 +33,7 @@ class AddedColumns:
     timing: bool
     route_column: str | None = None
     prefix: str = ""
+    split: splits.Sides = ()
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -39,6 +42,8 @@ class AddedColumns:
             types |= {name: _COLUMN_TYPES[kind] for name, kind in LABELS[label].columns.items()}
         if self.route_column is not None:
             types["route_hp"] = pa.int64()
+        if self.split:
+            types["split"] = pa.string()
         if self.timing:
             types |= {"solve_ns": pa.int64(), "solved_at": _TIMESTAMP, "worker": pa.string()}
         return pa.schema((self.prefix + name, kind) for name, kind in types.items())
@@ -55,6 +60,8 @@ class AddedColumns:
             columns += resolve_name(f"{__package__}.{LABELS[label].function}")(labeller)
         if routes is not None:
             columns.append(replayed(labeller, routes))
+        if self.split:
+            columns.append(splits.column(self.split, labeller))
         if self.timing:
             shares = (batch.counts * (spent / max(int(batch.counts.sum()), 1)) + 0.5).astype(np.int64)
             columns += [
@@ -63,6 +70,21 @@ class AddedColumns:
                 buffers.repeated(worker, len(batch)),
             ]
         return dict(zip(self.schema.names, columns, strict=True))
+
+    def recomputed(
+        self, grid: list[list[int]], *, route: str | bytes | None, file: str, row: int
+    ) -> dict[str, object]:
+        """One dungeon's value in each column but `error` and the timing, from the plain definitions."""
+        dungeon = Dungeon(grid, file, row)
+        values: dict[str, object] = {"min_hp": dungeon.need[0][0]}
+        for label in (LABELS[name] for name in self.labels):
+            values.update(zip(label.columns, label.definition(dungeon), strict=True))
+        if self.route_column is not None:
+            steps = route.decode(errors="replace") if isinstance(route, bytes) else route
+            values["route_hp"] = None if steps is None else dungeon.health_needed(steps)
+        if self.split:
+            values["split"] = splits.definition(self.split, dungeon.hash)
+        return {self.prefix + name: value for name, value in values.items()}
 
     def refuse_clashes(self, kept: Iterable[str]) -> None:
         """Letter case does not count: DuckDB and Spark would take one column for the other."""

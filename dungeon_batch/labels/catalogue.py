@@ -1,7 +1,10 @@
 """Every label, as one record. `--help` lists them, so this module imports neither Arrow nor Numba."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
+
+from dungeon_batch.labels import definitions
 
 ColumnType = Literal["integer", "text", "table"]
 
@@ -11,6 +14,7 @@ class Label:
     name: str
     columns: dict[str, ColumnType]
     function: str  # MODULE:NAME in this package; it takes a Labeller, and returns an array for each column
+    definition: Callable[[definitions.Dungeon], definitions.Values]  # the same for one grid, in plain Python
     needs_file: bool = False
 
 
@@ -19,13 +23,22 @@ def _integers(*names: str) -> dict[str, ColumnType]:
 
 
 # Outputs have their columns in this order, and receipts their labels: add at the end.
+# fmt: off
 _LABELS = (
-    Label("route", {"route": "text"}, "routes:route"),
-    Label("bottleneck", _integers("lowest_row", "lowest_col", "trap_row", "trap_col"), "routes:bottleneck"),
-    Label("table", {"need": "table"}, "routes:table"),
-    Label("greedy", _integers("greedy_hp"), "routes:greedy"),
-    Label("stats", _integers("cell_count", "cell_min", "cell_max", "cell_sum", "trap_count"), "facts:stats"),
-    Label("hash", _integers("grid_hash"), "facts:grid_hash"),
-    Label("source", {"source_file": "text", "source_row": "integer"}, "facts:source", needs_file=True),
+    Label("route", {"route": "text"}, "routes:route", definitions.route),
+    Label("bottleneck", _integers("lowest_row", "lowest_col", "trap_row", "trap_col"),
+          "routes:bottleneck", definitions.bottleneck),
+    Label("table", {"need": "table"}, "routes:table", definitions.table),
+    Label("greedy", _integers("greedy_hp"), "shortcuts:greedy", definitions.greedy),
+    Label("stats", _integers("cell_count", "cell_min", "cell_max", "cell_sum", "trap_count"),
+          "facts:stats", definitions.stats),
+    Label("hash", _integers("grid_hash"), "facts:grid_hash", definitions.grid_hash),
+    Label("source", {"source_file": "text", "source_row": "integer"},
+          "facts:source", definitions.source, needs_file=True),
+    Label("forward", _integers("forward_hp"), "shortcuts:forward", definitions.forward),
+    Label("richest", _integers("richest_hp"), "shortcuts:richest", definitions.richest),
+    Label("viable", _integers("viable_count"), "routes:viable", definitions.viable),
 )
+# fmt: on
 LABELS = {label.name: label for label in _LABELS}
+SHORTCUTS = ("greedy", "forward", "richest")  # the labels that are a wrong solution's answer

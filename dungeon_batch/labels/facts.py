@@ -16,9 +16,7 @@ def stats(labeller: Labeller) -> list[pa.Array]:
 
 
 def grid_hash(labeller: Labeller) -> list[pa.Array]:
-    hashes = labeller.blank()
-    features.hashes(*labeller.batch.grids, hashes)
-    return labeller.columns(hashes)
+    return labeller.columns(labeller.hashes)
 
 
 def source(labeller: Labeller) -> list[pa.Array]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dungeon_batch.grids import buffers
 from dungeon_batch.grids.batch import Batch, offsets_of
-from dungeon_batch.kernels import routes
+from dungeon_batch.kernels import features, routes
 from dungeon_batch.kernels.jit import Array
 
 
@@ -34,6 +34,12 @@ class Labeller:
         turns = np.empty(batch.counts.max(initial=0), np.uint8)
         routes.optimal(*batch.grids, need, turns, offsets, steps)
         return offsets, steps
+
+    @cached_property
+    def hashes(self) -> Array:
+        hashes = self.blank()
+        features.hashes(*self.batch.grids, hashes)
+        return hashes
 
     def blank(self) -> Array:
         """Room for an integer for each dungeon."""

@@ -29,10 +29,12 @@ def table(labeller: Labeller) -> list[pa.Array]:
     return [lists.encode(need, batch.rows, batch.cols, labeller.valid)]
 
 
-def greedy(labeller: Labeller) -> list[pa.Array]:
-    needed = labeller.blank()
-    routes.greedy(*labeller.batch.grids, needed)
-    return labeller.columns(needed)
+def viable(labeller: Labeller) -> list[pa.Array]:
+    batch, counts = labeller.batch, labeller.blank()
+    need = np.empty(batch.counts.max(initial=0), np.int64)
+    leaving = np.empty(batch.cols.max(initial=0), np.int64)
+    routes.viable(*batch.grids, need, leaving, counts)
+    return labeller.columns(counts)
 
 
 def replayed(labeller: Labeller, proposed: pa.Array) -> pa.Array:

@@ -20,10 +20,16 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
     traps: tuple[float, ...] = ()
     potions: tuple[float, ...] = ()
     min_hp: tuple[int, int] | None = None
+    generator: str | None = None  # the name of a user's function
 
     @property
     def title(self) -> str:
         return "the recipe"
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether the recipe alone rebuilds its dungeons. Those of a user's function can only be read from a part."""
+        return self.generator is None
 
     @property
     def has_shares(self) -> bool:

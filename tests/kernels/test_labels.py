@@ -1,3 +1,5 @@
+from itertools import accumulate
+
 import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,6 +7,11 @@ from support import oracles
 from support.strategies import grids, int32s
 
 import dungeon_batch as db
+from dungeon_batch.grids.decode import decode
+from dungeon_batch.grids.layout import detect
+from dungeon_batch.labels.added import AddedColumns
+from dungeon_batch.labels.catalogue import LABELS
+from dungeon_batch.labels.labeller import Labeller
 
 EXTRAS = "route,bottleneck,table,greedy,stats"
 own_grids = grids(st.integers(-2, 2), side=5) | grids(int32s)  # the first kind is full of ties
@@ -35,6 +42,66 @@ def test_replayed_routes(grid, data):
     assert [row["route_hp"] for row in found] == [
         *(oracles.health_needed(grid, route) for route in routes),
         None,
+    ]
+
+
+def sums_along(grid, route):
+    return list(accumulate(grid[i][j] for i, j in oracles.places(route)))
+
+
+def by_trying_every_route(grid):
+    routes = list(oracles.all_routes(grid))
+    needs = {route: oracles.health_needed(grid, route) for route in routes}
+    survivors = [route for route in routes if needs[route] == min(needs.values())]
+
+    def merit(route):
+        sums = sums_along(grid, route)
+        return min(0, *sums), sums[-1]
+
+    # The forward DP drops a route at the first cell where another that it still has is better.
+    kept = {""}
+    for length in range(1, len(routes[0]) + 1):
+        beginnings = {route[:length] for route in routes if route[: length - 1] in kept}
+        kept = set({route.count("D"): route for route in sorted(beginnings, key=merit)}.values())
+    return {
+        "min_hp": min(needs.values()),
+        "forward_hp": needs[kept.pop()],
+        "richest_hp": needs[max(routes, key=lambda route: (sums_along(grid, route)[-1], route))],
+        "viable_count": len({place for route in survivors for place in oracles.places(route)}),
+    }
+
+
+@given(st.lists(own_grids, min_size=1, max_size=4))
+def test_shortcuts_and_viable_cells_agree_with_trying_every_route(own):
+    rejected, *rows = labelled([[[1], []], *own], extras="forward,richest,viable")
+    assert rows == list(map(by_trying_every_route, own))
+    assert set(rejected.values()) == {None}
+
+
+def test_a_grid_that_defeats_each_shortcut():
+    grid = [[1, -3, 3], [0, -2, 0], [-3, -3, -3]]
+    detour = [[0, -9, 20], [0, 0, 0]]
+    assert labelled([grid, detour], extras="forward,richest,viable") == [
+        {"min_hp": 3, "forward_hp": 5, "richest_hp": 3, "viable_count": 5},
+        {"min_hp": 1, "forward_hp": 1, "richest_hp": 10, "viable_count": 4},
+    ]
+
+
+@given(st.lists(own_grids, min_size=1, max_size=3), st.data())
+def test_the_plain_definitions_give_every_added_column(own, data):
+    added = AddedColumns(tuple(LABELS), False, "guess", "new_", (("a", 0.3), ("b", 0.2), ("c", 0.5)))
+    guesses = [
+        data.draw(
+            st.none() | st.binary(max_size=3) | st.sampled_from([*map(str.encode, oracles.all_routes(grid))])
+        )
+        for grid in own
+    ]
+    table = pa.record_batch({"dungeon": own})
+    labeller = Labeller(decode(table, detect(table.schema, None, None)), "a.parquet", 7)
+    computed = pa.table(added.compute(labeller, "local", pa.array(guesses, pa.binary())))
+    assert computed.drop_columns("new_error").to_pylist() == [
+        added.recomputed(grid, route=guess, file="a.parquet", row=7 + k)
+        for k, (grid, guess) in enumerate(zip(own, guesses, strict=True))
     ]
 
 

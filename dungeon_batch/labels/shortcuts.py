@@ -1,0 +1,35 @@
+"""The health that each shortcut asks for. `hard` keeps the dungeons on which that is more than `min_hp`."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.kernels import shortcuts
+from dungeon_batch.kernels.jit import Array
+from dungeon_batch.labels.labeller import Labeller
+
+_ROW_BY_ROW: dict[str, Callable[..., None]] = {"forward": shortcuts.forward, "richest": shortcuts.richest}
+
+
+def health_needed(shortcut: str, batch: Batch) -> Array:
+    needed = np.empty(len(batch), np.int64)
+    if shortcut == "greedy":
+        shortcuts.greedy(*batch.grids, needed)
+    else:
+        sums, dips = np.empty((2, batch.cols.max(initial=0)), np.int64)
+        _ROW_BY_ROW[shortcut](*batch.grids, sums, dips, needed)
+    return needed
+
+
+def greedy(labeller: Labeller) -> list[pa.Array]:
+    return labeller.columns(health_needed("greedy", labeller.batch))
+
+
+def forward(labeller: Labeller) -> list[pa.Array]:
+    return labeller.columns(health_needed("forward", labeller.batch))
+
+
+def richest(labeller: Labeller) -> list[pa.Array]:
+    return labeller.columns(health_needed("richest", labeller.batch))
