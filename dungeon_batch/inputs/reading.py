@@ -13,6 +13,7 @@ from dungeon_batch.grids import buffers
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Implied, Piece, Request
 from dungeon_batch.inputs.formats.registry import format_named
+from dungeon_batch.inputs.letter_case import in_file_spelling, respelt_as
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.stores.registry import Stores
@@ -56,9 +57,11 @@ def unchanged(stores: Stores, source: Source) -> Iterator[None]:
 def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     """The piece's rows in order, with those of the requested columns that the file stores or implies."""
     path, row = piece.source.path, piece.first_row
+    request, job_names = in_file_spelling(request, piece)
     with unchanged(stores, piece.source):
         for batch in format_named(piece.source.format).batches(stores.of(path), piece, request):
-            yield _with_implied(batch, piece.implied, row, request.names)
+            batch = _with_implied(batch, piece.implied, row, request.names)
+            yield batch.rename_columns(job_names) if job_names else batch
             row += len(batch)
 
 
@@ -88,7 +91,7 @@ def rows_at(stores: Stores, file: InputFile, names: Collection[str], rows: Array
     """Read only as much of the file as it takes to reach these sorted rows."""
     ends = np.cumsum([0, *(block.rows for block in file.blocks)])
     holds_some = np.diff(np.searchsorted(rows, ends)) > 0
-    for piece in file.pieces(holds_some.tolist()):
+    for piece in respelt_as(file, names).pieces(holds_some.tolist()):
         first = piece.first_row
         done, wanted = np.searchsorted(rows, [first, first + piece.rows])
         for table in batches(stores, piece, Request(names)):

@@ -38,10 +38,11 @@ class Outline:
 
 @dataclass(frozen=True, slots=True)
 class Implied:
-    """The columns that a file's rows get beside those that it stores."""
+    """What a file's rows get beside what it stores."""
 
     constants: tuple[tuple[str, str | None], ...]  # from hive directories
     numbering: Numbering | None
+    renamed: tuple[tuple[str, str], ...] = ()  # a column's name in the job, and in this file
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,9 +62,7 @@ class Request:
     """Which columns to read."""
 
     names: Collection[str]
-    dungeons: str | None = (
-        None  # a column that may come in a narrower type than the file's, if that is faster
-    )
+    dungeons: str | None = None  # a column that may come in a narrower type than the file's
     copied: Collection[str] = ()  # read only so that damage is found; their values need not be exact
 
 
