@@ -34,6 +34,10 @@ class SolveSettings(msgspec.Struct, frozen=True, omit_defaults=True):
     def added(self) -> AddedColumns:
         return AddedColumns(self.extras, not self.no_timing, self.route_column, self.prefix, self.split)
 
+    @property
+    def named_columns(self) -> list[str]:
+        return [*filter(None, (self.column, self.route_column)), *(self.keep or ()), *self.drop]
+
     def keeps(self, column: str) -> bool:
         return column not in self.drop if self.keep is None else column in self.keep
 

@@ -49,7 +49,7 @@ def after(plan, done=None):
     """What the output holds once these partitions of the plan, or all, are made."""
     receipts = list(plan.reused)
     for partition in plan.partitions if done is None else done:
-        blank = Ledger(partition, "w", False).receipt(plan.schema, "", "")
+        blank = Ledger(partition, "w", False).receipt(plan.schema, "", "", Layout("dungeon", "text"))
         receipts.append(msgspec.structs.replace(blank, rows=partition.rows))
     entries = [Entry(f"/out/{receipt.name}", 1, "1", False) for receipt in receipts]
     return Contents({e.name: OwnFile(e, r, plan.schema) for e, r in zip(entries, receipts, strict=True)})

@@ -7,10 +7,10 @@ from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageErr
 from dungeon_batch.inputs import listing, reading
 from dungeon_batch.inputs.files import Failure, InputFile, distinct
 from dungeon_batch.inputs.formats.registry import format_named
+from dungeon_batch.inputs.letter_case import spelt_alike
 from dungeon_batch.inputs.listing import Listed
-from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.outputs.output import Output, find_output
-from dungeon_batch.outputs.receipts import SEAL, Origin, Receipt, Source
+from dungeon_batch.outputs.receipts import SEAL, Source
 from dungeon_batch.progress import Progress
 from dungeon_batch.schemas import Schema
 from dungeon_batch.stores.registry import Stores
@@ -81,7 +81,7 @@ def open_files(
     files, failures = describe_all(stores, list({file.entry.path: file for file in found}.values()))
     if failures:
         raise DungeonBatchError(listed((failure.message for failure in failures), between="\n"))
-    return files
+    return spelt_alike(files)
 
 
 def _names(output: Output, unfinished: bool) -> list[str]:
@@ -90,24 +90,5 @@ def _names(output: Output, unfinished: bool) -> list[str]:
         output.require_finished()
     receipts = [part.receipt for part in output.parts]
     if not output.finished:
-        receipts = _of_the_newest_run(output.contents, receipts)
+        receipts = output.contents.current_receipts
     return [receipt.name for receipt in receipts] or [SEAL]
-
-
-def _of_the_newest_run(contents: Contents, receipts: Sequence[Receipt]) -> list[Receipt]:
-    """A stopped run may leave parts of another job, of an input's older state, or that overlap."""
-    newest_first = sorted(receipts, key=lambda receipt: receipt.started, reverse=True)
-    states = {receipt.origin.title: receipt.origin for receipt in reversed(newest_first)}
-    ends: dict[Origin, int] = {}
-    kept = []
-    for receipt in sorted(receipts, key=lambda receipt: receipt.first_row):
-        newest = newest_first[0]
-        if (
-            receipt.settings == newest.settings
-            and contents.files[receipt.name].schema.same_columns(contents.files[newest.name].schema)
-            and receipt.origin == states[receipt.origin.title]
-            and receipt.first_row >= ends.get(receipt.origin, 0)
-        ):
-            kept.append(receipt)
-            ends[receipt.origin] = receipt.first_row + receipt.rows
-    return sorted(kept, key=lambda receipt: receipt.name)

@@ -1,21 +1,24 @@
 """The one way in which a run changes an output directory."""
 
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from uuid import uuid4
 
+import msgspec
+
 from dungeon_batch.errors import FatalError, StorageError
-from dungeon_batch.outputs import receipts
-from dungeon_batch.outputs.contents import DRAFT, MARKER, SUCCESS
-from dungeon_batch.outputs.receipts import SEAL, Seal
-from dungeon_batch.parquet.splice import encoding_writer
+from dungeon_batch.outputs import sealing
+from dungeon_batch.outputs.contents import DRAFT, MARKER, SUCCESS, UNFINISHED
+from dungeon_batch.outputs.pulse import PULSE
+from dungeon_batch.outputs.receipts import SEAL, Seal, Unfinished
+from dungeon_batch.parquet.footer import footer_digest
 from dungeon_batch.parquet.writer import Sink
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import Settings
 from dungeon_batch.stores.retries import retrying
-from dungeon_batch.stores.store import Store
+from dungeon_batch.stores.store import Entry, Store
 
 
 class Superseded(FatalError):
@@ -45,6 +48,20 @@ class Claim:
             yield
         finally:
             self.withdraw()
+            with suppress(StorageError):
+                self._tidy(existed is not None)
+
+    def _tidy(self, existed: bool) -> None:
+        """What a run has left about itself stays only beside the parts of an unfinished output."""
+        if existed and self.store.stat(self.path(UNFINISHED)):
+            return
+        if self.store.stat(self.path(SUCCESS)):
+            self.store.remove(self.path(PULSE))
+            return
+        names = self.names()
+        if all(name in (UNFINISHED, PULSE) or DRAFT.fullmatch(name) for name in names):
+            for name in names:
+                self.store.remove(self.path(name))
             if not existed:
                 self.store.remove_if_empty(self.directory)
 
@@ -65,7 +82,7 @@ class Claim:
             self.check()
             self._last_check = time.monotonic()
 
-    def take_over(self) -> None:
+    def take_over(self, unfinished: Unfinished) -> None:
         """End all older runs, and withdraw the claim that the output is finished.
 
         A task makes its draft before it checks its marker. So with markers removed first and drafts second,
@@ -73,8 +90,21 @@ class Claim:
         """
         self.remove(name for name in self.names() if MARKER.fullmatch(name) and name != self.marker)
         self.remove_drafts()
+        self.record(unfinished)
         self.remove([SUCCESS, SEAL])
         self.store.sync(self.directory)
+
+    @retrying
+    def record(self, unfinished: Unfinished) -> None:
+        with self.published(UNFINISHED) as sink:
+            sink.write(msgspec.json.encode(unfinished))
+        self.store.sync(self.directory)
+
+    def footer_digests(self, entries: Sequence[Entry]) -> dict[str, str]:
+        digests = self.store.in_parallel(
+            lambda entry: footer_digest(self.store, entry.path, entry.size), entries
+        )
+        return {entry.name: digest for entry, digest in zip(entries, digests, strict=True)}
 
     def names(self) -> list[str]:
         return [entry.name for entry in self.store.list(self.directory)]
@@ -107,9 +137,9 @@ class Claim:
     def seal(self, seal: Seal[Settings], schema: Schema) -> None:
         """The parts are on the disk before the seal is, and the seal before _SUCCESS."""
         self.store.sync(self.directory)
-        with self.published(SEAL) as sink, closing(encoding_writer(sink, schema, {})) as writer:
-            writer.end_data()
-            writer.write_footer(receipts.encode(seal))
+        with self.published(SEAL) as sink:
+            sealing.write(sink, seal, schema)
         self.store.sync(self.directory)
+        self.remove([UNFINISHED])
         with self.published(SUCCESS):
             pass

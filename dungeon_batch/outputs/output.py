@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dungeon_batch.errors import DungeonBatchError, listed
 from dungeon_batch.outputs.contents import SUCCESS, Contents, inspect
-from dungeon_batch.outputs.receipts import SEAL, GenerateReceipt, Receipt, Source
+from dungeon_batch.outputs.receipts import SEAL, GenerateReceipt, Receipt, SolveReceipt, Source
 from dungeon_batch.parquet.footer import fingerprint
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import Settings
@@ -94,23 +94,24 @@ def find_output(store: Store, directory: str) -> Output | None:
                 f"{causes}\n{directory} is unfinished, and has no readable part. {RESUME}".lstrip()
             )
         return None
-    parts = []
+    parts, moves = [], contents.moves
     for receipt in _vouched_for(contents):
         entry = contents.files[receipt.name].entry
-        parts.append(Part(Source(entry.path, entry.size, entry.version, receipt.rows), receipt))
+        moved_to = moves.get(receipt.source) if isinstance(receipt, SolveReceipt) else None
+        parts.append(Part(Source(entry.path, entry.size, entry.version, receipt.rows), receipt, moved_to))
     return Output(directory, contents, parts)
 
 
 def _vouched_for(contents: Contents) -> list[Receipt]:
     if (seal := contents.seal) is None:
         return contents.receipts
-    inputs, schema = set(seal.inputs), contents.files[SEAL].schema
+    inputs, moves, schema = set(seal.inputs), contents.moves, contents.files[SEAL].schema
     return [
         receipt
         for receipt in contents.receipts
         if seal.parts.get(receipt.name) == receipt.rows
         and receipt.settings == seal.settings
-        and (isinstance(receipt, GenerateReceipt) or receipt.source in inputs)
+        and (isinstance(receipt, GenerateReceipt) or moves.get(receipt.source, receipt.source) in inputs)
         and contents.files[receipt.name].schema.same_columns(schema)
     ]
 
@@ -118,7 +119,11 @@ def _vouched_for(contents: Contents) -> list[Receipt]:
 def open_output(store: Store, directory: str) -> Output:
     if output := find_output(store, directory):
         return output
+    raise no_output(store, directory)
+
+
+def no_output(store: Store, directory: str) -> DungeonBatchError:
     state = "is not an output of dungeon-batch" if store.stat(directory) else "does not exist"
-    raise DungeonBatchError(
+    return DungeonBatchError(
         f"{directory} {state}. Name the directory that generate or solve got as {option('output')}."
     )

@@ -107,11 +107,39 @@ class Skipped(msgspec.Struct, frozen=True):
     reason: str
 
 
+class Move(msgspec.Struct, frozen=True):
+    """An input that is no longer where its parts say."""
+
+    source: Source  # as those parts give it
+    path: str
+
+
+class Annex(msgspec.Struct, frozen=True):
+    """The bytes of a large seal that hold its lists."""
+
+    start: int
+    size: int
+    digest: str
+
+
 class Seal(Record, Generic[S], frozen=True, omit_defaults=True, kw_only=True):
     settings: S
     inputs: tuple[Source, ...]
     parts: dict[str, int]  # name to rows
     skipped: tuple[Skipped, ...]
+    footers: dict[str, str] = {}  # a part's name to the XXH3-64 of its footer; empty in format 1
+    moved: tuple[Move, ...] = ()
+    sealed_at: float = 0.0  # seconds since 1970
+    annex: Annex | None = None
+
+
+class Unfinished(msgspec.Struct, frozen=True):
+    """Stands in for the seal from a run's first change until some run finishes, and keeps what the seal knew."""
+
+    rows_planned: int
+    archived: tuple[Source, ...]  # the files that are no longer inputs, and whose results must stay
+    footers: dict[str, str]
+    moved: tuple[Move, ...]
 
 
 class _Version(msgspec.Struct):
@@ -120,6 +148,10 @@ class _Version(msgspec.Struct):
 
 class _Settings(msgspec.Struct):
     settings: dict[str, Any]
+
+
+def origin_after(receipt: Receipt, moves: Mapping[Source, Source]) -> Origin:
+    return moves.get(receipt.source, receipt.source) if isinstance(receipt, SolveReceipt) else receipt.origin
 
 
 def encode(record: Record) -> dict[bytes, bytes]:

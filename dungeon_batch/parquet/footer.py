@@ -105,6 +105,14 @@ class Fingerprint:
     rows: int
 
 
+def footer_digest(store: Store, path: str, size: int) -> str:
+    """The XXH3-64 of `Footer.thrift`, without the cost of parsing it."""
+    tail = store.read(path, max(size - _TAIL, 0), min(size, _TAIL))
+    length = min(int.from_bytes(tail[-8:-4], "little") + 8, size)
+    tail = store.read(path, size - length, length) if length > len(tail) else tail[-length:]
+    return xxhash.xxh3_64_hexdigest(tail[:-8])
+
+
 def fingerprint(store: Store, path: str, size: int) -> Fingerprint:
     """Reads the whole file."""
     footer, digest = read_footer(store, path, size), xxhash.xxh3_64()

@@ -4,6 +4,8 @@ import time
 
 from dungeon_batch.cluster.connection import Cluster
 from dungeon_batch.options import Chosen
+from dungeon_batch.outputs.contents import inspect
+from dungeon_batch.pipeline.events import recorded
 from dungeon_batch.pipeline.run import Run
 from dungeon_batch.planning.generating import GeneratePlanner
 from dungeon_batch.progress import Progress
@@ -20,15 +22,17 @@ def generate(chosen: Chosen) -> Summary:
     settings = chosen.make(GenerateSettings, recipe=chosen.make(Recipe), no_timing=no_timing)
     settings.check()
     output = stores.resolve(chosen.output)
-    try_out(settings.recipe, chosen.count)
-    planner = chosen.make(GeneratePlanner, output=output, settings=settings)
-    return chosen.make(
-        Run,
-        stores=stores,
-        output=output,
-        planner=planner,
-        cluster=cluster,
-        progress=Progress(chosen.quiet),
-        verb="Generating",
-        began=began,
-    ).execute()
+    with recorded("generate", output, None if chosen.dry_run else chosen.log) as events:
+        try_out(settings.recipe, chosen.count)
+        planner = chosen.make(GeneratePlanner, output=output, settings=settings)
+        return chosen.make(
+            Run,
+            stores=stores,
+            output=output,
+            planner=planner,
+            cluster=cluster,
+            progress=Progress(chosen.quiet),
+            events=events,
+            verb="Generating",
+            began=began,
+        ).execute(inspect(stores.of(output), output))

@@ -9,8 +9,9 @@ import numpy as np
 from dungeon_batch import codes
 from dungeon_batch.errors import FatalError
 from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.layout import Layout
 from dungeon_batch.outputs.receipts import EXAMPLES, FORMAT, GenerateReceipt, Receipt, SolveReceipt
-from dungeon_batch.planning.plan import FilePartition, Partition
+from dungeon_batch.planning.plan import IdPartition, Partition
 from dungeon_batch.schemas import Schema
 from dungeon_batch.spelling import option
 from dungeon_batch.version import __version__
@@ -55,7 +56,7 @@ class Ledger:
         self._rows += len(batch)
         self._attempts += attempts
 
-    def receipt(self, schema: Schema, digest: str, encoded_because: str) -> Receipt:
+    def receipt(self, schema: Schema, digest: str, encoded_because: str, layout: Layout | None) -> Receipt:
         partition = self._partition
         common: dict[str, Any] = {
             "format": FORMAT,
@@ -77,8 +78,7 @@ class Ledger:
             "started": self._started,
             **{f"{stage}_seconds": seconds for stage, seconds in self._seconds.items()},
         }
-        if isinstance(partition, FilePartition):
-            return SolveReceipt(
-                **common, settings=partition.settings, source=partition.origin, layout=partition.layout
-            )
-        return GenerateReceipt(**common, settings=partition.settings, source=None, layout=None)
+        if isinstance(partition, IdPartition):
+            return GenerateReceipt(**common, settings=partition.settings, source=None, layout=None)
+        assert layout
+        return SolveReceipt(**common, settings=partition.settings, source=partition.origin, layout=layout)

@@ -6,25 +6,25 @@ from dataclasses import dataclass, replace
 
 from dungeon_batch import codes
 from dungeon_batch.cluster.connection import Cluster
-from dungeon_batch.cluster.pool import Pool, TaskKilledWorkers, open_pool, unfit
-from dungeon_batch.errors import DungeonBatchError, FatalError, listed
+from dungeon_batch.cluster.pool import Pool, open_pool
+from dungeon_batch.errors import DungeonBatchError, listed
 from dungeon_batch.inputs.files import Failure
-from dungeon_batch.inputs.probe import Probe, unseen_output
-from dungeon_batch.outputs.claim import Claim, Superseded
+from dungeon_batch.inputs.probe import Probe
+from dungeon_batch.outputs.claim import Claim
 from dungeon_batch.outputs.contents import Contents, inspect
-from dungeon_batch.outputs.receipts import FORMAT, SEAL, Receipt, Seal, Skipped, Source
-from dungeon_batch.pipeline import summary
+from dungeon_batch.outputs.pulse import Pulse, beating
+from dungeon_batch.outputs.receipts import Receipt, origin_after
+from dungeon_batch.pipeline import finishing, summary
+from dungeon_batch.pipeline.dispatch import dispatch
+from dungeon_batch.pipeline.events import Events
 from dungeon_batch.pipeline.ledger import rejection
-from dungeon_batch.pipeline.task import Task, failure, make_parts
-from dungeon_batch.planning.plan import FilePartition, Partition, Plan, Planner, gaps
-from dungeon_batch.planning.resume import by_origin
-from dungeon_batch.planning.sizes import into_tasks
+from dungeon_batch.pipeline.task import Task
+from dungeon_batch.planning import removals
+from dungeon_batch.planning.plan import CarriedPartition, FilePartition, Plan, Planner
 from dungeon_batch.progress import Progress
 from dungeon_batch.results import Summary
-from dungeon_batch.settings import Settings
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores
-from dungeon_batch.version import __version__
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,6 +36,7 @@ class Run:
     planner: Planner
     cluster: Cluster
     progress: Progress
+    events: Events
     verb: str
     began: float
     dry_run: bool = False
@@ -45,13 +46,8 @@ class Run:
     notes: Sequence[str] = ()  # these two are from before the plan, for the Summary
     warnings: Sequence[str] = ()
 
-    def execute(self) -> Summary:
-        done = self._execute()
-        return replace(done, notes=[*self.notes, *done.notes], warnings=[*self.warnings, *done.warnings])
-
-    def _execute(self) -> Summary:
-        store = self.stores.of(self.output)
-        contents = inspect(store, self.output)
+    def execute(self, contents: Contents) -> Summary:
+        """`contents` is what the output held when the caller looked."""
         workers, threads = self.cluster.local_size
         plan = self.planner.plan(
             contents, workers * threads
@@ -59,31 +55,49 @@ class Run:
         if self.on_error == "fail":
             _refuse_rejects(plan.reused)
         if self.dry_run:
-            return summary.of_plan(self.output, self.began, plan, workers * threads)
-        if self._is_finished(plan, contents):
-            return summary.of_run(self.output, self.began, plan, [], plan.unreadable)
+            plan = _noting(plan, removals.of_plan(plan, contents, "Would remove"))
+            done = summary.of_plan(self.output, self.began, plan, workers * threads)
+        elif finishing.is_sealed_as_planned(plan, contents) and all(map(self._may_skip, plan.unreadable)):
+            done = summary.of_run(self.output, self.began, plan, [], plan.unreadable)
+        else:
+            done = self._change_output(plan, contents)
+        self.events.outcome = {
+            name: getattr(done, name) for name in ("rows", "rows_reused", "rejected", "seconds")
+        }
+        return replace(done, notes=[*self.notes, *done.notes], warnings=list(self.warnings))
 
+    def _change_output(self, plan: Plan, contents: Contents) -> Summary:
+        store = self.stores.of(self.output)
         claim = Claim(store, self.output)
         with ExitStack() as stack:
             stack.enter_context(claim.announced())
+            reused_rows = sum(receipt.rows for receipt in plan.reused)
+            pulse = Pulse(claim.marker, sum(plan.totals.values()), reused_rows, len(plan.reused))
+            stack.enter_context(beating(store, self.output, pulse))
             pool = self._open_pool(stack, claim, plan) if plan.partitions else None
-            claim.take_over()
-            # An older run may have added parts in the meantime, and only now are the cluster's cores known.
-            plan = self.planner.plan(inspect(store, self.output, contents), pool.cores if pool else 1)
-            claim.remove(plan.stale)
-            made, failures = self._make_parts(pool, claim, plan) if pool else ([], [])
-            claim.remove_drafts()
-            skipped = self._skipped(plan.unreadable + failures)
-            plan, made = _without_files(claim, plan, made, {each.path for each in skipped})
-            _reconcile(claim, plan, made)
-            claim.seal(_seal(plan, made, skipped), plan.schema)
-        return summary.of_run(self.output, self.began, plan, made, skipped)
+            claim.take_over(finishing.unfinished_record(plan, contents, contents.altered))
 
-    def _is_finished(self, plan: Plan, contents: Contents) -> bool:
-        if plan.partitions or plan.stale or contents.leftovers or not contents.success or not contents.seal:
-            return False
-        skippable = all(self.skip_unreadable and each.damaged for each in plan.unreadable)
-        return skippable and contents.seal == _seal(plan, [], plan.unreadable, contents.seal.package)
+            # An older run may have added parts in the meantime, and only now are the cluster's cores known.
+            contents = inspect(store, self.output, contents)
+            plan = self.planner.plan(contents, pool.cores if pool else 1)
+            removed = removals.of_plan(plan, contents, "Removed")
+            claim.remove(plan.stale)
+            if contents.altered:  # their names will be used again
+                claim.record(finishing.unfinished_record(plan, contents, {}))
+            pulse.rows_done, pulse.parts = sum(receipt.rows for receipt in plan.reused), len(plan.reused)
+            for failure in plan.unreadable:
+                self.events.emit("failure", source=failure.path, error=failure.message)
+            if plan.partitions and not pool:
+                pool = self._open_pool(stack, claim, plan)
+            made, failures = self._make_parts(pool, claim, plan, pulse) if pool else ([], [])
+
+            claim.remove_drafts()
+            skipped = self._skipped(plan.unreadable + failures, removed)
+            plan, made = _without_files(
+                claim, _noting(plan, removed), made, {failure.path for failure in skipped}
+            )
+            finishing.finish(claim, plan, contents, made, skipped)
+        return summary.of_run(self.output, self.began, plan, made, skipped)
 
     def _open_pool(self, stack: ExitStack, claim: Claim, plan: Plan) -> Pool:
         sources = dict.fromkeys(each.origin for each in plan.partitions if isinstance(each, FilePartition))
@@ -92,51 +106,67 @@ class Run:
         stack.callback(claim.withdraw)  # before the cluster closes, so that its tasks stop at once
         return pool
 
-    def _make_parts(self, pool: Pool, claim: Claim, plan: Plan) -> tuple[list[Receipt], list[Failure]]:
-        outcomes: list[Receipt | Failure] = []
-        waiting = into_tasks(plan.partitions, pool.cores)
+    def _make_parts(
+        self, pool: Pool, claim: Claim, plan: Plan, pulse: Pulse
+    ) -> tuple[list[Receipt], list[Failure]]:
+        made: list[Receipt] = []
+        failures, replaced = [], []
+        model = Task(self.stores, claim, plan.schema, self.on_error == "fail", (), self.compression)
         with self.progress.counting(
             self.verb, sum(partition.rows for partition in plan.partitions)
         ) as advance:
-            # What was running when workers died gets a second turn, one at a time, which clears the innocent.
-            for alone in (False, True):
-                suspects: list[Partition] = []
-                tasks = (
-                    Task(self.stores, claim, plan.schema, self.on_error == "fail", some, self.compression)
-                    for some in waiting
-                )
-                for outcome in pool.map(make_parts, tasks, alone):
-                    partitions, result = outcome.task.partitions, outcome.result
-                    if isinstance(result, TaskKilledWorkers) and not alone:
-                        suspects += partitions
-                        continue
-                    if isinstance(result, TaskKilledWorkers):
-                        result = [failure(partitions[0], result)]
-                    elif isinstance(result, Superseded) and claim.holds():
-                        raise unfit(outcome.worker, unseen_output(claim))
-                    elif isinstance(result, DungeonBatchError):
-                        raise result
-                    outcomes += result
-                    advance(sum(partition.rows for partition in partitions))
-                waiting = ((partition,) for partition in suspects)
-        failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
-        return [outcome for outcome in outcomes if not isinstance(outcome, Failure)], failures
+            for partition, outcome in dispatch(pool, model, plan.partitions, self.events):
+                advance(partition.rows)
+                if isinstance(outcome, Failure):
+                    failures.append(outcome)
+                    self.events.emit("failure", source=outcome.path, error=outcome.message)
+                    continue
+                made.append(outcome)
+                pulse.rows_done, pulse.parts = pulse.rows_done + outcome.rows, pulse.parts + 1
+                self.events.emit("part", **_part_event(outcome, pulse))
+                if isinstance(partition, CarriedPartition) and partition.old.name != outcome.name:
+                    replaced.append(partition.old.name)
+        if replaced:
+            claim.store.sync(self.output)  # the new parts are on the disk before the old ones go
+            claim.remove(replaced)
+        return made, failures
 
-    def _skipped(self, failures: list[Failure]) -> list[Failure]:
+    def _may_skip(self, failure: Failure) -> bool:
+        return failure.damaged and self.skip_unreadable
+
+    def _skipped(self, failures: list[Failure], removed: list[str]) -> list[Failure]:
         """One failure for each damaged file that may be left out. Any other ends the run."""
-        failures = sorted(failures, key=lambda each: each.message)
-        skipped = {each.path: each for each in failures if each.damaged and self.skip_unreadable}
-        if fatal := [each for each in failures if each.path not in skipped]:
-            raise unfinished(fatal, f"The rest is done, but {self.output} is not sealed. ")
+        failures = sorted(failures, key=lambda failure: failure.message)
+        skipped = {failure.path: failure for failure in failures if self._may_skip(failure)}
+        if fatal := [failure for failure in failures if failure.path not in skipped]:
+            state = "\n".join([*removed, f"The rest is done, but {self.output} is not sealed. "])
+            raise unfinished(fatal, state)
         return list(skipped.values())
 
 
 def unfinished(failures: Sequence[Failure], state: str = "") -> DungeonBatchError:
-    causes = listed((each.message for each in failures), between="\n")
+    causes = listed((failure.message for failure in failures), between="\n")
     advice = "Mend the cause and run the same command again"
-    if any(each.damaged for each in failures):
+    if any(failure.damaged for failure in failures):
         advice += f", or pass {option('skip_unreadable', True)} to leave damaged files out"
     return DungeonBatchError(f"{causes}\n{state}{advice}.")
+
+
+def _noting(plan: Plan, notes: list[str]) -> Plan:
+    return replace(plan, notes=plan.notes + notes)
+
+
+def _part_event(receipt: Receipt, pulse: Pulse) -> dict[str, object]:
+    return {
+        "part": receipt.name,
+        "source": receipt.source and receipt.source.path,
+        "rows": receipt.rows,
+        "rejected": sum(receipt.errors.values()),
+        "worker": receipt.worker,
+        "seconds": receipt.read_seconds + receipt.solve_seconds + receipt.write_seconds,
+        "rows_done": pulse.rows_done,
+        "rows_planned": pulse.rows_planned,
+    }
 
 
 def _refuse_rejects(reused: Sequence[Receipt]) -> None:
@@ -149,47 +179,14 @@ def _refuse_rejects(reused: Sequence[Receipt]) -> None:
 def _without_files(
     claim: Claim, plan: Plan, made: list[Receipt], paths: set[str]
 ) -> tuple[Plan, list[Receipt]]:
-    """Leave these files out whole: an output never holds a piece of one."""
+    """Leave these files out whole: an output never holds a piece of one. Archived results stay."""
+    paths = paths - {source.path for source in plan.archived}
 
-    def others(receipts: list[Receipt]) -> list[Receipt]:
-        return [receipt for receipt in receipts if receipt.origin.title not in paths]
+    def stays(receipt: Receipt) -> bool:
+        return origin_after(receipt, plan.moves).title not in paths
 
-    claim.remove(receipt.name for receipt in plan.reused + made if receipt.origin.title in paths)
+    claim.remove(receipt.name for receipt in plan.reused + made if not stays(receipt))
+    if lost := [receipt for receipt in plan.reused if not stays(receipt)]:
+        plan = _noting(plan, [removals.line("Removed", lost, "whose input is damaged")])
     totals = {origin: rows for origin, rows in plan.totals.items() if origin.title not in paths}
-    return replace(plan, totals=totals, reused=others(plan.reused)), others(made)
-
-
-def _reconcile(claim: Claim, plan: Plan, made: list[Receipt]) -> None:
-    """The directory must hold these parts and no others, and they must cover each planned row once."""
-    claim.check()
-    receipts = plan.reused + made
-    visible = {name for name in claim.names() if not name.startswith(".")}
-    odd = sorted(visible ^ {receipt.name for receipt in receipts})
-    grouped = by_origin(receipts)
-    for origin in dict.fromkeys([*plan.totals, *grouped]):
-        parts, total = grouped.get(origin, []), plan.totals.get(origin, 0)
-        if sum(receipt.rows for receipt in parts) != total or any(gaps(parts, total)):
-            odd.append(f"the rows of {origin.title}")
-    if odd:
-        raise FatalError(
-            f"{claim.directory} does not match the plan ({listed(odd, most=5)}), so it is not sealed. "
-            "Something else changed it during the run. Run the same command again."
-        )
-
-
-def _seal(
-    plan: Plan, made: list[Receipt], skipped: list[Failure], package: str = __version__
-) -> Seal[Settings]:
-    sources = [origin for origin in plan.totals if isinstance(origin, Source)]
-    return Seal(
-        format=FORMAT,
-        name=SEAL,
-        package=package,
-        settings=plan.settings,
-        int96=tuple(sorted(plan.schema.int96)),
-        inputs=tuple(sorted(sources, key=lambda source: source.path)),
-        parts=dict(sorted((receipt.name, receipt.rows) for receipt in plan.reused + made)),
-        skipped=tuple(
-            Skipped(each.path, each.message) for each in sorted(skipped, key=lambda each: each.path)
-        ),
-    )
+    return replace(plan, totals=totals, reused=list(filter(stays, plan.reused))), list(filter(stays, made))

@@ -5,8 +5,12 @@ import time
 from dungeon_batch.cluster.connection import Cluster
 from dungeon_batch.inputs import listing
 from dungeon_batch.inputs.layouts import with_layouts
+from dungeon_batch.inputs.letter_case import spelt_alike
 from dungeon_batch.inputs.opening import describe_all
 from dungeon_batch.options import Chosen
+from dungeon_batch.outputs.contents import inspect
+from dungeon_batch.pipeline.events import recorded
+from dungeon_batch.pipeline.moved_inputs import find_moves
 from dungeon_batch.pipeline.run import Run, unfinished
 from dungeon_batch.planning.solving import SolvePlanner
 from dungeon_batch.progress import Progress
@@ -19,23 +23,31 @@ def solve(chosen: Chosen) -> Summary:
     began, cluster, stores = time.monotonic(), Cluster.of(chosen), Stores(chosen.storage_options)
     settings, output = chosen.make(SolveSettings), stores.resolve(chosen.output)
     progress = Progress(chosen.quiet)
-    found = listing.find(stores, chosen.inputs, output, chosen.format, chosen.as_files)
-    for warning in found.warnings:
-        progress.warn(warning)
-    files, unreadable = describe_all(stores, found.files)
-    if not files and not (chosen.skip_unreadable and all(failure.damaged for failure in unreadable)):
-        raise unfinished(unreadable)
-    files = with_layouts(stores, files, settings)
-    planner = chosen.make(SolvePlanner, output=output, settings=settings, files=files, unreadable=unreadable)
-    return chosen.make(
-        Run,
-        stores=stores,
-        output=output,
-        planner=planner,
-        cluster=cluster,
-        progress=progress,
-        verb="Solving",
-        began=began,
-        notes=found.notes,
-        warnings=found.warnings,
-    ).execute()
+    with recorded("solve", output, None if chosen.dry_run else chosen.log) as events, cluster.shared():
+        found = listing.find(stores, chosen.inputs, output, chosen.format, chosen.as_files)
+        for warning in found.warnings:
+            progress.warn(warning)
+        contents = inspect(stores.of(output), output)
+        files, unreadable = describe_all(stores, found.files)
+        if not files and not (chosen.skip_unreadable and all(failure.damaged for failure in unreadable)):
+            raise unfinished(unreadable)
+        files = with_layouts(stores, spelt_alike(files, settings.named_columns, contents.columns), settings)
+        moves, copies = find_moves(stores, files, contents, None if chosen.dry_run else cluster, progress)
+        for warning in copies:
+            progress.warn(warning)
+        planner = chosen.make(
+            SolvePlanner, output=output, settings=settings, files=files, moves=moves, unreadable=unreadable
+        )
+        return chosen.make(
+            Run,
+            stores=stores,
+            output=output,
+            planner=planner,
+            cluster=cluster,
+            progress=progress,
+            events=events,
+            verb="Solving",
+            began=began,
+            notes=found.notes,
+            warnings=found.warnings + copies,
+        ).execute(contents)

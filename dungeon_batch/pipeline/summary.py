@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from dungeon_batch import codes
 from dungeon_batch.inputs.files import Failure
-from dungeon_batch.outputs.receipts import EXAMPLES, Receipt
-from dungeon_batch.planning.plan import FilePartition, Partition, Plan
+from dungeon_batch.outputs.receipts import EXAMPLES, Receipt, origin_after
+from dungeon_batch.planning.plan import IdPartition, Partition, Plan
 from dungeon_batch.planning.sizes import idle_cores
 from dungeon_batch.results import PlannedPart, Summary
 
@@ -18,7 +18,9 @@ def of_run(output: str, began: float, plan: Plan, made: list[Receipt], skipped: 
     for receipt in receipts:
         errors.update(receipt.errors)
     examples = sorted(
-        (receipt.origin.title, *example) for receipt in receipts for example in receipt.examples
+        (origin_after(receipt, plan.moves).title, *example)
+        for receipt in receipts
+        for example in receipt.examples
     )
     return Summary(
         output=output,
@@ -49,12 +51,11 @@ def of_run(output: str, began: float, plan: Plan, made: list[Receipt], skipped: 
 def of_plan(output: str, began: float, plan: Plan, cores: int) -> Summary:
     """What a dry run returns."""
     done = of_run(output, began, plan, [], plan.unreadable)
-    removals = [f"{len(plan.stale):,} parts that do not fit this job would be removed."] if plan.stale else []
     return replace(
         done,
         rows=done.rows + sum(partition.rows for partition in plan.partitions),
         partitions=done.partitions + len(plan.partitions),
-        notes=plan.notes + removals + idle_cores(plan.partitions, cores),
+        notes=plan.notes + idle_cores(plan.partitions, cores),
         dry_run=True,
         plan=list(map(_planned, plan.partitions)),
     )
@@ -63,7 +64,7 @@ def of_plan(output: str, began: float, plan: Plan, cores: int) -> Summary:
 def _planned(partition: Partition) -> PlannedPart:
     return {
         "part": partition.name,
-        "source": partition.origin.path if isinstance(partition, FilePartition) else None,
+        "source": None if isinstance(partition, IdPartition) else partition.origin.path,
         "start": partition.span.start,
         "stop": partition.span.stop,
         "rows": partition.rows,

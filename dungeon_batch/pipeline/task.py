@@ -23,8 +23,9 @@ from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.parquet import metadata
 from dungeon_batch.parquet.splice import CannotCopy, Original, SpliceWriter, copyable, encoding_writer
 from dungeon_batch.parquet.writer import KeyValues, Sink, Writer
+from dungeon_batch.pipeline.carrying import as_input
 from dungeon_batch.pipeline.ledger import Ledger
-from dungeon_batch.planning.plan import FilePartition, IdPartition, Partition
+from dungeon_batch.planning.plan import CarriedPartition, FilePartition, IdPartition, Partition
 from dungeon_batch.recipes.draw import draw
 from dungeon_batch.schemas import Schema
 from dungeon_batch.stores.registry import Stores
@@ -74,7 +75,8 @@ def make_parts(task: Task) -> list[Receipt | Failure]:
 
 def failure(partition: Partition, error: Exception) -> Failure:
     cause = error if isinstance(error, DungeonBatchError) else f"{type(error).__name__}: {error}"
-    return Failure(partition.origin.title, f"{partition}: {cause}", isinstance(error, DamagedFileError))
+    may_be_skipped = isinstance(error, DamagedFileError) and not isinstance(partition, CarriedPartition)
+    return Failure(partition.origin.title, f"{partition}: {cause}", may_be_skipped)
 
 
 @retrying
@@ -88,10 +90,15 @@ def _make_part(task: Task, partition: Partition) -> Receipt:
 def _write_part(task: Task, partition: Partition, encode_because: str) -> Receipt:
     added, worker = partition.settings.added, worker_name()
     with task.claim.published(partition.name) as sink, ExitStack() as stack:
-        if isinstance(partition, FilePartition):
-            ends = _open_file(stack, task, partition, sink, encode_because)
+        if isinstance(partition, IdPartition):
+            ends, layout = _open_recipe(task, partition, sink), None
         else:
-            ends = _open_recipe(task, partition, sink)
+            read = (
+                as_input(task.stores, partition, task.schema)
+                if isinstance(partition, CarriedPartition)
+                else partition
+            )
+            ends, layout = _open_file(stack, task, read, sink, encode_because), read.layout
         stack.callback(ends.writer.close)
         ledger = Ledger(partition, worker, task.stop_at_reject)
 
@@ -108,7 +115,7 @@ def _write_part(task: Task, partition: Partition, encode_because: str) -> Receip
 
         digest = ends.writer.end_data()
         ledger.spent("write")
-        receipt = ledger.receipt(task.schema, digest, ends.encoded_because)
+        receipt = ledger.receipt(task.schema, digest, ends.encoded_because, layout)
         ends.writer.write_footer({**ends.inherited, **receipts.encode(receipt)})
     return receipt
 
@@ -126,7 +133,7 @@ def _open_file(
     stack.enter_context(reading.unchanged(task.stores, source))
     reader = stack.enter_context(closing(open_parquet(task.stores.of(source.path), source)))
     inherited = metadata.inherited(reader.footer, task.schema.arrow)
-    copied = [] if encode_because else copyable(reader, partition.settings.keeps, task.schema)
+    copied = [] if encode_because else copyable(reader, _kept(task, partition).__contains__, task.schema)
     if not copied:
         reason = encode_because or "no column is kept as it is stored"
         return _Ends(_read(task, partition, ()), encoding_writer(sink, task.schema, {}), inherited, reason)
@@ -134,9 +141,14 @@ def _open_file(
     return _Ends(_read(task, partition, copied), writer, inherited, "")
 
 
+def _kept(task: Task, partition: FilePartition) -> list[str]:
+    added = {*partition.settings.added.schema.names, *partition.old_answers}
+    return [name for name in task.schema.arrow.names if name not in added]
+
+
 def _read(task: Task, partition: FilePartition, copied: Collection[str]) -> Iterator[_Rows]:
     settings, layout = partition.settings, partition.layout
-    kept = [name for name in task.schema.arrow.names if name not in settings.added.schema.names]
+    kept = _kept(task, partition)
     encoded = [name for name in kept if name not in copied]
     # Copied columns are decoded too, though unused: damage must not pass into a sealed output.
     names = {*kept, *layout.columns}

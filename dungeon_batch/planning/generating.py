@@ -9,7 +9,7 @@ from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.parquet import metadata
 from dungeon_batch.planning import resume
 from dungeon_batch.planning.plan import IdPartition, Plan, gaps
-from dungeon_batch.planning.sizes import target_size
+from dungeon_batch.planning.sizes import refuse_too_many, target_size
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import GenerateSettings
 from dungeon_batch.spelling import option
@@ -30,7 +30,7 @@ class GeneratePlanner:
         self._refuse_shrinking(max((receipt.stop for receipt in old), default=0))
         schema = self._schema()
         reused = resume.consistent(
-            contents, [receipt for receipt in old if receipt.stop <= self.count], schema
+            contents, [receipt for receipt in old if receipt.stop <= self.count], schema, {}
         )
         return Plan(
             settings=self.settings,
@@ -59,6 +59,7 @@ class GeneratePlanner:
         row_size = recipe.mean_cells * recipe.cell_dtype.itemsize + _ROW_OVERHEAD
         target = target_size(int(sum(map(len, missing)) * row_size), cores, self.partition_size)
         step = int(target / row_size) + 1
+        refuse_too_many(sum(len(gap[::step]) for gap in missing))
         return [
             IdPartition(self.settings, range(start, min(start + step, gap.stop)))
             for gap in missing

@@ -12,10 +12,11 @@ from dungeon_batch.settings import SolveSettings
 from dungeon_batch.spelling import option
 
 
-def of(files: Sequence[InputFile], settings: SolveSettings) -> Schema:
+def of(files: Sequence[InputFile], settings: SolveSettings, check_names: bool = True) -> Schema:
     """The kept columns of all the files, then those that solving adds."""
     files = deciding_the_schema(files)
-    settings.check_choice([name for file in files for name in file.schema.arrow.names])
+    if check_names:
+        settings.check_choice([name for file in files for name in file.schema.arrow.names])
     kept = unify([(file.source.path, _kept(file.schema, settings)) for file in files])
     added = settings.added
     added.refuse_clashes(kept.arrow.names)
@@ -40,7 +41,7 @@ def refuse_wider(output: str, fixed: Schema, files: Sequence[InputFile], setting
                 kind = f"nullable {field.type}" if field.nullable else field.type
                 raise DungeonBatchError(
                     f"{path} needs the column {quoted(field.name)} as {kind}, which the schema of {output} does "
-                    f"not allow. Pass {overwrite} to solve all inputs again with a wider schema, or with "
+                    f"not allow. Pass {overwrite} to make every part again with a wider schema, or with "
                     f"{option('drop')} as well to leave the column out."
                 )
 

@@ -1,6 +1,6 @@
 """A plan is data: what is done, what is to do, and what must go."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
@@ -8,7 +8,14 @@ from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.formats.format import Piece
 from dungeon_batch.outputs.contents import Contents
-from dungeon_batch.outputs.receipts import Origin, Receipt, Source, generated_part_name, solved_part_name
+from dungeon_batch.outputs.receipts import (
+    Origin,
+    Receipt,
+    SolveReceipt,
+    Source,
+    generated_part_name,
+    solved_part_name,
+)
 from dungeon_batch.recipes.recipe import Recipe
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import GenerateSettings, Settings, SolveSettings
@@ -21,6 +28,7 @@ class FilePartition:
     settings: SolveSettings
     piece: Piece
     layout: Layout
+    old_answers: tuple[str, ...] = ()  # columns to pass over, if the file is a part that is carried over
 
     @property
     def name(self) -> str:
@@ -41,6 +49,10 @@ class FilePartition:
     @property
     def rows(self) -> int:
         return self.piece.rows
+
+    @property
+    def size(self) -> int:
+        return self.piece.size
 
     def __str__(self) -> str:
         return f"{self.origin.path}, row groups {self.span.start} to {self.span[-1]}"
@@ -73,7 +85,40 @@ class IdPartition:
         return f"ids {self.span.start} to {self.span[-1]}"
 
 
-Partition: TypeAlias = FilePartition | IdPartition
+@dataclass(frozen=True, slots=True)
+class CarriedPartition:
+    """A part whose input is gone, to be made anew from the dungeons that it holds."""
+
+    settings: SolveSettings
+    old: SolveReceipt
+    path: str  # of the old part
+    size: int
+
+    @property
+    def name(self) -> str:
+        return solved_part_name(self.settings, self.old.source, self.old.start)
+
+    @property
+    def origin(self) -> Source:
+        return self.old.source
+
+    @property
+    def span(self) -> range:
+        return range(self.old.start, self.old.stop)
+
+    @property
+    def first_row(self) -> int:
+        return self.old.first_row
+
+    @property
+    def rows(self) -> int:
+        return self.old.rows
+
+    def __str__(self) -> str:
+        return f"{self.path}, which holds results of {self.origin.path}"
+
+
+Partition: TypeAlias = FilePartition | CarriedPartition | IdPartition
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -82,8 +127,10 @@ class Plan:
     schema: Schema
     totals: dict[Origin, int]  # the rows that each origin has in the finished output
     reused: list[Receipt]
-    stale: list[str]  # the names of the parts to remove
+    stale: list[str]  # the parts to remove first; those that are carried over go last
     partitions: Sequence[Partition]
+    archived: Sequence[Source] = ()  # no longer inputs, but their results stay
+    moves: Mapping[Source, Source] = field(default_factory=dict)  # as `Contents.moves`
     unreadable: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

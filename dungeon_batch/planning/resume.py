@@ -1,11 +1,11 @@
 """Decide which of an output's parts a new run may keep, and refuse where removing one would lose results."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
 from dungeon_batch.outputs.contents import Contents
-from dungeon_batch.outputs.receipts import SEAL, Origin, Receipt
+from dungeon_batch.outputs.receipts import SEAL, Origin, Receipt, Source, origin_after
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import Settings, difference
 from dungeon_batch.spelling import option
@@ -28,18 +28,20 @@ def same_job(contents: Contents, output: str, settings: Settings, overwrite: boo
     return [receipt for receipt in contents.receipts if receipt.settings == settings]
 
 
-def by_origin(receipts: Iterable[Receipt]) -> dict[Origin, list[Receipt]]:
+def by_origin(receipts: Iterable[Receipt], moves: Mapping[Source, Source]) -> dict[Origin, list[Receipt]]:
     grouped: dict[Origin, list[Receipt]] = defaultdict(list)
     for receipt in sorted(receipts, key=lambda receipt: receipt.first_row):
-        grouped[receipt.origin].append(receipt)
+        grouped[origin_after(receipt, moves)].append(receipt)
     return grouped
 
 
-def consistent(contents: Contents, receipts: Iterable[Receipt], schema: Schema) -> list[Receipt]:
+def consistent(
+    contents: Contents, receipts: Iterable[Receipt], schema: Schema, moves: Mapping[Source, Source]
+) -> list[Receipt]:
     """Without the parts of another schema, or that overlap an earlier one, as after merging two outputs."""
     kept = []
     fitting = (receipt for receipt in receipts if contents.files[receipt.name].schema.same_columns(schema))
-    for of_one_origin in by_origin(fitting).values():
+    for of_one_origin in by_origin(fitting, moves).values():
         end = 0
         for receipt in of_one_origin:
             if receipt.first_row >= end:

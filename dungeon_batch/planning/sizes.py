@@ -3,17 +3,29 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from dungeon_batch.planning.plan import FilePartition, Partition
+from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.planning.plan import CarriedPartition, FilePartition, Partition
+from dungeon_batch.spelling import option
 
 T = TypeVar("T")
 
 TASKS_PER_CORE = 8  # so that the last task to finish idles the other cores only briefly
+MOST_PARTS = 4_000_000
 _SMALLEST, _LARGEST = 2**16, 2**27  # the bytes of a partition, unless the user says otherwise
 _FILE_COST, _LARGEST_BUNDLE = 2**17, 2**24  # opening and publishing a file is like reading this many bytes
 
 
 def target_size(total: int, cores: int, chosen: int | None) -> int:
     return chosen or min(max(total // (cores * TASKS_PER_CORE), _SMALLEST), _LARGEST)
+
+
+def refuse_too_many(count: int) -> None:
+    """The client holds a receipt for each part, and the seal lists each part and input."""
+    if count > MOST_PARTS:
+        raise DungeonBatchError(
+            f"The output would have {count:,} parts or inputs, and one holds at most {MOST_PARTS:,}. Raise "
+            f"{option('partition_size')}, merge small files, or divide the job among several outputs."
+        )
 
 
 def bundled(items: Sequence[T], size: Callable[[T], int], cores: int) -> Iterator[tuple[T, ...]]:
@@ -33,13 +45,16 @@ def bundled(items: Sequence[T], size: Callable[[T], int], cores: int) -> Iterato
 
 def into_tasks(partitions: Sequence[Partition], cores: int) -> Iterator[tuple[Partition, ...]]:
     """Only whole files are bundled: any other partition is as large as the user or the planner wanted a task."""
-    whole_files = []
+    whole_files: list[FilePartition | CarriedPartition] = []
     for partition in partitions:
-        if isinstance(partition, FilePartition) and partition.rows == partition.origin.rows:
+        if (
+            isinstance(partition, FilePartition | CarriedPartition)
+            and partition.rows == partition.origin.rows
+        ):
             whole_files.append(partition)
         else:
             yield (partition,)
-    yield from bundled(whole_files, lambda partition: partition.piece.size, cores)
+    yield from bundled(whole_files, lambda partition: partition.size, cores)
 
 
 def idle_cores(partitions: Sequence[Partition], cores: int) -> list[str]:

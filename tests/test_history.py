@@ -1,0 +1,256 @@
+"""Results whose input is gone or has moved."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+from support.clusters import wait_until
+from support.faulty import open_gate
+from support.files import (
+    ANSWERS,
+    GRIDS,
+    ROOT,
+    assert_solved,
+    flip,
+    parts,
+    random_table,
+    read,
+    results,
+    snapshot,
+    write,
+)
+
+import dungeon_batch as db
+
+
+@pytest.fixture
+def night(solve, tmp_path):
+    """Run the job on tmp_path/in, as the nightly config does. The first night's file is solved and archived."""
+
+    def run(**options):
+        return solve(tmp_path / "in", **{"on_missing": "keep", "partition_size": 1} | options).sort_by("id")
+
+    def first(**options):
+        path = write(
+            tmp_path / "in/day1.parquet",
+            random_table(30).append_column("old", [["x"] * 30]),
+            row_group_size=10,
+        )
+        run(**options)
+        path.unlink()
+        write(tmp_path / "in/day2.parquet", random_table(5, first=30).append_column("author", [["a"] * 5]))
+
+    run.first = first
+    return run
+
+
+@pytest.mark.parametrize(
+    ("options", "columns"),
+    [
+        ({}, {"old", "author"}),
+        ({"drop": "author"}, {"old"}),
+        ({"keep": "id,dungeon", "extras": "route"}, {"route"}),
+        (
+            {"column": "dungeon", "header": "none", "extras": "source"},
+            {"old", "author", "source_file", "source_row"},
+        ),
+    ],
+)
+def test_overwrite_carries_archived_results_over(night, solve, client, tmp_path, options, columns):
+    night.first(extras="greedy")
+    table = night(overwrite=True, no_timing=True, **options)
+    assert set(table.column_names) == {"id", "dungeon", "min_hp", "error"} | columns
+    assert_solved(tmp_path / "out", 35)
+    assert "30 are carried over" in solve.summary.notes[1]
+    if "source_row" in columns:
+        assert table["old"].to_pylist() == ["x"] * 30 + [None] * 5
+        assert table["source_row"].to_pylist() == [*range(30), *range(5)]
+        assert table["source_file"][0].as_py() == str(tmp_path / "in/day1.parquet")
+    assert db.verify(tmp_path / "out", all=True, client=client).rows_checked == 35
+    night(no_timing=True, **options)
+    assert solve.summary.rows_reused == 35
+
+
+@pytest.mark.parametrize("options", [{}, {"prefix": "x_"}], ids=["wider schema", "other settings"])
+@pytest.mark.parametrize("then", [{}, {"extras": "hash"}], ids=["resumed", "changed again"])
+def test_a_run_that_stops_while_it_carries_loses_nothing(night, tmp_path, options, then):
+    night.first()
+    out = tmp_path / "out"
+    last = parts(out)[-1]
+    whole, stamp = last.read_bytes(), last.stat().st_mtime_ns
+    flip(last, 60)  # so that one old part stays beside the new ones
+    with pytest.raises(db.DungeonBatchError, match="is altered, so its results cannot be carried"):
+        night(overwrite=True, skip_unreadable=True, **options)
+    last.write_bytes(whole)
+    os.utime(last, ns=(stamp, stamp))
+    table = night(overwrite=True, **options, **then)
+    assert table["id"].to_pylist() == list(range(35))
+    assert table[options.get("prefix", "") + "min_hp"].to_pylist() == list(
+        map(db.min_hp, table["dungeon"].to_pylist())
+    )
+
+
+def test_old_parts_stay_until_the_new_ones_are_there(night, tmp_path):
+    night.first()
+    out = tmp_path / "out"
+    old = set(parts(out))
+    open_gate(out, parts=4)
+    with ThreadPoolExecutor() as threads:
+        job = threads.submit(night, overwrite=True, extras="hash")
+        try:
+            wait_until(lambda: len(parts(out)) > 3)
+            assert old < set(parts(out))
+            killed = shutil.copytree(out, tmp_path / "killed", ignore=shutil.ignore_patterns(".draft*"))
+        finally:
+            open_gate(out)
+        job.result(timeout=60)
+    shutil.rmtree(out)
+    killed.rename(out)
+    night(overwrite=True, extras="hash")
+    assert_solved(out, 35)
+
+
+def test_results_without_their_dungeons_cannot_be_carried(night, tmp_path):
+    night.first(drop="dungeon")
+    before = snapshot(tmp_path / "out")
+    with pytest.raises(
+        db.DungeonBatchError, match=r'day1.parquet .* cannot be carried over.*without "dungeon"'
+    ):
+        night(overwrite=True, drop="dungeon")
+    assert snapshot(tmp_path / "out") == before
+
+
+def test_a_lost_part_of_archived_results_is_noticed_after_a_failed_run(night, tmp_path):
+    night.first()
+    write(tmp_path / "in/day2.parquet", {"id": [30], "dungeon": [[[1], []]]})
+    with pytest.raises(db.DungeonBatchError, match="ragged"):
+        night(on_error="fail")
+    for part in parts(tmp_path / "out"):
+        part.write_bytes(b"PAR1")
+    with pytest.raises(db.DungeonBatchError, match="holds 0 of the 30 rows"):
+        night(overwrite=True)
+
+
+def test_a_damaged_stub_in_an_archived_files_place_costs_no_results(night, solve, tmp_path):
+    night.first()
+    (tmp_path / "in/day1.parquet").write_bytes(b"")
+    for _ in range(2):
+        assert len(night(skip_unreadable=True, overwrite=True, extras="hash")) == 35
+        assert len(solve.summary.skipped) == 1
+
+
+def test_the_summary_states_every_removal(solve, tmp_path):
+    for k, name in enumerate("abcd"):
+        write(tmp_path / f"in/{name}.parquet", random_table(k + 1))
+    solve(tmp_path / "in")
+    (tmp_path / "in/a.parquet").unlink()
+    write(tmp_path / "in/b.parquet", random_table(9))
+    parts(tmp_path / "out")[2].write_bytes(b"")
+    solve(tmp_path / "in", overwrite=True, prefix="x_")
+    assert [note.partition(":")[0] for note in solve.summary.notes] == [
+        "Removed 1 part (rows 1) whose input is gone or no longer named",
+        "Removed 1 part (rows 2) whose input has changed",
+        "Removed 1 part (rows 4) of other settings",
+        "Removed 1 part, damaged or altered",
+    ]
+
+
+@pytest.mark.parametrize("options", [{"on_missing": "keep"}, {"keep": "id"}])
+def test_a_moved_input_keeps_its_parts(solve, client, tmp_path, options):
+    for k in range(2):
+        table = random_table(20, first=20 * k).append_column("x", [[float("nan")] * 20])
+        write(tmp_path / f"mnt0/day={k}/a.parquet", table, row_group_size=10)
+    solve(tmp_path / "mnt0", partition_size=1, **options)
+    made = {part: part.stat().st_ino for part in parts(tmp_path / "out")}
+    for old, new in [("mnt0", "mnt1"), ("mnt1", "mnt2"), ("mnt2", "mnt0"), ("mnt0", "mnt1")]:
+        (tmp_path / old).rename(tmp_path / new)
+        assert len(solve(tmp_path / new, **options)) == solve.summary.rows_reused == 40
+        assert (solve.summary.warnings, solve.summary.notes) == ([], [])
+    assert {part: part.stat().st_ino for part in parts(tmp_path / "out")} == made
+    checked = db.verify(tmp_path / "out", client=client)
+    assert (checked.rows_checked, checked.notes) == (40, [])
+    write(tmp_path / "mnt1/day=0/a.parquet", random_table(3).append_column("x", [[1.0] * 3]))
+    assert len(solve(tmp_path / "mnt1", **options)) == 23
+
+
+def test_a_move_with_a_lost_part_and_then_other_settings(solve, tmp_path):
+    write(tmp_path / "old/a.parquet", random_table(30), row_group_size=10)
+    solve(tmp_path / "old", partition_size=1)
+    parts(tmp_path / "out")[1].unlink()
+    (tmp_path / "old").rename(tmp_path / "new")
+    solve(tmp_path / "new", on_missing="keep")
+    assert solve.summary.rows_reused == 20
+    assert_solved(tmp_path / "out", 30)
+    (tmp_path / "new").rename(tmp_path / "newer")
+    solve(tmp_path / "newer", on_missing="keep", overwrite=True, extras="hash")
+    assert_solved(tmp_path / "out", 30)
+
+
+@pytest.mark.parametrize("keep", [None, []])
+def test_a_namesake_with_one_other_cell_is_a_new_file(solve, tmp_path, keep):
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    old = write(tmp_path / "old/a.parquet", {"dungeon": ["[[-1]]"] * 9}, **plain)
+    solve(old, keep=keep)
+    new = write(
+        tmp_path / "new/a.parquet", {"dungeon": ["[[-1]]"] * 5 + ["[[-2]]"] + ["[[-1]]"] * 3}, **plain
+    )
+    shutil.copystat(old, new)
+    assert old.stat().st_size == new.stat().st_size
+    old.unlink()
+    assert sorted(results(solve(new, keep=keep, on_missing="keep"))) == [2] * 17 + [3]
+    assert solve.summary.warnings == []
+
+
+@pytest.mark.parametrize("same_time", [True, False])
+def test_a_probable_copy_is_solved_with_a_warning(solve, tmp_path, capsys, same_time):
+    old = write(tmp_path / "old/a.parquet", random_table(4))
+    solve(old)
+    shutil.copytree(old.parent, tmp_path / "new")
+    if not same_time:
+        os.utime(tmp_path / "new/a.parquet", (1, 1))
+        old.unlink()
+    assert len(solve(tmp_path / "new", on_missing="keep", quiet=True)) == 8
+    assert f"new/a.parquet (of {old})" in solve.summary.warnings[0]
+    assert solve.summary.warnings[0] in capsys.readouterr().err
+
+
+def test_many_files_of_one_name_size_and_time_move_together(solve, tmp_path):
+    for k in range(12):
+        os.utime(write(tmp_path / f"old/{k}/a.parquet", {"id": [k], "dungeon": ["[[-1]]"]}), (1, 1))
+    solve(tmp_path / "old")
+    (tmp_path / "old").rename(tmp_path / "new")
+    assert len(solve(tmp_path / "new", on_missing="keep")) == solve.summary.rows_reused == 12
+
+
+def test_a_released_output_is_carried_over(client, tmp_path):
+    stored = shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored")
+    db.solve(
+        stored / "new.parquet",
+        stored / "solved",
+        extras="hash",
+        on_missing="keep",
+        overwrite=True,
+        client=client,
+    )
+    assert results(read(stored / "solved")) == [*ANSWERS, "ragged", *ANSWERS]
+
+
+@pytest.mark.parametrize("options", [{}, {"keep": "ID"}, {"column": "grid"}])
+def test_letter_case_makes_no_second_column(solve, client, tmp_path, options):
+    table = solve(
+        {"id": [1], "grid": GRIDS[:1]}, {"ID": pa.array([2], pa.int8()), "Grid": GRIDS[1:2]}, **options
+    )
+    name = options.get("keep", "id")
+    assert (table[name].to_pylist(), results(table)) == ([1, 2], ANSWERS[:2])
+    assert len({name.lower() for name in table.column_names}) == table.num_columns
+    assert db.verify(tmp_path / "out", client=client).rows_checked == 2
+    assert db.read(tmp_path / "in")["id"].compute(scheduler="sync").tolist() == [1, 2]
+    write(tmp_path / "in/+first.parquet", {"Id": [3], "GRID": GRIDS[2:3]})
+    assert sorted(solve(tmp_path / "in", **options)[name].to_pylist()) == [1, 2, 3]
+
+
+def test_two_spellings_in_one_file_stay_two_columns(solve):
+    table = solve({"x": [1], "X": [2], "grid": GRIDS[:1]}, {"X": [3], "grid": GRIDS[:1]})
+    assert (table["x"].to_pylist(), table["X"].to_pylist()) == ([1, None], [2, 3])
