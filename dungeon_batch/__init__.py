@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.results import Report, Summary, Verification, VerificationError
+from dungeon_batch.results import Report, Status, Summary, Verification, VerificationError
 from dungeon_batch.version import __version__
 
 __all__ = [
     "DungeonBatchError",
     "Report",
+    "Status",
     "Summary",
     "Verification",
     "VerificationError",
@@ -21,6 +22,7 @@ __all__ = [
     "solve",
     "solve_array",
     "solve_frame",
+    "status",
     "to_numpy",
     "verify",
 ]
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from dungeon_batch.api.solve import solve
     from dungeon_batch.api.solve_array import solve_array
     from dungeon_batch.api.solve_frame import solve_frame
+    from dungeon_batch.api.status import status
     from dungeon_batch.api.to_numpy import to_numpy
     from dungeon_batch.api.verify import verify
 else:

@@ -116,6 +116,18 @@ class VerificationError(DungeonBatchError):
         return type(self), (str(self), self.result)
 
 
+@dataclass(frozen=True)
+class Status:
+    """How far an output is."""
+
+    output: str
+    state: str  # "finished", "running" or "stopped"
+    rows_done: int
+    rows_planned: int | None  # None if no run has recorded it
+    parts: int
+    updated_at: str | None  # the last activity, in ISO 8601; None if there has been none
+
+
 @dataclass(frozen=True, kw_only=True)
 class Report:
     """The distribution of `min_hp` in an output. docs/reports.md describes the nested fields."""

@@ -19,6 +19,7 @@ COMMANDS = {  # what each does, and an example
         "Describe an output's answers, and where the time went.",
         "solved --by rows,cols --html report.html",
     ),
+    "status": ("Say whether an output is finished, running or stopped, and how far it is.", "solved --json"),
     "show": ("Draw one dungeon with its route.", "'[[-2,-3,3],[-5,-10,1],[10,30,-5]]'"),
 }
 CONFIG = click.Option(

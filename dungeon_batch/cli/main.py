@@ -38,6 +38,8 @@ def run(command: str, keywords: Table) -> Any:
         result: Any = show(**keywords)
         print_json(drawing.as_json(result)) if as_json else drawing.draw(result)
         return result
+    if command == "status":
+        keywords.pop("quiet", None)
     result = getattr(dungeon_batch, command)(**keywords)
     if as_json:
         print_json(asdict(result))

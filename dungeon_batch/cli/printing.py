@@ -7,7 +7,7 @@ from typing import Any
 
 from dungeon_batch.errors import printable
 from dungeon_batch.reporting import terminal
-from dungeon_batch.results import Report, Summary, Verification
+from dungeon_batch.results import Report, Status, Summary, Verification
 
 _json_owed = False
 
@@ -23,9 +23,11 @@ def print_json(fields: dict[str, Any]) -> None:
     promise_json(False)
 
 
-def print_result(command: str, result: Summary | Verification | Report) -> None:
+def print_result(command: str, result: Summary | Verification | Report | Status) -> None:
     if isinstance(result, Summary):
         lines = terminal.summary(result, f"{command.capitalize()}d")
+    elif isinstance(result, Status):
+        lines = terminal.status(result)
     else:
         lines = terminal.report(result) if isinstance(result, Report) else terminal.verification(result)
     print(printable("\n".join(lines)), flush=True)

@@ -10,7 +10,7 @@ from rich.text import Text
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import printable
 from dungeon_batch.reporting.words import bar_label, count, key_label, number, percent, quantile_label
-from dungeon_batch.results import Report, Summary, Verification
+from dungeon_batch.results import Report, Status, Summary, Verification
 
 _MOST_LINES, _BAR_WIDTH = 20, 40
 _UNLIMITED = 2**20  # columns: a table is never squeezed
@@ -86,6 +86,17 @@ def verification(result: Verification) -> Iterator[str]:
     yield f"  parts {result.parts:,}, all as sealed and unaltered"
     yield f"  rows {result.rows:,}, of which {result.rows_checked:,} recomputed"
     yield from _first([f"  {note}" for note in result.notes])
+
+
+def status(result: Status) -> Iterator[str]:
+    yield f"{result.output}: {result.state}"
+    planned = "an unknown number" if result.rows_planned is None else f"{result.rows_planned:,}"
+    share = f" ({percent(result.rows_done / result.rows_planned)})" if result.rows_planned else ""
+    yield f"  rows {result.rows_done:,} of {planned}{share}, in {count(result.parts, 'part')}"
+    if result.updated_at:
+        yield f"  last activity {result.updated_at}"
+    if result.state == "stopped":
+        yield "Run its generate or solve command again to finish it."
 
 
 def report(result: Report) -> Iterator[str]:

@@ -1,0 +1,107 @@
+"""Seeing a job: `status` and the log."""
+
+import json
+import logging
+import shutil
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+from support.clusters import wait_until
+from support.faulty import fault, open_gate
+from support.files import ROOT, cli, parts, random_table, write
+
+import dungeon_batch as db
+
+
+def figures(out):
+    status = db.status(out)
+    return status.state, status.rows_done, status.rows_planned, status.parts
+
+
+def set_pulse_time(out, seconds):
+    pulse = json.loads((out / ".progress").read_text())
+    (out / ".next").write_text(json.dumps(pulse | {"time": seconds}).ljust(300))
+    (out / ".next").replace(out / ".progress")
+
+
+def test_running_then_finished_and_as_a_kill_would_leave_it(client, tmp_path):
+    out, path = tmp_path / "out", write(tmp_path / "a.parquet", random_table(80), row_group_size=10)
+    open_gate(out, parts=2)
+    with ThreadPoolExecutor() as threads:
+        job = threads.submit(db.solve, path, out, partition_size=1, client=client)
+        try:
+            wait_until(lambda: len(parts(out)) >= 2)
+            state, done, planned, count = figures(out)
+            killed = shutil.copytree(out, tmp_path / "killed", ignore=shutil.ignore_patterns(".draft*"))
+        finally:
+            open_gate(out)
+        job.result(timeout=60)
+    assert (state, done, planned, count in (2, 3)) == ("running", 10 * count, 80, True)
+    assert figures(out) == ("finished", 80, 80, 8)
+    assert abs((datetime.now(UTC) - datetime.fromisoformat(db.status(out).updated_at)).total_seconds()) < 600
+
+    set_pulse_time(killed, time.time() - 21)
+    assert figures(killed) == ("stopped", 10 * len(parts(killed)), 80, len(parts(killed)))
+    set_pulse_time(killed, time.time() - 3600)  # a live client whose clock is an hour behind
+    threading.Timer(1, set_pulse_time, (killed, time.time() - 3599)).start()
+    assert db.status(killed).state == "running"
+
+
+def test_a_failed_run_is_stopped_at_once(solve, tmp_path):
+    write(tmp_path / "in/a.parquet", random_table(5))
+    (tmp_path / "in/b.parquet").write_bytes(b"PAR1")
+    with pytest.raises(db.DungeonBatchError, match="damaged"):
+        solve(tmp_path / "in")
+    said = json.loads(cli("status", tmp_path / "out", "--json").stdout)
+    assert (said["state"], said["rows_done"], said["parts"]) == ("stopped", 5, 1)
+    assert db.read(tmp_path / "out", unfinished=True)["id"].compute(scheduler="sync").tolist() == list(
+        range(5)
+    )
+
+
+def test_released_outputs_and_other_directories(tmp_path):
+    out = shutil.copytree(ROOT / "tests/stored/format-1/generated", tmp_path / "out")
+    assert figures(out) == ("finished", 20, 20, 1)
+    (out / "seal.parquet").unlink()
+    assert figures(out) == ("stopped", 20, None, 1)
+    for path, message in [(tmp_path, "is not an output"), (tmp_path / "none", "does not exist")]:
+        with pytest.raises(db.DungeonBatchError, match=message):
+            db.status(path)
+
+
+def test_the_log_has_every_event_and_so_has_logging(client, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "dungeon_batch")
+    path, log = (
+        write(tmp_path / "in/a.parquet", random_table(20), row_group_size=10),
+        tmp_path / "logs/run.jsonl",
+    )
+    fault(path, "flaky").write_text("x")
+    options = {"partition_size": 1, "log": log, "client": client}
+    db.solve(f"faulty://{tmp_path}/in", tmp_path / "out", **options)
+    (tmp_path / "in/b.parquet").write_bytes(b"PAR1")
+    with pytest.raises(db.DungeonBatchError):
+        db.solve(f"faulty://{tmp_path}/in", tmp_path / "out", **options)
+    events = list(map(json.loads, log.read_text().splitlines()))
+    assert events == [record.event for record in caplog.records if record.name == "dungeon_batch"]
+    assert [event["event"] for event in events if event["event"] != "retry"] == [
+        *("start", "part", "part", "end"),
+        *("start", "failure", "end"),
+    ]
+    assert any("Connection reset" in event["error"] for event in events if event["event"] == "retry")
+    assert [event["rows_done"] for event in events if event["event"] == "part"] == [10, 20]
+    assert [event["state"] for event in events if event["event"] == "end"] == ["finished", "failed"]
+
+
+def test_a_log_never_spoils_another_file(tmp_path):
+    path = write(tmp_path / "a.parquet", random_table(1))
+    for log, message in [
+        (path, "other than a log"),
+        (tmp_path / "out/log", "inside the output"),
+        ("s3://b/log", "local"),
+    ]:
+        with pytest.raises(db.DungeonBatchError, match=message):
+            db.solve(path, tmp_path / "out", log=log)
+    assert not (tmp_path / "out").exists()
