@@ -13,6 +13,7 @@ from dungeon_batch.spelling import option
 Kind = Literal["nested", "tensor", "flat", "bytes", "text", "struct"]
 
 NAMES = ("dungeon", "grid", "cells", "level", "board", "matrix")
+GRIDS = {b"dungeon_batch": b"grids"}  # the metadata of a field in which a file's reader has seen grids
 _SHAPE_NAMES = (("rows", "cols"), ("height", "width"), ("n_rows", "n_cols"))
 _SHAPE_ADVICE = "rows and cols, height and width, or n_rows and n_cols"
 
@@ -53,7 +54,8 @@ def choose_column(schema: pa.Schema, column: str | None) -> str:
         named = [f for f in schema if f.name.lower() in NAMES and _kind(f.type)]
         if len(named) > 1:  # beside another candidate, a text "level" is a label such as "easy"
             named = [f for f in named if f.name.lower() != "level" or _kind(f.type) != "text"]
-        candidates = named or [f for f in schema if _is_grid_type(f.type)]
+        marked = [f for f in schema if f.metadata == GRIDS]
+        candidates = marked or named or [f for f in schema if _is_grid_type(f.type)]
         if len(candidates) == 1:
             return str(candidates[0].name)
         problem = "Several columns could hold the dungeons" if candidates else "No column looks like dungeons"
