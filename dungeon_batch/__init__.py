@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.errors import DungeonBatchError, UsageError
 from dungeon_batch.results import Report, Status, Summary, Verification, VerificationError
 from dungeon_batch.version import __version__
 
@@ -12,6 +12,7 @@ __all__ = [
     "Report",
     "Status",
     "Summary",
+    "UsageError",
     "Verification",
     "VerificationError",
     "__version__",
@@ -19,6 +20,7 @@ __all__ = [
     "min_hp",
     "read",
     "report",
+    "show",
     "solve",
     "solve_array",
     "solve_frame",
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from dungeon_batch.api.min_hp import min_hp
     from dungeon_batch.api.read import read
     from dungeon_batch.api.report import report
+    from dungeon_batch.api.show import show
     from dungeon_batch.api.solve import solve
     from dungeon_batch.api.solve_array import solve_array
     from dungeon_batch.api.solve_frame import solve_frame

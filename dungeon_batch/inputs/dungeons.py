@@ -33,6 +33,8 @@ def dungeons_at(stores: Stores, part: Part, rows: Array) -> Iterator[tuple[Array
             if len(some):
                 yield some, draw(recipe, receipt.start + some).batch
         return
-    source, first = (part.file, 0) if receipt.holds_dungeons else (part.moved_to or receipt.source, receipt.first_row)
+    source, first = (
+        (part.file, 0) if receipt.holds_dungeons else (part.moved_to or receipt.source, receipt.first_row)
+    )
     for chosen in rows_at(stores, reopen(stores, source), receipt.layout.columns, first + rows):
         yield chosen.rows - first, decode(chosen.table, receipt.layout).take(chosen.places)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.parquet.reader import Reader
@@ -66,6 +67,14 @@ class Request:
     copied: Collection[str] = ()  # read only so that damage is found; their values need not be exact
 
 
+class Condition(NamedTuple):
+    """A filter on the rows of one file."""
+
+    expression: pc.Expression
+    schema: pa.Schema  # of the columns that it names
+    known: pc.Expression  # holds for every row of the file
+
+
 @dataclass(frozen=True, slots=True)
 class Format:
     """Both functions raise DamagedFileError for bytes that they cannot read."""
@@ -73,3 +82,4 @@ class Format:
     describe: Callable[[Store, Entry], Outline]
     batches: Callable[[Store, Piece, Request], Iterator[pa.RecordBatch]]  # a few megabytes each
     open_parquet: Callable[[Store, Source], Reader] | None = None  # for a part to copy column chunks from
+    matching_blocks: Callable[[Store, Source, Condition], Collection[int]] | None = None  # by statistics

@@ -6,10 +6,11 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-from dungeon_batch.inputs.formats.format import Block, Format, Numbering, Outline, Piece, Request
+from dungeon_batch.inputs.formats.format import Block, Condition, Format, Numbering, Outline, Piece, Request
 from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.parquet import metadata
 from dungeon_batch.parquet.footer import Footer, decoding, read_footer
+from dungeon_batch.parquet.pruning import matching_groups
 from dungeon_batch.parquet.reader import Reader
 from dungeon_batch.stores.store import Entry, Store
 
@@ -33,10 +34,14 @@ def open_parquet(store: Store, source: Source) -> Reader:
     return Reader(store, source.path, source.size, _footer(store, source))
 
 
+def matching_blocks(store: Store, source: Source, condition: Condition) -> list[int]:
+    return matching_groups(_footer(store, source), *condition)
+
+
 @lru_cache(8)
 def _footer(store: Store, source: Source) -> Footer:
     """Cached, so that a file cut into many partitions does not pay for its whole footer in each."""
     return read_footer(store, source.path, source.size)
 
 
-FORMAT = Format(describe, batches, open_parquet)
+FORMAT = Format(describe, batches, open_parquet, matching_blocks)
