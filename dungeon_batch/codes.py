@@ -31,5 +31,6 @@ EXPLANATIONS = {
 NAMES = ("", *EXPLANATIONS)  # indexed by code
 
 
-def explain(code: int) -> str:
-    return f"{NAMES[code]} ({EXPLANATIONS[NAMES[code]]})"
+def explain(code: int, explanation: str = "") -> str:
+    """The code with the row's own explanation, or else with the general one."""
+    return f"{NAMES[code]} ({explanation or EXPLANATIONS[NAMES[code]]})"

@@ -7,4 +7,5 @@ from dungeon_batch.options import DEFAULTS, checked, documented
 @documented
 def min_hp(grid: Any, *, header: str = DEFAULTS["header"]) -> int:
     """The least starting health for one dungeon."""
-    return int(objects.decode_one(checked("min_hp", locals()).grid).min_hps()[0])
+    chosen = checked("min_hp", locals())
+    return int(objects.decode_one(chosen.grid, chosen.header).min_hps()[0])

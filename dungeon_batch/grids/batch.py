@@ -1,7 +1,7 @@
 """The one form in which dungeons reach the kernels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,10 @@ import numpy as np
 from dungeon_batch import codes
 from dungeon_batch.kernels import arrays, dp
 from dungeon_batch.kernels.jit import Array
+
+
+def _nothing_more(d: int, code: int) -> str:
+    return ""
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class Batch:
     rows: Array
     cols: Array
     codes: Array  # uint8
+    explainer: Callable[[int, int], str] = _nothing_more  # from a dungeon and its code; called only on demand
 
     @staticmethod
     def of(cells: Array, starts: Array, rows: Array, cols: Array, found: Array | None = None) -> "Batch":
@@ -51,7 +56,17 @@ class Batch:
             starts[where], rows[where], cols[where] = piece.starts + base, piece.rows, piece.cols
             found[where] = piece.codes
             base += len(piece.cells)
-        return Batch.of(np.concatenate([piece.cells for _, piece in pieces]), starts, rows, cols, found)
+        explainers = [(where, piece.explainer) for where, piece in pieces]
+
+        def explainer(d: int, code: int) -> str:
+            return "".join(
+                explain(int(place), code)
+                for where, explain in explainers
+                for place in np.flatnonzero(where == d)
+            )
+
+        cells = np.concatenate([piece.cells for _, piece in pieces])
+        return Batch.of(cells, starts, rows, cols, found).explained_by(explainer)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -71,14 +86,30 @@ class Batch:
         return dp.solve(*self.grids)
 
     def rejecting(self, found: Array) -> "Batch":
-        return Batch.of(self.cells, self.starts, self.rows, self.cols, np.maximum(self.codes, found))
+        worst = np.maximum(self.codes, found)
+        return Batch.of(self.cells, self.starts, self.rows, self.cols, worst).explained_by(self.explainer)
+
+    def explained_by(self, explainer: Callable[[int, int], str]) -> "Batch":
+        return replace(self, explainer=explainer)
+
+    def explanation(self, d: int) -> str:
+        """Why a dungeon was rejected, such as where in its text. Empty if its code says all."""
+        return self.explainer(int(d), int(self.codes[d]))
+
+    def rejection(self, d: int) -> str:
+        """A rejected dungeon's code and explanation, for a message."""
+        return codes.explain(self.codes[d], self.explanation(d))
 
     def take(self, where: Array) -> "Batch":
         """The chosen dungeons, copied to lie one after another."""
         counts = self.counts[where]
         cells = np.empty(int(counts.sum()), self.cells.dtype)
         arrays.gather(self.cells, self.starts[where], counts, cells)
-        return Batch.of(cells, offsets_of(counts)[:-1], self.rows[where], self.cols[where], self.codes[where])
+        taken = Batch.of(
+            cells, offsets_of(counts)[:-1], self.rows[where], self.cols[where], self.codes[where]
+        )
+        places, explainer = np.arange(len(self))[where], self.explainer
+        return taken.explained_by(lambda d, code: explainer(int(places[d]), code))
 
     def stored_by_column(self, which: Array) -> "Batch":
         """Correct the dungeons whose cells lie column by column."""

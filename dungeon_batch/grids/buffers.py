@@ -35,6 +35,12 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return plain_type(kind.storage_type) if isinstance(kind, pa.BaseExtensionType) else kind
 
 
+def unwrapped_type(kind: pa.DataType) -> pa.DataType:
+    """The plain type, also without structs of one field: BigQuery has no lists of lists, and wraps its rows."""
+    kind = plain_type(kind)
+    return unwrapped_type(kind[0].type) if _T.is_struct(kind) and len(kind) == 1 else kind
+
+
 def without_views(kind: pa.DataType) -> pa.DataType:
     """Few of Arrow's functions take string or binary views."""
     return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
@@ -47,6 +53,18 @@ def plain(array: pa.Array) -> pa.Array:
         # Views cannot be taken from, and 32-bit offsets may overflow when values repeat.
         return (values.cast(pa.large_string()) if is_string(values.type) else values).take(array.indices)
     return plain(array.storage) if isinstance(array.type, pa.BaseExtensionType) else array
+
+
+def bare(array: pa.Array) -> pa.Array:
+    """The plain array; of type null if it has no values, since it may have taken any type from another file."""
+    array = plain(array)
+    return pa.nulls(len(array)) if array.null_count == len(array) else array
+
+
+def unwrapped(array: pa.Array) -> pa.Array:
+    """The bare array as its `unwrapped_type`. A null struct gives a null."""
+    array = bare(array)
+    return unwrapped(array.flatten()[0]) if _T.is_struct(array.type) else array
 
 
 def nulls(array: pa.Array) -> Array:

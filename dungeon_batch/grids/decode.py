@@ -14,24 +14,29 @@ from dungeon_batch.spelling import option
 
 
 def decode(table: pa.RecordBatch, layout: Layout) -> Batch:
+    """The columns may be those of a part, and so of wider types than the layout was found in."""
+    column = buffers.bare(table[layout.column])
+    if pa.types.is_null(column.type):
+        return Batch.rejected(np.full(len(column), codes.MISSING, np.uint8))
     if layout.kind == "tensor":
         return lists.decode_tensor(table[layout.column])
-    column = buffers.plain(table[layout.column])
+    if layout.kind == "matrix":
+        return lists.decode_matrix(column)
     if layout.fields:
         return decode(pa.RecordBatch.from_struct_array(column), layout.fields).rejecting(
             flag(buffers.nulls(column), codes.MISSING)
         )
     if layout.kind == "nested":
         return lists.decode_nested(column)
-    if not layout.shape:
-        return text.decode(column)
+    if layout.kind == "text" and not layout.shape:
+        return text.decode(column, layout.header)
     rows, cols = _stated_shape(table, layout)
     if layout.kind == "flat":
         return lists.decode_flat(column, rows, cols)
     if layout.kind == "bytes" and not layout.untyped:
         types = table[layout.type_column] if layout.type_column else None
         return packed.decode(column, rows, cols, types, layout.cell_type)
-    batch = text.decode(column)
+    batch = text.decode(column, layout.header)
     if layout.untyped:  # raw cells among the texts could happen to read as a smaller grid
         wrong = (batch.rows != rows) | (batch.cols != cols)
     else:  # "1,2,3,4" with a shape of 2 x 2 is a flattened grid, not a corridor
@@ -44,10 +49,7 @@ def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
     if not layout.untyped:
         return
     batch = decode(sample, layout)
-    column = buffers.plain(sample[layout.column])
-    data, offsets = buffers.byte_runs(
-        pa.RecordBatch.from_struct_array(column)[layout.fields.column] if layout.fields else column
-    )
+    data, offsets = buffers.byte_runs(layout.cells_in(sample))
     # One raw cell is too easily a digit.
     proven = any(batch.counts[d] > 1 or data[offsets[d]] in b"[\x93" for d in np.flatnonzero(batch.counts))
     if not proven and (batch.codes != codes.MISSING).any():
@@ -58,10 +60,12 @@ def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
 
 
 def _stated_shape(table: pa.RecordBatch, layout: Layout) -> tuple[Array, Array]:
+    if layout.fixed_shape:
+        return np.full(len(table), layout.fixed_shape[0]), np.full(len(table), layout.fixed_shape[1])
     if len(layout.shape) == 2:
         return shapes.side(table[layout.shape[0]]), shapes.side(table[layout.shape[1]])
     pairs = buffers.plain(table[layout.shape[0]])
     where = np.flatnonzero(buffers.lengths(pairs, if_null=0) == 2)
     sides = np.full((2, len(pairs)), shapes.UNKNOWN)
-    sides[:, where] = shapes.side(pc.list_flatten(pairs.take(where))).reshape(-1, 2).T
+    sides[:, where] = shapes.side(buffers.unwrapped(pc.list_flatten(pairs.take(where)))).reshape(-1, 2).T
     return sides[0], sides[1]

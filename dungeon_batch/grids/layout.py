@@ -5,20 +5,45 @@ from typing import Literal
 
 import msgspec
 import pyarrow as pa
+from msgspec.structs import astuple, replace
 
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
-from dungeon_batch.grids.buffers import is_binary, is_list, is_number, is_string, plain_type
+from dungeon_batch.grids import ray
+from dungeon_batch.grids.buffers import (
+    is_binary,
+    is_list,
+    is_number,
+    is_string,
+    plain,
+    plain_type,
+    unwrapped_type,
+)
 from dungeon_batch.spelling import option
 
-Kind = Literal["nested", "tensor", "flat", "bytes", "text", "struct"]
+Kind = Literal["nested", "tensor", "flat", "bytes", "text", "struct", "matrix"]
+# What stands before the cells of a text of plain numbers. The last two come from `auto` alone: "range" is labels
+# that count from 0, and "unknown" is none, but rejects a text that could have one.
+Header = Literal["none", "size", "labels", "range", "unknown"]
 
 NAMES = ("dungeon", "grid", "cells", "level", "board", "matrix")
 GRIDS = {b"dungeon_batch": b"grids"}  # the metadata of a field in which a file's reader has seen grids
 _SHAPE_NAMES = (("rows", "cols"), ("height", "width"), ("n_rows", "n_cols"))
 _SHAPE_ADVICE = "rows and cols, height and width, or n_rows and n_cols"
+_SPARK_MATRIX = {
+    "type": pa.types.is_integer,
+    "numRows": pa.types.is_integer,
+    "numCols": pa.types.is_integer,
+    "values": lambda kind: _kind(kind) == "flat",
+    "isTransposed": pa.types.is_boolean,
+}
+_COORDINATES = ({"row", "col"}, {"row", "column"}, {"x", "y"}, {"i", "j"}, {"r", "c"})
+CELLS_RECIPE = (
+    "COPY (SELECT id, list(value ORDER BY row, col) AS cells, max(row) - min(row) + 1 AS rows, "
+    "max(col) - min(col) + 1 AS cols FROM 'cells.parquet' GROUP BY id) TO 'grids.parquet'"
+)
 
 
-class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
+class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
     """How one file stores its dungeons. Receipts hold it."""
 
     column: str
@@ -27,6 +52,19 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
     type_column: str | None = None
     cell_type: str | None = None
     fields: "Layout | None" = None  # of a struct
+    header: Header = "none"
+    fixed_shape: tuple[int, int] | None = None  # of flat lists that are Ray's tensors
+
+    def __eq__(self, other: object) -> bool:
+        """Layouts are equal if they never give one value two answers."""
+        return isinstance(other, Layout) and self._reading == other._reading
+
+    def __hash__(self) -> int:
+        return hash(self._reading)
+
+    @property
+    def _reading(self) -> tuple[object, ...]:
+        return astuple(replace(self, header="none") if self.header == "unknown" else self)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -39,6 +77,20 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.fields:
             return self.fields.untyped
         return self.kind == "bytes" and not (self.type_column or self.cell_type)
+
+    @property
+    def holds_text(self) -> bool:
+        return self.fields.holds_text if self.fields else self.kind == "text" or self.untyped
+
+    def cells_in(self, table: pa.RecordBatch) -> pa.Array:
+        """The column of cells, or a struct's field of them."""
+        column = plain(table[self.column])
+        return self.fields.cells_in(pa.RecordBatch.from_struct_array(column)) if self.fields else column
+
+    def with_header(self, header: Header) -> "Layout":
+        if self.fields:
+            return replace(self, fields=self.fields.with_header(header))
+        return replace(self, header=header)
 
 
 def detect(schema: pa.Schema, column: str | None, cell_type: str | None) -> Layout:
@@ -55,13 +107,26 @@ def choose_column(schema: pa.Schema, column: str | None) -> str:
         if len(named) > 1:  # beside another candidate, a text "level" is a label such as "easy"
             named = [f for f in named if f.name.lower() != "level" or _kind(f.type) != "text"]
         marked = [f for f in schema if f.metadata == GRIDS]
-        candidates = marked or named or [f for f in schema if _is_grid_type(f.type)]
+        typed = [f for f in schema if _is_grid_type(f.type)]
+        candidates = marked or named or typed or [f for f in schema if _is_export(f)]
         if len(candidates) == 1:
             return str(candidates[0].name)
         problem = "Several columns could hold the dungeons" if candidates else "No column looks like dungeons"
-    raise DungeonBatchError(
-        f"{problem}. The columns are: {_described(schema)}. Name the right one with {option('column')}."
-    )
+    raise DungeonBatchError(f"{problem}. {_column_advice(schema)}")
+
+
+def _column_advice(schema: pa.Schema) -> str:
+    advice = f"The columns are: {_described(schema)}. Name the right one with {option('column')}."
+    if has_coordinates(schema) or sum(is_number(field.type) for field in schema) >= 3:
+        advice += (
+            f" If each row is one cell, gather the grids in DuckDB, with your own names in: {CELLS_RECIPE}"
+        )
+    return advice
+
+
+def has_coordinates(schema: pa.Schema) -> bool:
+    names = set(map(str.lower, schema.names))
+    return any(pair <= names for pair in _COORDINATES)
 
 
 def _described(fields: Iterable[pa.Field]) -> str:
@@ -72,6 +137,13 @@ def _is_grid_type(kind: pa.DataType) -> bool:
     return _kind(kind) == "tensor" or (
         _kind(kind) == "nested" and is_list(plain_type(kind)) and is_list(plain_type(kind).value_type)
     )
+
+
+def _is_export(field: pa.Field) -> bool:
+    """Whether the column has grids as Spark, Ray or BigQuery write them."""
+    kind = unwrapped_type(field.type)
+    wraps_rows = _kind(kind) == "nested" and is_list(unwrapped_type(kind.value_type))
+    return wraps_rows or _kind(kind) == "matrix" or (_kind(kind) == "flat" and bool(ray.shape_of(field)))
 
 
 def _kind(kind: pa.DataType) -> Kind | None:
@@ -85,12 +157,14 @@ def _kind(kind: pa.DataType) -> Kind | None:
     if is_binary(kind):
         return "bytes"
     if pa.types.is_struct(kind):
-        return "struct"
+        types = {field.name: field.type for field in kind}
+        is_matrix = all(name in types and fits(types[name]) for name, fits in _SPARK_MATRIX.items())
+        return "matrix" if is_matrix else "struct"
     if not is_list(kind):
         return None
-    item = plain_type(kind.value_type)
+    item = unwrapped_type(kind.value_type)
     if is_list(item):
-        return "nested" if is_number(plain_type(item.value_type)) else None
+        return "nested" if is_number(unwrapped_type(item.value_type)) else None
     return "nested" if pa.types.is_null(item) else "flat" if is_number(item) else None
 
 
@@ -99,16 +173,17 @@ def _layout(schema: pa.Schema, column: str, cell_type: str | None) -> Layout:
     kind = _kind(stored)
     if kind is None:
         raise DungeonBatchError(
-            f"Column {quoted(column)} is of type {stored}, which holds no grids. "
-            f"The columns are: {_described(schema)}. Name the right one with {option('column')}."
+            f"Column {quoted(column)} is of type {stored}, which holds no grids. {_column_advice(schema)}"
         )
     if kind == "struct":
         fields = pa.schema(list(plain_type(stored)))
         return Layout(column, kind, fields=_layout(fields, _cells_field(column, fields), cell_type))
-    if kind in ("nested", "tensor"):
+    if kind in ("nested", "tensor", "matrix"):
         return Layout(column, kind)
     others = {field.name.lower(): field for field in schema if field.name != column}
     shape = _shape_columns(others)
+    if kind == "flat" and not shape and (fixed_shape := ray.shape_of(schema.field(column))):
+        return Layout(column, kind, fixed_shape=fixed_shape)
     if not shape and (kind == "flat" or (kind == "bytes" and cell_type)):
         raise DungeonBatchError(
             f"Column {quoted(column)} holds {'flat lists' if kind == 'flat' else 'raw bytes'}, and nothing gives "

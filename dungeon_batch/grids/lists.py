@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dungeon_batch import codes
 from dungeon_batch.grids import buffers, cells, shapes
@@ -10,10 +11,11 @@ from dungeon_batch.kernels import arrays
 from dungeon_batch.kernels.jit import Array
 
 NESTED_TYPE = pa.list_(pa.list_(pa.int32()))
+_NOT_DENSE = "the matrix is not dense: convert it with toDense() in Spark"
 
 
 def decode_nested(column: pa.Array) -> Batch:
-    heights, lines = buffers.lengths(column, if_null=0), buffers.plain(column.flatten())
+    heights, lines = buffers.lengths(column, if_null=0), buffers.unwrapped(column.flatten())
     if pa.types.is_null(lines.type):
         lines = lines.cast(pa.list_(pa.null()))
     starts, cols = np.empty((2, len(column)), np.int64)
@@ -36,10 +38,22 @@ def decode_tensor(column: pa.Array) -> Batch:
     return batch.stored_by_column(np.full(len(column), turned))
 
 
+def decode_matrix(column: pa.Array) -> Batch:
+    """Spark's dense matrices lie column by column, unless they are marked as transposed."""
+    fields = pa.RecordBatch.from_struct_array(column)
+    dense = pc.and_(pc.equal(fields["type"], 1), fields["isTransposed"].is_valid())
+    unread = ~dense.fill_null(False).to_numpy(zero_copy_only=False)
+    by_column = ~fields["isTransposed"].fill_null(True).to_numpy(zero_copy_only=False)
+    batch = decode_flat(fields["values"], shapes.side(fields["numRows"]), shapes.side(fields["numCols"]))
+    found = np.maximum(flag(unread, codes.UNPARSABLE), flag(buffers.nulls(column), codes.MISSING))
+    batch = batch.rejecting(found).stored_by_column(by_column)
+    return batch.explained_by(lambda d, code: _NOT_DENSE if code == codes.UNPARSABLE else "")
+
+
 def _checked(
     column: pa.Array, values: pa.Array, starts: Array, rows: Array, cols: Array, found: Array
 ) -> Batch:
-    own, faults = cells.from_arrow(values)
+    own, faults = cells.from_arrow(buffers.unwrapped(values))
     found = np.maximum(found, cells.worst_faults(faults, starts))
     return Batch.of(own, starts, rows, cols, np.maximum(found, flag(buffers.nulls(column), codes.MISSING)))
 

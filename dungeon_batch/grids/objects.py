@@ -1,8 +1,9 @@
 """Grids as Python objects: the cells of a pandas column, or the argument of `min_hp`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -11,18 +12,27 @@ import pyarrow as pa
 
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids import cells, shapes, text
+from dungeon_batch.grids import cells, headers, shapes, text
 from dungeon_batch.grids.batch import Batch, offsets_of
 from dungeon_batch.kernels.jit import Array
 
 
-def decode(values: Sequence[Any]) -> Batch:
+def settled(values: Iterable[Any], header: str) -> str:
+    """The header of a whole column's texts. Hand it to `decode` with each run of that column's values."""
+    if header != "auto":
+        return header
+    texts = (_as_bytes(value) for value in values if isinstance(value, str | bytes))
+    return headers.decided(pa.array(islice(texts, headers.SAMPLE_ROWS), pa.large_binary()))
+
+
+def decode(values: Sequence[Any], header: str = "auto") -> Batch:
     """Each value may be text, `.npy` bytes, a 2-D array or a sequence of rows."""
+    header = settled(values, header)
     found = np.zeros(len(values), np.uint8)
     groups: dict[np.dtype | None, dict[int, Any]] = defaultdict(dict)
     for d, value in enumerate(values):
         if isinstance(value, str | bytes):
-            groups[None][d] = value.encode(errors="replace") if isinstance(value, str) else value
+            groups[None][d] = _as_bytes(value)
         elif isinstance(grid := _as_array(value), int):
             found[d] = grid
         else:
@@ -30,17 +40,15 @@ def decode(values: Sequence[Any]) -> Batch:
     pieces = []
     for dtype, group in groups.items():
         own = list(group.values())
-        batch = text.decode(pa.array(own, pa.large_binary())) if dtype is None else _from_arrays(own)
+        batch = text.decode(pa.array(own, pa.large_binary()), header) if dtype is None else _from_arrays(own)
         pieces.append((np.array(list(group)), batch))
     return Batch.merged(found, pieces)
 
 
-def decode_one(value: Any) -> Batch:
-    batch = decode([value])
+def decode_one(value: Any, header: str = "auto") -> Batch:
+    batch = decode([value], header)
     if batch.codes[0]:
-        raise DungeonBatchError(
-            f"Not a dungeon: {codes.explain(batch.codes[0])}. One looks like [[-2, -3], [-5, 10]]."
-        )
+        raise DungeonBatchError(f"Not a dungeon: {batch.rejection(0)}. One looks like [[-2, -3], [-5, 10]].")
     return batch
 
 
@@ -51,6 +59,10 @@ def looks_nested(value: Any) -> bool:
 def is_null(value: object) -> bool:
     """None, or pandas' NA. NaN counts only in the place of a whole dungeon."""
     return value is None or type(value).__name__ in ("NAType", "MaskedConstant")
+
+
+def _as_bytes(value: str | bytes) -> bytes:
+    return value.encode(errors="replace") if isinstance(value, str) else value
 
 
 def _is_sequence(value: object) -> bool:

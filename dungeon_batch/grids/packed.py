@@ -27,9 +27,9 @@ def decode(column: pa.Array, rows: Array, cols: Array, types: pa.Array | None, d
 
 
 def _by_type(types: pa.Array | None, default: str | None) -> list[tuple[str | None, Array]]:
-    if types is None:
+    if types is None or types.null_count == len(types):
         return [(default, np.array(True))]
-    if len(types) and not types.null_count and not pa.types.is_dictionary(types.type):
+    if not types.null_count and not pa.types.is_dictionary(types.type):
         data, offsets = buffers.byte_runs(types)
         first = data[: offsets[1]].tobytes()
         if (np.diff(offsets) == len(first)).all() and data.tobytes() == first * len(types):

@@ -14,11 +14,13 @@ UNKNOWN = -1
 
 def side(column: pa.Array) -> Array:
     """A column of heights or widths as int64, capped just past the limit; UNKNOWN where it is no count."""
-    column = buffers.plain(column)
+    column = buffers.bare(column)
     if buffers.is_string(column.type):  # a hive key
         column = column.cast(pa.large_string())
         column = pc.if_else(pc.match_substring_regex(column, "^[0-9]+$"), column, None).cast(pa.float64())
-    if pa.types.is_decimal(column.type) or pa.types.is_null(column.type):
+    if pa.types.is_null(column.type):
+        return np.full(len(column), UNKNOWN)
+    if pa.types.is_decimal(column.type):
         column = pa.array(
             [None if v is None else cells.as_float(v) for v in column.to_pylist()], pa.float64()
         )

@@ -1,9 +1,13 @@
 """Find the dungeons in each described file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
+import pyarrow as pa
+
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
+from dungeon_batch.grids import buffers, headers
 from dungeon_batch.grids.decode import refuse_guessing
 from dungeon_batch.grids.layout import Layout, detect
 from dungeon_batch.inputs import reading
@@ -15,22 +19,54 @@ from dungeon_batch.stores.registry import Stores
 
 def with_layouts(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
     """Find each file's dungeons, or refuse the job. A file with no rows need not have any."""
-    layouts: dict[int, Layout] = {}
+    by_schema: dict[int, Layout] = {}
     for file in distinct([file for file in files if file.source.rows]):
-        try:
-            layouts[id(file.schema)] = _layout(stores, file, settings)
-        except DungeonBatchError as error:
-            raise DungeonBatchError(f"{file.source.path}: {error}") from None
-    return [replace(file, layout=layouts.get(id(file.schema))) for file in files]
+        with _naming(file):
+            by_schema[id(file.schema)] = detect(file.schema.arrow, settings.column, settings.cell_type)
+            settings.added.check_route_column(file.schema.arrow)
+
+    def with_layout(file: InputFile) -> InputFile:
+        layout = by_schema.get(id(file.schema))
+        if layout and layout.holds_text and file.source.rows:
+            with _naming(file):
+                layout = _settled(stores, file, layout, settings.header)
+        return replace(file, layout=layout)
+
+    if not any(layout.holds_text for layout in by_schema.values()):
+        return list(map(with_layout, files))
+    return list(stores.farthest(file.source.path for file in files).in_parallel(with_layout, files))
 
 
-def _layout(stores: Stores, file: InputFile, settings: SolveSettings) -> Layout:
-    layout = detect(file.schema.arrow, settings.column, settings.cell_type)
-    settings.added.check_route_column(file.schema.arrow)
-    if layout.untyped:
-        try:
-            sample = next(reading.batches(stores, next(file.pieces()), Request(layout.columns)))
-        except DamagedFileError:
-            return layout  # its partition will meet the damage, and report it with the rest
-        refuse_guessing(sample, layout)
+@contextmanager
+def _naming(file: InputFile) -> Iterator[None]:
+    try:
+        yield
+    except DungeonBatchError as error:
+        raise type(error)(f"{file.source.path}: {error}") from None
+
+
+def _settled(stores: Stores, file: InputFile, layout: Layout, header: str) -> Layout:
+    """Files of one schema may differ in what their texts begin with, so each has its own sample."""
+    if header != "auto" and not layout.untyped:
+        return headers.stated(layout, header)
+    try:
+        sample = first_rows(stores, file, layout)
+    except DamagedFileError:  # its partition will meet the damage, and report it with the rest
+        return layout.with_header("unknown")
+    layout = headers.settled(layout, sample, header)
+    refuse_guessing(sample, layout)
     return layout
+
+
+def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatch:
+    """Enough of a file that has rows for its header to be decided, however it is cut into batches."""
+    tables: list[pa.RecordBatch] = []
+    rows = size = 0
+    request = Request(layout.columns)
+    for table in (table for piece in file.pieces() for table in reading.batches(stores, piece, request)):
+        tables.append(table[: headers.SAMPLE_ROWS - rows])
+        rows += len(tables[-1])
+        size += len(buffers.byte_runs(layout.cells_in(tables[-1]))[0])
+        if rows == headers.SAMPLE_ROWS or size >= headers.SAMPLE_BYTES:
+            break
+    return pa.concat_batches(tables)

@@ -1,18 +1,31 @@
 """The parser for every notation of docs/grids.md. It accepts the whole text or none of it."""
 
 from dungeon_batch import codes
-from dungeon_batch.kernels import tokens
+from dungeon_batch.kernels import lines, tokens
 from dungeon_batch.kernels.jit import Array, helper, kernel
+from dungeon_batch.kernels.parse_state import (
+    CELL_GAP,
+    CODE,
+    COLS,
+    COUNT,
+    PLACE,
+    REACHED,
+    ROW_GAP,
+    ROWS,
+    add_cell,
+    end_row,
+    fault,
+    reach,
+    reset,
+    same_gap,
+)
 from dungeon_batch.kernels.tokens import (
     CLOSE_CURLY,
     CLOSE_ROUND,
     CLOSE_SQUARE,
     COMMA,
-    CR,
-    END,
     EQUALS,
     FAIL,
-    LF,
     OPEN_CURLY,
     OPEN_ROUND,
     OPEN_SQUARE,
@@ -22,16 +35,14 @@ from dungeon_batch.kernels.tokens import (
     is_digit,
     is_letter,
     peek,
-    skip_blanks,
     skip_space,
 )
 
-# The slots of `state`: what has been seen of the current grid.
-_COUNT, _ROWS, _COLS, _CODE, _CELL_GAP, _ROW_GAP = range(STATE_SIZE := 6)
 _ARRAY, _DTYPE, _NEW = map(tokens.packed, ("array", "dtype", "new"))
 _IN_NAMES = tuple(b" \t.[]<>:")
 _IN_DTYPES = tuple(b".'<>")
 _NO_BRACKET = -2
+_NO_HEADER = lines.HEADERS.index("none")
 
 
 @kernel
@@ -45,42 +56,46 @@ def parse(
     found: Array,
     state: Array,
     used: int,
+    header: int,
 ) -> int:
-    """Parse the texts whose code is still UNPARSABLE into `cells` from `used` on, and return the new `used`."""
+    """Parse the texts whose code is still UNPARSABLE into `cells` from `used` on, and return the new `used`.
+
+    `header` is a place in `lines.HEADERS`. `state` is left as the last text made it.
+    """
     for d in range(len(starts)):
         if found[d] == codes.UNPARSABLE:
-            for slot in range(STATE_SIZE):
-                state[slot] = 0
-            found[d] = _text(data[offsets[d] : offsets[d + 1]], cells[used:], state)
-            starts[d], rows[d], cols[d] = used, state[_ROWS], state[_COLS]
-            used += state[_COUNT] if found[d] == codes.OK else 0
+            found[d] = _text(data[offsets[d] : offsets[d + 1]], header, cells[used:], state)
+            starts[d], rows[d], cols[d] = used, state[ROWS], state[COLS]
+            used += state[COUNT] if found[d] == codes.OK else 0
     return used
 
 
 @helper
-def _text(text: Array, cells: Array, state: Array) -> int:
-    at = skip_space(text, 3 if (peek(text, 0), peek(text, 1), peek(text, 2)) == (0xEF, 0xBB, 0xBF) else 0)
-    if at == len(text):
+def _text(text: Array, header: int, cells: Array, state: Array) -> int:
+    start = skip_space(text, 3 if (peek(text, 0), peek(text, 1), peek(text, 2)) == (0xEF, 0xBB, 0xBF) else 0)
+    reset(state, start)
+    if start == len(text):
         return codes.EMPTY
-    if skip_space(text, tokens.null(text, at)) == len(text):
+    if skip_space(text, tokens.null(text, start)) == len(text):
         return codes.MISSING
-    at = _past_name(text, at)
-    inside = skip_space(text, at + 1)
+    at = _past_name(text, start)
     if _closer(peek(text, at)) == _NO_BRACKET and _past_array(text, at) == at:
-        at = _lines(text, at, END, cells, state)
+        at = lines.plain(text, at, header if at == start else _NO_HEADER, cells, state)
     else:
+        inside = skip_space(text, at + 1)
         if peek(text, at) == OPEN_SQUARE and _is_matlab(text, inside):
-            at = _lines(text, inside, CLOSE_SQUARE, cells, state)
-            at = at + 1 if at != FAIL and state[_ROWS] > 1 else FAIL  # [1 2 3 4] is a flat list
+            at = _matlab(text, inside, cells, state)
         else:
             at = _nested(text, at, cells, state)
-        at = max(at, expect(text, at, SEMICOLON))
-    if skip_space(text, at) != len(text):
+        at = skip_space(text, max(at, expect(text, at, SEMICOLON)))
+        reach(state, at)
+    if at != len(text):
+        state[PLACE] = state[REACHED]
         return codes.UNPARSABLE
-    if state[_COUNT] > codes.MAX_CELLS:
-        return codes.TOO_LARGE
-    code: int = state[_CODE]
-    return max(code, codes.EMPTY) if state[_COUNT] == 0 and (state[_ROWS] or not code) else code
+    if state[COUNT] == 0 and (state[ROWS] or not state[CODE]):
+        fault(state, codes.EMPTY, start)
+    code: int = state[CODE]
+    return code
 
 
 @helper
@@ -120,6 +135,16 @@ def _is_matlab(text: Array, inside: int) -> bool:
 
 
 @helper
+def _matlab(text: Array, inside: int, cells: Array, state: Array) -> int:
+    several = lines.are_several(text, inside, CLOSE_SQUARE)
+    end = lines.rows(text, inside, CLOSE_SQUARE, several, cells, state)
+    if end == FAIL and several:  # MATLAB lets semicolons and line ends take turns at ending rows
+        reset(state, inside)
+        end = lines.rows(text, inside, CLOSE_SQUARE, False, cells, state)
+    return end + 1 if end != FAIL and state[ROWS] > 1 else FAIL  # [1 2 3 4] is a flat list
+
+
+@helper
 def _past_array(text: Array, at: int) -> int:
     end, name, _ = tokens.word(text, at)
     return skip_space(text, end + 1) if name == _ARRAY and peek(text, end) == OPEN_ROUND else at
@@ -142,18 +167,11 @@ def _close_array(text: Array, at: int) -> int:
 def _gap(text: Array, at: int, closer: int, state: Array, slot: int) -> int:
     """Past what follows an item of a list: the next item, or the closing bracket."""
     end = skip_space(text, at)
+    reach(state, end)
     kind = COMMA if peek(text, end) == COMMA else SPACE
     if kind == COMMA:
         end = skip_space(text, end + 1)
-    return end if peek(text, end) == closer or (end > at and _same_gap(state, slot, kind)) else FAIL
-
-
-@helper
-def _same_gap(state: Array, slot: int, kind: int) -> bool:
-    """One text uses commas or spaces, never both: `1,500 2,500` is not four cells."""
-    same: bool = state[slot] == 0 or state[slot] == kind
-    state[slot] = kind
-    return same
+    return end if peek(text, end) == closer or (end > at and same_gap(state, slot, kind)) else FAIL
 
 
 @helper
@@ -162,7 +180,7 @@ def _nested(text: Array, start: int, cells: Array, state: Array) -> int:
     closer = _closer(peek(text, opened))
     at = FAIL if closer == _NO_BRACKET else skip_space(text, opened + 1)
     while at != FAIL and peek(text, at) != closer:
-        at = _gap(text, _row(text, at, cells, state), closer, state, _ROW_GAP)
+        at = _gap(text, _row(text, at, cells, state), closer, state, ROW_GAP)
     if at == FAIL:
         return FAIL
     return at + 1 if opened == start else _close_array(text, at + 1)
@@ -170,55 +188,16 @@ def _nested(text: Array, start: int, cells: Array, state: Array) -> int:
 
 @helper
 def _row(text: Array, start: int, cells: Array, state: Array) -> int:
-    opened, before = _past_array(text, start), state[_COUNT]
+    reach(state, start)
+    opened, before = _past_array(text, start), state[COUNT]
     closer = _closer(peek(text, opened))
     if closer == _NO_BRACKET:
-        state[_CODE] = max(state[_CODE], codes.NULL_CELL)
+        fault(state, codes.NULL_CELL, start)
         return tokens.null(text, start)
     at = skip_space(text, opened + 1)
     while at != FAIL and peek(text, at) != closer:
-        at = _gap(text, _cell(text, at, cells, state), closer, state, _CELL_GAP)
+        at = _gap(text, add_cell(text, at, cells, state), closer, state, CELL_GAP)
     if at == FAIL:
         return FAIL
-    _end_row(state, before)
+    end_row(state, before, start)
     return at + 1 if opened == start else _close_array(text, at + 1)
-
-
-@helper
-def _lines(text: Array, at: int, closer: int, cells: Array, state: Array) -> int:
-    """Rows that end at a line end or a semicolon, up to `closer`."""
-    before = state[_COUNT]
-    while at != FAIL:
-        end = _cell(text, at, cells, state)
-        at = skip_blanks(text, end)
-        kind = COMMA if peek(text, at) == COMMA else SPACE
-        if kind == COMMA:
-            at = skip_blanks(text, at + 1)
-        if at != FAIL and peek(text, at) in (LF, CR, SEMICOLON, closer):
-            _end_row(state, before)
-            before = state[_COUNT]
-            at = skip_space(text, at + (peek(text, at) == SEMICOLON))
-            if peek(text, at) == closer:
-                return at
-        elif at == end or not _same_gap(state, _CELL_GAP, kind):
-            return FAIL
-    return FAIL
-
-
-@helper
-def _cell(text: Array, at: int, cells: Array, state: Array) -> int:
-    at, value, code = tokens.cell(text, at)
-    if at != FAIL:
-        if state[_COUNT] < codes.MAX_CELLS:
-            cells[state[_COUNT]] = value
-        state[_COUNT] += 1
-        state[_CODE] = max(state[_CODE], code)
-    return at
-
-
-@helper
-def _end_row(state: Array, before: int) -> None:
-    if state[_ROWS] and state[_COUNT] - before != state[_COLS]:
-        state[_CODE] = max(state[_CODE], codes.RAGGED)
-    state[_ROWS] += 1
-    state[_COLS] = state[_COUNT] - before

@@ -17,9 +17,9 @@ from dungeon_batch.spelling import option
 from dungeon_batch.version import __version__
 
 
-def rejection(path: str, row: int, code: int) -> FatalError:
+def rejection(path: str, row: int, code: int, explanation: str = "") -> FatalError:
     return FatalError(
-        f"{path}, row {row}: {codes.explain(code)}. "
+        f"{path}, row {row}: {codes.explain(code, explanation)}. "
         f"Mend the row, or leave out {option('on_error', 'fail')} to keep it with its code."
     )
 
@@ -31,6 +31,7 @@ class Ledger:
         self._seconds = dict.fromkeys(("read", "solve", "write"), 0.0)
         self._errors: Counter[str] = Counter()
         self._examples: list[tuple[int, str]] = []
+        self._explanations: list[str] = []
         self._cells = self._attempts = self._rows = 0
 
     @property
@@ -46,12 +47,14 @@ class Ledger:
         rejected = np.flatnonzero(batch.codes)
         if len(rejected) and self._stop_at_reject:
             first = int(rejected[0])
-            raise rejection(self._partition.origin.title, self.next_row + first, batch.codes[first])
+            path, row = self._partition.origin.title, self.next_row + first
+            raise rejection(path, row, batch.codes[first], batch.explanation(first))
         for code, count in enumerate(np.bincount(batch.codes[rejected]).tolist()):
             if count:
                 self._errors[codes.NAMES[code]] += count
         for place in rejected[: EXAMPLES - len(self._examples)].tolist():
             self._examples.append((self.next_row + place, codes.NAMES[batch.codes[place]]))
+            self._explanations.append(batch.explanation(place))
         self._cells += int(batch.counts.sum())
         self._rows += len(batch)
         self._attempts += attempts
@@ -70,6 +73,7 @@ class Ledger:
             "cells": self._cells,
             "errors": dict(self._errors),
             "examples": tuple(self._examples),
+            "explanations": tuple(self._explanations) if any(self._explanations) else (),
             "attempts": self._attempts,
             "digest": digest,
             "writer": "encode" if encoded_because else "copy",

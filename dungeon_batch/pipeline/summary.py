@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from dataclasses import replace
+from itertools import zip_longest
 
 from dungeon_batch import codes
 from dungeon_batch.inputs.files import Failure
@@ -18,9 +19,9 @@ def of_run(output: str, began: float, plan: Plan, made: list[Receipt], skipped: 
     for receipt in receipts:
         errors.update(receipt.errors)
     examples = sorted(
-        (origin_after(receipt, plan.moves).title, *example)
+        (origin_after(receipt, plan.moves).title, row, error, explanation)
         for receipt in receipts
-        for example in receipt.examples
+        for (row, error), explanation in zip_longest(receipt.examples, receipt.explanations)
     )
     return Summary(
         output=output,
@@ -37,8 +38,13 @@ def of_run(output: str, began: float, plan: Plan, made: list[Receipt], skipped: 
         write_seconds=sum(receipt.write_seconds for receipt in made),
         errors=dict(errors.most_common()),
         examples=[
-            {"file": file, "row": row, "error": error, "explanation": codes.EXPLANATIONS[error]}
-            for file, row, error in examples[:EXAMPLES]
+            {
+                "file": file,
+                "row": row,
+                "error": error,
+                "explanation": explanation or codes.EXPLANATIONS[error],
+            }
+            for file, row, error, explanation in examples[:EXAMPLES]
         ],
         skipped=[{"path": failure.path, "reason": failure.message} for failure in skipped],
         attempts=sum(receipt.attempts for receipt in receipts),

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.oracles import judged
 from support.strategies import decoded, grids, int32s, small, unpacked
 
 from dungeon_batch.grids import objects
+from dungeon_batch.grids.plain_text import judged
 
 FLAVOURS = st.sampled_from([pa.list_, pa.large_list, pa.list_view, pa.large_list_view])
 CELLS = {

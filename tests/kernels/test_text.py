@@ -7,11 +7,10 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import oracles
 from support.strategies import decoded, grids, int32s, small
 
 from dungeon_batch import codes
-from dungeon_batch.grids import text
+from dungeon_batch.grids import plain_text, text
 from dungeon_batch.kernels import json_text
 
 GRID = [[-2, -3], [-5, 10]]
@@ -65,7 +64,7 @@ def test_every_notation_gives_the_grid(grid):
 
 @given(st.lists(near_misses() | st.lists(pieces, max_size=12).map(b"".join), min_size=1, max_size=12))
 def test_any_bytes_agree_with_the_plain_parser(texts):
-    assert decoded(texts) == list(map(oracles.parse, texts))
+    assert decoded(texts) == list(map(plain_text.parse, texts))
 
 
 @given(st.lists(grids(), min_size=1, max_size=3), st.sampled_from(NOTATIONS[:2]))
@@ -82,7 +81,7 @@ def test_long_json_with_one_edit_agrees_with_the_plain_parser(seed, bits, shape,
     good = NOTATIONS[seed % 2](random.integers(-(2**bits), 2**bits, shape).tolist()).encode()
     at = random.integers(len(good))
     texts = [good[:at] + piece + good[at + seed % 3 :], good]
-    assert decoded(texts) == list(map(oracles.parse, texts))
+    assert decoded(texts) == list(map(plain_text.parse, texts))
 
 
 def test_more_commas_than_there_is_room_for_cells():
@@ -120,7 +119,7 @@ CASES = {
 
 def test_the_edges_of_the_grammar():
     assert dict(zip(CASES, decoded(list(CASES)), strict=True)) == CASES
-    assert {case: oracles.parse(case.encode()) for case in CASES} == CASES
+    assert {case: plain_text.parse(case.encode()) for case in CASES} == CASES
 
 
 def test_input_past_the_limits():

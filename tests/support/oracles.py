@@ -1,7 +1,5 @@
 """Slow, plain definitions that share no idea with the code that they check."""
 
-import re
-from fractions import Fraction
 from itertools import accumulate, combinations
 
 from dungeon_batch import reference
@@ -81,87 +79,3 @@ def uniform(seed, purpose, id, attempt, count, low, high):
         number = word * outcomes >> 32
         values += [low + number // span**place % span for place in reversed(range(digits))]
     return values[:count]
-
-
-def judged(rows):
-    """A grid of numbers and Nones, or the code that rejects it."""
-    real = [row for row in rows if row is not None]
-    cells = [cell for row in real for cell in row]
-    if len({len(row) for row in real}) > 1:
-        return "ragged"
-    if not cells and (real or not rows):
-        return "empty"
-    if None in rows or None in cells:
-        return "null_cell"
-    if any(cell % 1 != 0 for cell in cells):
-        return "not_integer"
-    if any(not -(2**31) <= cell < 2**31 for cell in cells):
-        return "out_of_range"
-    return [[int(cell) for cell in row] for row in rows]
-
-
-# The grammar of docs/grids.md as regular expressions.
-_S, _NP = r"[ \t\r\n]*", r"(?:np\.|numpy\.)"
-_NUMBER = r"[-+\u2212]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?|nan|NaN|inf|Infinity)"
-_CELL = rf"(?:null|None|{_NP}(?:u?int(?:8|16|32|64)|float32|float64)\({_NUMBER}\)|{_NUMBER})"
-_NAME = rf"[A-Za-z_][\w \t.\[\]<>:]*={_S}(?:new(?![\w.]){_S}[A-Za-z_]*(?:{_S}\[{_S}\]){{2}}{_S})?"
-
-
-def _sequence(item, gap):
-    body = rf"{_S}(?:{item}(?:{gap}{item})*{_S}(?:,{_S})?)?"
-    bare = rf"(?:\[{body}\]|\({body}\)|\{{{body}\}})"
-    return rf"(?:{bare}|{_NP}?array\({_S}{bare}(?:{_S},{_S}dtype{_S}={_S}[\w.'<>]+)?{_S}\))"
-
-
-def _patterns():
-    gaps = (rf"{_S},{_S}", r"[ \t\r\n]+")
-    for cell_gap, line_gap in zip(gaps, (r"[ \t]*,[ \t]*", r"[ \t]+"), strict=True):
-        row = rf"(?:null|None|{_sequence(_CELL, cell_gap)})"
-        for row_gap in gaps:
-            yield row, re.compile(rf"({_sequence(row, row_gap)})(?:{_S};)?{_S}", re.ASCII)
-        line = rf"{_CELL}(?:{line_gap}{_CELL})*[ \t]*(?:,[ \t]*)?"
-        end = rf"[;\r\n]{_S}"
-        yield None, re.compile(rf"((?:{line}{end})*{line})(?:{end})?", re.ASCII)
-        yield (
-            None,
-            re.compile(rf"\[{_S}(?!null|None)((?:{line}{end})+{line})(?:{end})?\](?:{_S};)?{_S}", re.ASCII),
-        )
-
-
-_PATTERNS = list(_patterns())
-
-
-def _value(cell):
-    if cell in ("null", "None"):
-        return None
-    text = cell.rstrip(")").rpartition("(")[2].replace("\u2212", "-").lower()
-    if "n" in text:
-        return 0.5
-    mantissa, _, exponent = text.partition("e")
-    return Fraction(mantissa.rstrip(".")) * Fraction(10) ** max(-999, min(int(exponent or 0), 999))
-
-
-def parse(data):
-    """The grid that these bytes spell, or the code that rejects them."""
-    text = data.decode(errors="replace").removeprefix("\ufeff").lstrip(" \t\r\n")
-    if not text:
-        return "empty"
-    if re.fullmatch(rf"(null|None){_S}", text):
-        return "missing"
-    text = re.sub(rf"^{_NAME}", "", text, flags=re.ASCII)
-    for row, pattern in _PATTERNS:
-        if found := pattern.fullmatch(text):
-            if row:
-                inner = re.sub(rf"^({_NP}?array\({_S})?.", "", found[1])
-                rows = [
-                    re.sub(r"dtype.*", "", each, flags=re.S)
-                    for each in re.findall(rf"dtype[^)]*|({row})", inner, re.ASCII)
-                    if each
-                ]
-            else:
-                rows = [each for each in re.split(r"[;\r\n]", found[1]) if each.strip()]
-            nulls = ("null", "None") if row else ()
-            return judged(
-                [None if each in nulls else list(map(_value, re.findall(_CELL, each))) for each in rows]
-            )
-    return "unparsable"

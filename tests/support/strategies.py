@@ -4,6 +4,7 @@ import pyarrow as pa
 from hypothesis import strategies as st
 
 from dungeon_batch import codes
+from dungeon_batch.grids import headers, plain
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
 
@@ -21,11 +22,12 @@ def unpacked(batch):
     return [codes.NAMES[code] if code else batch.grid(d) for d, code in enumerate(batch.codes)]
 
 
-def decoded(column, cell_type=None, more=(), **others):
-    """Each row's grid or code. The same rows, sliced out of a longer array, must give the same."""
+def decoded(column, cell_type=None, more=(), header="none", **others):
+    """Each row's grid or code. The plain decoder, and slices of the same rows, must give the same."""
     table = pa.record_batch({"dungeon": column, **dict(more), **others})
-    layout = detect(table.schema, None, cell_type)
+    layout = headers.settled(detect(table.schema, None, cell_type), table, header)
     whole = unpacked(decode(table, layout))
+    assert [plain.grid_of(row, layout, table.schema) for row in table.to_pylist()] == whole
     if len(table) > 1:
         assert unpacked(decode(table[1:], layout)) == whole[1:]
         assert unpacked(decode(table[:-1], layout)) == whole[:-1]
