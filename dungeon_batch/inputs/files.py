@@ -1,15 +1,18 @@
 """An input file as planning knows it, and how it is cut into pieces."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
+from msgspec import structs
 
 from dungeon_batch.grids.layout import Layout
-from dungeon_batch.inputs.formats.format import Block, Implied, Outline, Piece
-from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.inputs.formats.format import Block, Implied, Numbering, Outline, Piece, schema_of
+from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.schemas import Schema
 from dungeon_batch.stores.store import Entry
+
+_SOURCE_FILE, _SOURCE_ROW = "source_file", "source_row"  # as the label `source` names them
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,21 @@ class InputFile:
         return InputFile(
             source, Schema(arrow, outline.schema.int96), Implied(constants, numbering), outline.blocks
         )
+
+    @staticmethod
+    def scanned(
+        entry: Entry, keys: tuple[tuple[str, str | None], ...], format: str, scan: Scan, traced: bool = True
+    ) -> "InputFile":
+        """With `traced`, rows that have no column beside their dungeon say where they came from."""
+        stored, rows = schema_of(scan), max(sum(scan.blocks), 1)
+        blocks = tuple(Block(count, scan.size * count // rows) for count in scan.blocks)
+        if traced and len(stored) == 1:
+            outline = Outline(Schema(stored), blocks, Numbering(_SOURCE_ROW, 0, 1))
+            constants = tuple((dict(keys) | {_SOURCE_FILE: entry.path}).items())
+            file = InputFile.of(entry, constants, format, outline)
+        else:
+            file = InputFile.of(entry, keys, format, Outline(Schema(stored), blocks))
+        return replace(file, source=structs.replace(file.source, keys=keys, scan=scan))
 
     def pieces(self, wanted: Sequence[bool] | None = None, target: float = float("inf")) -> Iterator[Piece]:
         """Runs of the wanted blocks (or all) that have rows, each as near to `target` bytes as whole blocks allow."""

@@ -1,42 +1,54 @@
 """From paths to described files: the one way in which `solve`, `read`, `show` and `verify` open inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, listed, quoted
-from dungeon_batch.inputs import listing, reading
+from dungeon_batch.inputs import first_pass, listing, reading
 from dungeon_batch.inputs.files import Failure, InputFile, distinct
+from dungeon_batch.inputs.formats.format import FirstPass, Hints
 from dungeon_batch.inputs.formats.registry import format_named
 from dungeon_batch.inputs.letter_case import spelt_alike
 from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.output import Output, find_output
-from dungeon_batch.outputs.receipts import SEAL, Source
+from dungeon_batch.outputs.receipts import SEAL, Scan, Source
 from dungeon_batch.progress import Progress
 from dungeon_batch.schemas import Schema
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.store import Entry
 
 
-def describe(stores: Stores, file: Listed) -> InputFile:
-    outline = format_named(file.format).describe(stores.of(file.entry.path), file.entry)
-    return InputFile.of(file.entry, file.keys, file.format, outline)
+def describe(stores: Stores, file: Listed, scan: Scan | None = None, traced: bool = True) -> InputFile:
+    """A file that has no footer comes with its scan."""
+    describer = format_named(file.format).describe
+    if isinstance(describer, FirstPass):
+        assert scan
+        return InputFile.scanned(file.entry, file.keys, file.format, scan, traced)
+    return InputFile.of(file.entry, file.keys, file.format, describer(stores.of(file.entry.path), file.entry))
 
 
 def reopen(stores: Stores, source: Source) -> InputFile:
     """A file that a receipt names, or a part."""
+    entry = Entry(source.path, source.size, source.version, False)
     with reading.unchanged(stores, source):
-        return describe(
-            stores, Listed(Entry(source.path, source.size, source.version, False), source.keys, source.format)
-        )
+        return describe(stores, Listed(entry, source.keys, source.format), source.scan)
 
 
-def describe_all(stores: Stores, listed_files: Sequence[Listed]) -> tuple[list[InputFile], list[Failure]]:
-    """The files that can be read, and those that cannot."""
+def describe_all(
+    stores: Stores,
+    listed_files: Sequence[Listed],
+    scans: Mapping[str, Scan | Failure] | None = None,
+    traced: bool = True,
+) -> tuple[list[InputFile], list[Failure]]:
+    """The files that can be read, and those that cannot. Without `scans`, the first passes are made here."""
+    scanned = first_pass.scan_all(stores, listed_files, Hints()) if scans is None else scans
     schemas: dict[object, Schema] = {}
 
     def attempt(listed_file: Listed) -> InputFile | Failure:
+        if isinstance(scan := scanned.get(listed_file.entry.path), Failure):
+            return scan
         try:
-            file = describe(stores, listed_file)
+            file = describe(stores, listed_file, scan, traced)
         except (DamagedFileError, StorageError) as error:
             return Failure(listed_file.entry.path, str(error), isinstance(error, DamagedFileError))
         key = file.schema.arrow.serialize().to_pybytes(), file.schema.int96
@@ -78,7 +90,8 @@ def open_files(
             for warning in listed_here.warnings:
                 Progress(quiet=True).warn(warning)
             found += listed_here.files
-    files, failures = describe_all(stores, list({file.entry.path: file for file in found}.values()))
+    found = list({file.entry.path: file for file in found}.values())
+    files, failures = describe_all(stores, found, first_pass.scan_all(stores, found, Hints(header, column)))
     if failures:
         raise DungeonBatchError(listed((failure.message for failure in failures), between="\n"))
     return spelt_alike(files)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError
 from dungeon_batch.grids import buffers
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Implied, Piece, Request
@@ -63,6 +63,11 @@ def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.Recor
             batch = _with_implied(batch, piece.implied, row, request.names)
             yield batch.rename_columns(job_names) if job_names else batch
             row += len(batch)
+        if piece.source.scan and row != piece.first_row + piece.rows:
+            raise DamagedFileError(
+                f"{path} no longer has the rows that its first pass counted, though its size and time are the same. "
+                "Touch it, so that it is read afresh."
+            )
 
 
 def _with_implied(

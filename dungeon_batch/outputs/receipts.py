@@ -22,6 +22,16 @@ EXAMPLES = 5  # the rejects that a receipt lists
 S = TypeVar("S", bound=Settings, covariant=True)
 
 
+class Scan(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a first pass learnt of a file that has no footer, so that no later run need read it for that."""
+
+    schema: bytes  # in Arrow's IPC form
+    blocks: tuple[int, ...]  # the rows of each; a few hundred at most, since every receipt repeats them
+    size: int  # the bytes of work, which for a compressed file are more than it takes
+    header: str = "auto"  # this and the next are the options that the file was read with
+    column: str | None = None
+
+
 class Source(msgspec.Struct, frozen=True, omit_defaults=True):
     """One state of an input file."""
 
@@ -31,6 +41,7 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True):
     rows: int
     keys: tuple[tuple[str, str | None], ...] = ()  # from hive directories
     format: str = "parquet"
+    scan: Scan | None = None
 
     @property
     def title(self) -> str:

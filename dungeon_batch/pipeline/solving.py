@@ -1,9 +1,12 @@
 """From checked options to a run of `solve`."""
 
 import time
+from functools import partial
 
 from dungeon_batch.cluster.connection import Cluster
 from dungeon_batch.inputs import listing
+from dungeon_batch.inputs.first_pass import in_this_process, scan_all
+from dungeon_batch.inputs.formats.format import Hints
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.inputs.letter_case import spelt_alike
 from dungeon_batch.inputs.opening import describe_all
@@ -12,6 +15,7 @@ from dungeon_batch.outputs.contents import inspect
 from dungeon_batch.pipeline.events import recorded
 from dungeon_batch.pipeline.moved_inputs import find_moves
 from dungeon_batch.pipeline.run import Run, unfinished
+from dungeon_batch.pipeline.surveying import survey_on_workers
 from dungeon_batch.planning.solving import SolvePlanner
 from dungeon_batch.progress import Progress
 from dungeon_batch.results import Summary
@@ -28,7 +32,10 @@ def solve(chosen: Chosen) -> Summary:
         for warning in found.warnings:
             progress.warn(warning)
         contents = inspect(stores.of(output), output)
-        files, unreadable = describe_all(stores, found.files)
+        surveyor = in_this_process if chosen.dry_run else partial(survey_on_workers, cluster, progress)
+        scans = scan_all(stores, found.files, chosen.make(Hints), contents, surveyor)
+        traced = "source_file" not in settings.added.schema.names  # or the label gives the same columns
+        files, unreadable = describe_all(stores, found.files, scans, traced)
         if not files and not (chosen.skip_unreadable and all(failure.damaged for failure in unreadable)):
             raise unfinished(unreadable)
         files = with_layouts(stores, spelt_alike(files, settings.named_columns, contents.columns), settings)

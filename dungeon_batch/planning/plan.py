@@ -55,7 +55,9 @@ class FilePartition:
         return self.piece.size
 
     def __str__(self) -> str:
-        return f"{self.origin.path}, row groups {self.span.start} to {self.span[-1]}"
+        if self.origin.format == "parquet":
+            return f"{self.origin.path}, row groups {self.span.start} to {self.span[-1]}"
+        return f"{self.origin.path}, rows {self.first_row} to {self.first_row + self.rows - 1}"
 
 
 @dataclass(frozen=True, slots=True)

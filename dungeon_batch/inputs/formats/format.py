@@ -1,16 +1,20 @@
 """The interface of a file format: describe a file, and yield the batches of a piece of it."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.parquet.reader import Reader
 from dungeon_batch.schemas import Schema
 from dungeon_batch.stores.store import Entry, Store
+
+T = TypeVar("T")
+
+MOST_BLOCKS = 512  # of a file that has no footer
 
 
 class Block(NamedTuple):
@@ -41,7 +45,7 @@ class Outline:
 class Implied:
     """What a file's rows get beside what it stores."""
 
-    constants: tuple[tuple[str, str | None], ...]  # from hive directories
+    constants: tuple[tuple[str, str | None], ...]  # from hive directories, and the file's own path
     numbering: Numbering | None
     renamed: tuple[tuple[str, str], ...] = ()  # a column's name in the job, and in this file
 
@@ -76,10 +80,52 @@ class Condition(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Format:
-    """Both functions raise DamagedFileError for bytes that they cannot read."""
+class Hints:
+    """The options that decide how a file with no footer is understood."""
 
-    describe: Callable[[Store, Entry], Outline]
+    header: str = "auto"
+    column: str | None = None
+
+    @staticmethod
+    def of(scan: Scan) -> "Hints":
+        return Hints(scan.header, scan.column)
+
+    def scan(self, schema: pa.Schema, blocks: Sequence[int], size: int) -> Scan:
+        return Scan(schema.serialize().to_pybytes(), tuple(blocks), size, self.header, self.column)
+
+
+def scan_of(piece: Piece) -> Scan:
+    assert piece.source.scan
+    return piece.source.scan
+
+
+def schema_of(scan: Scan) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(scan.schema))
+
+
+@dataclass(frozen=True, slots=True)
+class FirstPass(Generic[T]):
+    """How a file with no footer is described: workers survey stretches of it, and the client joins the results."""
+
+    stretches: Callable[[Store, Entry], Sequence[range]]  # of bytes
+    survey: Callable[[Store, Entry, Hints, range], T]
+    join: Callable[[Entry, Hints, Sequence[T]], Scan]
+
+
+def in_one_stretch(scan: Callable[[Store, Entry, Hints], Scan]) -> FirstPass[Scan]:
+    """The first pass of a format that can only be read from its start."""
+    return FirstPass(
+        stretches=lambda _, entry: [range(entry.size)],
+        survey=lambda store, entry, hints, _: scan(store, entry, hints),
+        join=lambda _entry, _hints, scans: scans[0],
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    """The functions raise DamagedFileError for bytes that they cannot read."""
+
+    describe: Callable[[Store, Entry], Outline] | FirstPass[Any]
     batches: Callable[[Store, Piece, Request], Iterator[pa.RecordBatch]]  # a few megabytes each
     open_parquet: Callable[[Store, Source], Reader] | None = None  # for a part to copy column chunks from
     matching_blocks: Callable[[Store, Source, Condition], Collection[int]] | None = None  # by statistics
