@@ -1,0 +1,182 @@
+"""From lines of JSON to columns. Grids stay text, so that a bad one costs only its row."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Raw
+
+from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.grids import buffers
+from dungeon_batch.grids.batch import offsets_of
+from dungeon_batch.grids.layout import GRIDS
+from dungeon_batch.inputs.formats import columns, streams
+from dungeon_batch.inputs.formats.json_types import Seen
+from dungeon_batch.kernels import arrays, json_lines
+from dungeon_batch.kernels.jit import Array
+
+SAMPLE_ROWS = 100  # a file's first, in which its field of grids is looked for
+_MOST_FIELDS = 1000
+_RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw)
+_NULL, _STAND_IN = Raw(b"null"), Raw(json_lines.STAND_IN)
+_NESTED = re.compile(rb'"?\s*\[\s*\[')
+_FLAT_OR_OBJECT = re.compile(rb"\{|\[\s*[-\d]")
+_LIST_OR_NULL = re.compile(rb"\[|null")
+_ROWS_OF_NUMBERS = re.compile(rb'"[-\d\s,]*\d[\s,]*(\\r|\\n|;)+\s*-?\d[-\d\s,;\\rn]*"')
+
+
+class NotJson(Exception):
+    """The number of a line, from 0 within the text that was given, and what is wrong with it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    """Consecutive lines."""
+
+    data: Array  # their text
+    notes: Array  # of each one that is not blank, by `json_lines.split`
+    lines: int  # blank ones included
+    rows: list[dict[str, Raw]]
+    grid_fields: Sequence[str]  # plain grids were lifted out of the first
+
+    def seen(self, path: str) -> dict[str, Seen]:
+        """Each field, in order of first appearance."""
+        names = dict.fromkeys(chain.from_iterable(self.rows))
+        refuse_too_many(path, names)
+        return {name: Seen() if name in self.grid_fields else self._seen(name) for name in names}
+
+    def _seen(self, name: str) -> Seen:
+        try:
+            return Seen.of(self._values(name))
+        except msgspec.DecodeError:  # a number beyond the floats
+            return Seen({object})
+
+    def batch(self, schema: pa.Schema, names: Collection[str]) -> pa.RecordBatch:
+        wanted = {field.name: self._column(field) for field in schema if field.name in names}
+        return columns.batch_of(wanted, len(self.rows))
+
+    def _column(self, field: pa.Field) -> pa.Array:
+        if field.name in self.grid_fields:
+            return self._grids(field.name)
+        if field.type == pa.json_():
+            texts = [None if raw == _NULL else bytes(raw) for raw in self.raws(field.name)]
+            return pa.array(texts, pa.string()).cast(field.type)
+        return pa.array(self._values(field.name), field.type)
+
+    def raws(self, name: str) -> list[Raw]:
+        return [row.get(name, _NULL) for row in self.rows]
+
+    def _values(self, name: str) -> list[Any]:
+        values: list[Any] = msgspec.json.decode(msgspec.json.encode(self.raws(name)))
+        return values
+
+    def _grids(self, name: str) -> pa.Array:
+        raws = self.raws(name)
+        if name != self.grid_fields[0]:
+            return pa.array(map(_grid_text, raws), pa.string())
+        starts, lengths = (self.notes[k].copy() for k in (json_lines.GRID_START, json_lines.GRID_LENGTH))
+        text = np.empty(lengths.sum(), np.uint8)
+        arrays.gather(self.data, starts, lengths, text)
+        lifted = buffers.from_runs(pa.string(), text, offsets_of(lengths))
+        if lengths.all() and raws.count(_STAND_IN) == len(raws):
+            return lifted
+        pairs = zip(lifted.to_pylist(), raws, strict=True)
+        return pa.array(
+            [grid if grid and raw == _STAND_IN else _grid_text(raw) for grid, raw in pairs], pa.string()
+        )
+
+
+def _grid_text(raw: Raw) -> str | bytes | None:
+    text = bytes(raw)
+    if text.startswith(b'"'):
+        return msgspec.json.decode(text, type=str)
+    if text[0] in b"-0123456789":
+        return b"[%b]" % text  # a number is no grid, but its text alone would pass for one
+    return None if raw == _NULL else text
+
+
+def refuse_too_many(path: str, names: Collection[str]) -> None:
+    if len(names) > _MOST_FIELDS:
+        raise DungeonBatchError(
+            f"The records of {path} have more than {_MOST_FIELDS:,} fields. Write a record for each dungeon, "
+            'such as {"name": "cave", "grid": [[1]]}, with the same fields in all.'
+        )
+
+
+def parse(
+    path: str, text: bytes | memoryview, grid_fields: Sequence[str], most: int = streams.BATCH_ROWS
+) -> Iterator[Records]:
+    """Whole lines, at most `most` rows at a time. A line that is not a record is the value of the field of grids."""
+    data = np.frombuffer(text, np.uint8)
+    bare = grid_fields[0] if grid_fields else columns.DUNGEON
+    key = np.frombuffer(msgspec.json.encode(bare) + b":" if grid_fields else b"", np.uint8)
+    rest = np.empty(len(data) + most * (len(key) + 1), np.uint8)
+    while len(data):
+        notes = np.empty((4, most), np.int64)
+        count, lines, passed, used = json_lines.split(data, key, rest, notes)
+        remainder = rest[:used].tobytes()
+        streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
+        rows = _decoded(remainder.split(b"\n")[:count], notes[json_lines.NUMBER], bare)
+        yield Records(data[:passed], notes[:, :count], lines, rows, grid_fields)
+        data = data[passed:]
+
+
+def _decoded(lines: list[bytes], numbers: Array, bare: str) -> list[dict[str, Raw]]:
+    with suppress(msgspec.DecodeError, RecursionError):
+        return list(map(_RECORD.decode, lines))
+    rows = []
+    for line, number in zip(lines, numbers, strict=False):
+        try:
+            rows.append(_RECORD.decode(line) if line.startswith(b"{") else {bare: _VALUE.decode(line)})
+        except (msgspec.DecodeError, RecursionError) as error:
+            # The byte that msgspec names is counted without the grid.
+            raise NotJson(
+                int(number), re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error))
+            ) from None
+    return rows
+
+
+def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str | None) -> list[str]:
+    """The fields that are to stay text, by a file's first rows. Flat lists and objects keep their types."""
+    rows: list[dict[str, Raw]] = []
+    with suppress(NotJson):  # the first pass will name the line
+        for records in chain.from_iterable(parse(path, text, [], SAMPLE_ROWS) for text in texts):
+            rows += records.rows
+            if len(rows) >= SAMPLE_ROWS:
+                break
+    values: dict[str, list[Raw]] = {}
+    for name, raw in chain.from_iterable(row.items() for row in rows[:SAMPLE_ROWS]):
+        values.setdefault(name, []).append(raw)
+
+    def any_is(name: str, *patterns: re.Pattern[bytes]) -> bool:
+        return any(pattern.match(raw) for raw in values.get(name, ()) for pattern in patterns)
+
+    def is_typed(name: str) -> bool:
+        return any_is(name, _FLAT_OR_OBJECT) and not any_is(name, _NESTED)
+
+    if column is not None:
+        spellings = (name for name in values if name.lower() == column.lower())
+        name = column if column in values else next(spellings, column)
+        return [] if is_typed(name) else [name]
+    holding_grids = [name for name in values if any_is(name, _NESTED, _ROWS_OF_NUMBERS)]
+    usual = [name for name in values if columns.is_usual(name)]
+    if not set(usual) & set(holding_grids) and any(map(is_typed, usual)):
+        return []  # a list of doors must not pass for the grid
+    return columns.likeliest(holding_grids or [name for name in usual if any_is(name, _LIST_OR_NULL)])
+
+
+def schema_from(fields: dict[str, Seen], grid_fields: Sequence[str]) -> pa.Schema:
+    return pa.schema(
+        columns.grid_field(name) if name in grid_fields else pa.field(name, seen.arrow_type())
+        for name, seen in fields.items()
+    )
+
+
+def grid_fields_of(schema: pa.Schema) -> list[str]:
+    return [field.name for field in schema if field.metadata == GRIDS]

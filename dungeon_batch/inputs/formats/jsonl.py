@@ -1,0 +1,172 @@
+"""JSON Lines. A block is the lines that begin in a range of bytes, so a file's size alone says where it is cut."""
+
+from codecs import BOM_UTF8
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.inputs.formats import json_records, streams
+from dungeon_batch.inputs.formats.format import (
+    MOST_BLOCKS,
+    FirstPass,
+    Format,
+    Hints,
+    Piece,
+    Request,
+    scan_of,
+    schema_of,
+)
+from dungeon_batch.inputs.formats.json_records import NotJson
+from dungeon_batch.inputs.formats.json_types import Seen, add_fields
+from dungeon_batch.kernels.json_lines import START
+from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.store import Entry, Store
+
+LONGEST_LINE = 2**27
+_SMALLEST_BLOCK, _STRETCH, _SAMPLE = 2**16, 2**24, 2**18
+
+Chunk = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
+
+
+@dataclass(slots=True)
+class Survey:
+    """Of consecutive lines."""
+
+    grid_fields: list[str]
+    rows: Counter[int] = field(default_factory=Counter)  # by block
+    fields: dict[str, Seen] = field(default_factory=dict)
+    lines: int = 0  # those before the fault, if there is one
+    size: int = 0
+    fault: str = ""
+
+
+def _block_size(file: Entry | Source) -> int:
+    """Part of the stored format: receipts number blocks by it."""
+    return max(-(-file.size // MOST_BLOCKS), _SMALLEST_BLOCK)
+
+
+def _stretches(store: Store, entry: Entry) -> list[range]:
+    if entry.size <= _STRETCH or streams.codec_of(store, entry):
+        return [range(entry.size)]
+    return [range(start, min(start + _STRETCH, entry.size)) for start in range(0, entry.size, _STRETCH)]
+
+
+def _survey(store: Store, entry: Entry, hints: Hints, span: range) -> Survey:
+    head = (text for _, text in _chunks(store, entry, range(entry.size), _SAMPLE))
+    grid_fields = json_records.find_grid_fields(entry.path, head, hints.column)
+    block_size = None if streams.codec_of(store, entry) else _block_size(entry)
+    return survey_lines(entry.path, _chunks(store, entry, span), grid_fields, block_size)
+
+
+def survey_lines(
+    path: str, chunks: Iterable[Chunk], grid_fields: list[str], block_size: int | None
+) -> Survey:
+    """With no `block_size`, all the lines are one block."""
+    survey = Survey(grid_fields)
+    try:
+        for at, text in chunks:
+            for records in json_records.parse(path, text, grid_fields):
+                starts = at + records.notes[START]
+                blocks, rows = np.unique(
+                    starts // block_size if block_size else 0 * starts, return_counts=True
+                )
+                survey.rows.update(dict(zip(blocks.tolist(), rows.tolist(), strict=True)))
+                add_fields(survey.fields, records.seen(path))
+                json_records.refuse_too_many(path, survey.fields)
+                survey.lines += records.lines
+                at += len(records.data)
+            survey.size += len(text)
+    except NotJson as error:
+        line, survey.fault = error.args
+        survey.lines += line
+    return survey
+
+
+def join(entry: Entry, hints: Hints, surveys: Sequence[Survey]) -> Scan:
+    rows: Counter[int] = Counter()
+    fields: dict[str, Seen] = {}
+    lines = 0
+    for survey in surveys:
+        lines += survey.lines
+        if survey.fault:
+            advice = "" if lines else f". If the file is one JSON value, pass {option('format', 'json')}"
+            raise streams.damaged(entry.path, f"line {lines + 1} is not JSON ({survey.fault}){advice}")
+        rows.update(survey.rows)
+        add_fields(fields, survey.fields)
+    json_records.refuse_too_many(entry.path, fields)
+    blocks = [rows[block] for block in range(max(rows, default=-1) + 1)]
+    schema = json_records.schema_from(fields, surveys[0].grid_fields)
+    return hints.scan(schema, blocks, sum(survey.size for survey in surveys))
+
+
+def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    step = _block_size(piece.source)
+    span = range(piece.blocks.start * step, min(piece.blocks.stop * step, piece.source.size))
+    return batches_of_lines(piece, request, _chunks(store, piece.source, span))
+
+
+def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[Chunk]) -> Iterator[pa.RecordBatch]:
+    path, schema = piece.source.path, schema_of(scan_of(piece))
+    try:
+        for _, text in chunks:
+            for records in json_records.parse(path, text, json_records.grid_fields_of(schema)):
+                if records.rows:
+                    yield records.batch(schema, request.names)
+    except NotJson:
+        raise streams.damaged(path, "a line is no longer the JSON that the first pass read") from None
+
+
+def _chunks(
+    store: Store, file: Entry | Source, span: range, size: int = streams.BATCH_BYTES
+) -> Iterator[Chunk]:
+    """The lines that begin in the span; of a compressed file, all."""
+    compressed = streams.codec_of(store, file)
+    for at, text in _decompressed(store, file, size) if compressed else _ranges(store, file, span, size):
+        mark = len(BOM_UTF8) if at == 0 and text[:3] == BOM_UTF8 else 0
+        yield at + mark, memoryview(text)[mark:]
+
+
+def _decompressed(store: Store, file: Entry | Source, size: int) -> Iterator[Chunk]:
+    at = 0
+    with streams.opened(store, file) as stream:
+        while text := stream.read(size):
+            end_of_line = stream.readline(LONGEST_LINE)
+            _refuse_long_line(file, len(end_of_line))
+            yield at, text + end_of_line
+            at += len(text) + len(end_of_line)
+
+
+def _ranges(store: Store, file: Entry | Source, span: range, size: int) -> Iterator[Chunk]:
+    at = _next_line(store, file, span.start - 1) if span.start else 0
+    while at < span.stop:
+        text = store.read(file.path, at, min(size, span.stop - at))
+        length = text.rfind(b"\n") + 1
+        if not length:  # the span's last line, or a long one
+            length = _next_line(store, file, at + len(text)) - at
+            text = store.read(file.path, at, length)
+        yield at, memoryview(text)[:length]
+        at += length
+
+
+def _next_line(store: Store, file: Entry | Source, start: int) -> int:
+    """The byte after the first line end at or after `start`, or the file's end."""
+    at, size = start, 2**14
+    while at < file.size:
+        _refuse_long_line(file, at - start)
+        text = store.read(file.path, at, min(size, file.size - at))
+        if length := text.find(b"\n") + 1:
+            return at + length
+        at, size = at + len(text), min(2 * size, streams.BATCH_BYTES)
+    return file.size
+
+
+def _refuse_long_line(file: Entry | Source, length: int) -> None:
+    if length >= LONGEST_LINE:
+        raise streams.too_large(file.path, "a line", LONGEST_LINE, "Write one dungeon a line, or use .npy.")
+
+
+FORMAT = Format(FirstPass(_stretches, _survey, join), batches)

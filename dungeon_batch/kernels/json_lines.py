@@ -1,0 +1,133 @@
+"""Lift the plain grids out of JSON Lines, so that the JSON library, which holds the GIL, sees only the rest."""
+
+import numpy as np
+
+from dungeon_batch.kernels.intrinsics import BLOCK, matches, trailing_zeros
+from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
+
+_LF, _CR, _TAB, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _MINUS, _ZERO, _NINE = map(np.uint8, b'\n\r\t "\\,-09')
+_OPEN, _CLOSE, _OPEN_CURLY, _CLOSE_CURLY = map(np.uint8, b"[]{}")
+_U = np.uint64
+
+STAND_IN = b"0"  # the value that takes a grid's place
+START, NUMBER, GRID_START, GRID_LENGTH = range(4)  # what `split` notes of each line
+
+
+@kernel
+def split(data: Array, key: Array, rest: Array, notes: Array) -> tuple[int, int, int, int]:
+    """Copy the lines that are not blank to `rest`, without the plain grid that follows `key` or stands alone.
+
+    `key` is a field's quoted name and its colon; if it is empty, nothing is lifted. A line that is only a grid
+    becomes a record. It stops when `notes` is full, and returns the lines noted, the lines and bytes of `data`
+    passed, and the bytes of `rest` filled.
+    """
+    count = number = at = used = 0
+    while at < len(data) and count < notes.shape[1]:
+        start = at
+        while at < len(data) and (data[at] == _SPACE or data[at] == _TAB or data[at] == _CR):
+            at += 1
+        if at < len(data) and data[at] != _LF:
+            at, used, grid_start, grid_length = _line(data, at, key, rest, used)
+            notes[START, count], notes[NUMBER, count] = start, number
+            notes[GRID_START, count], notes[GRID_LENGTH, count] = grid_start, grid_length
+            count += 1
+        at, number = at + 1, number + 1
+    return count, number, min(at, len(data)), used
+
+
+@helper
+def _line(data: Array, at: int, key: Array, rest: Array, used: int) -> tuple[int, int, int, int]:
+    """Where the line ends in `data` and in `rest`, and its grid's start and length."""
+    grid_start, grid_length = at, _plain_grid(data, at) if len(key) else 0
+    if grid_length:
+        rest[used] = _OPEN_CURLY
+        used = _stand_in(key, rest, used + 1)
+        rest[used] = _CLOSE_CURLY
+        at, used = at + grid_length, used + 1
+    depth, in_string, escaped = 0, False, False
+    while at < len(data) and data[_U(at)] != _LF:
+        byte = data[_U(at)]
+        if in_string:
+            in_string, escaped = escaped or byte != _QUOTE, byte == _BACKSLASH and not escaped
+        elif byte == _QUOTE:
+            if depth == 1 and not grid_length and _stands_at(data, at, key):
+                grid_start = at + len(key) + (data[at + len(key)] == _SPACE)
+                grid_length = _plain_grid(data, grid_start)
+                if grid_length:
+                    at, used = grid_start + grid_length, _stand_in(key, rest, used)
+                    continue
+            in_string = True
+        else:
+            depth += int((byte == _OPEN) | (byte == _OPEN_CURLY)) - int(
+                (byte == _CLOSE) | (byte == _CLOSE_CURLY)
+            )
+        rest[_U(used)] = byte
+        at, used = at + 1, used + 1
+    rest[used] = _LF
+    return at, used + 1, grid_start, grid_length
+
+
+@inlined
+def _stands_at(data: Array, at: int, key: Array) -> bool:
+    if at + len(key) >= len(data):
+        return False
+    same = 0
+    while same < len(key) and data[at + same] == key[same]:
+        same += 1
+    return same == len(key) and same > 0
+
+
+@inlined
+def _stand_in(key: Array, rest: Array, used: int) -> int:
+    for k in range(len(key)):
+        rest[used + k] = key[k]
+    rest[used + len(key)] = _ZERO
+    return used + len(key) + 1
+
+
+@helper
+def _plain_grid(data: Array, at: int) -> int:
+    """The length of the lists of lists of integers that begin here, if they are JSON as programs write it; or 0."""
+    if at + len("[[0]]") > len(data) or data[at] != _OPEN or data[at + 1] != _OPEN:
+        return 0
+    end = _double_bracket(data, at)
+    if not end or not (_is_digit(data[at + 2]) or data[at + 2] == _MINUS):
+        return 0
+    # Whether a byte may stand where it does depends on the three before it, so this loop runs in vectors.
+    text, valid = data[at : end + 1], True
+    for k in range(len(text) - 3):
+        third, second, last, byte = text[_U(k)], text[_U(k + 1)], text[_U(k + 2)], text[_U(k + 3)]
+        after_gap = (last == _COMMA) | (last == _SPACE)
+        row_begins = ((last == _COMMA) & (second == _CLOSE)) | ((last == _SPACE) & (third == _CLOSE))
+        cell_begins = (last == _OPEN) | (after_gap ^ row_begins)
+        cell_goes_on = (last == _MINUS) | (_is_digit(last) & ((last != _ZERO) | _is_digit(second)))
+        valid &= (
+            (_is_digit(byte) & (cell_begins | cell_goes_on))
+            | ((byte == _MINUS) & cell_begins)
+            | ((byte == _COMMA) & (_is_digit(last) | (last == _CLOSE)))
+            | ((byte == _SPACE) & (last == _COMMA))
+            | ((byte == _CLOSE) & _is_digit(last))
+            | ((byte == _OPEN) & row_begins)
+        )
+    return end + 2 - at if valid else 0
+
+
+@inlined
+def _is_digit(byte: np.uint8) -> np.bool:
+    return (byte >= _ZERO) & (byte <= _NINE)
+
+
+@inlined
+def _double_bracket(data: Array, at: int) -> int:
+    """Where the line's next `]]` is, or 0."""
+    while at + BLOCK < len(data):
+        stops = (matches(data, at, _CLOSE) & matches(data, at + 1, _CLOSE)) | matches(data, at, _LF)
+        if stops:
+            at += trailing_zeros(stops)
+            break
+        at += BLOCK
+    while at + 1 < len(data) and data[at] != _LF:
+        if data[at] == _CLOSE and data[at + 1] == _CLOSE:
+            return at
+        at += 1
+    return 0
