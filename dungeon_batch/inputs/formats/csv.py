@@ -1,0 +1,120 @@
+"""CSV and TSV: a table with a column of grids, which is streamed, or a sheet that is one grid."""
+
+import csv
+import io
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import chain
+
+import pyarrow as pa
+
+from dungeon_batch.inputs.formats import columns, csv_sheets, csv_tables, streams
+from dungeon_batch.inputs.formats.csv_sheets import Row
+from dungeon_batch.inputs.formats.csv_tables import Table
+from dungeon_batch.inputs.formats.format import (
+    Format,
+    Hints,
+    Piece,
+    Request,
+    in_one_stretch,
+    scan_of,
+    schema_of,
+)
+from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.store import Entry, Store
+
+LARGEST_SHEET, LONGEST_LINE = 2**25, 2**26
+_DELIMITERS = "\t;,"  # a comma stands inside cells more often than the others do, so it loses a tie
+_SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 2000
+
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))  # the default holds no 200 x 200 grid
+
+
+def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
+    delimiter, table = _understand(store, entry, hints)
+    if table is None:
+        grids = _sheet(store, entry, delimiter, hints)
+        return hints.scan(pa.schema([columns.grid_field()]), [len(grids)], sum(map(len, grids)))
+    count = size = 0
+    filled: set[int] = set()
+    for cells in table.body(entry.path, _rows(store, entry, delimiter)):
+        count, size = count + 1, size + sum(map(len, cells))
+        if len(filled) < len(cells):
+            filled.update(place for place, cell in enumerate(cells) if cell.strip())
+    return hints.scan(table.schema(filled), [count], size)
+
+
+def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    file, hints = piece.source, Hints.of(scan_of(piece))
+    delimiter, table = _understand(store, file, hints)
+    if table is None:
+        yield from columns.text_batches(_sheet(store, file, delimiter, hints), request.names)
+        return
+    places = {
+        name: table.names.index(name) for name in schema_of(scan_of(piece)).names if name in request.names
+    }
+    body = table.body(file.path, _rows(store, file, delimiter))
+    for rows in columns.in_batches((cells, sum(map(len, cells))) for cells in body):
+        wanted = {
+            name: pa.array([row[at] or None for row in rows], pa.string()) for name, at in places.items()
+        }
+        yield columns.batch_of(wanted, len(rows))
+
+
+def _understand(store: Store, file: Entry | Source, hints: Hints) -> tuple[str, Table | None]:
+    """The delimiter under which the file's first lines make the most sense, and the table if they are one."""
+    head, size = [], 0
+    with closing(_lines(store, file)) as lines:
+        for line in lines:
+            head.append(line)
+            size += len(line)
+            if len(head) >= _SAMPLE_LINES or size >= (_SAMPLE_BYTES if len(head) > 20 else LARGEST_SHEET):
+                break
+    try:
+        samples = {
+            mark: list(csv.reader(head, delimiter=mark, skipinitialspace=True)) for mark in _DELIMITERS
+        }
+    except csv.Error as error:
+        raise streams.damaged(file.path, f"it is not CSV ({error})") from None
+    tables = {mark: table for mark, rows in samples.items() if (table := csv_tables.find(rows, hints.column))}
+    if tables:
+        return max(tables.items(), key=lambda pair: pair[1].evidence)
+    return max(samples, key=lambda mark: csv_sheets.evidence(samples[mark])), None
+
+
+def _sheet(store: Store, file: Entry | Source, delimiter: str, hints: Hints) -> list[str]:
+    return csv_sheets.grids(file.path, _rows(store, file, delimiter, LARGEST_SHEET), hints.header)
+
+
+def _rows(store: Store, file: Entry | Source, delimiter: str, most: int | None = None) -> Iterator[Row]:
+    # The strict mode would refuse a space after a quote. An added blank line is a row unless a quote is left open.
+    reader = csv.reader(chain(_lines(store, file, most), ["\n"]), delimiter=delimiter, skipinitialspace=True)
+    number, held = 1, None
+    try:
+        for cells in reader:
+            if held:
+                yield held
+            held, number = Row(number, cells), reader.line_num + 1
+    except csv.Error as error:
+        raise streams.damaged(file.path, f"line {number} is not CSV ({error})") from None
+    if held and held.cells:
+        raise streams.damaged(file.path, f"a quote in line {held.number} is never closed")
+
+
+def _lines(store: Store, file: Entry | Source, most: int | None = None) -> Generator[str, None, None]:
+    size = 0
+    with streams.opened(store, file) as stream:
+        text = io.TextIOWrapper(stream, "utf-8-sig", newline="")
+        while line := text.readline(LONGEST_LINE):
+            if len(line) == LONGEST_LINE:
+                raise streams.too_large(file.path, "a line", LONGEST_LINE, "Save such grids as .npy.")
+            is_excels_hint = not size and line.startswith("sep=") and len(line.rstrip("\r\n")) == len("sep=;")
+            size += len(line)
+            if most and max(size, file.size) > most:
+                way_out = f"Save one grid as .npy, or name a table's column of grids with {option('column')}."
+                raise streams.too_large(file.path, "a sheet with no column of grids", most, way_out)
+            yield "\n" if is_excels_hint else line
+
+
+FORMAT = Format(in_one_stretch(scan), batches)
