@@ -1,0 +1,103 @@
+"""Arrow IPC: files, which Feather is, and streams, which Hugging Face saves. A file is cut between record batches."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import pyarrow as pa
+
+from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.inputs.formats import streams
+from dungeon_batch.inputs.formats.format import MOST_BLOCKS, Format, Hints, Piece, Request, in_one_stretch
+from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.stores.store import Entry, Store
+
+LARGEST_BATCH = 2**28
+_FILE, _FEATHER_1 = b"ARROW1", b"FEA1"
+_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
+
+
+def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
+    with _reader(store, entry) as reader:
+        blocks, size = [], 0
+        for block in range(-(-reader.num_record_batches // _step(reader)) if _is_file(reader) else 1):
+            blocks.append(0)
+            for batch in _stored_batches(entry.path, reader, range(block, block + 1)):
+                blocks[-1] += len(batch)
+                size += batch.get_total_buffer_size()
+        return hints.scan(reader.schema, blocks, size)
+
+
+def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    with _reader(store, piece.source) as reader:
+        names = [name for name in reader.schema.names if name in request.names]
+        for batch in _stored_batches(piece.source.path, reader, piece.blocks):
+            batch.validate(full=True)  # nothing else checks the offsets that kernels will follow
+            step = min(streams.BATCH_BYTES * len(batch) // max(batch.nbytes, 1) + 1, streams.BATCH_ROWS)
+            for start in range(0, len(batch), step):
+                yield batch.select(names).slice(start, step)
+
+
+def _is_file(reader: Any) -> bool:
+    return isinstance(reader, pa.ipc.RecordBatchFileReader)
+
+
+def _step(reader: Any) -> int:
+    """The record batches in each of a file's blocks."""
+    return max(-(-int(reader.num_record_batches) // MOST_BLOCKS), 1)
+
+
+def _stored_batches(path: str, reader: Any, blocks: range) -> Iterator[pa.RecordBatch]:
+    """A stream is one block."""
+    stored = reader
+    if _is_file(reader):
+        step = _step(reader)
+        stored = map(
+            reader.get_batch, range(reader.num_record_batches)[blocks.start * step : blocks.stop * step]
+        )
+    for batch in stored:
+        if batch.get_total_buffer_size() > LARGEST_BATCH:
+            raise _large_batch(path)
+        yield batch
+
+
+@contextmanager
+def _reader(store: Store, file: Entry | Source) -> Iterator[Any]:
+    stream: Any
+    with streams.opened(store, file) as stream:
+        head = stream.peek(len(_FILE))
+        if head.startswith(_FEATHER_1):
+            raise DungeonBatchError(
+                f"{file.path} is Feather version 1. Write it again as version 2, the default."
+            )
+        if not head.startswith(_FILE):
+            yield pa.ipc.open_stream(pa.PythonFile(_Bounded(file, stream), "r"), options=_OPTIONS)
+            return
+        if streams.codec_of(store, file):
+            what = "an Arrow file that is compressed as a whole"
+            stream = io.BytesIO(streams.whole(store, file, what, LARGEST_BATCH, "Decompress it."))
+        yield pa.ipc.open_file(pa.PythonFile(_Bounded(file, stream), "r"), options=_OPTIONS)
+
+
+class _Bounded:
+    """Arrow reads a record batch at one go, so one that is too large is refused before it is in memory."""
+
+    def __init__(self, file: Entry | Source, stream: IO[bytes]) -> None:
+        self._file, self._stream = file, stream
+        self.closed, self.seek, self.tell = False, stream.seek, stream.tell
+
+    def read(self, size: int) -> bytes:
+        if size <= LARGEST_BATCH:
+            return self._stream.read(size)
+        if self._stream.seekable() and size > self._file.size:
+            raise streams.damaged(self._file.path, "it is not Arrow IPC, or it is cut short")
+        raise _large_batch(self._file.path)
+
+
+def _large_batch(path: str) -> DungeonBatchError:
+    way_out = "Write smaller ones, as with pyarrow's `max_chunksize`, or write Parquet."
+    return streams.too_large(path, "a record batch", LARGEST_BATCH, way_out)
+
+
+FORMAT = Format(in_one_stretch(scan), batches)
