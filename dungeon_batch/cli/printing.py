@@ -1,6 +1,7 @@
 """Print a command's result or failure, as text or as JSON."""
 
 import json
+import math
 import sys
 from dataclasses import asdict
 from typing import Any
@@ -19,8 +20,17 @@ def promise_json(wanted: bool) -> None:
 
 
 def print_json(fields: dict[str, Any]) -> None:
-    print(json.dumps(fields, default=str))
+    print(json.dumps(_finite(fields), default=str))
     promise_json(False)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity, which a user's column may hold, so that becomes text."""
+    if isinstance(value, dict):
+        return {name: _finite(item) for name, item in value.items()}
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return list(map(_finite, value))
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def print_result(command: str, result: Summary | Verification | Report | Status) -> None:

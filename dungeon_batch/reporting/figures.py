@@ -18,12 +18,12 @@ from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.progress import Progress
 from dungeon_batch.reporting import page
+from dungeon_batch.reporting.page_target import page_target
 from dungeon_batch.reporting.scan import Group, Scan, ScanResult, Window
 from dungeon_batch.reporting.tally import Histogram, Tally
 from dungeon_batch.reporting.walk import Walk
 from dungeon_batch.results import Bar, Figures, GroupFigures, Report, StageSeconds, WorkerFigures
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import is_within
 from dungeon_batch.stores.registry import Stores
 
 PERCENTS = (1, 5, 25, 50, 75, 90, 95, 99)
@@ -34,9 +34,9 @@ Refine = Callable[[set[Window]], dict[Window, Histogram]]
 def report(chosen: Chosen) -> Report:
     cluster, progress, stores = Cluster.of(chosen), Progress(chosen.quiet), Stores(chosen.storage_options)
     by, directory = chosen.by or (), stores.resolve(chosen.output)
-    html = None if chosen.html is None else stores.resolve(chosen.html)
     output = open_output(stores.of(directory), directory)
-    _check(output, by, html)
+    _check(output, by)
+    html = None if chosen.html is None else page_target(stores, chosen.html, output)
     scan = Scan(stores, output.parts, by)
     with open_pool(cluster, Probe.of(stores, [part.file for part in output.parts]), progress) as pool:
 
@@ -52,8 +52,11 @@ def report(chosen: Chosen) -> Report:
         histogram = _bars(tallies[()].histogram, quantiles[()], refine)
     receipts = [part.receipt for part in output.parts]
     groups: list[GroupFigures] = [
-        {"key": dict(zip(by, group, strict=True)), **_figures(tallies[group], quantiles[group])}
-        for group in sorted(filter(None, tallies), key=_order)
+        {
+            "key": {name: key.value for name, key in zip(by, group, strict=True)},
+            **_figures(tallies[group], quantiles[group]),
+        }
+        for group in sorted(filter(None, tallies))
     ]
     result = Report(
         output=directory,
@@ -72,12 +75,7 @@ def report(chosen: Chosen) -> Report:
     return result
 
 
-def _order(group: Group) -> list[tuple[bool, bool, object]]:
-    """Values, then "NaN", then null."""
-    return [(value is None, isinstance(value, str), value) for value in group]
-
-
-def _check(output: Output, by: Sequence[str], html: str | None) -> None:
+def _check(output: Output, by: Sequence[str]) -> None:
     output.require_whole()
     if output.settings.added is None:
         raise DungeonBatchError(
@@ -90,10 +88,6 @@ def _check(output: Output, by: Sequence[str], html: str | None) -> None:
             raise DungeonBatchError(
                 f"{option('by')} cannot use {quoted(name)}. It takes: {listed(usable, most=50)}."
             )
-    if html and is_within(html, output.directory):
-        raise DungeonBatchError(
-            f"A page inside the output would break its readers. Choose a path outside it for {option('html')}."
-        )
 
 
 def _quantiles(tallies: Mapping[Group, Tally], refine: Refine) -> dict[Group, dict[str, int]]:

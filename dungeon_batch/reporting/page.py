@@ -8,9 +8,9 @@ import numpy as np
 
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.outputs.receipts import Receipt
-from dungeon_batch.reporting import words
 from dungeon_batch.reporting.walk import Walk
 from dungeon_batch.results import Report
+from dungeon_batch.views import words
 
 _MOST_GROUPS, _MOST_BARS, _MOST_WORKERS, _MOST_SIDE = 200, 3000, 64, 48
 _LONGEST_PAUSE = 5.0  # seconds; a longer one, as between two runs, is cut from the timeline

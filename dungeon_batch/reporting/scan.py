@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +20,14 @@ from dungeon_batch.outputs.output import Part
 from dungeon_batch.planning.sizes import bundled
 from dungeon_batch.progress import Progress
 from dungeon_batch.reporting.tally import Histogram, Tally
+from dungeon_batch.reporting.values import Key, comparable, keys
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.retries import retrying
 
 K = TypeVar("K")
 V = TypeVar("V", Tally, Histogram)
-Group = tuple[Any, ...]  # the values of the `by` columns; () is the whole output
+Group = tuple[Key, ...]  # the values of the `by` columns; () is the whole output
 Window = tuple[Group, int, int]  # a group's answers from one value to another
 
 MOST_GROUPS = 10_000
@@ -132,22 +133,22 @@ def _hardest(answers: Array) -> list[int]:
 
 
 def _chunks(stores: Stores, part: Part, names: set[str]) -> Iterator[pa.RecordBatch]:
-    held: list[pa.RecordBatch] = []
-    rows = size = 0
     for piece in reopen(stores, part.file).pieces():
+        held: list[pa.RecordBatch] = []
+        rows = size = 0
         for batch in reading.batches(stores, piece, Request(names)):
-            held.append(pa.RecordBatch.from_arrays(list(map(_groupable, batch.columns)), batch.schema.names))
+            held.append(pa.RecordBatch.from_arrays(list(map(comparable, batch.columns)), batch.schema.names))
             rows, size = rows + len(batch), size + held[-1].nbytes
             if rows >= _CHUNK_ROWS or size >= _CHUNK_BYTES:
                 yield pa.concat_batches(held)
                 held, rows, size = [], 0, 0
-    if held:
-        yield pa.concat_batches(held)
+        if held:
+            yield pa.concat_batches(held)
 
 
-def _groupable(column: pa.Array) -> pa.Array:
-    column = buffers.plain(column)
-    return column.cast(buffers.without_views(column.type))
+def _column(table: pa.RecordBatch, name: str) -> pa.Array:
+    """The parts of an unfinished output may differ in their columns."""
+    return table[name] if name in table.schema.names else pa.nulls(len(table))
 
 
 def _groups(table: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Group, Array]]:
@@ -155,10 +156,10 @@ def _groups(table: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Group,
     yield (), np.arange(len(table))
     if not by:
         return
-    keys = [f"key{k}" for k in range(len(by))]
-    numbered = pa.table([*(table[name] for name in by), np.arange(len(table))], [*keys, "row"])
-    grouped = numbered.group_by(keys, use_threads=False).aggregate([("row", "list")])
+    aliases = [f"key{k}" for k in range(len(by))]  # Arrow would take a dot in a name for a path
+    numbered = pa.table([*(_column(table, name) for name in by), np.arange(len(table))], [*aliases, "row"])
+    grouped = numbered.group_by(aliases, use_threads=False).aggregate([("row", "list")])
     _limit_groups(len(grouped))
-    values = zip(*(grouped[key].to_pylist() for key in keys), strict=True)
-    for group, rows in zip(values, grouped["row_list"], strict=True):
-        yield tuple("NaN" if value != value else value for value in group), buffers.numbers(rows.values)
+    groups = zip(*(keys(grouped[alias].combine_chunks()) for alias in aliases), strict=True)
+    for group, rows in zip(groups, grouped["row_list"], strict=True):
+        yield group, buffers.numbers(rows.values)

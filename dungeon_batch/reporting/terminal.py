@@ -9,8 +9,8 @@ from rich.text import Text
 
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import printable
-from dungeon_batch.reporting.words import bar_label, count, key_label, number, percent, quantile_label
 from dungeon_batch.results import Report, Status, Summary, Verification
+from dungeon_batch.views.words import bar_label, count, key_label, number, percent, quantile_label
 
 _MOST_LINES, _BAR_WIDTH = 20, 40
 _UNLIMITED = 2**20  # columns: a table is never squeezed

@@ -1,8 +1,7 @@
 """Figures and labels as both the terminal and the page show them."""
 
+from collections.abc import Mapping
 from typing import Any
-
-from dungeon_batch.results import Bar
 
 
 def number(value: float | None) -> str:
@@ -19,7 +18,7 @@ def count(how_many: int, noun: str) -> str:
     return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
 
 
-def bar_label(bar: Bar) -> str:
+def bar_label(bar: Mapping[str, Any]) -> str:
     return number(bar["low"]) if bar["low"] == bar["high"] else f"{bar['low']:,} to {bar['high']:,}"
 
 
