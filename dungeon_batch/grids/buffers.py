@@ -64,7 +64,10 @@ def bare(array: pa.Array) -> pa.Array:
 def unwrapped(array: pa.Array) -> pa.Array:
     """The bare array as its `unwrapped_type`. A null struct gives a null."""
     array = bare(array)
-    return unwrapped(array.flatten()[0]) if _T.is_struct(array.type) else array
+    if not _T.is_struct(array.type):
+        return array
+    # In a part, the struct also has the fields of other files, all null.
+    return unwrapped(min(array.flatten(), key=lambda field: field.null_count))
 
 
 def nulls(array: pa.Array) -> Array:

@@ -66,7 +66,7 @@ def grid_of(row: dict[str, Any], layout: Layout, schema: pa.Schema) -> Grid | st
 def _unwrapped_items(items: list[Any]) -> list[Any]:
     """The items without the structs of one field that BigQuery puts around them."""
     while any(isinstance(item, dict) for item in items):
-        items = [item and next(iter(item.values())) for item in items]
+        items = [item and next((v for v in item.values() if v is not None), None) for item in items]
     return items
 
 
