@@ -8,7 +8,7 @@ from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.grids import buffers, lists, packed, shapes, text
 from dungeon_batch.grids.batch import Batch, flag
-from dungeon_batch.grids.layout import Layout
+from dungeon_batch.grids.layout import Layout, column_advice, has_coordinates
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.spelling import option
 
@@ -56,6 +56,17 @@ def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
         raise DungeonBatchError(
             f"Column {quoted(layout.column)} holds raw bytes, and nothing gives the type of their cells. "
             f"Pass {option('cell_type')} (such as int8 or int64), or add a cell_type column."
+        )
+
+
+def refuse_single_cells(sample: pa.RecordBatch, layout: Layout, schema: pa.Schema) -> None:
+    """In a table with a row for each cell, a text column `dungeon` holds ids, and "7" would pass for a grid."""
+    if not has_coordinates(schema):
+        return
+    batch = decode(sample, layout)
+    if batch.counts.max(initial=0) <= 1 and (batch.codes != codes.MISSING).any():
+        raise DungeonBatchError(
+            f"The first rows of column {quoted(layout.column)} hold no grid of several cells. {column_advice(schema)}"
         )
 
 

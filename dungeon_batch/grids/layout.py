@@ -112,10 +112,10 @@ def choose_column(schema: pa.Schema, column: str | None) -> str:
         if len(candidates) == 1:
             return str(candidates[0].name)
         problem = "Several columns could hold the dungeons" if candidates else "No column looks like dungeons"
-    raise DungeonBatchError(f"{problem}. {_column_advice(schema)}")
+    raise DungeonBatchError(f"{problem}. {column_advice(schema)}")
 
 
-def _column_advice(schema: pa.Schema) -> str:
+def column_advice(schema: pa.Schema) -> str:
     advice = f"The columns are: {_described(schema)}. Name the right one with {option('column')}."
     if has_coordinates(schema) or sum(is_number(field.type) for field in schema) >= 3:
         advice += (
@@ -173,7 +173,7 @@ def _layout(schema: pa.Schema, column: str, cell_type: str | None) -> Layout:
     kind = _kind(stored)
     if kind is None:
         raise DungeonBatchError(
-            f"Column {quoted(column)} is of type {stored}, which holds no grids. {_column_advice(schema)}"
+            f"Column {quoted(column)} is of type {stored}, which holds no grids. {column_advice(schema)}"
         )
     if kind == "struct":
         fields = pa.schema(list(plain_type(stored)))

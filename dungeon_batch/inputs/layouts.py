@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
 from dungeon_batch.grids import buffers, headers
-from dungeon_batch.grids.decode import refuse_guessing
+from dungeon_batch.grids.decode import refuse_guessing, refuse_single_cells
 from dungeon_batch.grids.layout import Layout, detect
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import InputFile, distinct
@@ -29,7 +29,7 @@ def with_layouts(stores: Stores, files: Sequence[InputFile], settings: SolveSett
         layout = by_schema.get(id(file.schema))
         if layout and layout.holds_text and file.source.rows:
             with _naming(file):
-                layout = _settled(stores, file, layout, settings.header)
+                layout = _settled(stores, file, layout, settings)
         return replace(file, layout=layout)
 
     if not any(layout.holds_text for layout in by_schema.values()):
@@ -45,16 +45,18 @@ def _naming(file: InputFile) -> Iterator[None]:
         raise type(error)(f"{file.source.path}: {error}") from None
 
 
-def _settled(stores: Stores, file: InputFile, layout: Layout, header: str) -> Layout:
+def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSettings) -> Layout:
     """Files of one schema may differ in what their texts begin with, so each has its own sample."""
-    if header != "auto" and not layout.untyped:
-        return headers.stated(layout, header)
+    if settings.header != "auto" and not layout.untyped:
+        return headers.stated(layout, settings.header)
     try:
         sample = first_rows(stores, file, layout)
     except DamagedFileError:  # its partition will meet the damage, and report it with the rest
         return layout.with_header("unknown")
-    layout = headers.settled(layout, sample, header)
+    layout = headers.settled(layout, sample, settings.header)
     refuse_guessing(sample, layout)
+    if settings.column is None:
+        refuse_single_cells(sample, layout, file.schema.arrow)
     return layout
 
 
