@@ -1,5 +1,6 @@
 """Finding a file's dungeons, and what becomes of bad rows."""
 
+import re
 from pathlib import Path
 
 import duckdb
@@ -10,7 +11,9 @@ import pyarrow as pa
 import pytest
 from support.files import ANSWERS, GRIDS, results, write
 
-from dungeon_batch import DungeonBatchError
+from dungeon_batch import DungeonBatchError, verify
+from dungeon_batch.grids.headers import SAMPLE_ROWS
+from dungeon_batch.grids.layout import CELLS_RECIPE
 
 SHAPES = {"rows": [len(grid) for grid in GRIDS], "cols": [len(grid[0]) for grid in GRIDS]}
 RAW = {"grid": [np.array(grid, np.int32).tobytes() for grid in GRIDS], **SHAPES}
@@ -84,3 +87,73 @@ def test_on_error_fail_also_sees_rejects_in_reused_parts(solve, tmp_path):
         with pytest.raises(DungeonBatchError, match=r"a.parquet, row 3: not_integer"):
             solve(path, on_error="fail")
         assert results(solve(path))[3] == "not_integer"
+
+
+def test_a_rejected_text_is_explained_by_line_and_column(solve, tmp_path):
+    path = write(tmp_path / "a.parquet", {"dungeon": ["5 6\n7 x", None]})
+    with pytest.raises(DungeonBatchError, match=r"row 0: unparsable \(line 2, column 3: "):
+        solve(path, on_error="fail")
+    for _ in range(2):  # the second time from the receipt
+        solve(path)
+        first, second = (example["explanation"] for example in solve.summary.examples)
+        assert (first[:17], second) == ("line 2, column 3:", "the dungeon is null")
+
+
+def test_files_of_one_schema_each_have_their_own_header(solve, client, tmp_path):
+    both_ways = "2 2\n-3 5\n-10 -6"
+    sized, bare = {"grid": [both_ways, "1 3\n-1 -1 -1"]}, {"grid": [both_ways, "-1 -1 -1"]}
+    assert results(solve(sized, bare)) == [5, 4, 1, 4]
+    assert verify(tmp_path / "out", all=True, client=client).rows_checked == 4
+    with pytest.raises(DungeonBatchError, match=r'2.parquet: .*`header="size"` or `header="none"`'):
+        solve(sized, bare, {"grid": [both_ways]})
+    assert results(solve(sized, bare, header="size", overwrite=True)) == [5, 4, 5, "shape_mismatch"]
+
+
+def test_rows_past_the_sample_that_contradict_it_get_a_code(solve):
+    late = ["2 2 -3 5 -10 -6", "1 2 3\n4 5 6", "0 1\n-2 -3"]
+    firsts = ("[[-1]]", "1 1\n-1", ",0\n0,-1")
+    answers = results(solve(*({"grid": [first] * SAMPLE_ROWS + late} for first in firsts)))
+    assert [answer for answer in answers if answer != 2] == [
+        *("unparsable", 1, "unparsable"),
+        *(5, "ragged", "shape_mismatch"),
+        *("unparsable", "unparsable", 6),
+    ]
+
+
+def test_exports_keep_their_meaning_in_the_output(solve, client, tmp_path):
+    def tensors(shape):
+        ray = {"ARROW:extension:name": "ray.data.arrow_tensor", "ARROW:extension:metadata": shape}
+        return pa.table(
+            [[[0, -9, 0, -1, -1, -1]]], pa.schema([pa.field("ray", pa.list_(pa.int8()), True, ray)])
+        )
+
+    matrix = {
+        "type": 1,
+        "numRows": 2,
+        "numCols": 3,
+        "values": [0.0, -1, -9, -1, 0, -1],
+        "isTransposed": False,
+    }
+    bigquery = [[{"row": row} for row in grid] for grid in GRIDS]
+    tables = tensors("[2, 3]"), tensors("[1, 6]"), {"spark": [matrix]}, {"bigquery": bigquery}
+    assert results(solve(*tables)) == [4, 13, 4, *ANSWERS]
+    assert verify(tmp_path / "out", all=True, client=client).rows_checked == 3 + len(GRIDS)
+
+
+def test_the_recipe_for_a_table_of_cells(solve, tmp_path, monkeypatch):
+    cells = [
+        {"id": id, "row": i + 1, "col": j + 1, "value": value}
+        for id, grid in enumerate([*GRIDS, [[1, 2], [3]]])
+        for i, row in enumerate(grid)
+        for j, value in enumerate(row)
+    ]
+    table = pa.Table.from_pylist(cells[::-1])
+    for refused in (table, table.append_column("dungeon", table["id"].cast("string"))):
+        with pytest.raises(DungeonBatchError, match=re.escape(CELLS_RECIPE)):
+            solve(refused)
+    manual = (Path(__file__).parents[1] / "docs/grids.md").read_text()
+    assert CELLS_RECIPE in " ".join(manual.split())
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "cells.parquet", table)
+    duckdb.sql(CELLS_RECIPE)
+    assert results(solve(tmp_path / "grids.parquet").sort_by("id")) == [*ANSWERS, "shape_mismatch"]

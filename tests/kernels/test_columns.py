@@ -1,3 +1,5 @@
+import json
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -7,8 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.strategies import decoded, grids, int32s, small, unpacked
 
-from dungeon_batch.grids import objects
+from dungeon_batch import DungeonBatchError
+from dungeon_batch.grids import objects, plain
+from dungeon_batch.grids.decode import decode
+from dungeon_batch.grids.layout import detect
 from dungeon_batch.grids.plain_text import judged
+from dungeon_batch.schemas import Schema, conform, unify
 
 FLAVOURS = st.sampled_from([pa.list_, pa.large_list, pa.list_view, pa.large_list_view])
 CELLS = {
@@ -73,6 +79,97 @@ def test_structs():
         GRID,
         "shape_mismatch",
     ]
+
+
+messy_grids = st.none() | st.lists(st.none() | st.lists(st.none() | small, max_size=2), max_size=2)
+
+
+@given(st.lists(grids(small) | messy_grids, max_size=5), st.sampled_from(["rows", "cells", "lists"]))
+def test_bigquery_wraps_items_in_structs(values, wrapped):
+    def exported(items, depth):
+        if items is None or depth == 2:
+            return items
+        items = [exported(item, depth + 1) for item in items]
+        if depth == 0 or wrapped != "rows":
+            items = [{"element": item} for item in items]
+        return {"list": items} if wrapped == "lists" else items
+
+    values.append(GRID)
+    column = pa.array([exported(value, 0) for value in values])
+    assert decoded(column) == ["missing" if value is None else judged(value) for value in values]
+    assert detect(pa.schema({"id": pa.int8(), "any": column.type}), None, None).column == "any"
+
+
+def ray_schema(shape, name="ray.data.arrow_tensor_v2", lists=pa.large_list):
+    metadata = {"ARROW:extension:name": name, "ARROW:extension:metadata": shape}
+    return pa.schema([pa.field("item", lists(pa.int64()), metadata=metadata)])
+
+
+@pytest.mark.parametrize("version", [("ray.data.arrow_tensor", pa.list_), ()])
+@pytest.mark.parametrize("shape", [json.dumps([2, 3]), pickle.dumps((2, 3), 2), pickle.dumps((2, 3), 5)])
+def test_ray_tensors(shape, version):
+    table = pa.record_batch([[FLAT, None, FLAT[1:]]], schema=ray_schema(shape, *version))
+    assert both_decoders(table, detect(table.schema, None, None)) == [GRID, "missing", "shape_mismatch"]
+
+
+@pytest.mark.parametrize("shape", ["[6]", "[1, 2, 3]", "[2, null]", "[", "", pickle.dumps((print, 3))])
+def test_ray_tensors_that_are_no_grids(shape):
+    with pytest.raises(DungeonBatchError, match="nothing gives their shape"):
+        detect(ray_schema(shape), "item", None)
+
+
+def test_spark_matrices():
+    by_row = {"type": 1, "numRows": 2, "numCols": 3, "values": FLAT, "isTransposed": True}
+    by_column = by_row | {"values": np.ravel(GRID, "F").astype(float).tolist(), "isTransposed": False}
+    sparse = by_column | {"type": 0, "colPtrs": [0, 2, 4, 6], "rowIndices": [0, 1] * 3}
+    broken = [by_column | {"numRows": 9}, by_row | {"isTransposed": None}, sparse, None]
+    assert decoded([by_row, by_column, *broken]) == [
+        *(GRID, GRID),
+        *("shape_mismatch", "unparsable", "unparsable", "missing"),
+    ]
+    table = pa.record_batch({"features": [sparse]})
+    assert "toDense" in decode(table, detect(table.schema, None, None)).explanation(0)
+
+
+def both_decoders(table, layout):
+    fast = unpacked(decode(table, layout))
+    assert [plain.grid_of(row, layout, table.schema) for row in table.to_pylist()] == fast
+    return fast
+
+
+TENSOR = pa.fixed_shape_tensor(pa.int64(), [2, 3])
+SIDES = {"rows": [2], "cols": [3]}
+OTHERS = (
+    [GRID],
+    [FLAT],
+    [{"cells": FLAT}],
+    [7],
+    [b"x"],
+    pa.ExtensionArray.from_storage(TENSOR, pa.array([FLAT], TENSOR.storage_type)),
+)
+
+
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        *(({"grid": [None]}, {"grid": other}) for other in OTHERS),
+        *(({"grid": [[], [None]]}, {"grid": [other]}) for other in (FLAT, GRID, ["a"], [{"a": 1, "b": 2}])),
+        *(({"grid": [[[]], [[None]]]}, {"grid": [[[cell]]]}) for cell in (1.5, "a", [1], True)),
+        ({"grid": [GRID]}, {"grid": [[[Decimal("0.5")]]]}),
+        ({"grid": [FLAT], **SIDES}, {"grid": [[0.5]], "rows": [0.5], "cols": [Decimal("0.5")]}),
+        ({"grid": [FLAT], "rows": [None], "cols": [3]}, {"rows": [["a"]]}),
+        ({"grid": [bytes(6)], "cell_type": [None], **SIDES}, {"cell_type": [[1]]}),
+        ({"grid": [{"cells": None}, None]}, {"grid": [{"cells": GRID, "name": "a"}]}),
+        ({"grid": [[{"row": [1, 2]}, None]]}, {"grid": [[{"a": 1}]]}),
+        ({"grid": [[{"row": [1, 2]}]]}, {"grid": [[{"a": [3]}]]}),
+        ({"grid": pa.array(["[[1]]"]).dictionary_encode()}, {"grid": pa.array(["a"], pa.large_string())}),
+    ],
+)
+def test_columns_that_another_file_has_widened(own, other):
+    table = pa.record_batch(own)
+    layout = detect(table.schema, None, "int8")
+    schema = unify([("other", Schema(pa.record_batch(other).schema)), ("own", Schema(table.schema))]).arrow
+    assert both_decoders(conform(table, schema), layout) == both_decoders(table, layout)
 
 
 packed_rows = st.tuples(

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.strategies import decoded, grids, int32s, small
 
-from dungeon_batch import codes
-from dungeon_batch.grids import plain_text, text
+from dungeon_batch import DungeonBatchError, codes, min_hp
+from dungeon_batch.grids import objects, plain_text, text
 from dungeon_batch.kernels import json_text
 
 GRID = [[-2, -3], [-5, 10]]
@@ -29,9 +29,10 @@ NOTATIONS = [
     lambda grid: "\r".join("\t".join(map(str, row)) for row in grid),
     lambda grid: "".join(" ".join(f"{cell:.18e}" for cell in row) + "\n" for row in grid),
     lambda grid: ";".join(",".join(map(str, row)) for row in grid),
+    lambda grid: "".join(",".join(map(str, row)) + "\r\r\n" for row in grid),
 ]
 PIECES = [
-    *"[](){},;=-+.e \n\t0",
+    *"[](){},;=-+.e \n\r\t0",
     "1",
     "25",
     "[[",
@@ -48,9 +49,13 @@ PIECES = [
 pieces = st.sampled_from([piece.encode() for piece in PIECES]) | st.binary(max_size=2)
 
 
+def matlab(grid):
+    return "[" + ";\n".join(" ".join(map(str, row)) for row in grid) + "];"
+
+
 @st.composite
 def near_misses(draw):
-    data = draw(st.sampled_from(NOTATIONS))(draw(grids(small | int32s, side=3))).encode()
+    data = draw(st.sampled_from([*NOTATIONS, matlab]))(draw(grids(small | int32s, side=3))).encode()
     for _ in range(draw(st.integers(0, 2))):
         at = draw(st.integers(0, len(data)))
         data = data[:at] + draw(pieces) + data[at + draw(st.integers(0, 2)) :]
@@ -92,6 +97,21 @@ CASES = {
     "[-2 -3; -5 10]": GRID,
     "np.array([[-2., -3.],\n [-5., 1.e+01]], dtype=np.float32)": GRID,
     "[[2147483647, -2147483648, -0, 100e-2]]": [[2**31 - 1, -(2**31), 0, 1]],
+    "-2;-3\n-5;10": GRID,
+    "-2; -3;\r\n-5; 10;\r\n": GRID,
+    "-2 -3;\n-5 10;": GRID,
+    "-2,-3;-5,10\n": GRID,
+    "[-2;-3\n-5;10]": GRID,
+    "[1 2; 3 4\n\n5 6\n7 8]": [[1, 2], [3, 4], [5, 6], [7, 8]],
+    "-2,0;-3,0\n-5,0;10,0": "unparsable",
+    "1 2;3 4\n5 6;7 8": "unparsable",
+    "1;;2\n3;;4": "unparsable",
+    "1 2\n\n3 4\n\n5 6\n": [[1, 2], [3, 4], [5, 6]],
+    "1 2\r\r\n3 4\n5 6": [[1, 2], [3, 4], [5, 6]],
+    "1 2\n3 4\n\n5 6\n7 8": "unparsable",
+    "1 2\r\n \t\r\n3 4\r\n5 6": "unparsable",
+    "1 2\r\r\n3 4\r\r\n\r\r\n5 6": "unparsable",
+    "1 2\n\n3 4\n\n\n\n5 6\n\n7 8": "unparsable",
     "null": "missing",
     " ": "empty",
     "[[], []]": "empty",
@@ -123,7 +143,39 @@ def test_the_edges_of_the_grammar():
 
 
 def test_input_past_the_limits():
-    assert decoded(["[" * 10**6]) == ["unparsable"]
+    texts = [
+        "[" * 10**6,
+        "a" + " " * 10**6,
+        "a=new" + " " * 10**6 + "[",
+        "1" + "\r" * 10**5 + "x",
+        "[[1" + " " * 10**6,
+    ]
+    assert decoded(texts) == ["unparsable"] * len(texts)
+    numbers = ["9" * 10**6, "1e" + "9" * 10**6, "1e-" + "9" * 10**6, "1" + "0" * 10**6 + "e-1000000"]
+    assert decoded(numbers) == ["out_of_range", "out_of_range", "not_integer", [[1]]]
+
+
+@pytest.mark.parametrize(
+    ("value", "explanation"),
+    [
+        ("[[1, 2],\r\n [3, x]]", "line 2, column 6: the value is not a grid"),
+        ("\ufeff\u22121 \u22122 ?", "line 1, column 7: the value is not a grid"),
+        ("[[1, 2]] [[3]]", "line 1, column 10: the value is not a grid"),
+        ("[[1, 2], [3, 4", "line 1, column 15: the value is not a grid"),
+        ("5 2\r\r\n3 4\r\r\n  5\r\r\n6", "line 3, column 3: the grid's rows differ"),
+        ("[[1, 2.5, 3.5]]", "line 1, column 6: a cell is not a whole"),
+        ("[[1],\nnull]", "line 2, column 1: a cell or a row of the grid is null"),
+        ("1 2\n3 4\n\n5 6", "line 4, column 1: a second grid"),
+        ("1 2\n\n3 4\n5 6", "line 3, column 1: a second grid"),
+        ("-2,5;3,5\n1,5;2,5", "line 1, column 5: the separator changes"),
+    ],
+)
+def test_a_rejected_text_says_where(value, explanation):
+    batch = objects.decode([GRID, npy(np.array(GRID)), "[[1]]", value, None], "none").take(np.array([4, 3]))
+    assert batch.explanation(0) == ""
+    assert batch.explanation(1).startswith(explanation)
+    with pytest.raises(DungeonBatchError, match=explanation):
+        min_hp(value)
 
 
 @pytest.mark.parametrize(
