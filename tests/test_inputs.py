@@ -124,7 +124,7 @@ def test_exports_keep_their_meaning_in_the_output(solve, client, tmp_path):
     def tensors(shape):
         ray = {"ARROW:extension:name": "ray.data.arrow_tensor", "ARROW:extension:metadata": shape}
         return pa.table(
-            [[[0, -9, 0, -1, -1, -1]]], pa.schema([pa.field("ray", pa.list_(pa.int8()), True, ray)])
+            [[[0, -9, 0, -1, -1, -1]]], pa.schema([pa.field(f"ray {shape}", pa.list_(pa.int8()), True, ray)])
         )
 
     matrix = {
