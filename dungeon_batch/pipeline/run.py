@@ -173,7 +173,7 @@ def _refuse_rejects(reused: Sequence[Receipt]) -> None:
     for receipt in reused:
         if receipt.examples:
             row, error = receipt.examples[0]
-            raise rejection(receipt.origin.title, row, codes.NAMES.index(error))
+            raise rejection(receipt.origin.title, row, codes.NAMES.index(error), *receipt.explanations[:1])
 
 
 def _without_files(

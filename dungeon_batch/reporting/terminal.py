@@ -9,7 +9,7 @@ from rich.text import Text
 
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import printable
-from dungeon_batch.results import Report, Status, Summary, Verification
+from dungeon_batch.results import Example, Report, Status, Summary, Verification
 from dungeon_batch.views.words import bar_label, count, key_label, number, percent, quantile_label
 
 _MOST_LINES, _BAR_WIDTH = 20, 40
@@ -29,6 +29,12 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
         yield "".join(segment.text for segment in line).rstrip()
 
 
+def _example(example: Example) -> str:
+    line = f"  {example['file']}, row {example['row']}: {example['error']}"
+    is_general = example["explanation"] == EXPLANATIONS[example["error"]]
+    return line if is_general else f"{line} ({example['explanation']})"
+
+
 def _first(lines: Sequence[str]) -> Iterator[str]:
     yield from lines[:_MOST_LINES]
     if len(lines) > _MOST_LINES:
@@ -41,7 +47,7 @@ def summary(result: Summary, verb: str) -> Iterator[str]:
         yield f"Rejected {count(result.rejected, 'row')}, kept with a null min_hp and the code in the error column:"
         yield from table([[code, EXPLANATIONS[code], number(n)] for code, n in result.errors.items()], left=2)
         yield "The first (rows count from 0):"
-        yield from (f"  {each['file']}, row {each['row']}: {each['error']}" for each in result.examples)
+        yield from map(_example, result.examples)
     if result.skipped:
         yield f"{'Cannot read' if result.dry_run else 'Skipped'} {count(len(result.skipped), 'file')}:"
         yield from _first([f"  {each['reason']}" for each in result.skipped])
