@@ -1,18 +1,23 @@
 """Files as a Dask DataFrame whose columns keep their Arrow types."""
 
+from collections.abc import Collection, Sequence
 from functools import partial
+from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
+from dungeon_batch.errors import UsageError, listed, quoted
 from dungeon_batch.grids.pandas_types import for_dask, to_pandas
 from dungeon_batch.inputs import reading
-from dungeon_batch.inputs.files import deciding_the_schema
+from dungeon_batch.inputs.files import InputFile, deciding_the_schema
+from dungeon_batch.inputs.filtering import RowFilter, columns_named, expression_of
 from dungeon_batch.inputs.formats.format import Piece, Request
 from dungeon_batch.inputs.opening import open_files
 from dungeon_batch.options import Chosen
-from dungeon_batch.schemas import conform, unify
+from dungeon_batch.schemas import Schema, conform, unify, wider
+from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores
 
 _PARTITION_BYTES = 2**24  # as stored; nested lists grow several times over in memory
@@ -20,26 +25,84 @@ _PARTITION_BYTES = 2**24  # as stored; nested lists grow several times over in m
 
 def read(chosen: Chosen) -> dd.DataFrame:
     stores = Stores(chosen.storage_options)
-    files = open_files(stores, chosen.path)
-    schema = unify([(file.source.path, file.schema) for file in deciding_the_schema(files)]).arrow
-    partitions = [(piece,) for file in files for piece in file.pieces(target=_PARTITION_BYTES)]
+    files = open_files(
+        stores,
+        chosen.path,
+        format=chosen.format,
+        as_files=chosen.as_files,
+        unfinished=chosen.unfinished,
+        header=chosen.header,
+    )
+    deciding = deciding_the_schema(files)
+    schema = _unified(deciding) if chosen.columns is None else _chosen_columns(deciding, chosen.columns)
+    row_filter = None if chosen.filters is None else _row_filter(deciding, chosen.filters)
     frame: dd.DataFrame = dd.from_map(
-        partial(_read_partition, stores, schema),
-        partitions or [()],
-        meta=_read_partition(stores, schema, ()),
+        partial(_read_partition, stores, schema, row_filter),
+        [(piece,) for piece in _pieces(stores, files, row_filter)] or [()],
+        meta=_read_partition(stores, schema, None, ()),
         enforce_metadata=False,
     )
     return frame
 
 
+def _unified(files: Sequence[InputFile], names: Collection[str] | None = None) -> pa.Schema:
+    """Files need agree only on the columns that are read."""
+    schemas = []
+    for file in files:
+        fields = [field for field in file.schema.arrow if names is None or field.name in names]
+        schemas.append((file.source.path, Schema(pa.schema(fields))))
+    return unify(schemas, option("columns")).arrow
+
+
+def _every_column(files: Sequence[InputFile]) -> pa.Schema:
+    """Like `_unified`, but a column on which files disagree has its first type."""
+    types: dict[str, pa.DataType] = {}
+    for file in files:
+        for field in file.schema.arrow:
+            known = types.setdefault(field.name, field.type)
+            types[field.name] = wider(known, field.type) or known
+    return pa.schema(types)
+
+
+def _chosen_columns(files: Sequence[InputFile], names: Sequence[str]) -> pa.Schema:
+    schema = _unified(files, names)
+    if unknown := [name for name in names if name not in schema.names]:
+        raise UsageError(
+            f"{option('columns')} names {listed(map(quoted, unknown))}, which the files do not have. "
+            f"Their columns are: {listed(_every_column(files).names, most=50)}."
+        )
+    return pa.schema(map(schema.field, names))
+
+
+def _row_filter(files: Sequence[InputFile], filters: Any) -> RowFilter:
+    expression = expression_of(filters)
+    return RowFilter.of(expression, _chosen_columns(files, columns_named(expression, _every_column(files))))
+
+
+def _pieces(stores: Stores, files: Sequence[InputFile], row_filter: RowFilter | None) -> list[Piece]:
+    def of_file(file: InputFile) -> list[Piece]:
+        return list(file.pieces(row_filter.blocks(stores, file) if row_filter else None, _PARTITION_BYTES))
+
+    store = stores.farthest(file.source.path for file in files)
+    return [piece for pieces in store.in_parallel(of_file, files) for piece in pieces]
+
+
 def _read_partition(
-    stores: Stores, schema: pa.Schema, pieces: tuple[Piece, ...], columns: list[str] | None = None
+    stores: Stores,
+    schema: pa.Schema,
+    row_filter: RowFilter | None,
+    pieces: tuple[Piece, ...],
+    columns: list[str] | None = None,
 ) -> pd.DataFrame:
     """Dask passes `columns` when a computation needs only some."""
     wanted = schema if columns is None else pa.schema(map(schema.field, columns))
-    batches = [
-        conform(batch, wanted) if len(wanted) else batch
-        for piece in pieces
-        for batch in reading.batches(stores, piece, Request(wanted.names))
-    ]
-    return to_pandas(for_dask(pa.Table.from_batches(batches, wanted)))
+    request = Request({*wanted.names, *(row_filter.schema.names if row_filter else ())})
+    empty = for_dask(pa.Table.from_batches([], wanted))
+    batches = []
+    for piece in pieces:
+        for batch in reading.batches(stores, piece, request):
+            table = for_dask(pa.Table.from_batches([conform(batch, wanted) if len(wanted) else batch]))
+            if row_filter:
+                table = table.filter(row_filter.passes(batch))
+            batches += table.select(wanted.names).to_batches()
+    return to_pandas(pa.Table.from_batches(batches, empty.schema))
