@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError, quoted
-from dungeon_batch.grids import buffers
+from dungeon_batch.grids import buffers, ray
 from dungeon_batch.spelling import option
 
 _T = pa.types
@@ -34,9 +34,9 @@ def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
             known = fields.setdefault(field.name, field)
             if (wide := _wider_field(known, field)) is None:
                 raise DungeonBatchError(
-                    f"Column {quoted(field.name)} is {known.type} in {origins[field.name]} but {field.type} in "
-                    f"{path}, and an output has one schema. Leave the column out with {remedy or option('drop')}, "
-                    "or solve the files into separate outputs."
+                    f"Column {quoted(field.name)} is {_type_of(known)} in {origins[field.name]} but "
+                    f"{_type_of(field)} in {path}, and an output has one schema. Leave the column out with "
+                    f"{remedy or option('drop')}, or solve the files into separate outputs."
                 )
             if field.name not in origins or wide.type != known.type:
                 origins[field.name] = path
@@ -50,7 +50,14 @@ def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
     )
 
 
+def _type_of(field: pa.Field) -> str:
+    shape = ray.shape_of(field)
+    return f"{field.type} of shape {shape}" if shape else str(field.type)
+
+
 def _wider_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
+    if len({ray.shape_of(a), ray.shape_of(b)} - {None}) > 1:
+        return None  # the output would state one shape for both
     kind = wider(a.type, b.type)
     return None if kind is None else a.with_type(kind).with_nullable(a.nullable or b.nullable)
 

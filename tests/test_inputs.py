@@ -124,7 +124,7 @@ def test_exports_keep_their_meaning_in_the_output(solve, client, tmp_path):
     def tensors(shape):
         ray = {"ARROW:extension:name": "ray.data.arrow_tensor", "ARROW:extension:metadata": shape}
         return pa.table(
-            [[[0, -9, 0, -1, -1, -1]]], pa.schema([pa.field(f"ray {shape}", pa.list_(pa.int8()), True, ray)])
+            [[[0, -9, 0, -1, -1, -1]]], pa.schema([pa.field("ray", pa.list_(pa.int8()), True, ray)])
         )
 
     matrix = {
@@ -135,9 +135,11 @@ def test_exports_keep_their_meaning_in_the_output(solve, client, tmp_path):
         "isTransposed": False,
     }
     bigquery = [[{"row": row} for row in grid] for grid in GRIDS]
-    tables = tensors("[2, 3]"), tensors("[1, 6]"), {"spark": [matrix]}, {"bigquery": bigquery}
-    assert results(solve(*tables)) == [4, 13, 4, *ANSWERS]
-    assert verify(tmp_path / "out", all=True, client=client).rows_checked == 3 + len(GRIDS)
+    tables = tensors("[2, 3]"), {"spark": [matrix]}, {"bigquery": bigquery}
+    assert results(solve(*tables)) == [4, 4, *ANSWERS]
+    assert verify(tmp_path / "out", all=True, client=client).rows_checked == 2 + len(GRIDS)
+    with pytest.raises(DungeonBatchError, match=r"of shape \(2, 3\) in .* of shape \(1, 6\)"):
+        solve(tensors("[2, 3]"), tensors("[1, 6]"), *tables[1:], overwrite=True)
 
 
 def test_the_recipe_for_a_table_of_cells(solve, tmp_path, monkeypatch):
