@@ -9,9 +9,13 @@ from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers, text
 from dungeon_batch.grids.layout import Header, Layout
+from dungeon_batch.kernels.jit import Array
 from dungeon_batch.spelling import option
 
 SAMPLE_ROWS, SAMPLE_BYTES = 1000, 2**20  # the first rows, up to the one that passes either
+_BRACKETED_TEXTS = (
+    16  # so many at the start end the sample: most columns are JSON, and planning reads each file
+)
 
 
 def settled(layout: Layout, sample: pa.RecordBatch, header: str) -> Layout:
@@ -26,13 +30,26 @@ def stated(layout: Layout, header: str) -> Layout:
     return layout.with_header(cast(Header, header)) if layout.holds_text else layout
 
 
+def is_sample_enough(texts: pa.Array) -> bool:
+    """Whether no later row could change the decision."""
+    data, offsets = buffers.byte_runs(texts)
+    bracketed = np.count_nonzero(_open_with_brackets(data, offsets)[:_BRACKETED_TEXTS])
+    return len(texts) >= SAMPLE_ROWS or len(data) >= SAMPLE_BYTES or bool(bracketed == _BRACKETED_TEXTS)
+
+
+def _open_with_brackets(data: Array, offsets: Array) -> Array:
+    """A flag for each text that is not empty."""
+    flags: Array = data[offsets[:-1][np.diff(offsets) > 0]] == ord("[")
+    return flags
+
+
 def decided(texts: pa.Array) -> Header:
     """Go by the texts that can be read in one way only. Refuse where too few can."""
     if texts.null_count == len(texts):
         return "unknown"
     data, offsets = buffers.byte_runs(texts)
     offsets = offsets[: np.searchsorted(offsets, SAMPLE_BYTES) + 1]
-    if (data[offsets[:-1][np.diff(offsets) > 0]] == ord("[")).all():
+    if _open_with_brackets(data, offsets)[:_BRACKETED_TEXTS].all():
         return "unknown"  # brackets have no header, and finding that out should load no kernel
     bare, sized, labelled = (
         text.decode(texts[: len(offsets) - 1], mode) for mode in ("none", "size", "range")

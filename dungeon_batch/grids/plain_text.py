@@ -3,8 +3,10 @@
 No pattern here repeats a group, so time and memory stay linear in the text.
 """
 
+import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from typing import Any, TypeAlias
@@ -20,6 +22,7 @@ _S, _NP = r"[ \t\r\n]*", r"(?:np\.|numpy\.)"
 _NUMBER = r"[-+\u2212]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?|nan|NaN|inf|Infinity)"
 _CELL = _pattern(rf"null|None|{_NP}(?:u?int(?:8|16|32|64)|float32|float64)\({_NUMBER}\)|{_NUMBER}")
 _SHORT_INTEGER = _pattern(r"-?(?:0|[1-9][0-9]{0,9})")
+_INTEGER_ROW = _pattern(r"\[[-0-9, ]*\]")
 _NULL = _pattern("null|None")
 _NAME = _pattern(
     rf"[A-Za-z_][\w \t.\[\]<>:]*={_S}(?:new(?![\w.]){_S}(?:[A-Za-z_]+{_S})?\[{_S}\]{_S}\[{_S}\]{_S})?"
@@ -132,6 +135,12 @@ class _Lists:
         if _NULL.match(self._text, self._at):
             self._take(_NULL)
             return None
+        if " " not in self._cell_gaps and (match := _INTEGER_ROW.match(self._text, self._at)):
+            with suppress(ValueError):  # the commonest rows, many times as fast
+                row: list[Cell] = json.loads(match[0])
+                self._cell_gaps.update("," if len(row) > 1 else "")
+                self._at = match.end()
+                return row
         return self._list(lambda: _value(self._take(_CELL)[0]), self._cell_gaps)
 
     def _list(self, item: Callable[[], Any], gaps: set[str]) -> list[Any]:
@@ -139,7 +148,7 @@ class _Lists:
         items, gap = [], None
         while not self._text.startswith(_CLOSERS[opener], self._at):
             if gap:
-                gaps.add(gap[1])
+                gaps.add(gap[1] or " ")
                 if not gap[0] or len(gaps) > 1:
                     raise _Unparsable
             items.append(item())

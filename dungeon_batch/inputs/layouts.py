@@ -7,7 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
-from dungeon_batch.grids import buffers, headers
+from dungeon_batch.grids import headers
 from dungeon_batch.grids.decode import refuse_guessing, refuse_single_cells
 from dungeon_batch.grids.layout import Layout, detect
 from dungeon_batch.inputs import reading
@@ -62,13 +62,9 @@ def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSet
 
 def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatch:
     """Enough of a file that has rows for its header to be decided, however it is cut into batches."""
-    tables: list[pa.RecordBatch] = []
-    rows = size = 0
     request = Request(layout.columns)
-    for table in (table for piece in file.pieces() for table in reading.batches(stores, piece, request)):
-        tables.append(table[: headers.SAMPLE_ROWS - rows])
-        rows += len(tables[-1])
-        size += len(buffers.byte_runs(layout.cells_in(tables[-1]))[0])
-        if rows == headers.SAMPLE_ROWS or size >= headers.SAMPLE_BYTES:
-            break
-    return pa.concat_batches(tables)
+    tables = (table for piece in file.pieces() for table in reading.batches(stores, piece, request))
+    sample = next(tables)[: headers.SAMPLE_ROWS]
+    while not headers.is_sample_enough(layout.cells_in(sample)) and (table := next(tables, None)) is not None:
+        sample = pa.concat_batches([sample, table[: headers.SAMPLE_ROWS - len(sample)]])
+    return sample
