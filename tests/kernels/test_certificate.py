@@ -27,22 +27,26 @@ def test_only_the_answer_of_the_best_route_is_proved(grid, any_number):
     assert accepted(grid, [*near, *ABSURD, any_number]) == {min(needs)}
 
 
-@given(st.lists(grids(small, side=6) | st.none(), max_size=9))
-def test_dungeons_of_one_batch_do_not_affect_each_other(dungeons):
-    arrays = [np.array(grid or np.empty((0, 0)), np.int32) for grid in dungeons]
+@given(st.integers(0, 40), st.integers(1, 20), st.integers(0, 2**32))
+def test_dungeons_of_one_batch_do_not_affect_each_other(count, side, seed):
+    random = np.random.default_rng(seed)
+    shapes = random.integers(1, side + 1, (count, 2)) * (random.random((count, 1)) < 0.9)  # some are rejected
+    arrays = [random.integers(-9, 7, shape, np.int32) for shape in shapes]
+    dungeons = [array.tolist() for array in arrays]
     rows, cols = (np.array([array.shape[axis] for array in arrays], np.int64) for axis in (0, 1))
     cells = np.concatenate([np.empty(0, np.int32), *(array.ravel() for array in arrays)])
     batch = Batch.of(cells, offsets_of(rows * cols)[:-1], rows, cols)
     answers = np.array([reference.min_hp(grid) if grid else 1 for grid in dungeons], np.int64)
-    assert certificate.proved(*batch.grids, answers).tolist() == [grid is not None for grid in dungeons]
+    assert certificate.proved(*batch.grids, answers).tolist() == list(map(bool, dungeons))
     assert not certificate.proved(*batch.grids, answers + 1).any()
+    assert not certificate.proved(*batch.grids, answers - 1).any()
 
 
 @pytest.mark.parametrize("shape", [(3, 4096), (3, 4097), (4097, 3)])
 def test_long_grids(shape):
     grid = np.random.default_rng(0).integers(-9, 7, shape)
     answer = reference.min_hp(grid.tolist())
-    assert accepted(grid, [answer - 1, answer, answer + 1]) == {answer}
+    assert accepted(grid, [answer - 1, answer, answer + 1] * 2) == {answer}
 
 
 @pytest.mark.parametrize(("cell", "answer"), [(codes.CELL_MIN, codes.LARGEST_ANSWER), (codes.CELL_MAX, 1)])
