@@ -1,14 +1,26 @@
 import json
 import os
+import pickle
 import shutil
+import sys
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xxhash
-from support.files import flip, parts, random_table, receipt, write
+from support.files import GRIDS, flip, parts, random_table, receipt, write
 
 import dungeon_batch as db
+from dungeon_batch.grids.decode import decode
+from dungeon_batch.inputs.formats.format import Request
+from dungeon_batch.inputs.opening import reopen
+from dungeon_batch.inputs.reading import batches
+from dungeon_batch.labels.catalogue import LABELS
+from dungeon_batch.outputs.output import open_output
+from dungeon_batch.pipeline.verifying.parts import Check, check_parts
+from dungeon_batch.pipeline.verifying.proofs import MOST_PLAIN_CELLS
+from dungeon_batch.stores.registry import Stores
 
 
 @pytest.fixture
@@ -18,16 +30,35 @@ def out(solve, tmp_path):
     return tmp_path / "out"
 
 
-def rewrite(part, column, values):
-    """Change a column and make the receipt fit, as a fault in the solver would have."""
-    table, own = pq.ParquetFile(part).read().replace_schema_metadata(), receipt(part)
-    table = table.set_column(
-        table.schema.get_field_index(column), column, pa.array(values, table[column].type)
-    )
+def forge(part, column=None, values=None, **claims):
+    """Change a column or the receipt and make the digests fit, as a fault in the solver would have."""
+    table, record = pq.ParquetFile(part).read().replace_schema_metadata(), receipt(part) | claims
+    if column:
+        table = table.set_column(
+            table.schema.get_field_index(column), column, pa.array(values, table[column].type)
+        )
     for _ in range(2):
-        write(part, table.replace_schema_metadata({"dungeon_batch": json.dumps(own)}))
+        write(part, table.replace_schema_metadata({"dungeon_batch": json.dumps(record)}))
         data = part.read_bytes()
-        own["digest"] = xxhash.xxh3_64_hexdigest(data[: -8 - int.from_bytes(data[-8:-4], "little")])
+        footer = -8 - int.from_bytes(data[-8:-4], "little")
+        record["digest"] = xxhash.xxh3_64_hexdigest(data[:footer])
+    seal = receipt(part.with_name("seal.parquet"))
+    seal["footers"][part.name] = xxhash.xxh3_64_hexdigest(data[footer:-8])
+    write(
+        part.with_name("seal.parquet"), table[:0].replace_schema_metadata({"dungeon_batch": json.dumps(seal)})
+    )
+
+
+def with_row(part, column, row, value):
+    values = pq.ParquetFile(part).read()[column].to_pylist()
+    forge(part, column, [*values[:row], value, *values[row + 1 :]])
+
+
+def problem(out, client, **options):
+    with pytest.raises(db.VerificationError) as caught:
+        db.verify(out, client=client, **options)
+    (only,) = caught.value.result.problems
+    return only
 
 
 def test_a_good_output(out, client):
@@ -44,7 +75,7 @@ def test_a_good_output(out, client):
         (lambda part: flip(part, 60), "altered"),
         (lambda part: write(part, random_table(10)), "altered"),
         (lambda part: shutil.copy(part, f"{part}.bak"), "extra"),
-        (lambda part: rewrite(part, "id", range(10)) or rewrite(part, "min_hp", [999] * 10), "says 999"),
+        (lambda part: forge(part, "min_hp", [999] * 10), "says 999"),
     ],
 )
 def test_a_harmed_part_is_named(out, client, harm, word):
@@ -55,7 +86,7 @@ def test_a_harmed_part_is_named(out, client, harm, word):
 
 def test_a_generated_dungeon_that_is_not_the_recipes(client, tmp_path):
     db.generate(tmp_path, 1, encoding="json", client=client)
-    rewrite(parts(tmp_path)[0], "dungeon", ["[[1]]"])
+    forge(parts(tmp_path)[0], "dungeon", ["[[1]]"])
     with pytest.raises(db.DungeonBatchError, match="not what the recipe gives"):
         db.verify(tmp_path, client=client)
 
@@ -78,3 +109,140 @@ def test_dropped_dungeons_are_checked_from_the_input_while_it_lasts(solve, clien
     found = db.verify(tmp_path / "out", client=client)
     assert found.rows_checked == 0
     assert "could not be checked" in found.notes[0]
+
+
+def test_the_error_keeps_its_result_through_pickling(out, client):
+    parts(out)[0].unlink()
+    with pytest.raises(db.VerificationError) as caught:
+        db.verify(out, client=client)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy), copy.result) == (caught.type, str(caught.value), caught.value.result)
+    assert "is missing" in copy.result.problems[0]
+
+
+@pytest.mark.parametrize("drop", [(), "dungeon"])
+def test_all_finds_one_wrong_row_beyond_the_sample(solve, client, tmp_path, drop):
+    cells = np.random.default_rng(0).integers(-20, 10, (150_000, 2)).astype(np.int8)
+    texts = [f"[[{a}], [{b}]]" for a, b in cells.tolist()]
+    solve(
+        write(tmp_path / "a.parquet", {"dungeon": texts}, row_group_size=70_000), drop=drop, partition_size=1
+    )
+    out = tmp_path / "out"
+    assert db.verify(out, all=True, client=client).rows_checked == 150_000
+    part = parts(out)[1]
+    with_row(part, "min_hp", 69_001, pq.read_table(part)["min_hp"][69_001].as_py() + 1)
+    assert db.verify(out, client=client).rows_checked == 1000
+    assert f"{part} is wrong in row 69001" in problem(out, client, all=True)
+
+
+@pytest.mark.parametrize(
+    ("column", "row", "value", "says"),
+    [
+        ("min_hp", 0, 6, "row 0: it says 6, and the reference gives 7"),
+        ("min_hp", 0, 2**63 - 1, "and the reference gives 7"),
+        ("min_hp", 0, None, "it says nothing"),
+        ("error", 0, "empty", "it says 7 and empty"),
+        ("min_hp", 4, 1, "it says 1 and ragged, but the row is ragged"),
+        ("error", 4, "empty", "it says empty, but the row is ragged"),
+        ("error", 4, "odd", "it says odd, but the row is ragged"),
+    ],
+)
+def test_each_row_has_its_answer_or_its_code(solve, client, tmp_path, column, row, value, says):
+    solve({"dungeon": [*GRIDS, [[1], []]]})
+    with_row(parts(tmp_path / "out")[0], column, row, value)
+    assert says in problem(tmp_path / "out", client, all=True)
+
+
+def test_a_receipt_must_count_the_rejects(solve, client, tmp_path):
+    solve({"dungeon": [*GRIDS, [[1], []]]})
+    forge(parts(tmp_path / "out")[0], errors={})
+    assert "none there, and 1 ragged in the rows" in problem(tmp_path / "out", client, sample=0)
+
+
+def test_every_label_is_recomputed(solve, client, tmp_path):
+    table = solve(
+        {"dungeon": [*GRIDS, None], "path": ["RRDD", "x", "", None, "R"]},
+        extras=list(LABELS),
+        route_column="path",
+        split="train=0.8,test=0.2",
+        prefix="my_",
+        no_timing=True,
+    )
+    (part,) = parts(out := tmp_path / "out")
+    for name in table.column_names[4:]:
+        values = table[name].to_pylist()
+        assert db.verify(out, all=True, client=client).notes == []
+        wrong = {str: "wrong", list: [[0]]}.get(type(values[0]), 99)
+        for row in (0, 4) if name == "my_route" else (0,):
+            forge(part, name, [*values[:row], wrong, *values[row + 1 :]])
+            assert f"row {row}: {name} says" in problem(out, client, all=True)
+        forge(part, name, values)
+
+
+def test_dropped_routes_come_from_the_input_while_it_lasts(solve, client, tmp_path):
+    solve({"dungeon": GRIDS[:1], "path": ["RRDD"]}, route_column="path", drop="path")
+    forge(parts(out := tmp_path / "out")[0], "route_hp", [99])
+    assert "route_hp says 99, and the reference gives 7" in problem(out, client)
+    shutil.rmtree(tmp_path / "in")
+    assert "route_hp could not be checked" in db.verify(out, client=client).notes[0]
+
+
+def test_neither_the_direct_reader_nor_the_backward_kernels_run(solve, tmp_path):
+    def files_run(function, *arguments):
+        files = set()
+        sys.setprofile(lambda frame, *_: files.add("/".join(frame.f_code.co_filename.split("/")[-2:])))
+        try:
+            return function(*arguments), files
+        finally:
+            sys.setprofile(None)
+
+    solve(write(tmp_path / "a.parquet", random_table(3000), use_dictionary=False), extras="route")
+    stores, out = Stores(), str(tmp_path / "out")
+    (part,) = open_output(stores.of(out), out).parts
+    (finding,), files = files_run(check_parts, (stores, (Check(part, np.arange(3), every_row=True),)))
+    assert (finding.problem, finding.rows_checked) == ("", 3000)
+    assert {"kernels/certificate.py", "grids/plain.py"} <= files
+    shunned = {"parquet/direct.py", "kernels/dp.py"}
+    assert not files & shunned
+
+    def as_solve_does():
+        (piece,) = (file := reopen(stores, part.file)).pieces()
+        table = next(batches(stores, piece, Request(file.schema.arrow.names, "dungeon")))
+        return decode(table, part.receipt.layout).min_hps()
+
+    assert shunned <= files_run(as_solve_does)[1]
+
+
+def test_a_huge_grid_is_proved_and_not_recomputed(solve, client, tmp_path):
+    solve({"dungeon": ["-1\n" * (MOST_PLAIN_CELLS + 1)]})
+    result = db.verify(out := tmp_path / "out", client=client)
+    assert result.rows_checked == 1
+    assert "262,144 cells: 1. Their answers were proved" in result.notes[0]
+    forge(parts(out)[0], "min_hp", [MOST_PLAIN_CELLS + 1])
+    assert "which is not the dungeon's answer" in problem(out, client)
+
+
+def test_archived_inputs_take_one_line(solve, client, tmp_path):
+    solve(*(random_table(2, first) for first in range(5)))
+    shutil.rmtree(tmp_path / "in")
+    result = db.verify(tmp_path / "out", client=client)
+    assert result.rows_checked == 10
+    (note,) = result.notes
+    assert note.startswith("5 inputs (") and "and 2 more) are gone" in note
+
+
+@pytest.mark.parametrize("options", [{}, {"keep": "id"}])
+def test_widened_respelt_and_moved_inputs(solve, client, tmp_path, options):
+    halves = pa.array([[[0.5]], [[-2.0]]])
+    solve(
+        {"id": [0], "Grid": [None]}, {"ID": [1], "grid": GRIDS[:1]}, {"id": [2, 3], "GRID": halves}, **options
+    )
+    solve((tmp_path / "in").rename(tmp_path / "moved"), on_missing="keep", **options)
+    result = db.verify(tmp_path / "out", all=True, client=client)
+    assert (result.rows_checked, result.notes) == (4, [])
+
+
+def test_text_that_is_not_utf_8(solve, client, tmp_path):
+    texts = pa.array([b"\xff", b"[[1, -3]]"]).view(pa.string())
+    solve({"dungeon": texts, "path": texts.take([1, 0])}, route_column="path")
+    assert db.verify(tmp_path / "out", client=client).rows_checked == 2

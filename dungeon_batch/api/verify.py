@@ -4,7 +4,7 @@ from typing import Any
 from dungeon_batch.checks import PathLike
 from dungeon_batch.cluster.connection import Client
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.pipeline import verifying
+from dungeon_batch.pipeline.verifying import run
 from dungeon_batch.results import Verification
 
 
@@ -23,8 +23,8 @@ def verify(
     storage_options: Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> Verification:
-    """Check every part against the seal and its digest, and a sample of answers (or `all`) against the reference.
+    """Check every part against the seal, recompute a sample of rows, and with `all` prove every answer.
 
-    Raises DungeonBatchError, naming each bad part, unless everything that could be checked is right.
+    Raises VerificationError, naming each bad part, unless everything that could be checked is right.
     """
-    return verifying.verify(checked("verify", locals()))
+    return run.verify(checked("verify", locals()))
