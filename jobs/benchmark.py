@@ -10,6 +10,7 @@ from pathlib import Path
 from bench import cluster, inputs
 from bench.harness import OUT, Bench, Command, goal, ours, peer
 from bench.kernel import kernel
+from bench.verify import verify
 
 
 def _solve(source: Path, *flags: object) -> Command:
@@ -134,6 +135,7 @@ CASES = {
         fused,
         memory,
         files,
+        verify,
         cluster.workers,
         cluster.scheduler,
     )
