@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support.files import ANSWERS, GRIDS, results, write
 
@@ -97,6 +98,8 @@ def test_a_rejected_text_is_explained_by_line_and_column(solve, tmp_path):
         solve(path)
         first, second = (example["explanation"] for example in solve.summary.examples)
         assert (first[:17], second) == ("line 2, column 3:", "the dungeon is null")
+    with pytest.raises(DungeonBatchError, match=r"row 0: unparsable \(line 2, column 3: "):
+        solve(path, on_error="fail")
 
 
 def test_files_of_one_schema_each_have_their_own_header(solve, client, tmp_path):
@@ -107,6 +110,14 @@ def test_files_of_one_schema_each_have_their_own_header(solve, client, tmp_path)
     with pytest.raises(DungeonBatchError, match=r'2.parquet: .*`header="size"` or `header="none"`'):
         solve(sized, bare, {"grid": [both_ways]})
     assert results(solve(sized, bare, header="size", overwrite=True)) == [5, 4, 5, "shape_mismatch"]
+
+
+def test_the_sample_spans_row_groups_with_their_own_dictionaries(solve, tmp_path):
+    schema = pa.schema({"grid": pa.dictionary(pa.int8(), pa.string())})
+    with pq.ParquetWriter(tmp_path / "a.parquet", schema) as writer:
+        for start in ("1 2\n-1", "1 3\n-1 0"):
+            writer.write_table(pa.table({"grid": [f"{start} {cell}" for cell in range(100)]}, schema))
+    assert results(solve(tmp_path / "a.parquet", keep=[])) == [2] * 200
 
 
 def test_rows_past_the_sample_that_contradict_it_get_a_code(solve):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
-from dungeon_batch.grids import headers
+from dungeon_batch.grids import buffers, headers
 from dungeon_batch.grids.decode import refuse_guessing, refuse_single_cells
 from dungeon_batch.grids.layout import Layout, detect
 from dungeon_batch.inputs import reading
@@ -15,6 +15,7 @@ from dungeon_batch.inputs.files import InputFile, distinct
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.stores.registry import Stores
+from dungeon_batch.stores.retries import retrying
 
 
 def with_layouts(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
@@ -60,11 +61,17 @@ def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSet
     return layout
 
 
+@retrying
 def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatch:
     """Enough of a file that has rows for its header to be decided, however it is cut into batches."""
     request = Request(layout.columns)
     tables = (table for piece in file.pieces() for table in reading.batches(stores, piece, request))
-    sample = next(tables)[: headers.SAMPLE_ROWS]
+    sample = _head(next(tables), headers.SAMPLE_ROWS)
     while not headers.is_sample_enough(layout.cells_in(sample)) and (table := next(tables, None)) is not None:
-        sample = pa.concat_batches([sample, table[: headers.SAMPLE_ROWS - len(sample)]])
+        sample = pa.concat_batches([sample, _head(table, headers.SAMPLE_ROWS - len(sample))])
     return sample
+
+
+def _head(table: pa.RecordBatch, rows: int) -> pa.RecordBatch:
+    """Without dictionaries: those of two row groups may be too large together for their index type."""
+    return pa.record_batch(list(map(buffers.plain, table[:rows].columns)), table.schema.names)
