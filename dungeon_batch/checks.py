@@ -6,9 +6,9 @@ Each check takes the option as a message should name it, and the value.
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from dungeon_batch.errors import UsageError, quoted
 
@@ -17,6 +17,7 @@ Names: TypeAlias = str | Sequence[str] | None  # "a,b" or ["a", "b"]
 Range: TypeAlias = int | str | Sequence[int]  # 8, "4:32" or (4, 32)
 Shares: TypeAlias = float | str | Sequence[float] | None  # 0.3, "0.1,0.3" or [0.1, 0.3]
 Split: TypeAlias = str | Mapping[str, float] | None  # "train=0.9,test=0.1" or {"train": 0.9, "test": 0.1}
+GridFunction: TypeAlias = Callable[[Any, int], Any]  # a NumPy generator and a count, to that many grids
 Text = TypeVar("Text", str, str | None)
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
@@ -50,6 +51,26 @@ def span(name: str, value: Range, least: int, most: int) -> tuple[int, int]:
     if low is None or high is None or not least <= low <= high <= most:
         raise _refusal(name, f"a whole number or a range LOW:HIGH, from {least:,} to {most:,}", value)
     return low, high
+
+
+class Lengths(NamedTuple):
+    """The heights or widths to draw from."""
+
+    span: tuple[int, int]
+    listed: tuple[int, ...] = ()  # empty for the whole span
+
+
+def lengths(name: str, value: Range, most: int) -> Lengths:
+    """One number, a range or a list. A sequence of two is a range, as it is for every other option."""
+    is_list = "," in value if isinstance(value, str) else len(_items(value, ",")) > 2
+    try:
+        if not is_list:
+            return Lengths(span(name, value, 1, most))
+        listed = sorted(whole(name, length, 1, most) for length in _items(value, ","))
+    except UsageError:
+        wanted = f"a whole number, a range LOW:HIGH or a list such as 4,8,16, from 1 to {most:,}"
+        raise _refusal(name, wanted, value) from None
+    return Lengths((listed[0], listed[-1]), tuple(listed))
 
 
 def _items(value: Any, separator: str) -> list[Any]:
@@ -107,6 +128,13 @@ def some_of(name: str, value: Names, choices: Sequence[str]) -> tuple[str, ...]:
     """In the order of the choices, so that the order of typing makes no other job."""
     chosen = [choice(name, word, choices) for word in names(name, value)]
     return tuple(word for word in choices if word in chosen)
+
+
+def function(name: str, value: GridFunction | str) -> GridFunction | str:
+    is_reference = isinstance(value, str) and re.fullmatch(r"[\w.]+(?<!\.py):[\w.]+", value)
+    if not (callable(value) or is_reference):
+        raise _refusal(name, "a function, or MODULE:FUNCTION such as caves:draw for draw in caves.py", value)
+    return value
 
 
 def switch(name: str, value: object) -> bool:

@@ -12,7 +12,7 @@ from dungeon_batch import checks, codes
 from dungeon_batch.checks import shares as shares  # copies of jobs/solve_new.py take it from here
 from dungeon_batch.errors import UsageError
 from dungeon_batch.file_formats import SUFFIXES
-from dungeon_batch.labels.catalogue import LABELS
+from dungeon_batch.labels.catalogue import LABELS, SHORTCUTS
 from dungeon_batch.spelling import in_command, option
 
 T = TypeVar("T")
@@ -76,6 +76,8 @@ def _span(least: int, most: int) -> Callable[[str, Any], tuple[int, int]]:
     return partial(checks.span, least=least, most=most)
 
 
+_lengths, _LENGTHS = partial(checks.lengths, most=codes.MAX_CELLS), "N|A:B|A,B,C"
+DEFAULT_SIDE, DEFAULT_CELLS = 16, (-15, 5)
 _WRITING, _SOLVING, _ON_CLUSTER = "generate solve", "solve solve_frame", "generate solve verify report"
 _ADDING = "generate solve solve_frame"
 
@@ -103,18 +105,26 @@ OPTIONS = (
            "How many dungeons.", REQUIRED),
     Option("seed", "generate", _whole(0, 2**64 - 1), "S",
            "Another seed gives other dungeons.", 0),
-    Option("rows", "generate", _span(1, codes.MAX_CELLS), "A[:B]",
-           "A dungeon's height, or a range to draw it from.", 16),
-    Option("cols", "generate", _span(1, codes.MAX_CELLS), "A[:B]",
-           "A dungeon's width, or a range to draw it from.", 16),
+    Option("size", "generate", _lengths, _LENGTHS,
+           "The side of square dungeons, or a range or a list to draw it from."),
+    Option("rows", "generate", _lengths, _LENGTHS,
+           f"A dungeon's height, or a range or a list to draw it from: {DEFAULT_SIDE} if left out."),
+    Option("cols", "generate", _lengths, _LENGTHS,
+           f"A dungeon's width, or a range or a list to draw it from: {DEFAULT_SIDE} if left out."),
     Option("cells", "generate", _span(codes.CELL_MIN, codes.CELL_MAX), "LO:HI",
-           "The range of the cells.", "-15:5"),
+           "The range of the cells: {}:{} if left out.".format(*DEFAULT_CELLS)),
     Option("traps", "generate", shares, "P,..",
            "The share of negative cells. Of several, each dungeon draws one."),
     Option("potions", "generate", shares, "P,..",
            "The share of positive cells. With either share, the other cells are 0."),
     Option("min_hp", "generate", _span(1, codes.LARGEST_ANSWER), "A:B",
            "Redraw each dungeon until its answer is in this range."),
+    Option("target_hp", "generate", _span(1, codes.LARGEST_ANSWER), "A[:B]",
+           "Build each dungeon to an exact answer. The answers of a range come out evenly."),
+    Option("hard", "generate", partial(checks.some_of, choices=SHORTCUTS), "SHORTCUT,..",
+           f"Keep only dungeons that each of these shortcuts gets wrong: {', '.join(SHORTCUTS)}."),
+    Option("generator", "generate", checks.function, "MODULE:FUNCTION",
+           "Draw with your own function, which takes a NumPy generator and a count, and returns that many grids."),
     _choice("encoding", "generate", ("nested", "packed", "json"),
             "How the grids are stored. packed is by far the fastest."),
     _switch("solve", "generate", "Solve in the same pass."),
@@ -201,7 +211,15 @@ OPTIONS = (
 # fmt: on
 
 DEFAULTS = {record.name: record.default for record in OPTIONS}
-EXCLUSIVE = (("keep", "drop"), ("sample", "all"), ("row", "id"))
+EXCLUSIVE = (
+    ("keep", "drop"),
+    ("sample", "all"),
+    ("row", "id"),
+    ("size", "rows"),
+    ("size", "cols"),
+    ("min_hp", "target_hp"),
+    *(("generator", name) for name in ("size", "rows", "cols", "cells", "traps", "potions", "target_hp")),
+)
 
 
 @cache

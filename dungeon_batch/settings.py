@@ -13,6 +13,7 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
 from dungeon_batch.labels.added import AddedColumns
 from dungeon_batch.labels.catalogue import LABELS
 from dungeon_batch.labels.splits import Sides
+from dungeon_batch.recipes import limits
 from dungeon_batch.recipes.columns import ALWAYS, Column, all_columns
 from dungeon_batch.recipes.recipe import Recipe
 from dungeon_batch.spelling import option
@@ -76,7 +77,12 @@ class GenerateSettings(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def check(self) -> None:
         """Refuse options that make sense alone, but not together."""
-        self.recipe.check()
+        limits.check(self.recipe)
+        if "dungeon" in self.drop and not self.recipe.is_built_in:
+            raise UsageError(
+                f"The dungeons of {option('generator')} are always stored, since reading an output never runs its "
+                f"function. Leave out {option('drop', 'dungeon')}."
+            )
         optional = [name for name in all_columns(self.recipe, self.encoding) if name not in ALWAYS]
         if unknown := [name for name in self.drop if name not in optional]:
             raise UsageError(

@@ -62,7 +62,9 @@ def test_a_range_of_answers_keeps_the_mix(generate):
 
 
 def test_a_range_that_one_shape_cannot_reach(generate, tmp_path):
-    with pytest.raises(db.DungeonBatchError, match=r"out of reach for 1 x 1 dungeons.*answers from 1 to 16"):
+    with pytest.raises(
+        db.DungeonBatchError, match=r"out of reach for 1 x 1 dungeons.*answers from 1 to 16.*`target_hp`"
+    ):
         generate("out", 10**6, rows="1:9", cols=1, min_hp="17:99")
     assert not (tmp_path / "out").exists()
 
@@ -72,6 +74,31 @@ def test_dropped_dungeons_are_rebuilt_from_the_receipt(generate, client, tmp_pat
     kept, dropped = generate("kept", 100, **recipe), generate("dropped", 100, drop="dungeon", **recipe)
     assert dropped == kept.select(["id", "rows", "cols", "min_hp", "error"])
     assert db.verify(tmp_path / "dropped", all=True, client=client).rows_checked == 100
+
+
+def test_targets_extend_however_the_job_is_cut_and_are_rebuilt_from_the_receipt(generate, client, tmp_path):
+    recipe = {"size": "4,8,16", "target_hp": "2:41", "hard": "greedy", "solve": True, "no_timing": True}
+    whole = generate("whole", 200, extras="greedy", **recipe)
+    assert sorted(results(whole)) == sorted([*range(2, 42)] * 5)
+    assert all(row["greedy_hp"] > row["min_hp"] for row in whole.to_pylist())
+    assert {(row["rows"], row["cols"]) for row in whole.to_pylist()} == {(4, 4), (8, 8), (16, 16)}
+    generate("cut", 33, partition_size=2000, drop="dungeon", **recipe)
+    assert generate("cut", 200, drop="dungeon", **recipe) == whole.drop_columns(["dungeon", "greedy_hp"])
+    assert db.verify(tmp_path / "cut", all=True, client=client).rows_checked == 200
+
+
+@pytest.mark.parametrize(
+    ("options", "shapes"),
+    [
+        ({"size": 3}, {(3, 3)}),
+        ({"size": "2:4"}, {(2, 2), (3, 3), (4, 4)}),
+        ({"size": [9, 1, 4]}, {(1, 1), (4, 4), (9, 9)}),
+        ({"rows": "5, 2", "cols": [1, 3]}, {(rows, cols) for rows in (2, 5) for cols in (1, 2, 3)}),
+        ({"cols": "1,7"}, {(16, 1), (16, 7)}),
+    ],
+)
+def test_sizes_and_lists(generate, options, shapes):
+    assert {np.shape(grid) for grid in dungeons(generate("out", 100, **options))} == shapes
 
 
 def test_no_dungeons(generate):
@@ -94,8 +121,26 @@ def test_no_dungeons(generate):
         ({"drop": "id"}, "`drop`"),
         ({"workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "different clusters"),
         ({"partition_size": "big"}, "64MB"),
+        ({"size": 8, "rows": 16}, "`size` and `rows` exclude"),
+        ({"size": "4,0"}, "a list such as 4,8,16"),
+        ({"size": "4,8:16"}, "a list such as 4,8,16"),
+        ({"size": "8,5000"}, "Lower `size`"),
+        ({"target_hp": 9, "min_hp": 9}, "exclude"),
+        ({"target_hp": "400:467"}, "16 x 16 dungeons .* are 1 to 466"),
+        ({"target_hp": 107, "size": "4,8"}, "from 4 x 4 to 8 x 8 .* are 1 to 106"),
+        ({"target_hp": 5, "size": 3, "cells": "-4:-1"}, "are 6 to 21"),
+        ({"target_hp": 5, "size": "1:9", "cells": "-4:-1"}, "no answer in common"),
+        ({"target_hp": 2, "traps": "0,0.5"}, "are 1 to 1"),
+        ({"target_hp": 2, "traps": 1}, "are 32 to 466"),
+        ({"target_hp": "1:76", "size": 3, "traps": 0.05}, r"keep their kind.*above \d+"),
+        ({"hard": "lazy"}, "greedy, forward, richest"),
+        ({"hard": "greedy", "size": "2:9"}, "impossible for 2 x 2"),
+        ({"hard": "forward", "target_hp": "1:9"}, "Start `target_hp` at 2"),
+        ({"hard": "richest", "size": 3, "cells": "-9:0"}, "none of 200,000 attempts defeated"),
+        ({"split": "a=1"}, "`solve=True`"),
     ],
 )
 def test_bad_options(tmp_path, options, message):
     with pytest.raises(db.DungeonBatchError, match=message):
         db.generate(tmp_path / "out", **{"count": 1} | options)
+    assert not (tmp_path / "out").exists()

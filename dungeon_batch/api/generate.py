@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dungeon_batch.checks import Names, PathLike, Range, Shares, Split
+from dungeon_batch.checks import GridFunction, Names, PathLike, Range, Shares, Split
 from dungeon_batch.cluster.connection import Client
 from dungeon_batch.options import DEFAULTS, checked, documented
 from dungeon_batch.pipeline import generating
@@ -14,13 +14,17 @@ def generate(
     count: int,
     *,
     seed: int = DEFAULTS["seed"],
-    rows: Range = DEFAULTS["rows"],
-    cols: Range = DEFAULTS["cols"],
-    cells: Range = DEFAULTS["cells"],
+    size: Range | None = None,
+    rows: Range | None = None,
+    cols: Range | None = None,
+    cells: Range | None = None,
     encoding: str = DEFAULTS["encoding"],
     traps: Shares = None,
     potions: Shares = None,
     min_hp: Range | None = None,
+    target_hp: Range | None = None,
+    hard: Names = None,
+    generator: GridFunction | str | None = None,
     solve: bool = False,
     extras: Names = None,
     split: Split = None,
@@ -42,6 +46,7 @@ def generate(
 ) -> Summary:
     """Write `count` dungeons into the directory `output`. Each depends only on the recipe, the seed and its id.
 
-    Calling it again resumes, and a larger `count` extends the dataset.
+    Calling it again resumes, and a larger `count` extends the dataset. For `size`, `rows` and `cols`, a
+    sequence of two numbers is a range; a list of two is written as text, "4,8".
     """
     return generating.generate(checked("generate", locals()))

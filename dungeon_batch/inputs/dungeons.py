@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-import numpy as np
+import pyarrow as pa
 
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode
+from dungeon_batch.grids.layout import Layout, detect
 from dungeon_batch.inputs.opening import reopen
 from dungeon_batch.inputs.reading import FileState, rows_at, state_of
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.output import Part
-from dungeon_batch.outputs.receipts import GenerateReceipt, Receipt
+from dungeon_batch.outputs.receipts import GenerateReceipt, Receipt, SolveReceipt, Source
 from dungeon_batch.recipes.draw import draw
 from dungeon_batch.stores.registry import Stores
 
@@ -27,14 +28,25 @@ def why_unreachable(stores: Stores, receipt: Receipt) -> str | None:
 def dungeons_at(stores: Stores, part: Part, rows: Array) -> Iterator[tuple[Array, Batch]]:
     """The dungeons at sorted rows of a part, some at a time, each batch with its rows."""
     receipt = part.receipt
-    if isinstance(receipt, GenerateReceipt):
-        recipe = receipt.settings.recipe
-        for some in np.split(rows, range(recipe.batch_rows, len(rows), recipe.batch_rows)):
-            if len(some):
-                yield some, draw(recipe, receipt.start + some).batch
-        return
-    source, first = (
-        (part.file, 0) if receipt.holds_dungeons else (part.moved_to or receipt.source, receipt.first_row)
-    )
-    for chosen in rows_at(stores, reopen(stores, source), receipt.layout.columns, first + rows):
-        yield chosen.rows - first, decode(chosen.table, receipt.layout).take(chosen.places)
+    if isinstance(receipt, SolveReceipt):
+        if receipt.holds_dungeons:
+            return _read(stores, part.file, receipt.layout, 0, rows)
+        return _read(stores, part.moved_to or receipt.source, receipt.layout, receipt.first_row, rows)
+    if receipt.origin.is_built_in:
+        return _rebuilt(receipt, rows)
+    schema = pa.schema((name, column.type) for name, column in receipt.settings.columns.items())
+    return _read(stores, part.file, detect(schema, "dungeon", receipt.origin.cell_dtype.name), 0, rows)
+
+
+def _rebuilt(receipt: GenerateReceipt, rows: Array) -> Iterator[tuple[Array, Batch]]:
+    recipe = receipt.origin
+    for first in range(0, len(rows), recipe.batch_rows):
+        chosen = rows[first : first + recipe.batch_rows]
+        yield chosen, draw(recipe, receipt.start + chosen).batch
+
+
+def _read(
+    stores: Stores, source: Source, layout: Layout, first: int, rows: Array
+) -> Iterator[tuple[Array, Batch]]:
+    for chosen in rows_at(stores, reopen(stores, source), layout.columns, first + rows):
+        yield chosen.rows - first, decode(chosen.table, layout).take(chosen.places)

@@ -8,7 +8,7 @@ import numpy as np
 from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
 
 # Each purpose has a stream of its own, so that no draw shifts another.
-CELLS, ROWS, COLS, TRAP_SHARE, POTION_SHARE, KINDS, TRAPS, POTIONS = range(8)
+CELLS, ROWS, COLS, TRAP_SHARE, POTION_SHARE, KINDS, TRAPS, POTIONS, FIRST_TARGET, ORDER = range(10)
 
 _U = np.uint64
 _LOW, _HALF = _U(0xFFFFFFFF), _U(32)

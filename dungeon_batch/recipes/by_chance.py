@@ -6,14 +6,9 @@ from dungeon_batch.grids.batch import Batch, offsets_of
 from dungeon_batch.kernels import philox
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.recipes.recipe import Recipe
-from dungeon_batch.recipes.traits import Drawn, Traits
+from dungeon_batch.recipes.traits import Traits
 
 _KIND_STEPS = 2**24  # shares are rounded to this many steps
-
-
-def draw(recipe: Recipe, ids: Array) -> Drawn:
-    traits = Traits.of(recipe, ids)
-    return Drawn(traits, grids(recipe, traits, np.zeros_like(ids)), len(ids))
 
 
 def grids(recipe: Recipe, traits: Traits, attempts: Array) -> Batch:
@@ -21,7 +16,7 @@ def grids(recipe: Recipe, traits: Traits, attempts: Array) -> Batch:
     counts, (low, high), dtype = traits.rows * traits.cols, recipe.cells, recipe.cell_dtype
 
     def uniform(purpose: int, low: int, high: int, dtype: np.dtype = dtype) -> Array:
-        return philox.uniform(recipe.seed, purpose, traits.ids, attempts, counts, low, high, dtype)
+        return philox.uniform(recipe.key, purpose, traits.ids, attempts, counts, low, high, dtype)
 
     def steps(shares: Array) -> Array:
         return np.repeat(np.rint(shares * _KIND_STEPS).astype(np.int32), counts)

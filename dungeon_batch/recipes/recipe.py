@@ -1,17 +1,18 @@
 """A recipe. Receipts hold it, so its fields and their defaults are a stored format: add, never change."""
 
+from statistics import fmean
+
 import msgspec
 import numpy as np
+import xxhash
 
-from dungeon_batch import codes
-from dungeon_batch.errors import UsageError
 from dungeon_batch.spelling import option
 
-ROUND_CELLS = 2**21  # drawn at a time
+ROUND_CELLS, BATCH_ROWS = 2**21, 2**15  # drawn at a time
 
 
 class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
-    """With an id, all that a generated dungeon depends on. Each field is an option; ranges include both ends."""
+    """With an id, all that a generated dungeon depends on. Ranges include both ends."""
 
     seed: int
     rows: tuple[int, int]
@@ -21,6 +22,11 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
     potions: tuple[float, ...] = ()
     min_hp: tuple[int, int] | None = None
     generator: str | None = None  # the name of a user's function
+    square: bool = False  # from `size`: an id's width is its height
+    row_list: tuple[int, ...] = ()  # the heights to choose from, if not all in `rows`
+    col_list: tuple[int, ...] = ()
+    target_hp: tuple[int, int] | None = None
+    hard: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
@@ -36,8 +42,25 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
         return bool(self.traps or self.potions)
 
     @property
+    def redraws(self) -> bool:
+        """Whether a grid may be thrown away."""
+        return bool(self.min_hp or self.hard or (self.target_hp and self.has_shares))
+
+    @property
+    def key(self) -> int:
+        """Of the random stream. A recipe that release 1.0 could write has its seed; any other shares nothing."""
+        if self == Recipe(self.seed, self.rows, self.cols, self.cells, self.traps, self.potions, self.min_hp):
+            return self.seed
+        return xxhash.xxh3_64_intdigest(msgspec.json.encode(self))
+
+    @property
     def mean_cells(self) -> float:
-        return sum(self.rows) * sum(self.cols) / 4
+        low, high = self.rows
+        if self.square and self.row_list:
+            return fmean(side**2 for side in self.row_list)
+        if self.square:  # the square of the mean, and the variance
+            return ((low + high) / 2) ** 2 + ((high - low + 1) ** 2 - 1) / 12
+        return fmean(self.row_list or self.rows) * fmean(self.col_list or self.cols)
 
     @property
     def cell_dtype(self) -> np.dtype:
@@ -49,21 +72,9 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def batch_rows(self) -> int:
         """How many dungeons to draw at a time."""
-        return min(int(ROUND_CELLS / self.mean_cells) + 1, 2**15)
+        return min(int(ROUND_CELLS / self.mean_cells) + 1, BATCH_ROWS)
 
-    def check(self) -> None:
-        """Refuse options that make sense alone, but not together."""
-        most_traps, most_potions = max(self.traps, default=0), max(self.potions, default=0)
-        if self.rows[1] * self.cols[1] > codes.MAX_CELLS:
-            raise UsageError(
-                f"A dungeon has at most {codes.MAX_CELLS:,} cells. Lower {option('rows')} or {option('cols')}."
-            )
-        if most_traps + most_potions > 1 + 1e-12:
-            raise UsageError(
-                f"{option('traps', most_traps)} and {option('potions', most_potions)} add up to more than 1. "
-                "Lower one."
-            )
-        if most_traps and self.cells[0] >= 0:
-            raise UsageError(f"{option('traps')} needs negative cells. Start {option('cells')} below 0.")
-        if most_potions and self.cells[1] <= 0:
-            raise UsageError(f"{option('potions')} needs positive cells. End {option('cells')} above 0.")
+    def spelt(self, name: str) -> str:
+        """A range, or `hard`, as the user would type it."""
+        values = getattr(self, name)
+        return option(name, ("," if name == "hard" else ":").join(map(str, dict.fromkeys(values))))

@@ -1,0 +1,133 @@
+"""Dungeons from a user's function."""
+
+import os
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+from support.files import cli, read, results
+
+import dungeon_batch as db
+
+
+def caves(rng, count, depth=9):
+    return [rng.integers(-depth, 9, rng.integers(3, 6, 2)) for _ in range(count)]
+
+
+def documented(function, seed, count):
+    rngs = (np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(block,))) for block in range(99))
+    return [grid.tolist() for rng in rngs for grid in function(rng, 64)][:count]
+
+
+@pytest.fixture
+def generate(client, tmp_path):
+    def run(count, function, name="out", **options):
+        run.summary = db.generate(tmp_path / name, count, generator=function, client=client, **options)
+        return read(tmp_path / name)
+
+    return run
+
+
+def test_the_rows_are_the_same_however_the_job_is_cut(generate):
+    options = {"seed": 2**40, "solve": True, "extras": "viable", "no_timing": True}
+    whole = generate(300, caves, "whole", **options)
+    grids = documented(caves, 2**40, 300)
+    assert whole["dungeon"].to_pylist() == grids
+    assert results(whole) == list(map(db.min_hp, grids))
+    generate(10, caves, **options)
+    generate(150, f"{__name__}:caves", partition_size=1, **options)
+    assert generate(300, caves, **options) == whole
+    assert generate.summary.rows_reused == 150
+
+
+@pytest.mark.parametrize("encoding", ["nested", "packed", "json"])
+def test_readers_take_the_grids_from_the_parts(generate, client, tmp_path, encoding):
+    def stacks(rng, count):  # it has no name that could be imported
+        return rng.integers(-(10**6), 9, (count, 2, 3)).astype(float)
+
+    generate(70, stacks, encoding=encoding, solve=True)
+    assert db.verify(tmp_path / "out", all=True, client=client).rows_checked == 70
+    assert db.report(tmp_path / "out", html=tmp_path / "page.html", client=client).rows == 70
+    assert db.show(str(tmp_path / "out"), id=69).grid == documented(stacks, 0, 70)[69]
+
+
+def test_large_grids_come_in_several_batches(generate):
+    def halls(rng, count):
+        return np.broadcast_to(-rng.integers(1, 99, (count, 1, 1)), (count, 300, 300))
+
+    depths = -np.random.default_rng(np.random.SeedSequence(0, spawn_key=(0,))).integers(1, 99, 64)
+    assert results(generate(60, halls, solve=True, encoding="packed")) == (1 - 599 * depths[:60]).tolist()
+
+
+def test_a_changed_function_is_refused_on_resume(generate):
+    generate(100, partial(caves, depth=9))
+    for count in (100, 2000):
+        with pytest.raises(db.DungeonBatchError, match="caves now gives other grids"):
+            generate(count, partial(caves, depth=8))
+    replaced = generate(100, partial(caves, depth=8), overwrite=True)
+    assert replaced["dungeon"].to_pylist() == documented(partial(caves, depth=8), 0, 100)
+
+
+def test_min_hp_and_hard_keep_some_of_its_grids(generate):
+    options = {"min_hp": "5:20", "hard": "greedy", "solve": True, "extras": "greedy", "no_timing": True}
+    whole = generate(130, caves, "whole", **options)
+    assert all(5 <= row["min_hp"] <= 20 and row["greedy_hp"] > row["min_hp"] for row in whole.to_pylist())
+    attempts = generate.summary.attempts
+    generate(50, caves, **options)
+    assert generate(130, caves, **options) == whole
+    assert generate.summary.attempts == attempts > 200
+
+
+def test_an_error_on_a_worker_comes_with_its_traceback(generate, tmp_path):
+    def flooded(rng, count):
+        if rng.bit_generator.seed_seq.spawn_key == (20,):
+            raise OSError("water")
+        return caves(rng, count)
+
+    with pytest.raises(
+        db.DungeonBatchError, match=r"(?s)ids from 1,280, raised.*in flooded\n.*OSError: water"
+    ):
+        generate(1400, flooded)
+    assert not (tmp_path / "out/_SUCCESS").exists()
+
+
+def test_a_worker_that_draws_other_grids_is_refused(generate):
+    with pytest.raises(db.DungeonBatchError, match="other grids on a worker"):
+        generate(9, lambda rng, count: np.full((count, 1, 1), os.getpid()))
+
+
+def test_a_module_in_the_working_directory_reaches_workers_that_lack_it(cluster, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def depth(): return -7\ndef flat(rng, count): return [[[depth()]]] * count\n"
+    )
+    flags = ["--count", 3, "--solve", "--generator", "mine:flat", "--scheduler", cluster.address]
+    cli("generate", "--output", "out", *flags, cwd=tmp_path)
+    assert results(read(tmp_path / "out")) == [8, 8, 8]
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "message"),
+    [
+        (lambda rng, count: None, {}, "<lambda>, called for the ids from 0, returned None"),
+        (lambda rng, count: np.zeros((5, 2, 2)), {}, r"shape \(5, 2, 2\)"),
+        (lambda rng, count: np.zeros((count, 2)), {}, "no grid of numbers"),
+        (lambda rng, count: ["1"] * count, {}, "no grid of numbers"),
+        (lambda rng, count: rng.random((count, 2, 2)), {}, "item 0 .* whole"),
+        (lambda rng, count: np.full((count, 1, 1), 2**31), {}, "outside the 32-bit"),
+        (lambda rng, count: np.random.default_rng().integers(9, size=(count, 2, 2)), {}, "same rng"),
+        (lambda rng: 0, {}, "TypeError: .* takes 1 positional argument"),
+        (lambda rng, count: exit(0), {}, "SystemExit"),
+        (partial(caves, depth=threading.Lock()), {}, "cannot be sent"),
+        (lambda rng, count: np.zeros((count, 200, 200)), {"min_hp": 2}, "in a row did not qualify"),
+        ("no_such_module:caves", {}, "No module named"),
+        ("math:pi", {}, "not a function"),
+        ("caves.py:draw", {}, "MODULE:FUNCTION"),
+        (caves, {"drop": "dungeon"}, "always stored"),
+        (caves, {"rows": 16}, "`generator` and `rows` exclude"),
+    ],
+)
+def test_a_bad_generator_is_refused_before_the_output_exists(tmp_path, function, options, message):
+    with pytest.raises(db.DungeonBatchError, match=message):
+        db.generate(tmp_path / "out", 5, generator=function, **options)
+    assert not (tmp_path / "out").exists()
