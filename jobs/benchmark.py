@@ -10,6 +10,7 @@ from pathlib import Path
 from bench import cluster, inputs
 from bench.harness import OUT, Bench, Command, goal, ours, peer
 from bench.kernel import kernel
+from bench.recipes import target
 from bench.verify import verify
 
 
@@ -133,6 +134,7 @@ CASES = {
         packed,
         generate,
         fused,
+        target,
         memory,
         files,
         verify,

@@ -83,6 +83,9 @@ class Ledger:
             **{f"{stage}_seconds": seconds for stage, seconds in self._seconds.items()},
         }
         if isinstance(partition, IdPartition):
-            return GenerateReceipt(**common, settings=partition.settings, source=None, layout=None)
+            check = partition.function.check if partition.function else ""
+            return GenerateReceipt(
+                **common, settings=partition.settings, source=None, layout=None, generator_check=check
+            )
         assert layout
         return SolveReceipt(**common, settings=partition.settings, source=partition.origin, layout=layout)

@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.cluster.remote import worker_name
@@ -26,7 +25,7 @@ from dungeon_batch.parquet.writer import KeyValues, Sink, Writer
 from dungeon_batch.pipeline.carrying import as_input
 from dungeon_batch.pipeline.ledger import Ledger
 from dungeon_batch.planning.plan import CarriedPartition, FilePartition, IdPartition, Partition
-from dungeon_batch.recipes.draw import draw
+from dungeon_batch.recipes import draw
 from dungeon_batch.schemas import Schema
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.retries import retrying
@@ -171,8 +170,7 @@ def _open_recipe(task: Task, partition: IdPartition, sink: Sink) -> _Ends:
 
 
 def _draw(partition: IdPartition) -> Iterator[_Rows]:
-    recipe, columns, ids = partition.origin, partition.settings.columns, partition.span
-    for start in ids[:: recipe.batch_rows]:
-        drawn = draw(recipe, np.arange(start, min(start + recipe.batch_rows, ids.stop)))
+    columns = partition.settings.columns
+    for drawn in draw.batches(partition.origin, partition.span, partition.function):
         stored = {name: column.make(drawn) for name, column in columns.items()}
         yield _Rows(stored, drawn.batch, attempts=drawn.attempts)

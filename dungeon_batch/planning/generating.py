@@ -83,7 +83,7 @@ class GeneratePlanner:
             step += -step % BLOCK_IDS
         refuse_too_many(sum(len(gap[::step]) for gap in missing))
         return [
-            IdPartition(self.settings, range(start, min(start + step, gap.stop)))
+            IdPartition(self.settings, range(start, min(start + step, gap.stop)), self.function)
             for gap in missing
             for start in gap[::step]
         ]

@@ -16,6 +16,7 @@ from dungeon_batch.outputs.receipts import (
     generated_part_name,
     solved_part_name,
 )
+from dungeon_batch.recipes.by_function import Shipped
 from dungeon_batch.recipes.recipe import Recipe
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import GenerateSettings, Settings, SolveSettings
@@ -66,6 +67,7 @@ class IdPartition:
 
     settings: GenerateSettings
     span: range
+    function: Shipped | None = None  # the user's, if the recipe names one
 
     @property
     def name(self) -> str:
