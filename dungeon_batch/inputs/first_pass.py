@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from dungeon_batch.errors import DamagedFileError, StorageError
+from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs import reading
-from dungeon_batch.inputs.files import Failure
+from dungeon_batch.inputs.files import Failure, InputFile
 from dungeon_batch.inputs.formats.format import FirstPass, Hints
 from dungeon_batch.inputs.formats.registry import format_named
 from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.contents import Contents
-from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.outputs.receipts import Scan, SolveReceipt, Source
+from dungeon_batch.settings import SolveSettings
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.retries import retrying
 
@@ -100,6 +102,22 @@ def _remembered(output: Contents, hints: Hints) -> dict[tuple[str, int, str, str
         (source.path, source.size, source.version, source.format): source.scan
         for source in sources
         if source and source.scan and Hints.of(source.scan) == hints
+    }
+
+
+def known_layouts(
+    files: Sequence[InputFile], output: Contents, settings: SolveSettings
+) -> dict[Source, Layout]:
+    """Finding a layout of text takes a file's first rows, which a rerun should not have to read."""
+    stored = {
+        output.moves.get(receipt.source, receipt.source): receipt.layout
+        for receipt in output.receipts
+        if isinstance(receipt, SolveReceipt) and receipt.source.scan and receipt.settings == settings
+    }
+    return {
+        file.source: layout
+        for file in files
+        if (layout := stored.get(file.source)) and set(layout.columns) <= set(file.schema.arrow.names)
     }
 
 

@@ -30,6 +30,7 @@ class Scan(msgspec.Struct, frozen=True, omit_defaults=True):
     size: int  # the bytes of work, which for a compressed file are more than it takes
     header: str = "auto"  # this and the next are the options that the file was read with
     column: str | None = None
+    bracketed: bool = False  # the reader puts every grid in brackets, so none has a header left
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,17 +1,19 @@
 """From checked options to a run of `solve`."""
 
 import time
+from dataclasses import replace
 from functools import partial
 
 from dungeon_batch.cluster.connection import Cluster
 from dungeon_batch.inputs import listing
-from dungeon_batch.inputs.first_pass import in_this_process, scan_all
+from dungeon_batch.inputs.files import InputFile
+from dungeon_batch.inputs.first_pass import in_this_process, known_layouts, scan_all
 from dungeon_batch.inputs.formats.format import Hints
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.inputs.letter_case import spelt_alike
 from dungeon_batch.inputs.opening import describe_all
 from dungeon_batch.options import Chosen
-from dungeon_batch.outputs.contents import inspect
+from dungeon_batch.outputs.contents import Contents, inspect
 from dungeon_batch.pipeline.events import recorded
 from dungeon_batch.pipeline.moved_inputs import find_moves
 from dungeon_batch.pipeline.run import Run, unfinished
@@ -38,7 +40,8 @@ def solve(chosen: Chosen) -> Summary:
         files, unreadable = describe_all(stores, found.files, scans, traced)
         if not files and not (chosen.skip_unreadable and all(failure.damaged for failure in unreadable)):
             raise unfinished(unreadable)
-        files = with_layouts(stores, spelt_alike(files, settings.named_columns, contents.columns), settings)
+        files = spelt_alike(files, settings.named_columns, contents.columns)
+        files = _with_layouts(stores, files, contents, settings)
         moves, copies = find_moves(stores, files, contents, None if chosen.dry_run else cluster, progress)
         for warning in copies:
             progress.warn(warning)
@@ -58,3 +61,13 @@ def solve(chosen: Chosen) -> Summary:
             notes=found.notes,
             warnings=found.warnings + copies,
         ).execute(contents)
+
+
+def _with_layouts(
+    stores: Stores, files: list[InputFile], contents: Contents, settings: SolveSettings
+) -> list[InputFile]:
+    known = known_layouts(files, contents, settings)
+    fresh = iter(with_layouts(stores, [file for file in files if file.source not in known], settings))
+    return [
+        replace(file, layout=known[file.source]) if file.source in known else next(fresh) for file in files
+    ]
