@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-CONVERT = "dungeon-batch reads Parquet only: convert it first, for example with pandas or DuckDB."
+CONVERT = "was taken for Parquet. Give it the suffix of its format, or name that with the format option."
 
 
 class DungeonBatchError(Exception):
@@ -27,7 +27,7 @@ class DiskFullError(StorageError):
 
 
 class DamagedFileError(DungeonBatchError):
-    """A file was reached, but its bytes are not readable Parquet."""
+    """A file was reached, but its bytes are not what its format allows."""
 
 
 class FatalError(DungeonBatchError):

@@ -1,7 +1,7 @@
 """Arrow IPC: files, which Feather is, and streams, which Hugging Face saves. A file is cut between record batches."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -20,6 +20,7 @@ _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
     with _reader(store, entry) as reader:
+        _check_names(entry.path, reader.schema)
         blocks, size = [], 0
         for block in range(-(-reader.num_record_batches // _step(reader)) if _is_file(reader) else 1):
             blocks.append(0)
@@ -37,6 +38,15 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
             step = min(streams.BATCH_BYTES * len(batch) // max(batch.nbytes, 1) + 1, streams.BATCH_ROWS)
             for start in range(0, len(batch), step):
                 yield batch.select(names).slice(start, step)
+
+
+def _check_names(path: str, fields: Iterable[pa.Field]) -> None:
+    for field in fields:
+        try:
+            _ = field.name
+        except UnicodeDecodeError:
+            raise streams.damaged(path, "a column's name is not UTF-8") from None
+        _check_names(path, map(field.type.field, range(field.type.num_fields)))
 
 
 def _is_file(reader: Any) -> bool:
@@ -73,6 +83,10 @@ def _reader(store: Store, file: Entry | Source) -> Iterator[Any]:
             )
         if not head.startswith(_FILE):
             yield pa.ipc.open_stream(pa.PythonFile(_Bounded(file, stream), "r"), options=_OPTIONS)
+            if stream.read(1):
+                raise DungeonBatchError(
+                    f"{file.path} goes on after its Arrow stream. Save one stream a file."
+                )
             return
         if streams.codec_of(store, file):
             what = "an Arrow file that is compressed as a whole"

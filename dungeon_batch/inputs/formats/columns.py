@@ -4,9 +4,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import pyarrow as pa
+from msgspec import structs
 
 from dungeon_batch.grids.layout import GRIDS, NAMES
+from dungeon_batch.inputs.formats.format import Hints
 from dungeon_batch.inputs.formats.streams import BATCH_BYTES, BATCH_ROWS
+from dungeon_batch.outputs.receipts import Scan
 
 S = TypeVar("S", bound=Collection[object])
 
@@ -43,6 +46,12 @@ def in_batches(sized: Iterable[tuple[S, int]]) -> Iterator[list[S]]:
             rows, held = [], 0
     if rows:
         yield rows
+
+
+def scan_of_texts(grids: Sequence[str], hints: Hints) -> Scan:
+    """Of a file whose rows are only grids in brackets."""
+    scan = hints.scan(pa.schema([grid_field()]), [len(grids)], sum(map(len, grids)))
+    return structs.replace(scan, bracketed=True)
 
 
 def text_batches(grids: Iterable[str], names: Collection[str]) -> Iterator[pa.RecordBatch]:

@@ -5,6 +5,7 @@ import io
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import chain
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -31,14 +32,18 @@ _SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 2000
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))  # the default holds no 200 x 200 grid
 
 
+class _Dialect(NamedTuple):
+    delimiter: str
+    skipinitialspace: bool  # people type a space before a quote, but one that a program writes is data
+
+
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    delimiter, table = _understand(store, entry, hints)
+    dialect, table = _understand(store, entry, hints)
     if table is None:
-        grids = _sheet(store, entry, delimiter, hints)
-        return hints.scan(pa.schema([columns.grid_field()]), [len(grids)], sum(map(len, grids)))
+        return columns.scan_of_texts(_sheet(store, entry, dialect, hints), hints)
     count = size = 0
     filled: set[int] = set()
-    for cells in table.body(entry.path, _rows(store, entry, delimiter)):
+    for cells in table.body(entry.path, _rows(store, entry, dialect)):
         count, size = count + 1, size + sum(map(len, cells))
         if len(filled) < len(cells):
             filled.update(place for place, cell in enumerate(cells) if cell.strip())
@@ -47,14 +52,14 @@ def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     file, hints = piece.source, Hints.of(scan_of(piece))
-    delimiter, table = _understand(store, file, hints)
+    dialect, table = _understand(store, file, hints)
     if table is None:
-        yield from columns.text_batches(_sheet(store, file, delimiter, hints), request.names)
+        yield from columns.text_batches(_sheet(store, file, dialect, hints), request.names)
         return
     places = {
         name: table.names.index(name) for name in schema_of(scan_of(piece)).names if name in request.names
     }
-    body = table.body(file.path, _rows(store, file, delimiter))
+    body = table.body(file.path, _rows(store, file, dialect))
     for rows in columns.in_batches((cells, sum(map(len, cells))) for cells in body):
         wanted = {
             name: pa.array([row[at] or None for row in rows], pa.string()) for name, at in places.items()
@@ -62,8 +67,8 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
         yield columns.batch_of(wanted, len(rows))
 
 
-def _understand(store: Store, file: Entry | Source, hints: Hints) -> tuple[str, Table | None]:
-    """The delimiter under which the file's first lines make the most sense, and the table if they are one."""
+def _understand(store: Store, file: Entry | Source, hints: Hints) -> tuple[_Dialect, Table | None]:
+    """The dialect under which the file's first lines make the most sense, and the table if they are one."""
     head, size = [], 0
     with closing(_lines(store, file)) as lines:
         for line in lines:
@@ -71,25 +76,27 @@ def _understand(store: Store, file: Entry | Source, hints: Hints) -> tuple[str, 
             size += len(line)
             if len(head) >= _SAMPLE_LINES or size >= (_SAMPLE_BYTES if len(head) > 20 else LARGEST_SHEET):
                 break
+    dialects = [_Dialect(mark, False) for mark in _DELIMITERS]
+    dialects += [_Dialect(mark, True) for mark in _DELIMITERS if any(f'{mark} "' in line for line in head)]
     try:
-        samples = {
-            mark: list(csv.reader(head, delimiter=mark, skipinitialspace=True)) for mark in _DELIMITERS
-        }
+        samples = {dialect: list(csv.reader(head, **dialect._asdict())) for dialect in dialects}
     except csv.Error as error:
         raise streams.damaged(file.path, f"it is not CSV ({error})") from None
-    tables = {mark: table for mark, rows in samples.items() if (table := csv_tables.find(rows, hints.column))}
+    tables = [
+        (dialect, table) for dialect in dialects if (table := csv_tables.find(samples[dialect], hints.column))
+    ]
     if tables:
-        return max(tables.items(), key=lambda pair: pair[1].evidence)
-    return max(samples, key=lambda mark: csv_sheets.evidence(samples[mark])), None
+        return max(tables, key=lambda pair: pair[1].evidence)
+    return max(dialects, key=lambda dialect: csv_sheets.evidence(samples[dialect])), None
 
 
-def _sheet(store: Store, file: Entry | Source, delimiter: str, hints: Hints) -> list[str]:
-    return csv_sheets.grids(file.path, _rows(store, file, delimiter, LARGEST_SHEET), hints.header)
+def _sheet(store: Store, file: Entry | Source, dialect: _Dialect, hints: Hints) -> list[str]:
+    return csv_sheets.grids(file.path, _rows(store, file, dialect, LARGEST_SHEET), hints.header)
 
 
-def _rows(store: Store, file: Entry | Source, delimiter: str, most: int | None = None) -> Iterator[Row]:
+def _rows(store: Store, file: Entry | Source, dialect: _Dialect, most: int | None = None) -> Iterator[Row]:
     # The strict mode would refuse a space after a quote. An added blank line is a row unless a quote is left open.
-    reader = csv.reader(chain(_lines(store, file, most), ["\n"]), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(chain(_lines(store, file, most), ["\n"]), **dialect._asdict())
     number, held = 1, None
     try:
         for cells in reader:
@@ -103,7 +110,7 @@ def _rows(store: Store, file: Entry | Source, delimiter: str, most: int | None =
 
 
 def _lines(store: Store, file: Entry | Source, most: int | None = None) -> Generator[str, None, None]:
-    size = 0
+    size, last = 0, ""
     with streams.opened(store, file) as stream:
         text = io.TextIOWrapper(stream, "utf-8-sig", newline="")
         while line := text.readline(LONGEST_LINE):
@@ -114,7 +121,9 @@ def _lines(store: Store, file: Entry | Source, most: int | None = None) -> Gener
             if most and max(size, file.size) > most:
                 way_out = f"Save one grid as .npy, or name a table's column of grids with {option('column')}."
                 raise streams.too_large(file.path, "a sheet with no column of grids", most, way_out)
-            yield "\n" if is_excels_hint else line
+            if line != "\r\n" or not last.endswith("\r"):  # on Windows, Python often ends a row in CR CR LF
+                yield "\n" if is_excels_hint else line
+            last = line
 
 
 FORMAT = Format(in_one_stretch(scan), batches)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.grids.layout import CELLS_RECIPE
 from dungeon_batch.inputs.formats import plain_numbers
 from dungeon_batch.inputs.formats.plain_numbers import Line
 from dungeon_batch.spelling import option
@@ -27,15 +28,12 @@ def evidence(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
 
 def grids(path: str, rows: Iterable[Row], header: str) -> list[str]:
     lines = _cropped(_without_titles(path, _lines(path, rows), header))
-    filled = [line for line in lines if line.width]
-    is_double_spaced = len(filled) > 2 and not any(line.width for line in lines[1::2])
-    if len(filled) < len(lines) and not is_double_spaced:
-        gap = next(line for line in lines if not line.width)
+    if gap := next((line for line in lines if not line.width), None):
         raise DungeonBatchError(
             f"{path} can be read in two ways: the empty line {gap.number} may stand between grids, or inside one. "
             f"Pass {option('format', 'text')} for several grids, or remove the line."
         )
-    return plain_numbers.grids(path, [filled] if filled else [], header)
+    return plain_numbers.grids(path, [lines] if lines else [], header)
 
 
 def _lines(path: str, rows: Iterable[Row]) -> list[Line]:
@@ -73,13 +71,14 @@ def _without_titles(path: str, lines: list[Line], header: str) -> list[Line]:
     if above is None:
         return lines[first:]
     words, cells = _filled(lines[above]), _filled(lines[first])
-    if len(words) == 1 and len(cells) > 1:
+    if len(words) < len(cells) and (len(words) == 1 or above < first - 1):  # a title, not labels
         return lines[first:]
     if header == "auto" and words != cells[1:]:  # with a blank corner, they are certain to be labels
         raise DungeonBatchError(
             f"{path} has names in line {lines[above].number} and numbers below, but no column of grids. If the "
             f"numbers are one grid, pass {option('header', 'labels')}. If a column holds the grids, name it with "
-            f"{option('column')}. A table with a row for each cell must be grouped first: see docs/formats.md."
+            f"{option('column')}. If there is a row for each cell, gather the grids in DuckDB, with your own "
+            f"names in: {CELLS_RECIPE}"
         )
     return [lines[above], *lines[first:]]
 

@@ -12,7 +12,7 @@ from dungeon_batch.inputs.formats import columns, streams
 from dungeon_batch.inputs.formats.csv_sheets import NUMBER, Row
 
 _BRACKETED = re.compile(r"[\w. ]*[\[({]\s*(?:[\w.]*array\()?[\[({].*[\])}]\s*[\])}][\w.=, ]*\)?;?", re.S)
-_ROWS_OF_NUMBERS = re.compile(r"\[?[-\d \t,]+(?:[\r\n][-\d\s,]+|; ?-?\d+[ ,][-\d ,;]+)\]?")
+_ROWS_OF_NUMBERS = re.compile(r"\[?[-\d \t,]+(?:[\r\n][-\d\s,]+|; ?-?\d+,? [-\d ,;]+)\]?")
 _TITLE_ROWS = 50  # the header is looked for among these
 
 
@@ -83,7 +83,9 @@ def find(rows: Sequence[Sequence[str]], column: str | None) -> Table | None:
         least = min(width(grids[0][0]), 2) if places[0] == 0 else 1  # a title stands in the first column
         headers = [k for k in above if width(k) >= least and _could_name(rows[k], places[0])]
     if not headers:
-        first = next(k for k in range(len(rows)) if width(k) > 1 or k == grids[0][0] or _has_bracket(rows[k]))
+        first = next(
+            k for k in range(len(rows)) if len(rows[k]) > 1 or k == grids[0][0] or _has_bracket(rows[k])
+        )
         return Table(first, ("",) * max(map(len, rows)), tuple(places), (len(grids), 0))
     top = max(headers, key=width)
     if (

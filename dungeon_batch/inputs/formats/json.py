@@ -37,10 +37,13 @@ def _as_lines(store: Store, file: Entry | Source) -> list[jsonl.Chunk]:
     try:
         document = msgspec.json.decode(data, type=Raw)
     except (msgspec.DecodeError, RecursionError) as error:
-        if "trailing characters" in str(error) and b"\n" not in data[: _place(data, error) - 1].strip():
+        at = json_records.place_of(error, data)
+        if "trailing characters" in str(error) and b"\n" not in data[: at - 1].strip():
             return list(_in_chunks(data))  # Spark and pandas name JSON Lines .json
-        line = data.count(b"\n", 0, _place(data, error)) + 1
-        raise streams.damaged(file.path, f"line {line} is not JSON ({error})") from None
+        line = data.count(b"\n", 0, at) + 1
+        raise streams.damaged(
+            file.path, f"line {line} is not JSON ({json_records.cause_of(error, data)})"
+        ) from None
     items = [document]
     if re.match(rb"\[", document):
         listed = msgspec.json.decode(document, type=list[Raw])
@@ -48,12 +51,6 @@ def _as_lines(store: Store, file: Entry | Source) -> list[jsonl.Chunk]:
             items = listed
     lines = (msgspec.json.format(item, indent=0) for item in items)
     return [(0, b"\n".join(batch)) for batch in columns.in_batches((line, len(line)) for line in lines)]
-
-
-def _place(data: bytes, error: Exception) -> int:
-    """The byte that msgspec names. For a file that is cut short it names none."""
-    named = re.search(r"\(byte (\d+)\)", str(error))
-    return int(named[1]) if named else len(data.rstrip())
 
 
 def _in_chunks(lines: bytes) -> Iterator[jsonl.Chunk]:

@@ -135,11 +135,22 @@ def _decoded(lines: list[bytes], numbers: Array, bare: str) -> list[dict[str, Ra
         try:
             rows.append(_RECORD.decode(line) if line.startswith(b"{") else {bare: _VALUE.decode(line)})
         except (msgspec.DecodeError, RecursionError) as error:
-            # The byte that msgspec names is counted without the grid.
-            raise NotJson(
-                int(number), re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error))
-            ) from None
+            raise NotJson(int(number), cause_of(error, line)) from None
     return rows
+
+
+def cause_of(error: Exception, text: bytes) -> str:
+    """Without the byte that msgspec names, which is counted in what it was given and not in the file."""
+    at = place_of(error, text)
+    if re.match(rb"NaN|Infinity", text[at : at + len("Infinity")]):
+        return "JSON has no NaN or Infinity: write null"
+    return re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error))
+
+
+def place_of(error: Exception, text: bytes) -> int:
+    """For a text that is cut short, msgspec names no byte."""
+    named = re.search(r"\(byte (\d+)\)", str(error))
+    return int(named[1]) if named else len(text.rstrip())
 
 
 def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str | None) -> list[str]:

@@ -93,8 +93,10 @@ def join(entry: Entry, hints: Hints, surveys: Sequence[Survey]) -> Scan:
     for survey in surveys:
         lines += survey.lines
         if survey.fault:
-            advice = "" if lines else f". If the file is one JSON value, pass {option('format', 'json')}"
-            raise streams.damaged(entry.path, f"line {lines + 1} is not JSON ({survey.fault}){advice}")
+            cause = f"line {lines + 1} is not JSON ({survey.fault})"
+            if lines == 0 and "truncated" in survey.fault:
+                cause += f". If the file is one JSON value, pass {option('format', 'json')}"
+            raise streams.damaged(entry.path, cause)
         rows.update(survey.rows)
         add_fields(fields, survey.fields)
     json_records.refuse_too_many(entry.path, fields)

@@ -141,16 +141,24 @@ def _arrays(
                 if streams.codec_of(store, file):
                     what = "an .npz that is compressed again"
                     stream = io.BytesIO(streams.whole(store, file, what, LARGEST_WHOLE, "Decompress it."))
-                archive = stack.enter_context(zipfile.ZipFile(stream))
-                arrays = {
-                    member.removesuffix(".npy"): _header(path, stack.enter_context(archive.open(member)))
-                    for member in archive.namelist()
-                    if member.endswith(".npy")
-                }
+                arrays = _members(path, stream, stack)
                 name = _choose(path, arrays, column)
             yield name, _beside(path, arrays, name)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise streams.damaged(path, str(error) or "it is cut short") from None
+
+
+def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, _Stored]:
+    try:
+        archive = stack.enter_context(zipfile.ZipFile(stream))
+        members = {name: stack.enter_context(archive.open(name)) for name in archive.namelist()}
+    except (RuntimeError, ValueError) as error:  # features of ZIP that NumPy never uses, or a bad offset
+        raise streams.damaged(path, error) from None
+    return {
+        name.removesuffix(".npy"): _header(path, member)
+        for name, member in members.items()
+        if name.endswith(".npy")
+    }
 
 
 def _header(path: str, stream: IO[bytes]) -> _Stored:

@@ -20,8 +20,7 @@ _ROWS_ON_ONE_LINE = re.compile(r"\d[ \t,]+[-+]?\d[^;]*;\s*[-+]?\d")  # as in MAT
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    grids = _grids(store, entry, hints.header)
-    return hints.scan(pa.schema([columns.grid_field()]), [len(grids)], sum(map(len, grids)))
+    return columns.scan_of_texts(_grids(store, entry, hints.header), hints)
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
