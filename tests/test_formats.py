@@ -1,4 +1,4 @@
-"""The file formats that are read."""
+"""Files that are taken for Parquet, and are not."""
 
 import pytest
 
@@ -8,8 +8,7 @@ from dungeon_batch import DungeonBatchError
 @pytest.mark.parametrize(
     ("name", "content", "target", "message"),
     [
-        ("a.csv", "id,grid\n1,2\n", "a.csv", "looks like CSV"),
-        ("a.csv", "id,grid\n1,2\n", "", "a.csv.*CSV"),
+        ("a.data", "id,grid\n1,2\n", "a.data", "looks like CSV.*format"),
         ("a.parquet", '{"grid": [[1]]}', "", "looks like JSON"),
         ("a.parquet", "", "", "it is empty"),
         ("a.parquet", "", "*.pq", r"\*.pq has no file"),

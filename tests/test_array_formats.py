@@ -1,0 +1,134 @@
+"""NumPy and Arrow files."""
+
+import gzip
+import io
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from support.formats import grids_of, opened, saved, table_of
+
+from dungeon_batch import DungeonBatchError
+from dungeon_batch.inputs.formats import arrow, npy
+
+STACK = np.arange(-12, 12).reshape(4, 2, 3)
+TABLE = pa.table({"name": pa.array(list("abab")).dictionary_encode(), "grid": STACK.tolist()})
+
+
+def written(save, *positional, **named):
+    save(file := io.BytesIO(), *positional, **named)
+    return file.getvalue()
+
+
+def ipc(new, table=TABLE, rows=1, **options):
+    with new(file := io.BytesIO(), table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, rows)
+    return file.getvalue()
+
+
+@given(
+    stack=arrays.arrays(np.int8, arrays.array_shapes(min_dims=2, max_dims=3, max_side=5)),
+    dtype=st.sampled_from(["i1", "<i2", ">i4", "<i8", "<f2", ">f8"]),
+    order=st.sampled_from("CF"),
+    save=st.sampled_from([np.save, np.savez, np.savez_compressed]),
+    wrap=st.sampled_from([bytes, gzip.compress]),
+)
+def test_arrays_come_back_as_saved(tmp_path, monkeypatch, stack, dtype, order, save, wrap):
+    monkeypatch.setattr(npy, "_SMALLEST_BLOCK", 16)
+    monkeypatch.setattr(npy, "_BATCH_CELLS", 16)
+    path = saved(tmp_path / "a.npy", wrap(written(save, stack.astype(dtype, order))))
+    assert grids_of(path) == stack.reshape(-1, *stack.shape[-2:]).tolist()
+
+
+def test_arrays_with_a_row_for_each_grid_become_columns(tmp_path):
+    others = {"seed": np.arange(4), "level": np.array(["a", "bé", "", "d"]), "start": np.ones((4, 2), bool)}
+    path = saved(
+        tmp_path / "a.npz", written(np.savez, maps=STACK, about={"by": "me"}, sizes=[2, 3], **others)
+    )
+    assert grids_of(path) == STACK.tolist()
+    assert table_of(path).drop_columns("maps").to_pydict() == {
+        name: array.tolist() for name, array in others.items()
+    }
+
+
+def test_column_chooses_among_arrays(tmp_path):
+    path = saved(tmp_path / "a.npz", written(np.savez, old=STACK, new=-STACK))
+    with pytest.raises(DungeonBatchError, match=r"Several arrays.*old \(4, 2, 3\).*`column`"):
+        grids_of(path)
+    assert grids_of(path, column="new") == (-STACK).tolist()
+
+
+def test_a_bad_cell_costs_only_its_row(tmp_path):
+    path = saved(tmp_path / "a.npy", written(np.save, [[[0.5]], [[np.nan]], [[2.0**40]], [[-3]]]))
+    assert grids_of(path) == ["not_integer", "not_integer", "out_of_range", [[-3]]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.npy", written(np.save, STACK.astype(object)), "pickle"),
+        ("a.npz", written(np.savez, grid=STACK, names=np.array([None] * 4)), '"names".*pickle'),
+        ("a.npz", written(np.savez, grid=STACK, z=np.zeros(4, complex)), '"z".*complex'),
+        ("a.npy", written(np.save, STACK[None]), r"shape \(1, 4, 2, 3\)"),
+        ("a.npy", written(np.save, STACK > 0), "bool"),
+        ("a.npy", written(np.save, STACK[:, :0]), "1 to 16,777,216 cells"),
+        ("a.npy", written(np.save, STACK)[:-1], "cut short"),
+        ("a.npy.gz", gzip.compress(written(np.save, STACK)[:-1]), "cut short"),
+        ("a.npy", written(np.save, STACK) * 2, "goes on after"),
+        ("a.npy.gz", gzip.compress(written(np.save, STACK) * 2), "goes on after"),
+        ("a.npy", b"", "damaged"),
+        ("a.arrow", ipc(pa.ipc.new_file)[:-20], "damaged"),
+        ("a.arrow", ipc(pa.ipc.new_stream)[:-20], "damaged"),
+        ("a.arrow", ipc(pa.ipc.new_stream) * 2, "goes on after"),
+        ("a.arrow", b"name,grid\n", "not Arrow"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals(tmp_path, name, content, message):
+    with pytest.raises(DungeonBatchError, match=message):
+        grids_of(saved(tmp_path / name, content))
+
+
+@pytest.mark.parametrize("wrap", [bytes, gzip.compress])
+@pytest.mark.parametrize("compression", [None, "lz4"])
+@pytest.mark.parametrize(("new", "blocks"), [(pa.ipc.new_file, 4), (pa.ipc.new_stream, 1)])
+def test_arrow_files_and_streams(tmp_path, new, blocks, compression, wrap):
+    path = saved(tmp_path / "a.arrow", wrap(ipc(new, compression=compression)))
+    assert len(opened(path).blocks) == blocks
+    assert table_of(path).equals(TABLE)
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_a_large_record_batch_is_refused(tmp_path, monkeypatch, compression):
+    monkeypatch.setattr(arrow, "LARGEST_BATCH", 2**12)
+    content = ipc(pa.ipc.new_file, pa.table({"grid": [[[0] * 1000]]}), compression=compression)
+    with pytest.raises(DungeonBatchError, match=r"a record batch is held whole.*max_chunksize"):
+        opened(saved(tmp_path / "a.arrow", content))
+
+
+@pytest.mark.filterwarnings("ignore")  # NumPy warns of some altered headers
+@pytest.mark.parametrize(
+    ("name", "content", "checksummed"),
+    [
+        ("a.npy", written(np.save, STACK), False),
+        ("a.npz", written(np.savez_compressed, grid=STACK), True),
+        ("a.arrow", ipc(pa.ipc.new_file, rows=4), False),
+        ("a.arrow", ipc(pa.ipc.new_stream, rows=4), False),
+    ],
+    ids=["npy", "npz", "file", "stream"],
+)
+def test_a_flipped_bit_is_read_or_refused_in_our_own_words(tmp_path, name, content, checksummed):
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(150):
+        flipped = bytearray(content)
+        flipped[rng.integers(len(content))] ^= 1 << rng.integers(8)
+        try:
+            grids = grids_of(saved(tmp_path / name, flipped))
+        except DungeonBatchError:
+            refused += 1
+        else:
+            assert grids == STACK.tolist() or not checksummed
+    assert refused > 20

@@ -1,0 +1,166 @@
+"""JSON Lines and JSON."""
+
+import gzip
+import json
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import strategies
+from support.formats import grids_of, opened, saved, table_of
+
+from dungeon_batch import DungeonBatchError
+from dungeon_batch.inputs.formats import json_records, jsonl, streams
+from dungeon_batch.kernels import json_lines
+
+A, B = [[-2, -3], [5, 10]], [[0, -9, 1]]
+
+
+def lines(*values):
+    return "".join(json.dumps(value) + "\n" for value in values)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.jsonl", lines(A, B), [A, B]),
+        ("a.jsonl", lines({"grid": A}, B, None), [A, B, "missing"]),
+        ("a.jsonl", lines({"level": "easy", "map": A}), [A]),
+        ("a.jsonl", lines({"doors": [[0, 1]], "Grid": A}), [A]),
+        ("a.jsonl", lines({"doors": [[0, 1]], "rows": 2, "cols": 2, "cells": [-2, -3, 5, 10]}), [A]),
+        ("a.jsonl", lines({"old": {"grid": B}, "note": '\\"grid": [[1]]', "grid": A}), [A]),
+        ("a.jsonl", lines({"grid": "-2 -3\n5 10"}, {"grid": str(B)}), [A, B]),
+        (
+            "a.jsonl",
+            lines({"grid": A}, {"grid": 5}, {"grid": True}, {}),
+            [A, "unparsable", "unparsable", "missing"],
+        ),
+        ("a.jsonl", '{"grid": [[1e999]]}\n{"grid" : [ [2.0] ]}', ["out_of_range", [[2]]]),
+        ("a.jsonl", '{"grid": [[1]], "grid": [[2]]}', [[[2]]]),
+        ("a.jsonl", "\ufeff" + lines(A).replace("\n", "\r\n \r\n") + json.dumps(B), [A, B]),
+        ("a.jsonl", "", []),
+        ("a.json", json.dumps(A, indent=1), [A]),
+        ("a.json", json.dumps([A, [[1], []], None, B]), [A, "ragged", "missing", B]),
+        ("a.json", json.dumps({"grid": A}, indent=1), [A]),
+        ("a.json", "\ufeff" + json.dumps([{"grid": A}, {"grid": B}], indent=1), [A, B]),
+        ("a.json", json.dumps(["-2 -3", "5 10"]), ["unparsable"]),
+        ("a.json", lines({"grid": A}, {"grid": B}), [A, B]),
+        ("a.json", "[]", []),
+    ],
+)
+def test_forms(tmp_path, name, content, expected):
+    assert grids_of(saved(tmp_path / name, content)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", "[[1]]\n\n[[1]] [[2]]\n", "line 3 is not JSON"),
+        ("a.jsonl", '{"grid": [[1]]}\n{"grid": [[1,,2]]}\n', "line 2 is not JSON"),
+        ("a.jsonl", lines({"grid": A, "score": -float("inf")}), "line 1 .*no NaN or Infinity"),
+        ("a.json", "[\n[[NaN]]]", "line 2 .*no NaN"),
+        ("a.jsonl", json.dumps({"grid": A}, indent=1), 'line 1 is not JSON.*format="json"'),
+        ("a.jsonl", '{"grid": [[1]], "name": "é"}'.encode("latin-1"), "not UTF-8"),
+        ("a.jsonl", lines({"before": A, "after": B}), "Several columns.*`column`"),
+        ("a.jsonl", lines({f"k{k}": 1 for k in range(1001)}), "more than 1,000 fields"),
+        ("a.jsonl.gz", gzip.compress(lines(A, B).encode())[:-9], "damaged"),
+        ("a.json", "[\n[[1]],\n[[2]]\n[[3]]]", "line 4 is not JSON"),
+        ("a.json", lines(A).encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_refusals(tmp_path, name, content, message):
+    with pytest.raises(DungeonBatchError, match=message):
+        grids_of(saved(tmp_path / name, content))
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([1, None], pa.int64()),
+        ([1, 2**64 - 1], pa.uint64()),
+        ([1, 0.5], pa.float64()),
+        ([True, False], pa.bool_()),
+        (["2024-01-01", "01"], pa.string()),
+        ([[], ["a"]], pa.list_(pa.string())),
+        (
+            [{"a": 1, "b": None}, {"a": None, "b": [2]}],
+            pa.struct({"a": pa.int64(), "b": pa.list_(pa.int64())}),
+        ),
+        ([1, "1"], pa.json_()),
+        ([True, 1], pa.json_()),
+        ([2**53 + 1, 0.5], pa.json_()),
+        ([-1, 2**64], pa.json_()),
+        ([{}, None], pa.json_()),
+    ],
+)
+def test_other_fields_keep_their_values(tmp_path, values, kind):
+    column = table_of(saved(tmp_path / "a.jsonl", lines(*({"grid": A, "x": value} for value in values))))["x"]
+    assert column.type == kind
+    read = column.to_pylist()
+    assert ([text and json.loads(text) for text in read] if kind == pa.json_() else read) == values
+
+
+@pytest.fixture
+def small_cuts(monkeypatch):
+    monkeypatch.setattr(jsonl, "_SMALLEST_BLOCK", 37)
+    monkeypatch.setattr(jsonl, "_STRETCH", 101)
+
+
+scalars = st.one_of(st.none(), st.text('a"\\[]{}\n:,é\u2028', max_size=6))
+
+
+@given(
+    rows=st.lists(
+        st.tuples(strategies.grids(), scalars, st.sampled_from(["\n", "\r\n", "\n\n"])), min_size=1
+    ),
+    separators=st.sampled_from([(",", ":"), (", ", ": "), (" , ", " : ")]),
+)
+def test_every_cut_gives_each_row_once(tmp_path, small_cuts, rows, separators):
+    records = [{"name": name, "grid": grid} for grid, name, _ in rows]
+    texts = [json.dumps(record, separators=separators, ensure_ascii=False) for record in records]
+    path = saved(
+        tmp_path / "a.jsonl", "".join(text + end for text, (*_, end) in zip(texts, rows, strict=True))
+    )
+    assert [row | {"grid": json.loads(row["grid"])} for row in table_of(path).to_pylist()] == records
+
+
+def test_late_fields_and_late_damage_are_found_in_any_stretch(tmp_path, small_cuts):
+    text = lines(*[{"grid": A, "x": 1}] * 200, {"grid": B, "x": 0.5, "late": "yes"})
+    assert len(opened(saved(tmp_path / "a.jsonl", text)).blocks) > 100
+    table = table_of(tmp_path / "a.jsonl")
+    assert table["late"].to_pylist() == [None] * 200 + ["yes"]
+    assert table["x"].to_pylist() == [1] * 200 + [0.5]
+    with pytest.raises(DungeonBatchError, match="line 203 is not JSON"):
+        opened(saved(tmp_path / "a.jsonl", text + "\n{\n" + text + "}"))
+
+
+def test_the_kernel_lifts_only_what_is_json():
+    rng, lifted = np.random.default_rng(0), 0
+    for _ in range(3000):
+        text = list(json.dumps(rng.integers(-11, 11, rng.integers(1, 7, 2)).tolist()))
+        for place in rng.integers(len(text), size=rng.integers(3)):
+            text[place] = rng.choice([*"[]-, 01", "", "00", "]]"])
+        line = f'{{"grid": {"".join(text)}}}'
+        try:
+            expected = json.loads(line)["grid"]
+        except ValueError:
+            with pytest.raises(json_records.NotJson):
+                list(json_records.parse("a", line.encode(), ["grid"], 1))
+        else:
+            (records,) = json_records.parse("a", line.encode(), ["grid"], 1)
+            assert (
+                json.loads(records.batch(pa.schema({"grid": pa.string()}), ["grid"])[0][0].as_py())
+                == expected
+            )
+            lifted += records.notes[json_lines.GRID_LENGTH, 0] > 0
+    assert lifted > 1000
+
+
+@pytest.mark.parametrize("codec", [None, "gzip"])
+def test_lines_longer_than_a_batch_and_more_than_a_batch_of_lines(tmp_path, codec):
+    long = json.dumps({"grid": B, "note": "x" * (streams.BATCH_BYTES + 9)}) + "\n"
+    data = (long + "[[1]]\n" * (streams.BATCH_ROWS + 9) + long).encode()
+    table = table_of(saved(tmp_path / "a.jsonl", pa.compress(data, codec, asbytes=True) if codec else data))
+    assert table["grid"].to_pylist() == [str(B), *["[[1]]"] * (streams.BATCH_ROWS + 9), str(B)]
