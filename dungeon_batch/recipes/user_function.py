@@ -4,6 +4,7 @@ import os
 import pkgutil
 import site
 import sys
+import sysconfig
 import threading
 import traceback
 from collections.abc import Iterator
@@ -55,30 +56,29 @@ def resolve(generator: GridFunction | str) -> GridFunction:
 
 
 def name_of(function: GridFunction) -> str:
-    named = _named_part(function)
-    return f"{named.__module__}:{named.__qualname__}"
+    """MODULE:NAME, of the function inside a partial, or of a callable object's class."""
+    if isinstance(function, partial):
+        return name_of(function.func)
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{getattr(named, '__module__', None) or '__main__'}:{named.__qualname__}"
 
 
 def pickled(function: GridFunction) -> bytes:
     """A module that is not installed travels with its function, since a worker could not import it."""
-    module = sys.modules.get(_named_part(function).__module__.partition(".")[0])
-    # One that holds what cannot travel, such as a lock, is left for the workers to import.
-    if module and not _is_installed(module):
-        with suppress(Exception), _by_value(module):
+    name = name_of(function)
+    module = name.partition(":")[0]
+    if _is_loose_file(module):
+        # One that holds what cannot travel, such as a lock, is left for the workers to import.
+        with suppress(Exception), _by_value(sys.modules[module.partition(".")[0]]):
             return bytes(cloudpickle.dumps(function))
-    with blamed(f"The generator {name_of(function)} cannot be sent to the workers:"):
+    with blamed(f"The generator {name} cannot be sent to the workers:"):
         return bytes(cloudpickle.dumps(function))
 
 
-def _named_part(function: GridFunction) -> GridFunction:
-    if isinstance(function, partial):
-        return _named_part(function.func)
-    return function if hasattr(function, "__qualname__") else type(function)
-
-
-def _is_installed(module: ModuleType) -> bool:
-    places = (*site.getsitepackages(), site.getusersitepackages())
-    return (getattr(module, "__file__", None) or "").startswith(places)
+def _is_loose_file(module: str) -> bool:
+    path = getattr(sys.modules.get(module), "__file__", None)
+    installed = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+    return path is not None and not path.startswith(installed)
 
 
 @contextmanager
