@@ -48,6 +48,8 @@ def _naming(file: InputFile) -> Iterator[None]:
 
 def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSettings) -> Layout:
     """Files of one schema may differ in what their texts begin with, so each has its own sample."""
+    if file.source.scan and file.source.scan.bracketed:
+        return headers.stated(layout, "none")
     if settings.header != "auto" and not layout.untyped:
         return headers.stated(layout, settings.header)
     try:

@@ -113,6 +113,8 @@ def _has_same_rows(stores: Stores, comparison: _Comparison) -> bool:
         unwanted = [added.prefix + name for name in _NOT_FROM_ROWS]
         if receipt.holds_dungeons:
             unwanted = added.schema.names
+        if receipt.source.scan:  # rows that had no columns of their own hold their file's old path
+            unwanted = [*unwanted, "source_file"]
         schema = pa.schema(field for field in part.schema.arrow if field.name not in unwanted)
         stored = (
             batch

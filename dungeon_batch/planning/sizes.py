@@ -64,6 +64,11 @@ def idle_cores(partitions: Sequence[Partition], cores: int) -> list[str]:
     largest = max(single_blocks, key=lambda piece: piece.size, default=None)
     if largest is None or largest.size * cores < 1.5 * sum(piece.size for piece in pieces):
         return []
+    if largest.source.format != "parquet":
+        return [
+            f"{largest.source.path} holds {largest.rows:,} rows that cannot be split, so the job will not keep "
+            f"{cores} cores busy. Write several files, or JSON Lines or .npy without compression."
+        ]
     return [
         f"A single row group of {largest.source.path} holds {largest.rows:,} rows and cannot be split, so the job "
         f"will not keep {cores} cores busy. Write the input with smaller row groups."
