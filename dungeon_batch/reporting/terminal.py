@@ -60,7 +60,7 @@ def _plan(result: Summary) -> Iterator[str]:
     yield f"  {whole}, {result.partitions_reused:,} of them done"
     yield from _first(
         [
-            f"  {each['source'] + ', row groups' if each['source'] else 'ids'} {each['start']} to {each['stop'] - 1}: "
+            f"  {each['source'] + ', blocks' if each['source'] else 'ids'} {each['start']} to {each['stop'] - 1}: "
             + count(each["rows"], "row")
             for each in result.plan
         ]
