@@ -7,7 +7,7 @@ import argparse
 import os
 from pathlib import Path
 
-from bench import cluster, inputs
+from bench import cluster, formats, inputs
 from bench.harness import OUT, Bench, Command, goal, ours, peer
 from bench.kernel import kernel
 from bench.recipes import target
@@ -132,6 +132,8 @@ CASES = {
         nested,
         json,
         packed,
+        formats.jsonl,
+        formats.npy,
         generate,
         fused,
         target,

@@ -44,6 +44,34 @@ def duckdb_parse(source: str, output: str) -> None:
     duckdb_copy(source, output, parse=True)
 
 
+def duckdb_convert(source: str, output: str) -> None:
+    import duckdb
+
+    duckdb.execute("SET preserve_insertion_order = false")
+    duckdb.execute(
+        "COPY (SELECT * FROM read_json($1)) TO $2 (FORMAT parquet, COMPRESSION snappy)",
+        [f"{source}/*.jsonl", output],
+    )
+
+
+def numpy_convert(source: str, output: str) -> None:
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    stack, step = np.load(f"{source}/dungeons.npy", mmap_mode="r"), 2**15
+    os.mkdir(output)
+
+    def write(first: int) -> None:
+        grids = pa.array(stack[first : first + step].reshape(-1))
+        for side in stack.shape[:0:-1]:
+            grids = pa.ListArray.from_arrays(np.arange(0, len(grids) + 1, side, dtype=np.int32), grids)
+        pq.write_table(pa.table({"dungeon": grids}), Path(output, f"{first}.parquet"))
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(write, range(0, len(stack), step)))
+
+
 def pyarrow_read(source: str, _: str) -> None:
     import pyarrow.parquet as pq
 
