@@ -1,7 +1,5 @@
 import pytest
-from moto.server import ThreadedMotoServer
 from support import s3
-from support.clusters import free_port
 from support.files import cli
 
 import dungeon_batch as db
@@ -9,10 +7,8 @@ import dungeon_batch as db
 
 @pytest.fixture(scope="module")
 def options():
-    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
-    server.start()
-    yield s3.options_for(port)
-    server.stop()
+    with s3.moto_server() as reaching:
+        yield reaching
 
 
 def test_input_and_output_in_an_object_store(options, client, tmp_path, monkeypatch):

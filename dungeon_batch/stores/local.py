@@ -1,5 +1,6 @@
 """The machine's own file systems, mounted ones too."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -11,7 +12,9 @@ import pyarrow as pa
 
 from dungeon_batch.errors import StorageError
 from dungeon_batch.stores.retries import retrying
-from dungeon_batch.stores.store import Entry, Store, classified, ended_early
+from dungeon_batch.stores.store import Entry, Store, classified, ended_early, special_file
+
+_LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 @dataclass(frozen=True)
@@ -39,27 +42,26 @@ class LocalStore(Store):
     @retrying
     def stat(self, path: str) -> Entry | None:
         with self._reaching(path), suppress(FileNotFoundError, NotADirectoryError):
-            status = os.stat(path)
-            is_dir = stat.S_ISDIR(status.st_mode)
-            is_special = not (is_dir or stat.S_ISREG(status.st_mode))
-            return Entry(path, status.st_size, str(status.st_mtime_ns), is_dir, is_special)
+            return _entry(path, os.stat(path), os.path.islink(path))
         return None
 
     @retrying
     def list(self, directory: str) -> list[Entry]:
         entries = []
-        with self._reaching(directory), suppress(FileNotFoundError):
-            for name in sorted(os.listdir(directory)):
-                path = os.path.join(directory, name)
-                if entry := self.stat(path):
-                    entries.append(entry)
-                elif os.path.islink(path):  # a broken link is still an entry: whoever opens it will say so
-                    entries.append(Entry(path, 0, "", False))
-        return entries
+        with self._reaching(directory), suppress(FileNotFoundError), os.scandir(directory) as children:
+            for child in children:
+                try:
+                    entries.append(_entry(child.path, child.stat(), child.is_symlink()))
+                except OSError as error:
+                    if error.errno not in _LEADS_NOWHERE:
+                        raise self.translate(error, child.path) from None
+                    if child.is_symlink():  # a broken link is still an entry: whoever opens it will say so
+                        entries.append(Entry(child.path, 0, "", False, is_link=True))
+        return sorted(entries, key=lambda entry: entry.path)
 
     @retrying
     def read(self, path: str, start: int, count: int) -> bytes:
-        with self._reaching(path), open(path, "rb") as file:
+        with self._reaching(path), open(_regular(path), "rb") as file:
             file.seek(start)
             data = file.read(count)
         if len(data) != count:
@@ -69,7 +71,7 @@ class LocalStore(Store):
     @retrying
     def open(self, path: str, size: int) -> pa.NativeFile:
         with self._reaching(path):
-            return pa.OSFile(path)
+            return pa.OSFile(_regular(path))
 
     @retrying
     def _new_file(self, path: str) -> IO[bytes]:
@@ -103,6 +105,9 @@ class LocalStore(Store):
         with self._reaching(path, "create"):
             os.makedirs(path, exist_ok=True)
 
+    def require_publishing(self, path: str) -> None:
+        """A rename is one step."""
+
     def remove_if_empty(self, directory: str) -> None:
         with suppress(OSError):
             os.rmdir(directory)
@@ -114,3 +119,16 @@ class LocalStore(Store):
                 os.fsync(handle)
             finally:
                 os.close(handle)
+
+
+def _entry(path: str, status: os.stat_result, is_link: bool) -> Entry:
+    is_dir = stat.S_ISDIR(status.st_mode)
+    is_special = not (is_dir or stat.S_ISREG(status.st_mode))
+    return Entry(path, status.st_size, str(status.st_mtime_ns), is_dir, is_special, is_link)
+
+
+def _regular(path: str) -> str:
+    """Opening a pipe would wait for its writer."""
+    if _entry(path, os.stat(path), False).is_special:
+        raise special_file(path)
+    return path

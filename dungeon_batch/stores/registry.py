@@ -4,19 +4,23 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dungeon_batch.stores.local import LocalStore
-from dungeon_batch.stores.paths import is_url, locate
+from dungeon_batch.stores.paths import is_url, is_web, locate, require_utf8
 from dungeon_batch.stores.remote import RemoteStore
 from dungeon_batch.stores.store import Entry, Store
+from dungeon_batch.stores.web import WebStore
 
 
 class Stores:
     """The user's `storage_options`, and the stores that they open."""
 
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
-        self._local, self._remote = LocalStore(), RemoteStore(dict(options or {}))
+        options = dict(options or {})
+        self._local, self._remote, self._web = LocalStore(), RemoteStore(options), WebStore(options)
 
     def of(self, path: str) -> Store:
-        return self._remote if is_url(path) else self._local
+        if not is_url(path):
+            return self._local
+        return self._web if is_web(path) else self._remote
 
     def farthest(self, paths: Iterable[str]) -> Store:
         """The store that sets the pace of work on all these paths."""
@@ -25,7 +29,9 @@ class Stores:
     def resolve(self, given: str) -> str:
         """The one name of a path or URL as the user gave it."""
         path = locate(given)
-        return self.of(path).real(path)
+        path = self.of(path).real(path)
+        require_utf8(path)
+        return path
 
     def stat(self, path: str) -> Entry | None:
         return self.of(path).stat(path)

@@ -18,8 +18,8 @@ from dungeon_batch.stores.paths import base_name, parent
 T = TypeVar("T")
 R = TypeVar("R")
 
+_DENIALS = ("Forbidden", "530 ", "550 ")  # how gcsfs's and FTP's errors begin
 _LASTING = (
-    PermissionError,
     FileNotFoundError,
     FileExistsError,
     NotADirectoryError,
@@ -28,15 +28,20 @@ _LASTING = (
 )
 
 
+class DeniedError(StorageError):
+    """The store answered, and will not say what is at the path."""
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """A file or a directory, as a listing shows it."""
 
     path: str
     size: int
-    version: str  # the modification time or ETag
+    version: str  # the modification time, the ETag, or a digest where the store has neither
     is_dir: bool
     is_special: bool = False  # a pipe, a device or a socket
+    is_link: bool = False  # the rest then describes what it leads to
 
     @property
     def name(self) -> str:
@@ -96,6 +101,10 @@ class Store(ABC):
         """Make renames and removals outlast a power cut, where the file system can."""
 
     @abstractmethod
+    def require_publishing(self, path: str) -> None:
+        """Refuse a place where `rename` cannot keep its promise."""
+
+    @abstractmethod
     def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
         """The error for users."""
 
@@ -116,6 +125,8 @@ class Store(ABC):
 
     def in_parallel(self, function: Callable[[T], R], items: Sequence[T]) -> Sequence[R]:
         """Map a function that mostly calls this store."""
+        if len(items) <= self.calls_per_turn:
+            return [function(item) for item in items]
         pool, context = ThreadPoolExecutor(self.parallel_calls), copy_context()
 
         def turn(first: int) -> Sequence[R]:
@@ -133,6 +144,8 @@ def classified(error: Exception, message: str, access: str) -> StorageError:
     number = getattr(error, "errno", None)
     if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return DiskFullError(f"{message} Free some space and run the same command again.")
+    if isinstance(error, PermissionError) or str(error).startswith(_DENIALS):
+        return DeniedError(f"{message} Check the path and {access}.")
     if isinstance(error, _LASTING) or number == errno.EROFS or "Credentials" in message:
         return StorageError(f"{message} Check the path and {access}.")
     return PassingStorageError(f"{message} Check that the storage is reachable, and run the command again.")
@@ -140,3 +153,10 @@ def classified(error: Exception, message: str, access: str) -> StorageError:
 
 def ended_early(path: str) -> PassingStorageError:
     return PassingStorageError(f"Cannot read {path}: it ended early. Run the command again.")
+
+
+def special_file(path: str) -> StorageError:
+    return StorageError(
+        f"{path} is a pipe, a device or a socket, and an input is read more than once. "
+        "Save what it gives to a regular file, or move it away."
+    )

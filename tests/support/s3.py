@@ -1,10 +1,12 @@
 """One story for any S3 server."""
 
 import io
+from contextlib import contextmanager
 
 import pyarrow.parquet as pq
 import pytest
 import s3fs
+from moto.server import ThreadedMotoServer
 
 import dungeon_batch as db
 from dungeon_batch import reference
@@ -15,6 +17,17 @@ KEY, SECRET = "test-key-4711", "test-secret-0815"
 
 def options_for(port):
     return {"key": KEY, "secret": SECRET, "endpoint_url": f"http://127.0.0.1:{port}"}
+
+
+@contextmanager
+def moto_server():
+    """Yield the options that reach it."""
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        yield options_for(server.get_host_and_port()[1])
+    finally:
+        server.stop()
 
 
 def exercise(options, client):

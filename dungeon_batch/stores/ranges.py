@@ -1,0 +1,25 @@
+"""A remote file as a stream."""
+
+import io
+
+from dungeon_batch.stores.store import Store
+
+
+class Ranges(io.RawIOBase):
+    """A remote file whose every read is one request, and whose errors are never mistaken for damage."""
+
+    def __init__(self, store: Store, url: str, size: int) -> None:
+        self._store, self._url, self._size, self._at = store, url, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(self._size - self._at, 0)
+        data = self._store.read(self._url, self._at, left if size < 0 else min(size, left))
+        self._at += len(data)
+        return data

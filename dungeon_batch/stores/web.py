@@ -1,0 +1,102 @@
+"""HTTP and HTTPS, for reading. fsspec gives a page's links as a listing, and "not found" for every failure."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, unquote
+
+from dungeon_batch.errors import StorageError
+from dungeon_batch.stores.remote import RemoteStore
+from dungeon_batch.stores.remote_reader import CHUNK
+from dungeon_batch.stores.store import DeniedError
+from dungeon_batch.stores.versions import WHOLE_READ_LIMIT
+
+_ABSENT = (404, 410)
+_PASSING = (408, 425, 429)  # and all from 500
+_REQUEST_OPTIONS = {
+    *("allow_redirects", "auth", "cookies", "headers", "max_redirects", "params", "timeout"),
+    *("proxy", "proxy_auth", "proxy_headers", "server_hostname", "ssl", "ssl_context", "verify_ssl"),
+}
+_ESCAPES = {ord(mark): quote(mark, safe="") for mark in "%?#/"}
+
+
+@dataclass(frozen=True)
+class WebStore(RemoteStore):
+    def _usable(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
+        """The flat options may be meant for another store, and aiohttp fails on any that it does not know."""
+        from aiohttp import ClientSession
+
+        names = _REQUEST_OPTIONS.union(inspect.signature(kind.__init__).parameters)
+        usable = {name: value for name, value in flat.items() if name in names}
+        if session := usable.get("client_kwargs"):
+            known = inspect.signature(ClientSession.__init__).parameters
+            usable["client_kwargs"] = {name: value for name, value in session.items() if name in known}
+        return usable
+
+    def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
+        cause = _cause(error)
+        status = getattr(cause, "status", 0)
+        if 400 <= status < 500 and status not in _PASSING:
+            return DeniedError(
+                f"Cannot {verb} {path}: the server answers {status}. "
+                "Check the path and the credentials in storage_options."
+            )
+        return super().translate(cause, path, verb)
+
+    def _is_absence(self, error: Exception) -> bool:
+        return error.__cause__ is None or getattr(error.__cause__, "status", 0) in _ABSENT
+
+    def _is_directory(self, url: str, info: Mapping[str, Any]) -> bool:
+        """An index is a page whose address ends in a slash, or that links to something below it."""
+        if info.get("mimetype") != "text/html":
+            return False
+        return str(info.get("url", "")).endswith("/") or bool(self._links(url))
+
+    def _children(self, directory: str) -> list[tuple[str, Mapping[str, Any]]]:
+        links = self._links(directory)
+        return [(f"{directory}/{name}", {"type": links[name]}) for name in links]
+
+    def _links(self, directory: str) -> dict[str, str]:
+        """The type of each name that the index links to. Servers differ in what they escape."""
+        links = {}
+        for info in self._listing(f"{directory}/"):
+            link = info["name"].removeprefix(f"{directory}/").removeprefix("./")
+            name, slash, _ = link.partition("/")
+            is_elsewhere = name in ("", ".", "..") or name.endswith(":") or name.startswith("mailto:")
+            if not is_elsewhere and "?" not in name and "#" not in name:
+                links[unquote(name).translate(_ESCAPES)] = "directory" if slash else "file"
+        return links
+
+    def _chunks(self, system: Any, inner: str) -> Iterator[bytes]:
+        with system.open(inner, "rb", block_size=0, size=1) as stream:  # any size spares a request for it
+            while chunk := stream.read(CHUNK):
+                yield chunk
+
+    def _range(self, system: Any, inner: str, start: int, count: int) -> bytes:
+        try:
+            with system.open(inner, "rb", cache_type="none", size=start + count) as file:
+                file.seek(start)
+                data: bytes = file.read(count)
+                return data
+        except ValueError:  # the server sends only whole files
+            return self._range_of_whole(system, inner, start, start + count)
+
+    def _range_of_whole(self, system: Any, url: str, start: int, stop: int) -> bytes:
+        if stop > WHOLE_READ_LIMIT:
+            raise StorageError(
+                f"Cannot read {url}: its server sends only whole files, and this one is over "
+                f"{WHOLE_READ_LIMIT >> 20} MiB. Download it first."
+            )
+        pieces, at = [], 0
+        for chunk in self._chunks(system, url):
+            pieces.append(chunk[max(start - at, 0) : stop - at])
+            at += len(chunk)
+            if at >= stop:
+                break
+        return b"".join(pieces)
+
+
+def _cause(error: Exception) -> Exception:
+    cause = error.__cause__
+    return cause if isinstance(error, FileNotFoundError) and isinstance(cause, Exception) else error
