@@ -3,12 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
-from dungeon_batch.errors import DungeonBatchError, StorageError, listed
-from dungeon_batch.file_formats import format_by_suffix
+from dungeon_batch.errors import DungeonBatchError, listed
+from dungeon_batch.file_formats import format_by_suffix, may_be_parquet
+from dungeon_batch.inputs.searching import Reach
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.paths import parent
-from dungeon_batch.stores.store import Entry, Store
+from dungeon_batch.stores.store import DeniedError, Entry, Store
+
+ByFormat = dict[str | None, list[Entry]]
 
 _PARQUET_MAGIC = b"PAR1"
 _DOCUMENT = re.compile(
@@ -17,34 +21,18 @@ _DOCUMENT = re.compile(
 )
 _HUGGING_FACE_INDEXES = ("dataset_info.json", "dataset_dict.json")
 _HUGGING_FACE_EXTRA = re.compile(r"(state|dataset_info|dataset_dict)\.json|cache-.*\.arrow")
+_TOOLS_DIRECTORY = re.compile(
+    r"_delta_log|_change_data|_spark_metadata|__pycache__|__MACOSX|\.(hoodie|git|dvc|cache|ipynb_checkpoints)"
+)
 
 
-def format_of_named(store: Store, entry: Entry) -> str:
-    """The format of a file that was asked for by name. One that holds Parquet is Parquet whatever its suffix."""
-    format = format_by_suffix(entry.name)
-    return "parquet" if format in (None, "parquet") or _begins_as_parquet(store, entry) else str(format)
-
-
-def _begins_as_parquet(store: Store, entry: Entry) -> bool:
-    if entry.is_special or entry.size < len(_PARQUET_MAGIC):
-        return False
-    try:
-        return store.read(entry.path, 0, len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
-    except StorageError:
-        return False  # whoever opens the file reports it
-
-
-def choose(
-    store: Store, given: str, met: Sequence[Entry], named: Sequence[Entry], format: str | None
-) -> tuple[str, list[Entry]]:
-    """The one format that a directory or glob yields, and its files. A glob such as *.data names its matches."""
-    by_format: dict[str | None, list[Entry]] = defaultdict(list)
-    for entry in _without_side_files(met):
-        by_format[format_by_suffix(entry.name)].append(entry)
+def choose(store: Store, given: str, reach: Reach, format: str | None) -> tuple[str, list[Entry]]:
+    """The one format that an input yields, and its files."""
+    by_format = _by_format(store, _without_side_files(reach.met))
     if format:
-        return format, [*named, *_of_format(by_format, format)]
-    formats = store.in_parallel(lambda entry: format_of_named(store, entry), named)
-    for entry, its_format in zip(named, formats, strict=True):
+        return format, [*reach.named, *_of_format(by_format, format)]
+    formats = store.in_parallel(partial(_format_of_named, store), reach.named)
+    for entry, its_format in zip(reach.named, formats, strict=True):
         by_format[its_format].append(entry)
     known = sorted(filter(None, by_format))
     if "parquet" in known or not known:
@@ -57,9 +45,52 @@ def choose(
     return known[0], by_format[known[0]]
 
 
-def _of_format(by_format: dict[str | None, list[Entry]], format: str) -> list[Entry]:
+def passed_over(reach: Reach, format: str, chosen: Sequence[Entry]) -> list[str]:
+    """What the input reaches and does not yield, but for writers' bookkeeping."""
+    taken = {entry.path for entry in chosen}
+    visible = [entry for entry in (*reach.named, *reach.met) if entry.path not in taken]
+    hidden = [entry for entry in reach.hidden if _may_hold_data(entry, format)]
+    return [entry.path for entry in visible + hidden if not entry.name.endswith("_$folder$")]
+
+
+def _may_hold_data(hidden: Entry, format: str) -> bool:
+    if hidden.is_dir:
+        return not _TOOLS_DIRECTORY.fullmatch(hidden.name)
+    return format_by_suffix(hidden.name) == format and not hidden.name.startswith("._")  # macOS's attributes
+
+
+def _by_format(store: Store, entries: Sequence[Entry]) -> ByFormat:
+    by_format: ByFormat = defaultdict(list)
+    doubtful = []
+    for entry in entries:
+        if may_be_parquet(entry.name):
+            doubtful.append(entry)
+        else:
+            by_format[format_by_suffix(entry.name)].append(entry)
+    verdicts = store.in_parallel(partial(_begins_as_parquet, store), doubtful)
+    for entry, is_parquet in zip(doubtful, verdicts, strict=True):
+        by_format["parquet" if is_parquet else None].append(entry)
+    return by_format
+
+
+def _format_of_named(store: Store, entry: Entry) -> str:
+    """A file that is asked for by name and holds Parquet is Parquet, whatever its suffix."""
+    format = format_by_suffix(entry.name) or "parquet"
+    return "parquet" if format == "parquet" or _begins_as_parquet(store, entry) else format
+
+
+def _begins_as_parquet(store: Store, entry: Entry) -> bool:
+    if entry.is_special or entry.size < len(_PARQUET_MAGIC):
+        return False
+    try:
+        return store.read(entry.path, 0, len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
+    except DeniedError:
+        return False  # it is then named in a warning, or by whoever opens it
+
+
+def _of_format(by_format: ByFormat, format: str) -> list[Entry]:
     """Files of a single other kind will do, since Spark, for one, calls its JSON Lines .json."""
-    if format not in by_format and len(by_format) == 1 and "parquet" not in by_format:
+    if format != "parquet" and len(by_format) == 1 and "parquet" not in by_format:
         return next(iter(by_format.values()))
     return by_format[format]
 
@@ -69,8 +100,9 @@ def _without_side_files(entries: Sequence[Entry]) -> list[Entry]:
     saved_datasets = {parent(entry.path) for entry in entries if entry.name in _HUGGING_FACE_INDEXES}
 
     def is_side_file(entry: Entry) -> bool:
-        if _DOCUMENT.fullmatch(entry.name):
-            return format_by_suffix(entry.name) in (None, "text")
-        return bool(_HUGGING_FACE_EXTRA.fullmatch(entry.name)) and parent(entry.path) in saved_datasets
+        name = entry.name
+        if _DOCUMENT.fullmatch(name):
+            return format_by_suffix(name) in (None, "text")
+        return bool(_HUGGING_FACE_EXTRA.fullmatch(name)) and parent(entry.path) in saved_datasets
 
     return [entry for entry in entries if not is_side_file(entry)]

@@ -1,28 +1,31 @@
 """From the user's files, directories and globs to a list of files."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from functools import lru_cache
 from urllib.parse import unquote
 
-from dungeon_batch.errors import DungeonBatchError, listed, quoted
+from dungeon_batch.errors import DungeonBatchError, listed, printable
 from dungeon_batch.inputs import choosing
+from dungeon_batch.inputs.earlier_outputs import EarlierOutputs
+from dungeon_batch.inputs.searching import Reach, holds_the_input, search
+from dungeon_batch.inputs.tables.logs import TableLogs
+from dungeon_batch.inputs.tables.table import Keys
+from dungeon_batch.inputs.tree import Tree
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import is_within, locate, parent
+from dungeon_batch.stores.paths import is_web, parent, require_utf8
 from dungeon_batch.stores.registry import Stores
-from dungeon_batch.stores.store import Entry
-
-Keys = tuple[tuple[str, str | None], ...]
+from dungeon_batch.stores.store import Entry, special_file
+from dungeon_batch.stores.versions import require_version
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_MAGIC = re.compile(r"[*?\[]")
+_SAMPLES = 5  # the paths that a warning names
 
 
 @dataclass(frozen=True, slots=True)
 class Listed:
     entry: Entry  # under its real path
-    keys: Keys  # from the hive directories above it
+    keys: Keys  # from the hive directories above it, or its table's log
     format: str = "parquet"
 
 
@@ -41,112 +44,109 @@ def find(
     as_files: bool = False,
 ) -> Listing:
     """Each matching file once, in path order. Whatever lies in `output` is not an input."""
-    found: dict[str, Listed] = {}
+    if output:
+        stores.of(output).require_publishing(output)  # before the inputs, whose listing may take minutes
+    finder = _Finder(Tree(stores, output), format, as_files)
     for given in inputs:
-        for file in _Search(stores, given, output).files(format):
-            found.setdefault(file.entry.path, file)
-    return Listing([found[path] for path in sorted(found)], [], [])
+        finder.add(given)
+    return finder.listing()
 
 
-class _Search:
-    def __init__(self, stores: Stores, given: str, output: str | None) -> None:
-        self._store, self._given, self._output = stores.of(locate(given)), given, output
-        self._visited: set[str] = set()  # links can lead in a circle
+class _Finder:
+    def __init__(self, tree: Tree, format: str | None, as_files: bool) -> None:
+        self._tree, self._format, self._as_files = tree, format, as_files
+        self._outputs, self._tables = EarlierOutputs(tree), TableLogs(tree)
+        self._files: dict[str, Listed] = {}  # by real path
+        self._taken: set[str] = set()  # the paths that they were first reached by
+        self._passed_over: set[str] = set()
+        self._second_links: set[str] = set()
+        self._named_but_dead: set[str] = set()
 
-    def files(self, format: str | None) -> list[Listed]:
-        root, named = locate(self._given), []
-        self._refuse_output(root)
-        if entry := self._store.stat(root):  # first, since a real name may hold brackets
-            if not entry.is_dir:
-                return [self._listed(entry, root, format or choosing.format_of_named(self._store, entry))]
-            met = list(self._walk(entry))
-        elif _MAGIC.search(self._given):
-            root, pattern = self._split(root)
-            self._refuse_output(root)
-            met = []
-            for match in self._matches(root, pattern.split("/"), set()):
-                # A pattern such as *.data asks for its suffix as plainly as a name would.
-                (met if match.is_dir or pattern.endswith("*") else named).extend(self._walk(match))
-        else:
-            raise DungeonBatchError(
-                f"{self._given} does not exist. Check the path, or make dungeons with generate."
-            )
-        format, entries = choosing.choose(self._store, self._given, met, named, format)
+    def add(self, given: str) -> None:
+        reach = search(self._tree, given)
+        if not self._as_files and self._format in (None, "parquet"):
+            self._outputs.check(reach)
+        format, entries = choosing.choose(self._tree.stores.of(reach.root), given, reach, self._format)
+        passed_over = choosing.passed_over(reach, format, entries)
+        live = {entry.path: () for entry in entries} if self._as_files else self._live(reach, format, entries)
         if not entries:
-            others = f" Passed over: {listed((entry.name for entry in met), most=5)}." if met else ""
+            others = f" Passed over: {_sample(passed_over)}." if passed_over else ""
             raise DungeonBatchError(
-                f"{self._given} has no file to read.{others} Check the path, or name the files."
+                f"{given} has no file to read.{others} Check the path, name the files, or pass {option('format')}."
             )
-        return [self._listed(entry, root, format) for entry in entries]
+        for entry in entries:
+            if entry.path in live:
+                self._take(entry, format, _hive_keys(parent(entry.path), reach.root), live[entry.path])
+        self._passed_over.update(passed_over)
+        self._second_links.update(reach.second_links)
 
-    def _split(self, path: str) -> tuple[str, str]:
-        """The deepest directory that is meant literally, and the pattern below it."""
-        parts = path.split("/")
-        for depth in range(1, len(parts)):
-            if _MAGIC.search(parts[depth]) and not self._store.stat("/".join(parts[: depth + 1])):
-                break
-        return "/".join(parts[:depth]), "/".join(parts[depth:])
+    def _live(self, reach: Reach, format: str, entries: list[Entry]) -> dict[str, Keys]:
+        if not reach.is_file:
+            self._outputs.refuse_unlisted(entries)
+        live = self._tables.live(reach, format, entries, self._outputs.holds)
+        if reach.is_file and not live:
+            self._named_but_dead.add(reach.root)
+        return live
 
-    def _matches(self, directory: str, pattern: list[str], entered: set[tuple[str, ...]]) -> Iterator[Entry]:
-        """Unlike the standard glob, this enters no circle of links and hides no unreadable directory."""
-        if (key := (self._store.real(directory or "/"), *pattern)) in entered:
+    def _take(self, entry: Entry, format: str, hive_keys: Keys, logged_keys: Keys) -> None:
+        path = self._tree.real_file(entry)
+        if path in self._files:
+            self._second_links.add(entry.path)
             return
-        entered.add(key)
-        first, *rest = pattern
-        if first == "**":
-            yield from self._matches(directory, rest or ["*"], entered)
-            rest = pattern
-        for child in self._store.list(directory or "/"):
-            asked = first.startswith((".", "_"))
-            if (asked or _visible(child.name)) and fnmatchcase(child.name, first):
-                if not rest:
-                    yield child
-                elif child.is_dir:
-                    yield from self._matches(child.path, rest, entered)
+        if entry.is_link and self._tree.is_output(path):
+            raise holds_the_input(self._tree, entry.path)
+        require_utf8(entry.path)
+        require_utf8(path)
+        if entry.is_special:
+            raise special_file(entry.path)
+        require_version(entry)
+        keys = tuple((dict(hive_keys) | dict(logged_keys)).items()) if logged_keys else hive_keys
+        real_entry = Entry(path, entry.size, entry.version, False) if path != entry.path else entry
+        self._files[path] = Listed(real_entry, keys, format)
+        self._taken.add(entry.path)
 
-    def _refuse_output(self, path: str) -> None:
-        if is_within(self._store.real(path), self._output):
+    def listing(self) -> Listing:
+        dead = self._tables.left_out()
+        if dead and not self._files:
             raise DungeonBatchError(
-                f"The output {self._output} is or holds the input {path}. "
-                f"Choose a separate directory for {option('output')}."
+                f"{' '.join(dead)} No file is left. Name the table, or pass {option('as_files', True)}."
             )
-
-    def _walk(self, entry: Entry) -> Iterator[Entry]:
-        if not entry.is_dir:
-            if not is_within(self._store.real(parent(entry.path)), self._output):
-                yield entry
-        elif (path := self._store.real(entry.path)) not in self._visited and not is_within(
-            path, self._output
-        ):
-            self._visited.add(path)
-            for child in self._store.list(entry.path):
-                if _visible(child.name):
-                    yield from self._walk(child)
-
-    def _listed(self, entry: Entry, root: str, format: str) -> Listed:
-        path = self._store.real(entry.path)
-        if is_within(path, self._output):
-            self._refuse_output(entry.path)
-        if re.search("[\ud800-\udfff]", entry.path + path):
-            raise DungeonBatchError(f"The name of {quoted(entry.path)} is not UTF-8. Rename it.")
-        return Listed(
-            Entry(path, entry.size, entry.version, False, entry.is_special),
-            _hive_keys(parent(entry.path), root),
-            format,
+        warnings = []
+        if named := self._named_but_dead:
+            warnings.append(
+                f"Left out {_counted(named, 'named file')}, not live in the table: {_sample(named)}."
+            )
+        if passed_over := self._passed_over - self._taken:
+            warnings.append(
+                f"Passed over {_counted(passed_over, 'path')}, hidden or not of the input's format: "
+                f"{_sample(passed_over)}. Name any that holds dungeons as an input."
+            )
+        if links := self._second_links - self._taken:
+            warnings.append(
+                f"Left out {_counted(links, 'second link')} to what is read already: {_sample(links)}."
+            )
+        return Listing(
+            [self._files[path] for path in sorted(self._files)], warnings, self._outputs.notes + dead
         )
 
 
-def _visible(name: str) -> bool:
-    """Dot and underscore names are writers' bookkeeping, unless they are hive keys."""
-    return not name.startswith(".") and (not name.startswith("_") or "=" in name)
+def _counted(items: Collection[str], noun: str) -> str:
+    return f"{len(items):,} {noun}{'s' * (len(items) != 1)}"
 
 
+def _sample(paths: Collection[str]) -> str:
+    return printable(listed(sorted(paths), most=_SAMPLES))
+
+
+@lru_cache(16)  # the files of a directory come together
 def _hive_keys(directory: str, root: str) -> Keys:
     """Every key=value below the root, and the unbroken run of them that the root itself ends in.
 
     The second part keeps the keys when a shell has expanded a glob, or one partition is named.
     """
     parts = directory.split("/")
+    if is_web(directory):
+        parts = list(map(unquote, parts))
     first = min(len(root.split("/")), len(parts))
     while first > 0 and parts[first - 1].find("=") > 0:
         first -= 1

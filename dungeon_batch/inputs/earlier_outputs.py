@@ -1,0 +1,100 @@
+"""Our own outputs as inputs: one that is not whole would be solved and sealed as if it were."""
+
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+
+from dungeon_batch.errors import DungeonBatchError, listed
+from dungeon_batch.inputs.searching import Reach
+from dungeon_batch.inputs.tree import Tree
+from dungeon_batch.outputs.contents import DRAFT, MARKER, UNFINISHED, inspect
+from dungeon_batch.outputs.output import RESUME, open_output
+from dungeon_batch.outputs.receipts import PART_NAME, SEAL
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.paths import parent
+from dungeon_batch.stores.store import DeniedError, Entry
+
+_ANY_PART = f"part-dungeons-{0:016}-{0:015}.parquet"
+
+
+class EarlierOutputs:
+    """Looks once at each directory that the inputs reach."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._checked: set[str] = set()
+        self._of_named_parts: set[str] = set()
+        self._sealed: dict[str, Collection[str]] = {}  # the names that each seal lists
+        self._unsealed: set[str] = set()
+
+    def holds(self, directory: str) -> bool:
+        return directory in self._sealed or directory in self._unsealed
+
+    @property
+    def notes(self) -> list[str]:
+        if not self._unsealed:
+            return []
+        directories = listed(sorted(self._unsealed), most=3)
+        return [f"There is no {SEAL} in {directories}, so nothing shows that all the parts are there."]
+
+    def check(self, reach: Reach) -> None:
+        if reach.is_file:
+            self._note_named(reach.named[0])
+            return
+        matched = {parent(entry.path) for entry in (*reach.named, *reach.met)}
+        # A glob also reaches a run that has no part yet.
+        matched |= {directory for directory, names in reach.searched.items() if fnmatchcase(_ANY_PART, names)}
+        for directory in sorted(matched.union(reach.walked.values()) - self._checked):
+            self._checked.add(directory)
+            self._check(directory)
+
+    def refuse_unlisted(self, entries: Sequence[Entry]) -> None:
+        """A file that lies among sealed parts, such as a copy of one, would pass for one of them."""
+        for entry in entries if self._sealed else ():
+            names = self._sealed.get(parent(entry.path))
+            if names is not None and entry.name != SEAL and entry.name not in names:
+                raise _disagrees(parent(entry.path), [f"{entry.path} is not in the seal."], "Move it away.")
+
+    def _note_named(self, entry: Entry) -> None:
+        directory = parent(entry.path)
+        if PART_NAME.fullmatch(entry.name) and directory not in self._of_named_parts:
+            self._of_named_parts.add(directory)
+            try:
+                seal = self._tree.stores.stat(f"{directory}/{SEAL}")
+            except DeniedError:
+                seal = None
+            if seal is None:
+                self._unsealed.add(directory)
+
+    def _check(self, directory: str) -> None:
+        if not any(map(_may_be_ours, self._tree.children(directory))):
+            return
+        store = self._tree.stores.of(directory)
+        contents = inspect(store, directory or "/")
+        # A draft alone may be that of a report, which is written anywhere.
+        of_a_run = [name for name in contents.leftovers if not DRAFT.fullmatch(name)]
+        if of_a_run or (contents.leftovers and contents.files and not contents.success):
+            raise DungeonBatchError(
+                f"{directory} is unfinished: its run was killed, has failed or is still going. {RESUME} "
+                f"Or pass {option('as_files', True)} to take the parts that are there."
+            )
+        if contents.seal:
+            if faults := open_output(store, directory).faults():
+                raise _disagrees(directory, faults, RESUME)
+            self._sealed[directory] = contents.seal.parts
+        elif contents.files and SEAL in contents.damaged:
+            raise _disagrees(directory, [contents.damaged[SEAL]], RESUME)
+        elif contents.files:
+            self._unsealed.add(directory)
+
+
+def _may_be_ours(entry: Entry) -> bool:
+    name = entry.name
+    return name in (SEAL, UNFINISHED) or bool(MARKER.fullmatch(name) or PART_NAME.fullmatch(name))
+
+
+def _disagrees(directory: str, faults: Sequence[str], remedy: str) -> DungeonBatchError:
+    causes = listed(faults, most=5, between="\n")
+    return DungeonBatchError(
+        f"{causes}\n{directory} disagrees with its seal. {remedy} "
+        f"Or pass {option('as_files', True)} to take the files that are there."
+    )

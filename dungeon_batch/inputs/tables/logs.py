@@ -1,0 +1,125 @@
+"""Hold the files that an input reaches against the log of the table that they lie in."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from dungeon_batch.errors import DungeonBatchError, listed
+from dungeon_batch.inputs.searching import Reach
+from dungeon_batch.inputs.tables import delta, hudi, iceberg, spark
+from dungeon_batch.inputs.tables.table import Keys, NotPlainFiles, Snapshot, TableFormat
+from dungeon_batch.inputs.tree import Tree, is_hidden
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.paths import base_name, is_top, parent
+from dungeon_batch.stores.store import Entry
+
+# Delta is first, since it may keep a second log in another format's form.
+_FORMATS = (delta.FORMAT, hudi.FORMAT, spark.FORMAT, iceberg.FORMAT)
+
+
+@dataclass(frozen=True, slots=True)
+class _Table:
+    format: TableFormat
+    root: str
+
+    def refusal(self, cause: object, remedy: str = "") -> DungeonBatchError:
+        remedy = remedy or "Export the table's rows to plain Parquet with the engine that wrote it"
+        return DungeonBatchError(
+            f"{self.root} is {self.format.title}, and {cause}.\n{remedy}. "
+            f"Or pass {option('as_files', True)} to take all its files, whether or not their rows are current."
+        )
+
+
+class TableLogs:
+    """Reads each log once, however many inputs lie in its table."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._owners: dict[str, _Table | None] = {}
+        self._snapshots: dict[_Table, Snapshot] = {}
+        self._dead: dict[_Table, set[str]] = defaultdict(set)
+
+    def live(
+        self, reach: Reach, format: str, entries: Sequence[Entry], is_ours: Callable[[str], bool]
+    ) -> dict[str, Keys]:
+        """The entries' paths, with their logged keys, but for dead files. Our outputs are part of no table."""
+        by_directory: dict[str, list[Entry]] = {directory: [] for directory in reach.walked.values()}
+        for entry in entries:
+            by_directory.setdefault(parent(entry.path), []).append(entry)
+        live: dict[str, Keys] = {}
+        by_table: dict[_Table, dict[str, str]] = defaultdict(dict)
+        for directory, files in by_directory.items():
+            table, below = (None, "") if is_ours(directory) else self._place(directory)
+            if table and (format == "parquet" or not table.format.parquet_only):
+                by_table[table].update((below + file.name, file.path) for file in files)
+            else:
+                live.update((file.path, ()) for file in files)
+        for table, paths in by_table.items():
+            live |= self._live_in(table, paths, reach.walked)
+        return live
+
+    def left_out(self) -> list[str]:
+        return [
+            f"{table.root} is {table.format.title}: left out {len(paths):,} of its files as deleted, "
+            f"superseded or never committed ({listed(sorted(paths), most=3)})."
+            for table, paths in self._dead.items()
+        ]
+
+    def _place(self, directory: str) -> tuple[_Table | None, str]:
+        """The table, and the way from its root. A link may lead into a table, or out of one."""
+        for path in (directory, self._tree.real(directory)):
+            if table := self._owner(path):
+                return table, f"{path}/"[len(table.root) + 1 :]
+        return None, ""
+
+    def _owner(self, directory: str) -> _Table | None:
+        if directory not in self._owners:
+            table = self._rooted_at(directory)
+            if table is None and not is_top(directory) and not is_hidden(base_name(directory)):
+                table = self._owner(parent(directory))
+            self._owners[directory] = table
+        return self._owners[directory]
+
+    def _rooted_at(self, directory: str) -> _Table | None:
+        logs = self._tree.subdirectories(directory, [format.log for format in _FORMATS])
+        if iceberg.FORMAT.log in logs and not iceberg.is_log(self._tree, f"{directory}/{iceberg.FORMAT.log}"):
+            logs.remove(iceberg.FORMAT.log)
+        return next((_Table(format, directory) for format in _FORMATS if format.log in logs), None)
+
+    def _snapshot(self, table: _Table) -> Snapshot:
+        if table not in self._snapshots:
+            try:
+                self._snapshots[table] = table.format.snapshot(self._tree, table.root)
+            except NotPlainFiles as cause:
+                raise table.refusal(cause) from None
+            except (ValueError, pa.ArrowException, OSError, EOFError) as error:
+                raise table.refusal(f"its log cannot be read ({str(error).strip()[:200]})") from None
+        return self._snapshots[table]
+
+    def _live_in(self, table: _Table, paths: dict[str, str], walked: Collection[str]) -> dict[str, Keys]:
+        """`paths` leads from the names in the log to the files that were found."""
+        snapshot = self._snapshot(table)
+        dead = sorted(name for name in paths if name not in snapshot.files)
+        if dead and not snapshot.skips_dead:
+            raise table.refusal(
+                f"its log shows files to be deleted, superseded or never committed: {listed(dead, most=3)}",
+                snapshot.remedy,
+            )
+        if dead:
+            self._dead[table].update(dead)
+        root = self._tree.real(table.root)
+        expected = snapshot.files if walked else ()  # a shell's glob names thousands of files, one by one
+        if missing := [name for name in expected if name not in paths and _is_below(root, name, walked)]:
+            raise table.refusal(f"its log lists files that were not found in it: {listed(missing, most=3)}")
+        return {path: snapshot.files[name] for name, path in paths.items() if name in snapshot.files}
+
+
+def _is_below(root: str, name: str, directories: Collection[str]) -> bool:
+    """Whether the table's file of this name belongs anywhere under one of the directories."""
+    while name:
+        name = parent(name)
+        if (f"{root}/{name}" if name else root) in directories:
+            return True
+    return False

@@ -1,0 +1,73 @@
+"""The directories that one listing looks at, each asked about once."""
+
+from collections.abc import Iterator
+
+from dungeon_batch.stores.paths import is_within
+from dungeon_batch.stores.registry import Stores
+from dungeon_batch.stores.store import DeniedError, Entry
+
+
+def is_hidden(name: str) -> bool:
+    """Dot and underscore names are writers' bookkeeping, unless they are hive keys."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+class Tree:
+    def __init__(self, stores: Stores, output: str | None) -> None:
+        self.stores, self.output = stores, output
+        self._children: dict[str, list[Entry]] = {}
+        self._real: dict[str, str] = {}
+
+    def children(self, directory: str) -> list[Entry]:
+        if directory not in self._children:
+            self._children[directory] = self.stores.of(directory).list(directory or "/")
+        return self._children[directory]
+
+    def real(self, directory: str) -> str:
+        """The local root is "", as `parent` gives it."""
+        if directory not in self._real:
+            self._real[directory] = self.stores.of(directory).real(directory) if directory else ""
+        return self._real[directory]
+
+    def real_file(self, entry: Entry) -> str:
+        """Resolves a directory once for all its files, which is most of the cost of a long listing."""
+        if entry.is_link:
+            return self.stores.of(entry.path).real(entry.path)
+        directory, _, name = entry.path.rpartition("/")
+        return f"{self.real(directory)}/{name}"
+
+    def is_output(self, directory: str) -> bool:
+        """Whether the directory is the job's output, or lies in it."""
+        return is_within(self.real(directory), self.output)
+
+    def subdirectories(self, directory: str, names: list[str]) -> set[str]:
+        """Those of these names that it has. A directory above an input may be huge, or closed to the user."""
+        if directory in self._children:
+            return {child.name for child in self._children[directory] if child.is_dir}.intersection(names)
+        store = self.stores.of(directory)
+
+        def is_there(name: str) -> bool:
+            try:
+                entry = store.stat(f"{directory}/{name}")
+            except DeniedError:
+                return False
+            return entry is not None and entry.is_dir
+
+        return {name for name, there in zip(names, store.in_parallel(is_there, names), strict=True) if there}
+
+    def files_below(self, root: str) -> Iterator[tuple[str, Entry]]:
+        """Each file of the visible directories, hidden files too, with its path from the root."""
+        waiting, entered = [root], set()
+        while waiting:
+            directory = waiting.pop()
+            if self.real(directory) in entered or self.is_output(directory):
+                continue
+            entered.add(self.real(directory))
+            for child in self.children(directory):
+                if not child.is_dir:
+                    yield child.path[len(root) + 1 :], child
+                elif not is_hidden(child.name):
+                    waiting.append(child.path)
+
+    def contents(self, entry: Entry) -> bytes:
+        return self.stores.of(entry.path).read(entry.path, 0, entry.size)
