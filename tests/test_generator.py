@@ -49,7 +49,7 @@ def test_readers_take_the_grids_from_the_parts(generate, client, tmp_path, encod
     generate(70, stacks, encoding=encoding, solve=True)
     assert db.verify(tmp_path / "out", all=True, client=client).rows_checked == 70
     assert db.report(tmp_path / "out", html=tmp_path / "page.html", client=client).rows == 70
-    assert db.show(str(tmp_path / "out"), id=69).grid == documented(stacks, 0, 70)[69]
+    assert db.show(str(tmp_path / "out"), id=69).cells.tolist() == documented(stacks, 0, 70)[69]
 
 
 def test_large_grids_come_in_several_batches(generate):
@@ -112,6 +112,7 @@ def test_a_module_in_the_working_directory_reaches_workers_that_lack_it(cluster,
         (lambda rng, count: None, {}, "<lambda>, called for the ids from 0, returned None"),
         (lambda rng, count: np.zeros((5, 2, 2)), {}, r"shape \(5, 2, 2\)"),
         (lambda rng, count: np.zeros((count, 2)), {}, "no grid of numbers"),
+        (lambda rng, count: np.zeros((count, 0, 2), int), {}, "empty"),
         (lambda rng, count: ["1"] * count, {}, "no grid of numbers"),
         (lambda rng, count: rng.random((count, 2, 2)), {}, "item 0 .* whole"),
         (lambda rng, count: np.full((count, 1, 1), 2**31), {}, "outside the 32-bit"),

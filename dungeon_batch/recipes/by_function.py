@@ -136,6 +136,11 @@ class _Blocks:
 
 def _as_batch(returned: Any, culprit: str) -> Batch:
     """A copy, in int32, with the grids one after another."""
+    if _is_plain_stack(returned):  # several times faster than grid by grid
+        rows, cols = (np.full(BLOCK_IDS, side) for side in returned.shape[1:])
+        return Batch.of(
+            returned.astype(np.int32, order="C").ravel(), offsets_of(rows * cols)[:-1], rows, cols
+        )
     is_array = isinstance(returned, np.ndarray) and returned.ndim > 0
     grids = list(returned) if is_array or isinstance(returned, list | tuple) else []
     if len(grids) != BLOCK_IDS:
@@ -152,6 +157,16 @@ def _as_batch(returned: Any, culprit: str) -> Batch:
         )
     batch = batch.take(np.arange(BLOCK_IDS))
     return Batch.of(batch.cells.astype(np.int32, copy=False), batch.starts, batch.rows, batch.cols)
+
+
+def _is_plain_stack(returned: Any) -> bool:
+    return bool(
+        type(returned) is np.ndarray
+        and (returned.ndim, returned.shape[:1], returned.dtype.kind) == (3, (BLOCK_IDS,), "i")
+        and 0 < returned[0].size <= codes.MAX_CELLS
+        and returned.min() >= codes.CELL_MIN
+        and returned.max() <= codes.CELL_MAX
+    )
 
 
 def _described(value: object) -> str:
