@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.views.templates import render
 
 
 class Example(TypedDict):
@@ -36,6 +37,21 @@ class Bar(TypedDict):
     count: int
 
 
+class RouteFigures(TypedDict):
+    """How a shortcut, or the proposed routes, did on some solved rows. Shares are of all those rows."""
+
+    share_optimal: float | None
+    share_illegal: float | None  # missing, or no route from corner to corner
+    mean_excess: float | None  # the health needed beyond `min_hp`, over the legal routes
+
+
+class HardDungeon(TypedDict):
+    min_hp: int
+    name: Any  # its value in the `name` column; None without one
+    row: int  # of the output, as `show` counts
+    origin: str  # its id, or its input file and row
+
+
 class Figures(TypedDict):
     """The distribution of `min_hp` in some rows."""
 
@@ -48,6 +64,7 @@ class Figures(TypedDict):
     mean: float | None
     share_one: float | None
     quantiles: dict[str, int]
+    routes: dict[str, RouteFigures]  # by column, without the prefix
 
 
 class GroupFigures(Figures):
@@ -91,6 +108,9 @@ class Summary:
     plan: list[PlannedPart]  # of a dry run, the partitions to do
     warnings: list[str] = field(default_factory=list)  # files that were passed over, or may be copies
 
+    def _repr_html_(self) -> str:
+        return render("summary", summary=self)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
@@ -103,6 +123,9 @@ class Verification:
     problems: list[str]
     notes: list[str]  # what could not be checked
     seconds: float
+
+    def _repr_html_(self) -> str:
+        return render("verification", verification=self)
 
 
 class VerificationError(DungeonBatchError):
@@ -127,6 +150,9 @@ class Status:
     parts: int
     updated_at: str | None  # the last activity, in ISO 8601; None if there has been none
 
+    def _repr_html_(self) -> str:
+        return render("status", status=self)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
@@ -149,3 +175,9 @@ class Report:
     stages: StageSeconds
     workers: list[WorkerFigures]
     notes: list[str]
+    routes: dict[str, RouteFigures] = field(default_factory=dict)
+    name: str | None = None  # the column that names the dungeons in `top`
+    top: list[HardDungeon] = field(default_factory=list)
+
+    def _repr_html_(self) -> str:
+        return render("report", report=self)

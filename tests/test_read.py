@@ -1,6 +1,7 @@
 """`read`: files and outputs as a Dask DataFrame."""
 
 import datetime as dt
+import json
 import math
 import operator
 import random
@@ -185,3 +186,23 @@ def test_an_unfinished_output_is_read_only_when_asked(solve, tmp_path):
         db.read(tmp_path / "out")
     assert rows(db.read(tmp_path / "out", "id", [("id", ">", 4)], True)) == {"id": [5, 6]}
     assert len(db.read(tmp_path / "out", as_files=True)) == 4
+
+
+def test_every_format_takes_columns_and_filters(tmp_path):
+    table = pa.table({"id": range(4), "grid": GRIDS})
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    (tmp_path / "a.dat").write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
+    table.to_pandas().assign(grid=list(map(str, GRIDS))).to_csv(tmp_path / "a.csv", index=False)
+    np.savez(tmp_path / "a.npz", grids=np.zeros((4, 2, 2), int), id=np.arange(4))
+    for name, format, value in [
+        ("a.arrow", None, 2),
+        ("a.dat", "jsonl", 2),
+        ("a.csv", None, "2"),
+        ("a.npz", None, 2),
+    ]:
+        assert rows(db.read(tmp_path / name, "id", [("id", "=", value)], format=format)) == {"id": [value]}
+    (tmp_path / "a.txt").write_text("2 2\n1 2\n3 4\n2 2\n5 6\n7 8\n")
+    for header, answers in [("size", [1]), ("none", [])]:
+        frame = db.read(tmp_path / "a.txt", filters=[("source_row", ">", 0)], header=header)
+        assert rows(db.solve_frame(frame))["min_hp"] == answers

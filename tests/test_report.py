@@ -2,11 +2,10 @@ import re
 
 import numpy as np
 import pytest
-from support.files import GRIDS, parts, random_table, read, write
+from support.files import parts, random_table, read, write
 
 import dungeon_batch as db
-from dungeon_batch.api.show import show
-from dungeon_batch.reporting import drawing, terminal
+from dungeon_batch.reporting import terminal
 
 HOSTILE = "<script>alert(1)</script>\x1b[31m[bold]"
 
@@ -81,30 +80,79 @@ def test_unfinished_and_incomplete_outputs(solve, client, tmp_path):
     assert (found.finished, found.rows, "unfinished" in found.notes[0]) == (False, 5, True)
 
 
-def test_show_finds_a_dungeon_wherever_it_is(solve, client, tmp_path):
-    path = write(tmp_path / "a.parquet", {"id": list("wxyy"), "dungeon": GRIDS}, row_group_size=1)
-    solve(path, keep="id", partition_size=1)
-    for target in (str(path), str(tmp_path / "out")):
-        assert show(target, id="x").cells.tolist() == GRIDS[1]
-        assert show(target, row=3).cells.tolist() == GRIDS[3]
-        for options, message in [
-            ({"id": "y"}, "2 rows with the id"),
-            ({"row": 4}, "has 4 rows"),
-            ({}, "`row` or `id`"),
-        ]:
-            with pytest.raises(db.DungeonBatchError, match=message):
-                show(target, **options)
-    db.generate(tmp_path / "kept", 9, client=client)
-    db.generate(tmp_path / "dropped", 9, solve=True, drop="dungeon", client=client)
-    assert (
-        show(str(tmp_path / "dropped"), id=8).cells.tolist() == read(tmp_path / "kept")["dungeon"][8].as_py()
-    )
+def route_figures(frame, column):
+    solved = frame.dropna(subset="p_min_hp")
+    excess = solved["p_" + column] - solved["p_min_hp"]
+    return {
+        "share_optimal": (excess == 0).sum() / len(solved),
+        "share_illegal": excess.isna().mean(),
+        "mean_excess": excess.mean(),
+    }
 
 
-def test_a_drawing_is_readable_without_colour_and_cropped_when_large(capsys):
-    drawing.draw(show(str(GRIDS[0])))
-    drawn = capsys.readouterr().out
-    assert "0  -2> -3>  3v" in drawn
-    assert "7 at the start, then 5 2 5 6 1!" in drawn
-    drawing.draw(show(str([[-1] * 200] * 100)))
-    assert "Cropped to rows 68 to 99" in capsys.readouterr().out
+def test_routes_are_scored_in_all_and_by_group(solve, client, tmp_path):
+    columns = {
+        "dungeon": [*random_table(59, side=3)["dungeon"].to_pylist(), None],
+        "answer": ["RRDD", "DRDR", "DDRR", "RR", None] * 12,
+        "model": ["a", "b", "b"] * 20,
+        "greedy_hp": [1] * 60,
+    }
+    options = {
+        "route_column": "answer",
+        "extras": "greedy,forward,richest",
+        "prefix": "p_",
+        "partition_size": 1,
+    }
+    frame = solve(write(tmp_path / "a.parquet", columns, row_group_size=25), **options).to_pandas()
+    report = db.report(tmp_path / "out", by="model", html=tmp_path / "r.html", client=client)
+    assert list(report.routes) == ["route_hp", "greedy_hp", "forward_hp", "richest_hp"]
+    for column, figures in report.routes.items():
+        assert figures == pytest.approx(route_figures(frame, column))
+        for group, (_, rows) in zip(report.groups, frame.groupby("model"), strict=True):
+            assert group["routes"][column] == pytest.approx(route_figures(rows, column))
+    for view in ("\n".join(terminal.report(report)), (tmp_path / "r.html").read_text(), report._repr_html_()):
+        assert f"{23 / 59:.1%}" in view
+        assert f"{report.groups[1]['routes']['route_hp']['mean_excess']:.2f}" in view
+
+
+def test_no_legal_route_has_no_excess(solve, client, tmp_path):
+    solve({"dungeon": ["[[1]]", "?"], "answer": ["R", "R"]}, route_column="answer")
+    groups = db.report(tmp_path / "out", by="error", client=client).groups
+    assert [list(group["routes"]["route_hp"].values()) for group in groups] == [[None] * 3, [0, 1, None]]
+
+
+@pytest.mark.parametrize("partition_size", [1, "1MB"])
+def test_the_hardest_are_listed_by_name_and_ties_in_row_order(solve, client, tmp_path, partition_size):
+    columns = {
+        "dungeon": [[[-(k % 4)]] for k in range(12)] + [None],
+        "task": [f"task-{k}" for k in range(13)],
+    }
+    given = write(tmp_path / "a.parquet", columns, row_group_size=5)
+    solve(given, drop="dungeon", partition_size=partition_size)
+    out, page = tmp_path / "out", tmp_path / "r.html"
+    report = db.report(out, top=4, name="task", html=page, client=client)
+    assert report.top == [
+        {"min_hp": k % 4 + 1, "name": f"task-{k}", "row": k, "origin": f"a.parquet row {k}"}
+        for k in (3, 7, 11, 2)
+    ]
+    assert re.findall(r"task-(\d+)</figcaption>", page.read_text()) == ["3", "7", "11", "2", "6", "10"]
+    assert re.search(r"task-11 +a.parquet row 11 +11 +4", "\n".join(terminal.report(report)))
+    given.unlink()
+    assert db.report(out, top=4, name="task", html=page, client=client).top == report.top
+    assert [
+        len(db.report(out, client=client, **options).top) for options in ({}, {"top": 99}, {"name": "task"})
+    ] == [0, 12, 10]
+    with pytest.raises(db.DungeonBatchError, match=r"`name` cannot use .*task"):
+        db.report(out, name="tusk", client=client)
+
+
+def test_an_unfinished_output_counts_no_row_twice(solve, client, tmp_path):
+    out = tmp_path / "out"
+    solve(random_table(5))
+    old_parts = {path: path.read_bytes() for path in parts(out)}
+    solve(tmp_path / "in", extras="greedy", overwrite=True)
+    for path, data in old_parts.items():
+        path.write_bytes(data)
+    (out / "seal.parquet").unlink()
+    report = db.report(out, client=client)
+    assert (len(parts(out)), report.rows, list(report.routes)) == (2, 5, ["greedy_hp"])

@@ -83,9 +83,10 @@ def test_any_name_and_any_value_can_be_a_group(client, tmp_path, capsys):
     db.solve(
         write(tmp_path / "a.parquet", {"dungeon": GRIDS[:2], **columns}), tmp_path / "out", client=client
     )
-    report = db.report(tmp_path / "out", by=list(ODD), html=tmp_path / "r.html", client=client)
+    report = db.report(tmp_path / "out", by=list(ODD), name="far", html=tmp_path / "r.html", client=client)
     keys = [group["key"] for group in report.groups]
     assert keys == [{name: values[k] for name, (_, values) in ODD.items()} for k in (0, 1)]
+    assert [dungeon["name"] for dungeon in report.top] == ODD["far"][1][::-1]
     assert "294247-01-10" in "".join(terminal.report(report))
     assert "294247-01-10" in (tmp_path / "r.html").read_text()
     print_json(asdict(report))
@@ -118,5 +119,5 @@ def test_a_scan_opens_a_part_a_few_times_however_many_row_groups_it_has(solve, t
 
     (part,) = open_output(LocalStore(), str(tmp_path / "out")).parts
     assert len(reopen(Stores(), part.file).blocks) == 50
-    assert scan._scan(scan.Scan(CountingStores(), [part], ())).tallies[()].sum == 100
+    assert scan._scan(scan.Scan(CountingStores(), [part], "")).tallies[()].sum == 100
     assert len(opened) <= 3

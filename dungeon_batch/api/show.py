@@ -3,12 +3,12 @@ from typing import Any
 
 from dungeon_batch.options import DEFAULTS, checked, documented
 from dungeon_batch.reporting import finding
-from dungeon_batch.reporting.walk import Walk
+from dungeon_batch.reporting.drawing import Drawing
 
 
 @documented
 def show(
-    target: str,
+    target: Any,
     *,
     row: int | None = None,
     id: int | str | None = None,
@@ -18,6 +18,9 @@ def show(
     column: str | None = None,
     cell_type: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
-) -> Walk:
-    """One dungeon with its optimal route: a grid as text or, with `row` or `id`, one in a file or an output."""
+) -> Drawing:
+    """One dungeon with its optimal route, as an object that displays itself.
+
+    The target is whatever `min_hp` takes, or a path. Where that holds several dungeons, `row` or `id` chooses.
+    """
     return finding.find(checked("show", locals()))

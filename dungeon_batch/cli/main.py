@@ -30,18 +30,14 @@ def run(command: str, keywords: Table) -> Any:
             raise UsageError(
                 f"{command} needs {record.spelt} (in a config: {name} in [{command}]). Example: {_example(command)}"
             )
-    if command == "show":
-        from dungeon_batch.api.show import show
-        from dungeon_batch.reporting import drawing
-
-        keywords.pop("quiet", None)
-        result: Any = show(**keywords)
-        print_json(drawing.as_json(result)) if as_json else drawing.draw(result)
-        return result
-    if command == "status":
+    if command in ("show", "status"):
         keywords.pop("quiet", None)
     result = getattr(dungeon_batch, command)(**keywords)
-    if as_json:
+    if command == "show":
+        from dungeon_batch.reporting import drawing
+
+        print_json(drawing.as_json(result)) if as_json else drawing.draw(result)
+    elif as_json:
         print_json(asdict(result))
     elif not keywords.get("quiet") or command == "report" or keywords.get("dry_run"):
         print_result(command, result)
@@ -83,7 +79,7 @@ group = click.version_option(
 )(
     click.Group(
         commands=list(map(_command, flags.COMMANDS)),
-        help="Solve millions of Dungeon Game grids from Parquet on Dask. Safe to kill and run again.",
+        help="Solve millions of Dungeon Game grids on Dask, from files to Parquet. Safe to kill and run again.",
         epilog="\b\nExample:\n"
         + "\n".join(f"  {_example(name)}" for name in ("generate", "solve", "report")),
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

@@ -1,4 +1,4 @@
-"""A dungeon and its route in the terminal. Marks carry the meaning, and colour only repeats it."""
+"""A dungeon and its route in the terminal or a notebook. Marks carry the meaning, and colour only repeats it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,9 +8,23 @@ from rich.console import Console
 from rich.text import Text
 
 from dungeon_batch.errors import printable
+from dungeon_batch.reporting.heat_map import heat_map
 from dungeon_batch.reporting.walk import Walk
+from dungeon_batch.spelling import in_command, option
+from dungeon_batch.views.templates import render
 
 _MOST_ROWS, _MOST_STEPS = 32, 80
+_REPR_WIDTH = 100
+
+
+class Drawing(Walk):
+    """What `show` returns: a walk that displays itself."""
+
+    def __repr__(self) -> str:
+        return "\n".join(line.plain.rstrip() for line in _lines(self, _REPR_WIDTH))
+
+    def _repr_html_(self) -> str:
+        return render("drawing", map=heat_map(self), story=[line.plain for line in _story(self)])
 
 
 def as_json(walk: Walk) -> dict[str, Any]:
@@ -58,7 +72,8 @@ def _lines(walk: Walk, width: int) -> Iterator[Text]:
     yield Text("\nThe route goes > and v, and ends at the last cell. Health is lowest at !.", "dim")
     if (len(rows), len(cols)) != (height, length):
         yield Text(
-            f"Cropped to rows {rows[0]} to {rows[-1]} and columns {cols[0]} to {cols[-1]}; --json has it all."
+            f"Cropped to rows {rows[0]} to {rows[-1]} and columns {cols[0]} to {cols[-1]}; "
+            f"{option('json') if in_command.get() else '`cells`'} has it all."
         )
     yield from _story(walk)
 

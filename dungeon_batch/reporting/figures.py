@@ -11,33 +11,42 @@ from dungeon_batch.cluster.connection import Cluster
 from dungeon_batch.cluster.pool import open_pool
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
 from dungeon_batch.grids.buffers import plain_type
-from dungeon_batch.inputs.dungeons import dungeons_at, why_unreachable
 from dungeon_batch.inputs.probe import Probe
+from dungeon_batch.labels.catalogue import SHORTCUTS
 from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.progress import Progress
-from dungeon_batch.reporting import page
+from dungeon_batch.reporting import hardest, page
 from dungeon_batch.reporting.page_target import page_target
-from dungeon_batch.reporting.scan import Group, Scan, ScanResult, Window
-from dungeon_batch.reporting.tally import Histogram, Tally
-from dungeon_batch.reporting.walk import Walk
-from dungeon_batch.results import Bar, Figures, GroupFigures, Report, StageSeconds, WorkerFigures
+from dungeon_batch.reporting.scan import Group, Scan, Window
+from dungeon_batch.reporting.tally import Histogram, RouteTally, Tally
+from dungeon_batch.results import (
+    Bar,
+    Figures,
+    GroupFigures,
+    Report,
+    RouteFigures,
+    StageSeconds,
+    WorkerFigures,
+)
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores
 
 PERCENTS = (1, 5, 25, 50, 75, 90, 95, 99)
+ROUTE_COLUMNS = ("route_hp", *(f"{name}_hp" for name in SHORTCUTS))
 _BARS = 24
+_DRAWN, _NAMED = 6, 10  # of the hardest dungeons: on the page, and listed if only their name is given
 Refine = Callable[[set[Window]], dict[Window, Histogram]]
 
 
 def report(chosen: Chosen) -> Report:
     cluster, progress, stores = Cluster.of(chosen), Progress(chosen.quiet), Stores(chosen.storage_options)
     by, directory = chosen.by or (), stores.resolve(chosen.output)
-    output = open_output(stores.of(directory), directory)
-    _check(output, by)
+    output = _without_stale_parts(open_output(stores.of(directory), directory))
+    top = _NAMED if chosen.top is None and chosen.name is not None else chosen.top or 0
+    scan = _scan_of(stores, output, chosen, top if chosen.html is None else max(top, _DRAWN))
     html = None if chosen.html is None else page_target(stores, chosen.html, output)
-    scan = Scan(stores, output.parts, by)
     with open_pool(cluster, Probe.of(stores, [part.file for part in output.parts]), progress) as pool:
 
         def refine(windows: set[Window]) -> dict[Window, Histogram]:
@@ -47,7 +56,8 @@ def report(chosen: Chosen) -> Report:
             return replace(scan, windows=grouped).run(pool, progress).histograms
 
         scanned = scan.run(pool, progress)
-        tallies = {(): Tally.of(np.zeros(0, np.int64), Counter())} | scanned.tallies
+        no_rows = Tally.of(np.zeros(0, np.int64), Counter(), dict.fromkeys(scan.routes, RouteTally()))
+        tallies = {(): no_rows} | scanned.tallies
         quantiles = _quantiles(tallies, refine)
         histogram = _bars(tallies[()].histogram, quantiles[()], refine)
     receipts = [part.receipt for part in output.parts]
@@ -68,26 +78,39 @@ def report(chosen: Chosen) -> Report:
         stages=_seconds(receipts),
         workers=_workers(receipts),
         notes=_notes(output),
+        name=chosen.name,
+        top=hardest.listing(output, scanned.hardest[:top]),
     )
     if html:
-        rendered = page.render(result, receipts, _hardest(stores, output, scanned))
-        stores.of(html).write_whole(html, rendered.encode())
+        walks = hardest.walks(stores, output, scanned.hardest[:_DRAWN])
+        stores.of(html).write_whole(html, page.render(result, receipts, walks).encode())
     return result
 
 
-def _check(output: Output, by: Sequence[str]) -> None:
+def _without_stale_parts(output: Output) -> Output:
+    """A stopped run may leave old parts beside their replacements, and no row may count twice."""
+    if output.contents.seal:
+        return output
+    current = {receipt.name for receipt in output.contents.current_receipts}
+    return replace(output, parts=[part for part in output.parts if part.receipt.name in current])
+
+
+def _scan_of(stores: Stores, output: Output, chosen: Chosen, most_hardest: int) -> Scan:
     output.require_whole()
-    if output.settings.added is None:
+    if (added := output.settings.added) is None:
         raise DungeonBatchError(
             f"{output.directory} holds dungeons without answers. Run solve on it, and report on that."
         )
-    schema = output.schema.arrow
-    for name in by:
-        if name not in schema.names or pa.types.is_nested(plain_type(schema.field(name).type)):
-            usable = [field.name for field in schema if not pa.types.is_nested(plain_type(field.type))]
+    types = {field.name: plain_type(field.type) for field in output.schema.arrow}
+    usable = [name for name, kind in types.items() if not pa.types.is_nested(kind)]
+    by = chosen.by or ()
+    for keyword, name in [*(("by", name) for name in by), ("name", chosen.name)]:
+        if name is not None and name not in usable:
             raise DungeonBatchError(
-                f"{option('by')} cannot use {quoted(name)}. It takes: {listed(usable, most=50)}."
+                f"{option(keyword)} cannot use {quoted(name)}. It takes: {listed(usable, most=50)}."
             )
+    routes = tuple(column for column in ROUTE_COLUMNS if types.get(added.prefix + column) == pa.int64())
+    return Scan(stores, output.parts, added.prefix, by, routes, most_hardest, chosen.name)
 
 
 def _quantiles(tallies: Mapping[Group, Tally], refine: Refine) -> dict[Group, dict[str, int]]:
@@ -131,6 +154,15 @@ def _figures(tally: Tally, quantiles: dict[str, int]) -> Figures:
         "mean": tally.sum / solved if solved else None,
         "share_one": tally.ones / solved if solved else None,
         "quantiles": quantiles,
+        "routes": {column: _route_figures(routes, solved) for column, routes in tally.routes.items()},
+    }
+
+
+def _route_figures(tally: RouteTally, solved: int) -> RouteFigures:
+    return {
+        "share_optimal": tally.optimal / solved if solved else None,
+        "share_illegal": (solved - tally.legal) / solved if solved else None,
+        "mean_excess": tally.excess / tally.legal if tally.legal else None,
     }
 
 
@@ -164,13 +196,3 @@ def _notes(output: Output) -> list[str]:
     if unlisted := output.unlisted_files():
         notes.append(f"Left out, since the seal does not list them: {listed(unlisted, most=3)}.")
     return notes + output.skip_notes()
-
-
-def _hardest(stores: Stores, output: Output, scanned: ScanResult) -> list[Walk]:
-    parts = {part.receipt.name: part for part in output.parts}
-    return [
-        Walk.of(parts[name].receipt.title(row), batch)
-        for _, name, row in scanned.hardest
-        if not why_unreachable(stores, parts[name].receipt)
-        for _, batch in dungeons_at(stores, parts[name], np.array([row]))
-    ]

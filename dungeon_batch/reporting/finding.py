@@ -1,13 +1,18 @@
-"""Find the one dungeon that `show` is asked for: typed, or in a dataset."""
+"""Find the one dungeon that `show` is asked for: typed, piped, or in a dataset."""
 
+import os
+import shutil
+import sys
 from collections.abc import Iterator, Sequence
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dungeon_batch import checks, codes
+from dungeon_batch import checks
 from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
+from dungeon_batch.file_formats import format_by_suffix
 from dungeon_batch.grids import buffers, objects
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode
@@ -19,78 +24,126 @@ from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.inputs.opening import open_files, reopen
 from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.output import Output, find_output
-from dungeon_batch.reporting.walk import Walk
+from dungeon_batch.reporting.drawing import Drawing
 from dungeon_batch.settings import GenerateSettings, SolveSettings
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import is_url, locate
+from dungeon_batch.stores.paths import is_url
 from dungeon_batch.stores.registry import Stores
 
 
-def find(chosen: Chosen) -> Walk:
-    stores, target = Stores(chosen.storage_options), chosen.target
-    if chosen.row is None and chosen.id is None:
-        if is_url(target) or (len(target) < 250 and "," not in target and stores.stat(locate(target or "?"))):
-            raise UsageError(
-                f"{target} is a path. Choose one of its dungeons with {option('row')} or {option('id')}."
+def find(chosen: Chosen) -> Drawing:
+    target = chosen.target
+    if isinstance(target, str) and target == "-":
+        return _from_standard_input(chosen)
+    if not _is_path(chosen):
+        return Drawing.of("Dungeon", objects.decode_one(target, chosen.header))
+    path = checks.path(f"With {option('row')} or {option('id')}, show", target)
+    return _from_path(path, path, chosen)
+
+
+def _is_path(chosen: Chosen) -> bool:
+    """No grid ends in a format's suffix, so a misspelt file is reported as missing."""
+    target = chosen.target
+    if isinstance(target, os.PathLike) or chosen.row is not None or chosen.id is not None:
+        return True
+    if not isinstance(target, str):
+        return False
+    return is_url(target) or bool(format_by_suffix(target)) or os.path.lexists(os.path.expanduser(target))
+
+
+def _from_standard_input(chosen: Chosen) -> Drawing:
+    """By way of a file, since formats seek and read twice."""
+    title = "standard input"
+    if sys.stdin is None or not hasattr(sys.stdin, "buffer"):
+        raise UsageError("There is no standard input to read. Pass a grid or a path.")
+    with NamedTemporaryFile() as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+        file.flush()
+        path = os.path.realpath(file.name)
+        try:
+            return _from_path(path, title, Chosen(**vars(chosen) | {"format": chosen.format or "text"}))
+        except DungeonBatchError as error:
+            advice = (
+                "" if chosen.format else f" It was read as text; {option('format')} names another format."
             )
-        return Walk.of("Dungeon", objects.decode_one(target))
-    title = f"{target}, id {chosen.id}" if chosen.row is None else f"{target}, row {chosen.row}"
-    directory = stores.resolve(target)
-    output = find_output(stores.of(directory), directory)
-    batch = _from_output(stores, output, chosen) if output else _from_input(stores, chosen)
+            raise type(error)(str(error).replace(path, title) + advice) from None
+
+
+def _from_path(path: str, title: str, chosen: Chosen) -> Drawing:
+    stores = Stores(chosen.storage_options)
+    directory = stores.resolve(path)
+    output = None if chosen.as_files else find_output(stores.of(directory), directory)
+    batch = (
+        _from_output(stores, output, title, chosen) if output else _from_input(stores, path, title, chosen)
+    )
+    if chosen.id is not None:
+        title += f", id {chosen.id}"
+    elif chosen.row is not None:
+        title += f", row {chosen.row}"
     if batch.codes[0]:
-        raise DungeonBatchError(f"{title} is not a dungeon: {codes.explain(batch.codes[0])}.")
-    return Walk.of(title, batch)
+        raise DungeonBatchError(f"{title} is not a dungeon: {batch.rejection(0)}.")
+    return Drawing.of(title, batch)
 
 
-def _from_output(stores: Stores, output: Output, chosen: Chosen) -> Batch:
+def _from_output(stores: Stores, output: Output, title: str, chosen: Chosen) -> Batch:
     output.require_finished()
-    row = chosen.row
-    if row is None and isinstance(output.settings, GenerateSettings):  # ids are row numbers
-        row = checks.whole(option("id"), chosen.id, 0)
-    if row is None:
-        index, row = _by_id(stores, [reopen(stores, part.file) for part in output.parts], chosen)
+    part_rows = [part.receipt.rows for part in output.parts]
+    if chosen.id is None:
+        index, row = _by_row(part_rows, title, chosen.row)
+    elif isinstance(output.settings, GenerateSettings):  # ids are row numbers
+        index, row = _by_row(part_rows, title, checks.whole(option("id"), chosen.id, 0))
     else:
-        index, row = _by_row([part.receipt.rows for part in output.parts], chosen.target, row)
+        index, row = _by_id(stores, [reopen(stores, part.file) for part in output.parts], title, chosen.id)
     if reason := why_unreachable(stores, output.parts[index].receipt):
         raise DungeonBatchError(f"{reason}. Put the file back to see the dungeon.")
     ((_, batch),) = dungeons_at(stores, output.parts[index], np.array([row]))
     return batch
 
 
-def _from_input(stores: Stores, chosen: Chosen) -> Batch:
-    files = open_files(stores, [chosen.target])
-    if chosen.row is None:
-        index, row = _by_id(stores, files, chosen)
+def _from_input(stores: Stores, path: str, title: str, chosen: Chosen) -> Batch:
+    files = open_files(
+        stores,
+        [path],
+        format=chosen.format,
+        as_files=chosen.as_files,
+        header=chosen.header,
+        column=chosen.column,
+    )
+    if chosen.id is None:
+        index, row = _by_row([file.source.rows for file in files], title, chosen.row)
     else:
-        index, row = _by_row([file.source.rows for file in files], chosen.target, chosen.row)
+        index, row = _by_id(stores, files, title, chosen.id)
     (file,) = with_layouts(stores, [files[index]], chosen.make(SolveSettings))
     assert file.layout
-    (found,) = reading.rows_at(stores, file, file.layout.columns, np.array([row]))
-    return decode(found.table, file.layout).take(found.places)
+    (selection,) = reading.rows_at(stores, file, file.layout.columns, np.array([row]))
+    return decode(selection.table, file.layout).take(selection.places)
 
 
-def _by_row(file_rows: Sequence[int], target: str, row: int) -> tuple[int, int]:
-    """The index of the file, and the row within it."""
+def _by_row(file_rows: Sequence[int], title: str, row: int | None) -> tuple[int, int]:
+    """The index of the file, and the row within it. A lone dungeon needs no number."""
     ends = np.cumsum([0, *file_rows])
+    if ends[-1] == 0:
+        raise DungeonBatchError(f"{title} has 0 rows, so there is no dungeon to show.")
+    if row is None and ends[-1] > 1:
+        raise UsageError(
+            f"{title} holds {ends[-1]:,} dungeons. Choose one with {option('row')} or {option('id')}."
+        )
+    row = row or 0
     if row >= ends[-1]:
         raise DungeonBatchError(
-            f"{target} has {ends[-1]:,} rows, counted from 0. Choose a smaller number than {row:,}."
+            f"{title} has {ends[-1]:,} rows, counted from 0. Choose a smaller number than {row:,}."
         )
     index = int(np.searchsorted(ends, row, side="right")) - 1
     return index, row - int(ends[index])
 
 
-def _by_id(stores: Stores, files: Sequence[InputFile], chosen: Chosen) -> tuple[int, int]:
+def _by_id(stores: Stores, files: Sequence[InputFile], title: str, id: int | str) -> tuple[int, int]:
     matches = [
-        (index, row)
-        for index, file in enumerate(files)
-        for row in _rows_with_id(stores, file, str(chosen.id))
+        (index, row) for index, file in enumerate(files) for row in _rows_with_id(stores, file, str(id))
     ]
     if len(matches) != 1:
         raise DungeonBatchError(
-            f"{chosen.target} has {len(matches):,} rows with the id {quoted(chosen.id)}. "
-            f"Choose one with {option('row')}."
+            f"{title} has {len(matches):,} rows with the id {quoted(id)}. Choose one with {option('row')}."
         )
     return matches[0]
 

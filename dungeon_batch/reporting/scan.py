@@ -1,10 +1,9 @@
 """Passes over an output's answers on the cluster. Only tallies and histograms come back."""
 
-import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +18,8 @@ from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.output import Part
 from dungeon_batch.planning.sizes import bundled
 from dungeon_batch.progress import Progress
-from dungeon_batch.reporting.tally import Histogram, Tally
-from dungeon_batch.reporting.values import Key, comparable, keys
+from dungeon_batch.reporting.tally import Histogram, RouteTally, Tally
+from dungeon_batch.reporting.values import Key, comparable, keys, python_values
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.retries import retrying
@@ -31,20 +30,28 @@ Group = tuple[Key, ...]  # the values of the `by` columns; () is the whole outpu
 Window = tuple[Group, int, int]  # a group's answers from one value to another
 
 MOST_GROUPS = 10_000
-HARDEST = 6
 _CHUNK_ROWS, _CHUNK_BYTES = 2**20, 2**26  # Python visits each group once for this many rows
+
+
+class Hard(NamedTuple):
+    """These sort from the hardest down, and equally hard ones in the output's order."""
+
+    minus_answer: int
+    part: str
+    row: int
+    name: Any
 
 
 @dataclass(slots=True)
 class ScanResult:
     tallies: dict[Group, Tally] = field(default_factory=dict)
     histograms: dict[Window, Histogram] = field(default_factory=dict)
-    hardest: list[tuple[int, str, int]] = field(default_factory=list)  # minus the answer, part, row
+    hardest: list[Hard] = field(default_factory=list)
 
-    def absorb(self, other: "ScanResult") -> None:
+    def absorb(self, other: "ScanResult", most_hardest: int) -> None:
         _add_into(self.tallies, other.tallies)
         _add_into(self.histograms, other.histograms)
-        self.hardest = heapq.nsmallest(HARDEST, self.hardest + other.hardest)
+        self.hardest = sorted(self.hardest + other.hardest)[:most_hardest]
         _limit_groups(len(self.tallies) - 1)
 
 
@@ -66,19 +73,23 @@ class Scan:
 
     stores: Stores
     parts: Sequence[Part]
-    by: tuple[str, ...]
+    prefix: str
+    by: tuple[str, ...] = ()
+    routes: tuple[str, ...] = ()  # the columns to hold against the answers, without the prefix
+    hardest: int = 0  # how many to find
+    name: str | None = None  # the column that names them
     windows: Mapping[Group, set[tuple[int, int]]] | None = None
 
     def run(self, pool: Pool, progress: Progress) -> ScanResult:
         result = ScanResult()
         tasks = (
-            replace(self, parts=some)
-            for some in bundled(self.parts, lambda part: part.receipt.rows, pool.cores)
+            replace(self, parts=bundle)
+            for bundle in bundled(self.parts, lambda part: part.receipt.rows, pool.cores)
         )
         verb = "Counting" if self.windows is None else "Refining"
         with progress.counting(verb, sum(part.receipt.rows for part in self.parts)) as advance:
             for task, of_task in pool.results(_scan, tasks):
-                result.absorb(of_task)
+                result.absorb(of_task, self.hardest)
                 advance(sum(part.receipt.rows for part in task.parts))
         return result
 
@@ -86,50 +97,74 @@ class Scan:
 def _scan(scan: Scan) -> ScanResult:
     result = ScanResult()
     for part in scan.parts:
-        result.absorb(_scan_part(scan, part))
+        result.absorb(_scan_part(scan, part), scan.hardest)
     return result
 
 
 @retrying
 def _scan_part(scan: Scan, part: Part) -> ScanResult:
-    added = part.receipt.settings.added
-    assert added
-    result, first, prefix = ScanResult(), 0, added.prefix
-    names = {*scan.by, prefix + "min_hp"}
-    if wants_errors := scan.windows is None and bool(part.receipt.errors):
-        names.add(prefix + "error")
+    names = {*scan.by, scan.prefix + "min_hp"}
+    if scan.windows is None:
+        names |= {scan.prefix + column for column in scan.routes}
+        if part.receipt.errors:
+            names.add(scan.prefix + "error")
+        if scan.name is not None:
+            names.add(scan.name)
+    result, first_row = ScanResult(), 0
     for table in _chunks(scan.stores, part, names):
-        answers = buffers.numbers(table[prefix + "min_hp"].fill_null(0))  # no answer is 0
-        groups, of_chunk = list(_groups(table, scan.by)), ScanResult()
+        answers = _health(table[scan.prefix + "min_hp"])
         if scan.windows is None:
-            errors = table[prefix + "error"] if wants_errors else None
-            for group, rows in groups:
-                _add_into(of_chunk.tallies, {group: _tally(answers, errors, rows)})
-            of_chunk.hardest = [
-                (-int(answers[row]), part.receipt.name, first + row) for row in _hardest(answers)
-            ]
+            hardest = _hardest(scan, table, answers, part.receipt.name, first_row)
+            of_chunk = ScanResult(tallies=_tallies(scan, table, answers), hardest=hardest)
         else:
-            for group, rows in groups:
-                for low, high in scan.windows.get(group, ()):
-                    values = answers[rows]
-                    within = Histogram.of(values[(low <= values) & (values <= high)])
-                    _add_into(of_chunk.histograms, {(group, low, high): within})
-        result.absorb(of_chunk)
-        first += len(table)
+            of_chunk = ScanResult(histograms=_histograms(scan.windows, _groups(table, scan.by), answers))
+        result.absorb(of_chunk, scan.hardest)
+        first_row += len(table)
     return result
 
 
-def _tally(answers: Array, errors: pa.Array | None, rows: Array) -> Tally:
-    values = answers[rows]
-    counted = [] if errors is None else errors.take(rows[values == 0]).value_counts().to_pylist()
-    return Tally.of(values[values > 0], Counter({each["values"]: each["counts"] for each in counted}))
+def _health(column: pa.Array) -> Array:
+    """0 stands for null."""
+    return buffers.numbers(column.fill_null(0))
 
 
-def _hardest(answers: Array) -> list[int]:
+def _tallies(scan: Scan, table: pa.RecordBatch, answers: Array) -> dict[Group, Tally]:
+    needs = {column: _health(table[scan.prefix + column]) for column in scan.routes}
+    tallies: dict[Group, Tally] = {}
+    for group, rows in _groups(table, scan.by):
+        values, errors = answers[rows], Counter[str]()
+        if len(rejected := rows[values == 0]):
+            counts = table[scan.prefix + "error"].take(rejected).value_counts().to_pylist()
+            errors.update({count["values"]: count["counts"] for count in counts})
+        routes = {column: RouteTally.of(values, needed[rows]) for column, needed in needs.items()}
+        _add_into(tallies, {group: Tally.of(values[values > 0], errors, routes)})
+    return tallies
+
+
+def _histograms(
+    windows: Mapping[Group, set[tuple[int, int]]], groups: Iterator[tuple[Group, Array]], answers: Array
+) -> dict[Window, Histogram]:
+    histograms: dict[Window, Histogram] = {}
+    for group, rows in groups:
+        values = answers[rows]
+        for low, high in windows.get(group, ()):
+            within = Histogram.of(values[(low <= values) & (values <= high)])
+            _add_into(histograms, {(group, low, high): within})
+    return histograms
+
+
+def _hardest(scan: Scan, table: pa.RecordBatch, answers: Array, part: str, first_row: int) -> list[Hard]:
     """Of equally hard rows the first, so that the choice does not depend on how rows are cut into tasks."""
-    place = -min(HARDEST, len(answers))
+    if not scan.hardest:
+        return []
+    place = -min(scan.hardest, len(answers))
     bar = max(np.partition(answers, place)[place], 1)
-    return [*np.flatnonzero(answers > bar).tolist(), *np.flatnonzero(answers == bar)[:HARDEST].tolist()]
+    rows = np.concatenate([np.flatnonzero(answers > bar), np.flatnonzero(answers == bar)[: scan.hardest]])
+    names = [None] * len(rows) if scan.name is None else python_values(table[scan.name].take(rows))
+    return [
+        Hard(-int(answers[row]), part, first_row + row, name)
+        for row, name in zip(rows.tolist(), names, strict=True)
+    ]
 
 
 def _chunks(stores: Stores, part: Part, names: set[str]) -> Iterator[pa.RecordBatch]:
@@ -146,18 +181,13 @@ def _chunks(stores: Stores, part: Part, names: set[str]) -> Iterator[pa.RecordBa
             yield pa.concat_batches(held)
 
 
-def _column(table: pa.RecordBatch, name: str) -> pa.Array:
-    """The parts of an unfinished output may differ in their columns."""
-    return table[name] if name in table.schema.names else pa.nulls(len(table))
-
-
 def _groups(table: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Group, Array]]:
     """The rows of the whole table, then of each group."""
     yield (), np.arange(len(table))
     if not by:
         return
     aliases = [f"key{k}" for k in range(len(by))]  # Arrow would take a dot in a name for a path
-    numbered = pa.table([*(_column(table, name) for name in by), np.arange(len(table))], [*aliases, "row"])
+    numbered = pa.table([*(table[name] for name in by), np.arange(len(table))], [*aliases, "row"])
     grouped = numbered.group_by(aliases, use_threads=False).aggregate([("row", "list")])
     _limit_groups(len(grouped))
     groups = zip(*(keys(grouped[alias].combine_chunks()) for alias in aliases), strict=True)

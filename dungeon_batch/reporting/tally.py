@@ -74,18 +74,42 @@ def _shift(least: int, greatest: int) -> int:
     return shift
 
 
+def _exact_sum(values: Array) -> int:
+    high_bits, low_bits = values >> 28, values & (2**28 - 1)  # summed whole, they might pass int64
+    return int(high_bits.sum()) * 2**28 + int(low_bits.sum())
+
+
+@dataclass(frozen=True, slots=True)
+class RouteTally:
+    """One way of choosing routes, against the answers."""
+
+    legal: int = 0
+    optimal: int = 0
+    excess: int = 0
+
+    @staticmethod
+    def of(answers: Array, needed: Array) -> "RouteTally":
+        """Both are 0 where they have no value."""
+        legal = (answers > 0) & (needed > 0)
+        excess = needed[legal] - answers[legal]
+        return RouteTally(len(excess), int(np.count_nonzero(excess == 0)), _exact_sum(excess))
+
+    def __add__(self, other: "RouteTally") -> "RouteTally":
+        return RouteTally(self.legal + other.legal, self.optimal + other.optimal, self.excess + other.excess)
+
+
 @dataclass(frozen=True, slots=True)
 class Tally:
     histogram: Histogram
     ones: int
     sum: int
     errors: Counter[str]
+    routes: dict[str, RouteTally]  # all the tallies of a report have the same columns
 
     @staticmethod
-    def of(answers: Array, errors: Counter[str]) -> "Tally":
-        high_bits, low_bits = answers >> 28, answers & (2**28 - 1)  # summed whole, they might pass int64
-        total = int(high_bits.sum()) * 2**28 + int(low_bits.sum())
-        return Tally(Histogram.of(answers), int(np.count_nonzero(answers == 1)), total, errors)
+    def of(answers: Array, errors: Counter[str], routes: dict[str, RouteTally]) -> "Tally":
+        ones = int(np.count_nonzero(answers == 1))
+        return Tally(Histogram.of(answers), ones, _exact_sum(answers), errors, routes)
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -93,4 +117,5 @@ class Tally:
             self.ones + other.ones,
             self.sum + other.sum,
             self.errors + other.errors,
+            {column: tally + other.routes[column] for column, tally in self.routes.items()},
         )

@@ -10,7 +10,15 @@ from rich.text import Text
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import printable
 from dungeon_batch.results import Example, Report, Status, Summary, Verification
-from dungeon_batch.views.words import bar_label, count, key_label, number, percent, quantile_label
+from dungeon_batch.views.words import (
+    bar_label,
+    count,
+    key_label,
+    number,
+    percent,
+    quantile_label,
+    route_cells,
+)
 
 _MOST_LINES, _BAR_WIDTH = 20, 40
 _UNLIMITED = 2**20  # columns: a table is never squeezed
@@ -114,6 +122,12 @@ def report(result: Report) -> Iterator[str]:
     if result.groups:
         yield ""
         yield from _groups(result)
+    if result.routes:
+        yield "\nRoutes against min_hp:"
+        yield from _routes(result)
+    if result.top:
+        yield f"\nThe {count(len(result.top), 'hardest dungeon')}:"
+        yield from _top(result)
     yield ""
     yield from _workers(result)
 
@@ -141,6 +155,25 @@ def _groups(result: Report) -> Iterator[str]:
             [*map(key_label, group["key"].values()), *map(number, figures), percent(group["share_one"])]
         )
     return table(rows, left=len(result.by))
+
+
+def _routes(result: Report) -> Iterator[str]:
+    """Each column's figures in all, and below them those of each group."""
+    rows = [["", *result.by, "optimal", "not legal", "mean excess"]]
+    for column, figures in result.routes.items():
+        rows.append([column, *["(all)"] * len(result.by), *route_cells(figures)])
+        for group in result.groups:
+            rows.append(["", *map(key_label, group["key"].values()), *route_cells(group["routes"][column])])
+    return table(rows, left=1 + len(result.by))
+
+
+def _top(result: Report) -> Iterator[str]:
+    heads = [] if result.name is None else [result.name]
+    rows = [[*heads, "from", "row", "min_hp"]]
+    for dungeon in result.top:
+        names = [key_label(dungeon["name"])] if heads else []
+        rows.append([*names, dungeon["origin"], str(dungeon["row"]), number(dungeon["min_hp"])])
+    return table(rows, left=len(heads) + 1)
 
 
 def _workers(result: Report) -> Iterator[str]:

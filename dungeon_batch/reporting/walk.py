@@ -1,6 +1,7 @@
 """One dungeon with its optimal route, for people to look at."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from dungeon_batch.labels.labeller import Labeller
 from dungeon_batch.labels.routes import bottleneck
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Walk:
     title: str
     cells: Array  # two-dimensional
@@ -22,8 +23,8 @@ class Walk:
     lowest: tuple[int, int]
     trap: tuple[int, int] | None
 
-    @staticmethod
-    def of(title: str, one: Batch) -> "Walk":
+    @classmethod
+    def of(cls, title: str, one: Batch) -> Self:
         one = one.take(np.arange(1))
         cells = one.cells.reshape(one.rows[0], one.cols[0])
         labeller, start = Labeller(one), int(one.min_hps()[0])
@@ -33,4 +34,4 @@ class Walk:
         health = start + np.cumsum(cells[places[:, 0], places[:, 1]], dtype=np.int64)
         row, col, trap_row, trap_col = (column[0].as_py() for column in bottleneck(labeller))
         trap = None if trap_row is None else (trap_row, trap_col)
-        return Walk(title, cells, start, steps.tobytes().decode(), places, health, (row, col), trap)
+        return cls(title, cells, start, steps.tobytes().decode(), places, health, (row, col), trap)

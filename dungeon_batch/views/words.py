@@ -11,7 +11,12 @@ def number(value: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}" if share >= 0.001 or not share else f"{share * 100:.2g}%"
+    """0% and 100% are never rounded to."""
+    if share is None:
+        return "-"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share * 100:.2g}%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def count(how_many: int, noun: str) -> str:
@@ -24,6 +29,15 @@ def bar_label(bar: Mapping[str, Any]) -> str:
 
 def quantile_label(level: str) -> str:
     return "median" if level == "0.5" else f"{float(level):.0%}"
+
+
+def route_cells(figures: Mapping[str, Any]) -> list[str]:
+    excess = figures["mean_excess"]
+    return [
+        percent(figures["share_optimal"]),
+        percent(figures["share_illegal"]),
+        "-" if excess is None else f"{excess:.2g}" if 0 < excess < 0.01 else f"{excess:,.2f}",
+    ]
 
 
 def key_label(value: Any) -> str:

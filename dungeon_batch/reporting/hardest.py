@@ -1,0 +1,42 @@
+"""The hardest dungeons that a scan found: as a list, and with their routes."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from dungeon_batch.inputs.dungeons import dungeons_at, why_unreachable
+from dungeon_batch.outputs.output import Output
+from dungeon_batch.reporting.scan import Hard
+from dungeon_batch.reporting.walk import Walk
+from dungeon_batch.results import HardDungeon
+from dungeon_batch.stores.registry import Stores
+from dungeon_batch.views.words import key_label
+
+
+def listing(output: Output, hardest: Sequence[Hard]) -> list[HardDungeon]:
+    receipts = {part.receipt.name: part.receipt for part in output.parts}
+    ends = accumulate((receipt.rows for receipt in receipts.values()), initial=0)
+    first_rows = dict(zip(receipts, ends, strict=False))
+    return [
+        {
+            "min_hp": -hard.minus_answer,
+            "name": hard.name,
+            "row": first_rows[hard.part] + hard.row,
+            "origin": receipts[hard.part].title(hard.row),
+        }
+        for hard in hardest
+    ]
+
+
+def walks(stores: Stores, output: Output, hardest: Sequence[Hard]) -> list[Walk]:
+    """Of those whose dungeons can still be had."""
+    parts = {part.receipt.name: part for part in output.parts}
+    result = []
+    for hard in hardest:
+        part = parts[hard.part]
+        if not why_unreachable(stores, part.receipt):
+            ((_, batch),) = dungeons_at(stores, part, np.array([hard.row]))
+            title = part.receipt.title(hard.row) if hard.name is None else key_label(hard.name)
+            result.append(Walk.of(title, batch))
+    return result
