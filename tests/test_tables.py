@@ -125,6 +125,8 @@ def test_a_rerun_follows_the_table(table, solve):
     (old,) = table.glob("day=1/*")
     commit_rows(table, 1, "overwrite")
     assert solve(table, on_missing="drop")["id"].to_pylist() == [1]
+    assert str(old) in listing(table).warnings_for_keeping([str(old), "/elsewhere/a.parquet"])[0]
+    assert listing(table).warnings_for_keeping(file.entry.path for file in listing(table).files) == []
     refused("No file is left", old)
     assert str(old) in listing(*table.glob("day=1/*")).warnings[0]
 

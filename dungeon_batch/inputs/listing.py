@@ -1,6 +1,6 @@
 """From the user's files, directories and globs to a list of files."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import unquote
@@ -34,6 +34,16 @@ class Listing:
     files: list[Listed]
     warnings: list[str]  # what may be missing from the job; shown even when quiet
     notes: list[str]
+    tables: TableLogs
+
+    def warnings_for_keeping(self, earlier_inputs: Iterable[str]) -> list[str]:
+        """A table that compacts or updates a file writes its rows again, so keeping its results doubles them."""
+        if not (dead := set(filter(self.tables.is_dead, earlier_inputs))):
+            return []
+        return [
+            f"Keeping the results of {_counted(dead, 'file')} no longer live in the table: {_sample(dead)}. "
+            f"Their rows may be deleted or doubled. Pass {option('on_missing', 'drop')} to follow the table."
+        ]
 
 
 def find(
@@ -106,6 +116,7 @@ class _Finder:
         self._taken.add(entry.path)
 
     def listing(self) -> Listing:
+        self._tables.refuse_missing()
         dead = self._tables.left_out()
         if dead and not self._files:
             raise DungeonBatchError(
@@ -125,9 +136,8 @@ class _Finder:
             warnings.append(
                 f"Left out {_counted(links, 'second link')} to what is read already: {_sample(links)}."
             )
-        return Listing(
-            [self._files[path] for path in sorted(self._files)], warnings, self._outputs.notes + dead
-        )
+        files = [self._files[path] for path in sorted(self._files)]
+        return Listing(files, warnings, self._outputs.notes + dead, self._tables)
 
 
 def _counted(items: Collection[str], noun: str) -> str:

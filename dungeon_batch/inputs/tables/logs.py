@@ -12,7 +12,7 @@ from dungeon_batch.inputs.tables import delta, hudi, iceberg, spark
 from dungeon_batch.inputs.tables.table import Keys, NotPlainFiles, Snapshot, TableFormat
 from dungeon_batch.inputs.tree import Tree, is_hidden
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import base_name, is_top, parent
+from dungeon_batch.stores.paths import base_name, is_top, is_within, parent
 from dungeon_batch.stores.store import Entry
 
 # Delta is first, since it may keep a second log in another format's form.
@@ -40,6 +40,8 @@ class TableLogs:
         self._owners: dict[str, _Table | None] = {}
         self._snapshots: dict[_Table, Snapshot] = {}
         self._dead: dict[_Table, set[str]] = defaultdict(set)
+        self._found: dict[str, set[str]] = defaultdict(set)  # the names in each table, by its real root
+        self._walked: set[str] = set()
 
     def live(
         self, reach: Reach, format: str, entries: Sequence[Entry], is_ours: Callable[[str], bool]
@@ -57,8 +59,26 @@ class TableLogs:
             else:
                 live.update((file.path, ()) for file in files)
         for table, paths in by_table.items():
-            live |= self._live_in(table, paths, reach.walked)
+            live |= self._live_in(table, paths)
+        self._walked.update(reach.walked)
         return live
+
+    def refuse_missing(self) -> None:
+        """After all inputs: a directory that is taken whole must hold every live file that belongs in it."""
+        for table, snapshot in self._snapshots.items():
+            root = self._tree.real(table.root)
+            unseen = sorted(snapshot.files.keys() - self._found[root])
+            if missing := [name for name in unseen if _is_below(root, name, self._walked)]:
+                raise table.refusal(
+                    f"its log lists files that were not found in it: {listed(missing, most=3)}"
+                )
+
+    def is_dead(self, path: str) -> bool:
+        """Whether a real path, with a file there or not, lies in a table that was read, and is not live in it."""
+        for table, snapshot in self._snapshots.items():
+            if is_within(path, root := self._tree.real(table.root)):
+                return path[len(root) + 1 :] not in snapshot.files
+        return False
 
     def left_out(self) -> list[str]:
         return [
@@ -98,7 +118,7 @@ class TableLogs:
                 raise table.refusal(f"its log cannot be read ({str(error).strip()[:200]})") from None
         return self._snapshots[table]
 
-    def _live_in(self, table: _Table, paths: dict[str, str], walked: Collection[str]) -> dict[str, Keys]:
+    def _live_in(self, table: _Table, paths: dict[str, str]) -> dict[str, Keys]:
         """`paths` leads from the names in the log to the files that were found."""
         snapshot = self._snapshot(table)
         dead = sorted(name for name in paths if name not in snapshot.files)
@@ -109,10 +129,7 @@ class TableLogs:
             )
         if dead:
             self._dead[table].update(dead)
-        root = self._tree.real(table.root)
-        expected = snapshot.files if walked else ()  # a shell's glob names thousands of files, one by one
-        if missing := [name for name in expected if name not in paths and _is_below(root, name, walked)]:
-            raise table.refusal(f"its log lists files that were not found in it: {listed(missing, most=3)}")
+        self._found[self._tree.real(table.root)].update(paths)
         return {path: snapshot.files[name] for name, path in paths.items() if name in snapshot.files}
 
 
