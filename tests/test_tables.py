@@ -124,6 +124,8 @@ def test_a_rerun_follows_the_table(table, solve):
     solve(table)
     (old,) = table.glob("day=1/*")
     commit_rows(table, 1, "overwrite")
+    assert len(solve(table, on_missing="keep")) == 2
+    assert "deleted or doubled" in solve.summary.warnings[0]
     assert solve(table, on_missing="drop")["id"].to_pylist() == [1]
     assert str(old) in listing(table).warnings_for_keeping([str(old), "/elsewhere/a.parquet"])[0]
     assert listing(table).warnings_for_keeping(file.entry.path for file in listing(table).files) == []

@@ -7,7 +7,7 @@ from dungeon_batch.errors import DungeonBatchError, listed
 from dungeon_batch.inputs.searching import Reach
 from dungeon_batch.inputs.tree import Tree
 from dungeon_batch.outputs.contents import DRAFT, MARKER, UNFINISHED, inspect
-from dungeon_batch.outputs.output import RESUME, open_output
+from dungeon_batch.outputs.output import RESUME, output_of
 from dungeon_batch.outputs.receipts import PART_NAME, SEAL
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.paths import parent
@@ -68,8 +68,7 @@ class EarlierOutputs:
     def _check(self, directory: str) -> None:
         if not any(map(_may_be_ours, self._tree.children(directory))):
             return
-        store = self._tree.stores.of(directory)
-        contents = inspect(store, directory or "/")
+        contents = inspect(self._tree.stores.of(directory), directory or "/")
         # A draft alone may be that of a report, which is written anywhere.
         of_a_run = [name for name in contents.leftovers if not DRAFT.fullmatch(name)]
         if of_a_run or (contents.leftovers and contents.files and not contents.success):
@@ -78,7 +77,7 @@ class EarlierOutputs:
                 f"Or pass {option('as_files', True)} to take the parts that are there."
             )
         if contents.seal:
-            if faults := open_output(store, directory).faults():
+            if faults := output_of(directory, contents).faults():
                 raise _disagrees(directory, faults, RESUME)
             self._sealed[directory] = contents.seal.parts
         elif contents.files and SEAL in contents.damaged:

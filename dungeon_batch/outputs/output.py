@@ -94,6 +94,10 @@ def find_output(store: Store, directory: str) -> Output | None:
                 f"{causes}\n{directory} is unfinished, and has no readable part. {RESUME}".lstrip()
             )
         return None
+    return output_of(directory, contents)
+
+
+def output_of(directory: str, contents: Contents) -> Output:
     parts, moves = [], contents.moves
     for receipt in _vouched_for(contents):
         entry = contents.files[receipt.name].entry

@@ -42,8 +42,11 @@ def solve(chosen: Chosen) -> Summary:
             raise unfinished(unreadable)
         files = spelt_alike(files, settings.named_columns, contents.columns)
         files = _with_layouts(stores, files, contents, settings)
-        moves, copies = find_moves(stores, files, contents, None if chosen.dry_run else cluster, progress)
-        for warning in copies:
+        moves, warnings = find_moves(stores, files, contents, None if chosen.dry_run else cluster, progress)
+        if chosen.on_missing == "keep":
+            solved = (receipt.source for receipt in contents.receipts if receipt.source)
+            warnings += found.warnings_for_keeping(moves.get(source, source).path for source in solved)
+        for warning in warnings:
             progress.warn(warning)
         planner = chosen.make(
             SolvePlanner, output=output, settings=settings, files=files, moves=moves, unreadable=unreadable
@@ -59,7 +62,7 @@ def solve(chosen: Chosen) -> Summary:
             verb="Solving",
             began=began,
             notes=found.notes,
-            warnings=found.warnings + copies,
+            warnings=found.warnings + warnings,
         ).execute(contents)
 
 
