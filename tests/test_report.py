@@ -135,7 +135,7 @@ def test_the_hardest_are_listed_by_name_and_ties_in_row_order(solve, client, tmp
         {"min_hp": k % 4 + 1, "name": f"task-{k}", "row": k, "origin": f"a.parquet row {k}"}
         for k in (3, 7, 11, 2)
     ]
-    assert re.findall(r"task-(\d+)</figcaption>", page.read_text()) == ["3", "7", "11", "2", "6", "10"]
+    assert re.findall(r"task-(\d+)</b>", page.read_text()) == ["3", "7", "11", "2", "6", "10"]
     assert re.search(r"task-11 +a.parquet row 11 +11 +4", "\n".join(terminal.report(report)))
     given.unlink()
     assert db.report(out, top=4, name="task", html=page, client=client).top == report.top

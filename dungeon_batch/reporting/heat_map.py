@@ -13,7 +13,8 @@ _MOST_SIDE = 48
 def heat_map(walk: Walk) -> dict[str, Any]:
     """A large grid is drawn as the means of blocks of cells."""
     height, width = walk.cells.shape
-    tops, lefts = (np.arange(0, side, -(-side // _MOST_SIDE)) for side in (height, width))
+    block = -(-max(height, width) // _MOST_SIDE)
+    tops, lefts = np.arange(0, height, block), np.arange(0, width, block)
     talls, wides = np.diff([*tops, height]), np.diff([*lefts, width])
     sums = np.add.reduceat(np.add.reduceat(walk.cells, tops, 0, dtype=np.int64), lefts, 1)
     means = sums / np.outer(talls, wides)
