@@ -37,7 +37,7 @@ def ipc(new, table=TABLE, rows=1, **options):
     wrap=st.sampled_from([bytes, gzip.compress]),
 )
 def test_arrays_come_back_as_saved(tmp_path, monkeypatch, stack, dtype, order, save, wrap):
-    monkeypatch.setattr(npy, "_SMALLEST_BLOCK", 16)
+    monkeypatch.setattr(npy, "block_size", lambda _: 16)
     monkeypatch.setattr(npy, "_BATCH_CELLS", 16)
     path = saved(tmp_path / "a.npy", wrap(written(save, stack.astype(dtype, order))))
     assert grids_of(path) == stack.reshape(-1, *stack.shape[-2:]).tolist()

@@ -104,7 +104,7 @@ def test_other_fields_keep_their_values(tmp_path, values, kind):
 
 @pytest.fixture
 def small_cuts(monkeypatch):
-    monkeypatch.setattr(jsonl, "_SMALLEST_BLOCK", 37)
+    monkeypatch.setattr(jsonl, "block_size", lambda _: 37)
     monkeypatch.setattr(jsonl, "_STRETCH", 101)
 
 

@@ -14,7 +14,7 @@ from dungeon_batch.stores.store import Entry, Store
 
 T = TypeVar("T")
 
-MOST_BLOCKS = 512  # of a file that has no footer
+MOST_BLOCKS = 512  # of a file that has no footer, since each of its receipts lists them all
 
 
 class Block(NamedTuple):
@@ -92,6 +92,11 @@ class Hints:
 
     def scan(self, schema: pa.Schema, blocks: Sequence[int], size: int) -> Scan:
         return Scan(schema.serialize().to_pybytes(), tuple(blocks), size, self.header, self.column)
+
+
+def block_size(size: int) -> int:
+    """For a file of `size` bytes that can be cut anywhere. Receipts number blocks by it, so it never changes."""
+    return max(-(-size // MOST_BLOCKS), min(size // 32, 2**22), 2**16)
 
 
 def scan_of(piece: Piece) -> Scan:

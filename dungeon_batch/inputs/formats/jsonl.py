@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from dungeon_batch.inputs.formats import json_records, streams
 from dungeon_batch.inputs.formats.format import (
-    MOST_BLOCKS,
     FirstPass,
     Format,
     Hints,
     Piece,
     Request,
+    block_size,
     scan_of,
     schema_of,
 )
@@ -27,7 +27,7 @@ from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Entry, Store
 
 LONGEST_LINE = 2**27
-_SMALLEST_BLOCK, _STRETCH, _SAMPLE = 2**16, 2**24, 2**18
+_STRETCH, _SAMPLE = 2**24, 2**18
 
 Chunk = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
 
@@ -44,11 +44,6 @@ class Survey:
     fault: str = ""
 
 
-def _block_size(file: Entry | Source) -> int:
-    """Part of the stored format: receipts number blocks by it."""
-    return max(-(-file.size // MOST_BLOCKS), _SMALLEST_BLOCK)
-
-
 def _stretches(store: Store, entry: Entry) -> list[range]:
     if entry.size <= _STRETCH or streams.codec_of(store, entry):
         return [range(entry.size)]
@@ -58,22 +53,18 @@ def _stretches(store: Store, entry: Entry) -> list[range]:
 def _survey(store: Store, entry: Entry, hints: Hints, span: range) -> Survey:
     head = (text for _, text in _chunks(store, entry, range(entry.size), _SAMPLE))
     grid_fields = json_records.find_grid_fields(entry.path, head, hints.column)
-    block_size = None if streams.codec_of(store, entry) else _block_size(entry)
-    return survey_lines(entry.path, _chunks(store, entry, span), grid_fields, block_size)
+    step = None if streams.codec_of(store, entry) else block_size(entry.size)
+    return survey_lines(entry.path, _chunks(store, entry, span), grid_fields, step)
 
 
-def survey_lines(
-    path: str, chunks: Iterable[Chunk], grid_fields: list[str], block_size: int | None
-) -> Survey:
-    """With no `block_size`, all the lines are one block."""
+def survey_lines(path: str, chunks: Iterable[Chunk], grid_fields: list[str], step: int | None) -> Survey:
+    """`step` is the bytes of a block; without it, all the lines are one."""
     survey = Survey(grid_fields)
     try:
         for at, text in chunks:
             for records in json_records.parse(path, text, grid_fields):
                 starts = at + records.notes[START]
-                blocks, rows = np.unique(
-                    starts // block_size if block_size else 0 * starts, return_counts=True
-                )
+                blocks, rows = np.unique(starts // step if step else 0 * starts, return_counts=True)
                 survey.rows.update(dict(zip(blocks.tolist(), rows.tolist(), strict=True)))
                 add_fields(survey.fields, records.seen(path))
                 json_records.refuse_too_many(path, survey.fields)
@@ -106,7 +97,7 @@ def join(entry: Entry, hints: Hints, surveys: Sequence[Survey]) -> Scan:
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    step = _block_size(piece.source)
+    step = block_size(piece.source.size)
     span = range(piece.blocks.start * step, min(piece.blocks.stop * step, piece.source.size))
     return batches_of_lines(piece, request, _chunks(store, piece.source, span))
 

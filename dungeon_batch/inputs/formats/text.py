@@ -16,7 +16,7 @@ LARGEST, MOST_LINES = 2**25, 1_000_000
 _WAY_OUT = "Split it, or write JSON Lines or .npy, which have no limit."
 _OPENING = re.compile(r"[\[({]")
 _GRID_BEGINS = re.compile(r"[\[({]\s*(?:[\w.]*array\()?[\[({]")
-_ROWS_ON_ONE_LINE = re.compile(r"\d[ \t,]+[-+]?\d[^;]*;\s*[-+]?\d")  # as in MATLAB: 1 2; 3 4
+_TWO_CELLS = re.compile(r"\d[ \t,]+[-+]?\d")
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
@@ -35,7 +35,9 @@ def _grids(store: Store, file: Entry | Source, header: str) -> list[str]:
     content = [line for line in lines if not line.startswith("#")]
     if any(map(_OPENING.search, content)):
         return _bracketed(file.path, lines)
-    if any(";" in line and _ROWS_ON_ONE_LINE.search(line) for line in content):
+    if any(
+        ";" in line.rstrip("; ") and _TWO_CELLS.search(line) for line in content
+    ):  # as in MATLAB: 1 2; 3 4
         paragraphs = [
             [Line.of(number, _cells(row)) for row in line.removesuffix(";").split(";")]
             for number, line in _numbered(lines)
