@@ -139,3 +139,10 @@ def test_what_is_held_whole_has_a_limit(tmp_path, name, most):
 def test_the_limit_counts_decompressed_bytes(tmp_path):
     with pytest.raises(db.DungeonBatchError, match="at most 32 MiB"):
         opened(saved(tmp_path / "a.txt.gz", gzip.compress(b"1 " * 2**20, 1) * 17))
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_git_lfs_pointer_is_not_skipped_as_damage(tmp_path, name):
+    path = saved(tmp_path / name, "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
+    with pytest.raises(db.DungeonBatchError, match="Git LFS pointer"):
+        db.solve(path, tmp_path / "out", skip_unreadable=True, **NOWHERE)

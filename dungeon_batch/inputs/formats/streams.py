@@ -16,10 +16,14 @@ BATCH_ROWS = 2**15
 
 # A link's target often has no suffix, so a file's first bytes name its codec.
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def codec_of(store: Store, file: Entry | Source) -> str | None:
-    head = store.read(file.path, 0, min(file.size, 4))
+    """Every reader begins here, so this also refuses what only stands in for a file."""
+    head = store.read(file.path, 0, min(file.size, len(_LFS_POINTER)))
+    if head == _LFS_POINTER:
+        raise DungeonBatchError(f"{file.path} is a Git LFS pointer. Fetch the data with `git lfs pull`.")
     return next((codec for magic, codec in _CODECS.items() if head.startswith(magic)), None)
 
 
