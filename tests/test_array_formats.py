@@ -117,8 +117,9 @@ def test_a_large_record_batch_is_refused(tmp_path, monkeypatch, compression):
         ("a.npz", written(np.savez_compressed, grid=STACK), True),
         ("a.arrow", ipc(pa.ipc.new_file, rows=4), False),
         ("a.arrow", ipc(pa.ipc.new_stream, rows=4), False),
+        ("a.arrow", ipc(pa.ipc.new_file, rows=4, compression="lz4"), False),
     ],
-    ids=["npy", "npz", "file", "stream"],
+    ids=["npy", "npz", "file", "stream", "lz4"],
 )
 def test_a_flipped_bit_is_read_or_refused_in_our_own_words(tmp_path, name, content, checksummed):
     rng, refused = np.random.default_rng(0), 0

@@ -66,10 +66,15 @@ def _stored_batches(path: str, reader: Any, blocks: range) -> Iterator[pa.Record
         stored = map(
             reader.get_batch, range(reader.num_record_batches)[blocks.start * step : blocks.stop * step]
         )
-    for batch in stored:
-        if batch.get_total_buffer_size() > LARGEST_BATCH:
-            raise _large_batch(path)
-        yield batch
+    try:
+        for batch in stored:
+            if batch.get_total_buffer_size() > LARGEST_BATCH:
+                raise _large_batch(path)
+            yield batch
+    except MemoryError:  # a compressed buffer states its own size
+        raise DungeonBatchError(
+            f"A record batch of {path} does not fit in memory. Unless the file is damaged, write smaller ones."
+        ) from None
 
 
 @contextmanager
