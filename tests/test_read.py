@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support.files import ANSWERS, GRIDS, parts, random_table, read, results, write
 from test_passthrough import COLUMNS
@@ -173,6 +173,8 @@ def mixed(tmp_path_factory):
 
 
 @given(EXPRESSIONS)
+@example(pc.field("x").isin([0.0]))
+@example(pc.field("x") != 1.5)
 def test_skipping_loses_no_row_that_passes(mixed, expression):
     root, table = mixed
     assert rows(db.read(root, "id", expression))["id"] == table.filter(expression)["id"].to_pylist()

@@ -1,5 +1,7 @@
 """Which row groups a filter cannot exclude, by pyarrow's reading of their statistics."""
 
+from itertools import product
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +17,19 @@ def matching_groups(
     footer_alone = MAGIC + footer.thrift + len(footer.thrift).to_bytes(4, "little") + MAGIC
     fragment = ds.ParquetFileFormat().make_fragment(pa.py_buffer(footer_alone), partition_expression=known)
     try:
-        return [group.id for group in fragment.subset(expression, schema).row_groups]
+        matching = {group.id for group in fragment.subset(expression, schema).row_groups}
     except pa.ArrowException:  # statistics of a type that it cannot compare
         return list(range(len(footer.group_rows)))
+    return sorted(matching | _groups_of_zeros(footer, schema))
+
+
+def _groups_of_zeros(footer: Footer, schema: pa.Schema) -> set[int]:
+    """Where floats run from -0.0 to 0.0, pyarrow takes all for -0.0, and `isin([0.0])` would lose the others."""
+    floats = [field.name for field in schema if pa.types.is_floating(field.type)]
+    leaves = [leaf for name in floats for leaf in footer.columns.leaves.get(name, [])]
+    groups = set()
+    for group, leaf in product(range(len(footer.group_rows)), leaves):
+        statistics = footer.metadata.row_group(group).column(leaf).statistics
+        if statistics and statistics.has_min_max and statistics.min_raw == statistics.max_raw == 0:
+            groups.add(group)
+    return groups
