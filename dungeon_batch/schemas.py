@@ -12,6 +12,9 @@ from dungeon_batch.spelling import option
 
 _T = pa.types
 _UNITS = ("s", "ms", "us", "ns")
+# Notes in a field's metadata, for what its Arrow type cannot say.
+PARQUET_TYPE = b"dungeon_batch.parquet_type"  # the Parquet schema of a column such as a VARIANT
+LACKING_TYPE = b"dungeon_batch.lacking_type"  # why pyarrow cannot read the column as what it is
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +26,18 @@ class Schema:
 
     def same_columns(self, other: "Schema") -> bool:
         return self.int96 == other.int96 and self.arrow.equals(other.arrow)
+
+
+def note(field: pa.Field, key: bytes) -> bytes | None:
+    return (field.metadata or {}).get(key)
+
+
+def noted(field: pa.Field, key: bytes, value: bytes | None) -> pa.Field:
+    """The field with this note, or for None without it."""
+    if note(field, key) == value:
+        return field
+    others = {name: text for name, text in (field.metadata or {}).items() if name != key}
+    return field.with_metadata(others if value is None else others | {key: value})
 
 
 def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
@@ -59,7 +74,15 @@ def _wider_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
     if len({ray.shape_of(a), ray.shape_of(b)} - {None}) > 1:
         return None  # the output would state one shape for both
     kind = wider(a.type, b.type)
-    return None if kind is None else a.with_type(kind).with_nullable(a.nullable or b.nullable)
+    if kind is None:
+        return None
+    wide = a.with_type(kind).with_nullable(a.nullable or b.nullable)
+    for field in (b, a):
+        if parquet_type := note(field, PARQUET_TYPE):
+            if stored_as(field.type) != stored_as(kind):  # the note would not be true of the wider type
+                return None
+            wide = noted(wide, PARQUET_TYPE, parquet_type)
+    return wide
 
 
 def wider(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:

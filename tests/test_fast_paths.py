@@ -7,17 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from support.files import random_table, read, results, write
+from support.tasks import planned_task
 
 from dungeon_batch import reference
-from dungeon_batch.inputs.layouts import with_layouts
-from dungeon_batch.inputs.opening import open_files
-from dungeon_batch.outputs.claim import Claim
-from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.parquet import direct
-from dungeon_batch.pipeline.task import Task, make_parts
-from dungeon_batch.planning.solving import SolvePlanner
-from dungeon_batch.settings import SolveSettings
-from dungeon_batch.stores.registry import Stores
+from dungeon_batch.pipeline.task import make_parts
 
 GRIDS = random_table(1500, side=12)["dungeon"].to_pylist()
 TABLES = {
@@ -50,13 +44,8 @@ def rows_read_directly(action):
 
 @pytest.mark.parametrize("encoding", TABLES)
 def test_a_task_reads_ordinary_dungeons_directly_and_copies_their_chunks(tmp_path, encoding):
-    path, out = write(tmp_path / "a.parquet", TABLES[encoding]), str(tmp_path / "out")
-    stores, settings = Stores(), SolveSettings()
-    files = with_layouts(stores, open_files(stores, [str(path)]), settings)
-    plan = SolvePlanner(output=out, settings=settings, files=files).plan(Contents(), 1)
-    claim = Claim(stores.of(out), out)
-    task = Task(stores, claim, plan.schema, False, tuple(plan.partitions))
-    with claim.announced():
+    path, out = write(tmp_path / "a.parquet", TABLES[encoding]), tmp_path / "out"
+    with planned_task(path, out) as task:
         make_parts(task)  # compiling under a profiler is slow
         (receipt,), rows = rows_read_directly(lambda: make_parts(task))
     assert (rows, receipt.writer) == (len(GRIDS), "copy")

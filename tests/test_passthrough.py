@@ -6,6 +6,8 @@ from decimal import Decimal
 
 import dask.dataframe as dd
 import duckdb
+import fastparquet
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -13,9 +15,12 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.files import ANSWERS, GRIDS, parts, random_table, read, receipt, results, write
+from support.files import ANSWERS, GRIDS, parts, random_table, read, receipt, results, snapshot, write
+from support.footers import edited_footer
 
 import dungeon_batch as db
+from dungeon_batch import reference
+from dungeon_batch.parquet.structs import Converted, Physical, Repetition, SchemaElement
 
 MOMENT = dt.datetime(2024, 3, 1, 12, 30, 0, 123456)
 COLUMNS = {
@@ -40,10 +45,8 @@ READERS = [
 
 def as_old_parquet_mr(path):
     """Claim a writer whose chunks may not be copied, so that the file is re-encoded."""
-    name = pq.read_metadata(path).created_by.encode()
-    path.write_bytes(
-        path.read_bytes().replace(name, b"parquet-mr version 1.2.8 (build".ljust(len(name) - 1) + b")")
-    )
+    with edited_footer(path) as footer:
+        footer.created_by = b"parquet-mr version 1.2.8 (build 0)"
     return path
 
 
@@ -210,3 +213,103 @@ def test_a_real_conflict_names_both_files(solve, second):
 def test_widening_never_rounds(solve):
     with pytest.raises(db.DungeonBatchError, match=r'"x" cannot become double'):
         solve({"x": [2**62 + 1], "dungeon": GRIDS[:1]}, {"x": [0.5], "dungeon": GRIDS[:1]})
+
+
+@pytest.mark.parametrize("prepare", [lambda path: path, as_old_parquet_mr], ids=["copy", "encode"])
+def test_logical_types_that_arrow_lacks(solve, tmp_path, prepare):
+    columns = {
+        "v": "{'a': i, 'd': 1.5::DECIMAL(4, 1), 'e': 1.5::DECIMAL(30, 1)}::VARIANT",
+        "t": "INTERVAL (i * 200) DAY",
+        "ts": "[{'t': INTERVAL (i) MONTH}]",
+        "z": "'01:02:03+00'::TIMETZ",
+        "g": "'POINT(1 2)'::GEOMETRY",
+    }
+    chosen = ", ".join(f"{value} AS {name}" for name, value in columns.items())
+    path = tmp_path / "b.parquet"
+    duckdb.sql(
+        f"COPY (SELECT [[-i]] AS dungeon, {chosen} FROM range(3) r(i)) TO '{path}' (GEOPARQUET_VERSION 'V2')"
+    )
+
+    def ask(files):
+        shown = ", ".join(f"typeof({name}), {name}::VARCHAR" for name in columns)
+        return duckdb.sql(f"SELECT {shown} FROM '{files}' WHERE t > INTERVAL 300 DAY").fetchall()
+
+    before = ask(path)
+    solve(write(tmp_path / "a.parquet", {"dungeon": GRIDS}), prepare(path))
+    assert len(before) == 1
+    assert ask(tmp_path / "out/*.parquet") == before
+    for file in (tmp_path / "out").glob("*.parquet"):
+        assert "Interval" in str(pq.read_metadata(file).schema)
+
+
+def test_a_logical_type_that_cannot_be_written_again_is_refused(solve, tmp_path):
+    names = pa.field("x", pa.list_(pa.field("element", pa.binary(), False)), False)
+    table = pa.table([[[b"a"]], [[[1]]]], pa.schema([names, ("dungeon", pa.list_(pa.list_(pa.int64())))]))
+    path = write(tmp_path / "a.parquet", table, store_schema=False)
+    with edited_footer(path) as footer:  # a repeated enum, as Protocol Buffers are stored
+        enum = {"type": Physical.BYTE_ARRAY, "converted_type": Converted.ENUM}
+        footer.schema[1:4] = [SchemaElement(name=b"x", repetition_type=Repetition.REPEATED, **enum)]
+        footer.row_groups[0].columns[0].meta_data.path_in_schema = [b"x"]
+    assert solve(path)["x"].to_pylist() == [[b"a"]]
+    with pytest.raises(db.DungeonBatchError, match=r'"x" has to be encoded again.*`drop`'):
+        solve(as_old_parquet_mr(path))
+
+
+@pytest.mark.parametrize("prepare", [lambda path: path, as_old_parquet_mr], ids=["copy", "encode"])
+def test_pyarrow_sees_the_schema_metadata_of_each_input(solve, tmp_path, prepare):
+    tables = [
+        random_table(2).replace_schema_metadata({"huggingface": "{}", "shard": shard}) for shard in "01"
+    ]
+    table = solve(*(prepare(write(tmp_path / f"{k}.parquet", table)) for k, table in enumerate(tables)))
+    assert table.schema.metadata[b"huggingface"] == b"{}"
+    assert [pq.read_schema(part).metadata[b"shard"] for part in parts(tmp_path / "out")] == [b"0", b"1"]
+    assert set(pq.read_schema(tmp_path / "out/seal.parquet").metadata) == {b"huggingface", b"pandas"}
+
+
+@pytest.mark.parametrize("engine", ["fastparquet", "pyarrow"])
+def test_fastparquet_reads_an_output(solve, tmp_path, engine):
+    grids = np.random.default_rng(0).integers(-60, 10, (400, 4, 4)).tolist()
+    frame = pd.DataFrame({"dungeon": pd.Series(map(json.dumps, grids), dtype=object), "n": range(400)})
+    frame["kind"] = pd.Categorical(["a", "b"] * 200)
+    if engine == "fastparquet":
+        fastparquet.write(str(tmp_path / "a.parquet"), frame)
+    else:
+        frame.to_parquet(tmp_path / "a.parquet")
+    times = {"at": [MOMENT], "day": [MOMENT.date()], "zoned": COLUMNS["zoned"][:1]}
+    other = write(tmp_path / "b.parquet", {"dungeon": ["[[1]]"], **times}, use_dictionary=engine == "pyarrow")
+    solve(tmp_path / "a.parquet", other)
+    ours, theirs = (
+        pd.read_parquet(tmp_path / "out"),
+        fastparquet.ParquetFile(str(tmp_path / "out")).to_pandas(),
+    )
+    ours["day"] = pd.to_datetime(ours["day"])
+    assert ours["min_hp"].tolist() == [*map(reference.min_hp, grids), 1]
+    for name in ours:
+        assert theirs[name].isna().tolist() == ours[name].isna().tolist(), name
+        assert theirs[name].dropna().tolist() == ours[name].dropna().tolist(), name
+
+
+def test_fastparquet_reads_more_routes_than_a_dictionary_holds(client, tmp_path):
+    db.generate(tmp_path / "out", 50_000, solve=True, extras="route", client=client, partition_size="1GB")
+    routes = fastparquet.ParquetFile(str(tmp_path / "out")).to_pandas(["route"])["route"]
+    assert routes.tolist() == pq.read_table(tmp_path / "out", columns=["route"])["route"].to_pylist()
+
+
+@pytest.mark.parametrize(("compression", "codec"), [("zstd", "ZSTD"), ("none", "UNCOMPRESSED")])
+def test_compression_is_of_the_encoded_columns_and_no_part_of_the_job(
+    solve, client, tmp_path, compression, codec
+):
+    def codecs(part):
+        group = pq.read_metadata(part).row_group(0)
+        return [group.column(k).compression for k in range(group.num_columns)]
+
+    paths = [
+        write(tmp_path / name, {"dungeon": GRIDS}, compression="gzip") for name in ("a.parquet", "b.parquet")
+    ]
+    solve(paths[0], as_old_parquet_mr(paths[1]), compression=compression, no_timing=True)
+    assert list(map(codecs, parts(tmp_path / "out"))) == [["GZIP", codec, codec], [codec] * 3]
+    before = snapshot(tmp_path / "out")
+    solve(*paths, no_timing=True)
+    assert snapshot(tmp_path / "out") == before
+    db.generate(tmp_path / "drawn", 3, compression=compression, client=client)
+    assert {name for part in parts(tmp_path / "drawn") for name in codecs(part)} == {codec}

@@ -19,7 +19,8 @@ def _run(data: Array, at: int, width: int) -> tuple[int, int, int, bool]:
         if data[_U(at - 1)] < 128:
             packed, count = header & 1 == 1, header >> 1
             end = at + (count * width if packed else (width + 7) >> 3)
-            return at, end, (count * 8 if packed else count) if end <= len(data) else 0, packed
+            values = count * 8 if packed else count
+            return at, end, values if end <= len(data) and values < 2**31 else 0, packed
     return at, at, 0, False
 
 
@@ -37,15 +38,15 @@ def all_levels_are(data: Array, width: int, count: int, level: int) -> bool:
     end = 0
     while count > 0:
         at, end, values, packed = _run(data, end, width)
-        for k in range(min(values, count) if packed else 1):
+        if values == 0 or (not packed and _little_endian(data, at, end) != level):
+            return False
+        for k in range(min(values, count) if packed else 0):
             bit = 8 * at + k * width
             if (
                 _little_endian(data, bit >> 3, min(end, (bit >> 3) + 2)) >> (bit & 7) & (1 << width) - 1
                 != level
             ):
                 return False
-        if values == 0:
-            return False
         count -= values
     return True
 
@@ -119,4 +120,42 @@ def byte_arrays(data: Array, starts: Array, sizes: Array) -> bool:
         at += 4 + sizes[k]
         if at > len(data):
             return False
+    return True
+
+
+@inlined
+def _varint(data: Array, at: int) -> tuple[int, int]:
+    """A number of up to 35 bits and its end, which is past the data if there is none."""
+    value = 0
+    for k in range(min(5, len(data) - at)):
+        value |= (data[_U(at + k)] & 127) << 7 * k
+        if data[_U(at + k)] < 128:
+            return value, at + k + 1
+    return 0, len(data) + 1
+
+
+@kernel
+def deltas(data: Array, values: Array) -> bool:
+    """Decode as many 32-bit integers as there are `values`, from DELTA_BINARY_PACKED."""
+    block, at = _varint(data, 0)
+    miniblocks, at = _varint(data, at)
+    count, at = _varint(data, at)
+    first, at = _varint(data, at)
+    if at > len(data) or not 0 < miniblocks <= block or count != len(values) or count == 0:
+        return False
+    values[0], done, size = first >> 1 ^ -(first & 1), 1, block // miniblocks
+    while done < count:
+        least, widths = _varint(data, at)
+        at = widths + miniblocks
+        if at > len(data):
+            return False
+        for miniblock in range(miniblocks):
+            width, taken = data[_U(widths + miniblock)], min(size, count - done)
+            if taken and (width > 32 or at + (taken * width + 7 >> 3) > len(data)):
+                return False
+            for k in range(taken):
+                byte = at + (k * width >> 3)
+                delta = _little_endian(data, byte, byte + 5) >> (k * width & 7) & (1 << width) - 1
+                values[_U(done + k)] = values[_U(done + k - 1)] + (least >> 1 ^ -(least & 1)) + delta
+            at, done = at + (size * width >> 3), done + taken
     return True

@@ -5,6 +5,7 @@ dictionary, and no nulls. At anything else it raises Unusual.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -13,47 +14,62 @@ from dungeon_batch.grids import buffers, cells
 from dungeon_batch.grids.batch import offsets_of
 from dungeon_batch.kernels import arrays, parquet
 from dungeon_batch.kernels.jit import Array
-from dungeon_batch.parquet.pages import Chunk, Page, Unusual, expect
+from dungeon_batch.parquet.pages import Body, Chunk, Page, byte_arrays, expect, indexed
+from dungeon_batch.parquet.structs import Codec, DataPageHeaderV2, DictionaryPageHeader, Encoding, Physical
 
-_WIDEST_INDEX = 24
+_CODECS = (Codec.SNAPPY, Codec.ZSTD, Codec.GZIP, Codec.UNCOMPRESSED)
+# Readers mend the version 2 pages of some writers by the writer's name. These need no mending.
+_SOUND_V2 = (b"parquet-cpp-arrow version", b"parquet-mr version", b"parquet-rs version", b"DuckDB", b"Polars")
+_MOST_BATCHES = 4  # how far a batch of lists may overshoot
+_MOST_STRINGS = 2**22  # of a page; each takes 20 bytes here, however well it was compressed
 
 
 def read(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array]:
     """The column's values in batches. They are those that pyarrow reads, though their type may be narrower."""
-    kind, column = buffers.plain_type(kind), chunk.column
-    if column.physical_type == "BYTE_ARRAY" and (buffers.is_string(kind) or buffers.is_binary(kind)):
-        expect(column.max_repetition_level == 0)
+    kind, physical = buffers.plain_type(kind), chunk.stated.type
+    expect(chunk.stated.codec in _CODECS and not chunk.stated.unknown)
+    if physical == Physical.BYTE_ARRAY and (buffers.is_string(kind) or buffers.is_binary(kind)):
+        expect(chunk.leaf.max_repetition == 0)
         return _byte_arrays(chunk, pa.string() if buffers.is_string(kind) else pa.binary(), batch_bytes)
-    for _ in range(2):
-        expect(buffers.is_list(kind))
-        kind = kind.value_type
-    if pa.types.is_signed_integer(kind) and column.max_repetition_level == 2:
-        return _nested_lists(
-            chunk, np.dtype(f"<i{4 if column.physical_type == 'INT32' else 8}"), batch_bytes // 2
+    expect(buffers.is_list(kind) and buffers.is_list(kind.value_type) and chunk.leaf.max_repetition == 2)
+    expect(pa.types.is_signed_integer(kind.value_type.value_type))
+    return _nested_lists(chunk, kind, batch_bytes // 2)
+
+
+def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, Body]]:
+    """Pages with nothing unknown about them, in which every value is present."""
+    level = chunk.leaf.max_definition
+    for page in chunk.pages():
+        details = page.details
+        expect(not page.header.unknown and not details.unknown)
+        if isinstance(details, DictionaryPageHeader):
+            expect(details.encoding in (Encoding.PLAIN, Encoding.PLAIN_DICTIONARY))
+            yield page, chunk.body(page)
+            continue
+        expect(details.encoding == Encoding.PLAIN or page.holds_indices)
+        expect(not (details.statistics and details.statistics.unknown))
+        if isinstance(details, DataPageHeaderV2):
+            expect(chunk.created_by.startswith(_SOUND_V2) and details.num_nulls == 0)
+        body = chunk.body(page)
+        expect(
+            not level
+            or parquet.all_levels_are(body.definitions, level.bit_length(), details.num_values, level)
         )
-    raise Unusual
-
-
-def _looked_up(page: Page, dictionary: Array) -> Array:
-    expect(len(page.values) and page.values[0] <= _WIDEST_INDEX)
-    width = int(page.values[0])
-    padded = np.zeros(max(1 << width, len(dictionary)), dictionary.dtype)
-    padded[: len(dictionary)] = dictionary
-    values = np.empty(page.count, dictionary.dtype)
-    expect(parquet.look_up(page.values[1:], width, padded, len(dictionary), values))
-    return values
+        if details.num_values:
+            yield page, body
 
 
 def _byte_arrays(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array]:
     dictionary = np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64)
     batch, filled, held = np.empty(0, np.uint8), 0, list[Array]()
-    for page in chunk.pages():
+    for page, body in _full_pages(chunk):
+        count = page.details.num_values
+        expect(count <= _MOST_STRINGS)
         if page.holds_indices:
-            index = _looked_up(page, np.arange(len(dictionary[1]), dtype=np.int32))
+            index = indexed(body.values, np.arange(len(dictionary[1]), dtype=np.int32), count)
             data, starts, sizes = dictionary[0], dictionary[1][index], dictionary[2][index]
         else:
-            data, (starts, sizes) = page.values, np.empty((2, page.count), np.int64)
-            expect(parquet.byte_arrays(data, starts, sizes))
+            data, (starts, sizes) = body.values, byte_arrays(body.values, count)
         if page.is_dictionary:
             dictionary = data, starts, sizes
             continue
@@ -72,26 +88,32 @@ def _byte_arrays(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[
         yield buffers.from_runs(kind, batch[:filled], offsets_of(np.concatenate(held)))
 
 
-def _integers(page: Page, dtype: np.dtype) -> Array:
-    expect(len(page.values) >= page.count * dtype.itemsize)
-    narrowed, faults = cells.from_numpy(page.values[: page.count * dtype.itemsize].view(dtype))
+def _integers(values: Array, count: int, chunk: Chunk, cell_type: pa.DataType) -> Array:
+    dtype = np.dtype("<i4" if chunk.stated.type == Physical.INT32 else "<i8")
+    expect(len(values) >= count * dtype.itemsize)
+    narrowed, faults = cells.from_numpy(values[: count * dtype.itemsize].view(dtype))
     expect(faults is None)
+    if cell_type.byte_width < narrowed.itemsize:  # pyarrow would wrap what does not fit
+        expect(np.array_equal(narrowed, narrowed.astype(cell_type.to_pandas_dtype())))
     return narrowed
 
 
-def _nested_lists(chunk: Chunk, dtype: np.dtype, batch_cells: int) -> Iterator[pa.Array]:
-    dictionary, held = np.empty(0, np.int16), _Lists()
-    for page in chunk.pages():
+def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_cells: int) -> Iterator[pa.Array]:
+    dictionary, held, cell_type = np.empty(0, np.int16), _Lists(kind, batch_cells), kind.value_type.value_type
+    for page, body in _full_pages(chunk):
+        count = page.details.num_values
         if page.is_dictionary:
-            dictionary = _integers(page, dtype)
+            dictionary = _integers(body.values, count, chunk, cell_type)
             continue
-        assert page.repetitions is not None
-        lines, grids = np.empty((2, page.count + 1), np.int32)
-        line_count, grid_count = parquet.list_starts(page.repetitions, page.count, lines, grids)
+        lines, grids = np.empty((2, count + 1), np.int32)
+        line_count, grid_count = parquet.list_starts(body.repetitions, count, lines, grids)
         expect(line_count != parquet.BAD)
         if held.cells >= batch_cells and grid_count:
             yield from held.take_whole(last_too=grids[0] == 0 and lines[0] == 0)
-        values = _looked_up(page, dictionary) if page.holds_indices else _integers(page, dtype)
+        if page.holds_indices:
+            values = indexed(body.values, dictionary, count)
+        else:
+            values = _integers(body.values, count, chunk, cell_type)
         held.add(values, lines[:line_count], grids[:grid_count])
     yield from held.take_whole(last_too=True)
 
@@ -99,7 +121,8 @@ def _nested_lists(chunk: Chunk, dtype: np.dtype, batch_cells: int) -> Iterator[p
 class _Lists:
     """Pages' values, with the starts of their rows and grids. A grid may go on from one page to the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: pa.DataType, batch_cells: int) -> None:
+        self._kind, self._batch_cells = kind, batch_cells
         self._pieces: list[tuple[Array, Array, Array]] = []
         self.cells = self._lines = 0
 
@@ -116,7 +139,13 @@ class _Lists:
         if not last_too:
             grids, line = grids[:-1], grids[-2]
             self.add(values[lines[line] :], lines[line:-1] - lines[line], np.zeros(1, np.int32))
-        if len(grids) > 1:
-            yield buffers.from_lists(
-                buffers.from_lists(buffers.from_numbers(values), lines[: grids[-1] + 1]), grids
-            )
+        lines = lines[: grids[-1] + 1]
+        for kind, starts in ((self._kind, grids), (self._kind.value_type, lines)):
+            expect(not pa.types.is_fixed_size_list(kind) or (np.diff(starts) == kind.list_size).all())
+        whole = buffers.from_lists(buffers.from_lists(buffers.from_numbers(values), lines), grids)
+        # Some writers put a whole row group in one page.
+        step = _MOST_BATCHES * self._batch_cells
+        cuts = np.searchsorted(lines[grids[:-1]], np.arange(step, lines[-1], step)).tolist()
+        for first, stop in pairwise([0, *cuts, len(whole)]):
+            if first < stop:
+                yield whole[first:stop]

@@ -1,5 +1,7 @@
-"""Read a Parquet footer, and tell a damaged file from an unreachable one."""
+"""Read and check a Parquet footer, and tell a damaged file from an unreachable one."""
 
+import base64
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,65 +10,72 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
+from msgspec.structs import replace
 
-from dungeon_batch.errors import CONVERT, DamagedFileError
+from dungeon_batch.parquet import consistency, logical, refusals, thrift
 from dungeon_batch.parquet.arrow_internals import LeafReader
-from dungeon_batch.schemas import Schema
+from dungeon_batch.parquet.refusals import MAGIC as MAGIC
+from dungeon_batch.parquet.refusals import damaged as damaged
+from dungeon_batch.parquet.stored_schema import without_lacking_types
+from dungeon_batch.parquet.structs import FileMetaData, KeyValue, Physical
+from dungeon_batch.parquet.tree import Column, Leaf, columns_of
+from dungeon_batch.schemas import LACKING_TYPE, Schema, noted
 from dungeon_batch.stores.retries import retrying
 from dungeon_batch.stores.store import Store
 
-MAGIC = b"PAR1"
+ARROW = b"ARROW:schema"
 _TAIL = 2**16
 _DIGEST_BLOCK = 2**23
-_SIGNATURE = 28  # the bytes that follow the plaintext footer of a file with encrypted columns
-_DECRYPT = "is encrypted, and dungeon-batch takes no keys. Write a decrypted copy and solve that."
+_NOT_IMPLEMENTED = ("not yet implemented", "not implemented", "not built")  # in pyarrow's OSErrors
 
 
 @dataclass(frozen=True, slots=True)
 class Columns:
     schema: Schema
-    leaves: dict[str, list[int]]  # the Parquet columns of each top-level column
+    leaves: dict[str, list[Leaf]]  # the Parquet columns of each top-level column
 
 
 @dataclass(frozen=True)
 class Footer:
-    """Use `group_sizes` and `columns` within `decoding`: they look deeper than reading the footer did."""
+    """A footer that agrees with itself. Use `columns` within `decoding`: it looks deeper than reading did."""
 
-    metadata: pq.FileMetaData
+    metadata: pq.FileMetaData  # as pyarrow reads it
+    stated: FileMetaData  # as we do
+    tree: list[Column]
+    lacking: dict[int, str]  # the positions of columns whose type pyarrow lacks, and what it says of each
     thrift: bytes
     data_size: int  # the bytes before the footer
 
-    @property
+    @cached_property
     def key_values(self) -> dict[bytes, bytes]:
-        return self.metadata.metadata or {}
+        return _key_values(self.stated)
+
+    @property
+    def created_by(self) -> bytes:
+        return self.stated.created_by or b""
 
     @cached_property
     def group_rows(self) -> list[int]:
         """The rows of each row group. The footer's own total is sometimes wrong."""
-        return [self.metadata.row_group(k).num_rows for k in range(self.metadata.num_row_groups)]
+        return [group.num_rows for group in self.stated.row_groups]
 
     @cached_property
     def group_sizes(self) -> list[int]:
         """The stored bytes of each row group."""
-        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
-        return [
-            sum(group.column(k).total_compressed_size for k in range(group.num_columns)) for group in groups
-        ]
+        groups = self.stated.row_groups
+        return [sum(chunk.meta_data.total_compressed_size for chunk in group.columns) for group in groups]
 
     @cached_property
     def columns(self) -> Columns:
-        reader = LeafReader(pa.BufferReader(b""), self.metadata)
-        leaves: dict[str, list[int]] = {}
-        int96 = set()
-        for leaf, name in enumerate(reader.leaf_owners):
-            leaves.setdefault(name, []).append(leaf)
-            if self.metadata.schema.column(leaf).physical_type == "INT96":
-                int96.add(name)
-        return Columns(Schema(reader.schema, frozenset(int96)), leaves)
-
-
-def damaged(path: str, cause: object) -> DamagedFileError:
-    return DamagedFileError(f"{path} is damaged: {' '.join(str(cause).split()).rstrip('.')[:300]}.")
+        arrow = LeafReader(pa.BufferReader(b""), self.metadata).schema
+        fields = [logical.with_note(field, column) for field, column in zip(arrow, self.tree, strict=True)]
+        for position, cause in self.lacking.items():
+            fields[position] = noted(fields[position], LACKING_TYPE, cause.encode())
+        leaves: dict[str, list[Leaf]] = {}
+        for column in self.tree:
+            leaves.setdefault(column.name, []).extend(column.leaves)
+        int96 = [name for name in leaves if any(leaf.element.type == Physical.INT96 for leaf in leaves[name])]
+        return Columns(Schema(pa.schema(fields, arrow.metadata), frozenset(int96)), leaves)
 
 
 @contextmanager
@@ -76,10 +85,13 @@ def decoding(store: Store, path: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
-        raise (
-            store.translate(error, path) if getattr(error, "errno", None) else damaged(path, error)
-        ) from None
+    except (OSError, pa.ArrowException, UnicodeDecodeError, thrift.Malformed) as error:
+        if getattr(error, "errno", None):
+            raise store.translate(error, path) from None
+        said = str(error).lower()
+        if isinstance(error, pa.ArrowNotImplementedError) or any(text in said for text in _NOT_IMPLEMENTED):
+            raise refusals.unsupported(path, error) from None
+        raise damaged(path, error) from None
 
 
 @retrying
@@ -88,15 +100,58 @@ def read_footer(store: Store, path: str, size: int) -> Footer:
         tail = file.read_at(min(size, _TAIL), max(size - _TAIL, 0))
         length = int.from_bytes(tail[-8:-4], "little")
         if tail[-4:] != MAGIC or length + 12 > size:
-            raise _not_parquet(path, file.read_at(min(size, 512), 0), tail)
+            raise refusals.not_parquet(path, file.read_at(min(size, 512), 0), tail)
         tail = file.read_at(length + 8, size - length - 8) if length + 8 > len(tail) else tail[-length - 8 :]
-        metadata = pq.read_metadata(pa.BufferReader(MAGIC + tail))
-        if length - metadata.serialized_size == _SIGNATURE:
-            raise DamagedFileError(f"{path} {_DECRYPT}")
-        footer = Footer(metadata, tail[:-8], size - length - 8)
-        if min(footer.group_rows, default=0) < 0:
-            raise damaged(path, "a row group has a negative number of rows")
-        return footer
+        return _checked(path, tail[:-8], size - length - 8)
+
+
+def _checked(path: str, encoded: bytes, data_size: int) -> Footer:
+    stated, length = thrift.decode(FileMetaData, encoded)
+    if stated.encryption_algorithm is not None and length < len(encoded):  # a signature follows
+        raise refusals.encrypted(path)
+    if stated.created_by is None and any(encoded[length:]):
+        raise thrift.Malformed("its footer ends before its length is used up")
+    if (name := stated.created_by or b"") != name.decode(errors="ignore").encode():
+        raise thrift.Malformed("the name of its writer is not text")
+    metadata, lacking = _as_pyarrow_reads(path, encoded, stated)
+    tree = columns_of(stated.schema)
+    if data_size == len(MAGIC) and any(c.file_path for group in stated.row_groups for c in group.columns):
+        raise refusals.unsupported(path, "its rows are in other files, of which it is only a summary")
+    consistency.check(stated, [leaf for column in tree for leaf in column.leaves], data_size)
+    return Footer(metadata, stated, tree, lacking, encoded, data_size)
+
+
+def _as_pyarrow_reads(
+    path: str, encoded: bytes, stated: FileMetaData
+) -> tuple[pq.FileMetaData, dict[int, str]]:
+    try:
+        return pq.read_metadata(pa.BufferReader(MAGIC + framed(encoded))), {}
+    except pa.ArrowNotImplementedError:
+        key_values = _key_values(stated)
+        try:
+            schema, lacking = without_lacking_types(base64.b64decode(key_values[ARROW]))
+        except (KeyError, ValueError, struct.error):
+            lacking = {}
+        if not lacking or len(schema) != stated.schema[0].num_children:
+            raise
+    except (OSError, pa.ArrowException) as error:
+        raise refusals.past_a_limit(path, error) or error from None
+    key_values[ARROW] = base64.b64encode(schema.serialize().to_pybytes())
+    readable = thrift.encode(replace(stated, key_value_metadata=as_pairs(key_values)))
+    return pq.read_metadata(pa.BufferReader(MAGIC + framed(readable))), lacking
+
+
+def framed(encoded: bytes) -> bytes:
+    """A footer as it ends a file."""
+    return encoded + len(encoded).to_bytes(4, "little") + MAGIC
+
+
+def _key_values(stated: FileMetaData) -> dict[bytes, bytes]:
+    return {pair.key: pair.value or b"" for pair in stated.key_value_metadata or ()}
+
+
+def as_pairs(key_values: dict[bytes, bytes]) -> list[KeyValue]:
+    return [KeyValue(key=key, value=value) for key, value in key_values.items()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,17 +174,3 @@ def fingerprint(store: Store, path: str, size: int) -> Fingerprint:
     for at in range(0, footer.data_size, _DIGEST_BLOCK):
         digest.update(store.read(path, at, min(_DIGEST_BLOCK, footer.data_size - at)))
     return Fingerprint(digest.hexdigest(), sum(footer.group_rows))
-
-
-def _not_parquet(path: str, head: bytes, tail: bytes) -> DamagedFileError:
-    if tail.endswith(b"PARE"):
-        return DamagedFileError(f"{path} {_DECRYPT}")
-    if not head or head.startswith(MAGIC):
-        return damaged(path, "it is cut short, or still being written" if head else "it is empty")
-    text, name = head.decode("utf-8-sig", "ignore").strip(), path.lower()
-    is_text = "".join(text.split()).isprintable() and len(text) > len(head) / 2
-    if (is_text and text.startswith(("[", "{"))) or name.endswith((".json", ".jsonl", ".json.gz")):
-        return DamagedFileError(f"{path} looks like JSON, and {CONVERT}")
-    if (is_text and any(mark in text for mark in ",;\t")) or name.endswith((".csv", ".tsv", ".csv.gz")):
-        return DamagedFileError(f"{path} looks like CSV, and {CONVERT}")
-    return damaged(path, "it neither begins nor ends as a Parquet file does")

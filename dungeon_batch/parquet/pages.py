@@ -1,127 +1,195 @@
-"""Walk a column chunk's pages: headers, checksums and decompression. Numbers are field ids of parquet.thrift."""
+"""Walk a column chunk's pages: headers, checksums and decompression."""
 
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cramjam
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from dungeon_batch.kernels import parquet
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.parquet import thrift
+from dungeon_batch.parquet.structs import (
+    Codec,
+    ColumnMetaData,
+    DataPageHeader,
+    DataPageHeaderV2,
+    DictionaryPageHeader,
+    Encoding,
+    PageHeader,
+    PageType,
+)
+from dungeon_batch.parquet.tree import Leaf
 
-_DATA_V1, _DICTIONARY, _DATA_V2 = 0, 2, 3  # PageType
-_TYPE, _SIZE, _STORED, _CRC = 1, 2, 3, 4  # PageHeader
-_DETAILS = {_DATA_V1: 5, _DICTIONARY: 7, _DATA_V2: 8}
-_WANTED: thrift.Wanted = {field: {} for field in _DETAILS.values()}
-_PLAIN, _PLAIN_DICTIONARY, _RLE, _RLE_DICTIONARY = 0, 2, 3, 8  # Encoding
-_CODECS = ("SNAPPY", "ZSTD", "GZIP", "UNCOMPRESSED")
-_LONGEST_HEADER, _MOST_VALUES = 2**14, 2**26
+_USUAL_HEADER, _LONGEST_HEADER = 2**14, 2**24  # statistics make a header long
+_MOST_VALUES, _WIDEST_INDEX = 2**26, 24
+_HADOOP_FRAME = 8
 
 
 class Unusual(Exception):
     """Anything but the commonest pages, damage included. pyarrow takes over, and has the last word."""
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
-    """A page in which every value is present."""
+class Miscounted(Unusual):
+    """The pages hold more values than the footer says."""
 
-    count: int
+
+class Page(NamedTuple):
+    header: PageHeader
+    details: DataPageHeader | DataPageHeaderV2 | DictionaryPageHeader
+    start: int  # of the bytes after the header
+
+    @property
+    def is_dictionary(self) -> bool:
+        return isinstance(self.details, DictionaryPageHeader)
+
+    @property
+    def holds_indices(self) -> bool:
+        by_dictionary = self.details.encoding in (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
+        return by_dictionary and not self.is_dictionary
+
+
+class Body(NamedTuple):
+    """A page's bytes, decompressed."""
+
+    repetitions: Array
+    definitions: Array
     values: Array
-    is_dictionary: bool = False
-    holds_indices: bool = False
-    repetitions: Array | None = None
 
 
 @dataclass(slots=True)
 class Chunk:
     read: Callable[[int, int], bytes]
     least_read: int
-    metadata: pq.ColumnChunkMetaData
-    column: pq.ColumnSchema
+    stated: ColumnMetaData
+    leaf: Leaf
+    created_by: bytes
     _window: tuple[int, bytes] = (0, b"")
 
     def pages(self) -> Iterator[Page]:
-        at = min(
-            filter(None, (self.metadata.data_page_offset, self.metadata.dictionary_page_offset)), default=0
-        )
-        end, left = at + self.metadata.total_compressed_size, self.metadata.num_values
-        expect(self.metadata.compression in _CODECS and not self.metadata.file_path and at > 0)
+        at, left = self.stated.start, self.stated.num_values
         while left > 0:
-            try:
-                header, length = thrift.read(self._bytes(at, _LONGEST_HEADER, end).tobytes(), _WANTED)
-                stored = self._bytes(at + length, header[_STORED][1], end)
-                expect(len(stored) == header[_STORED][1])
-                expect(_CRC not in header or zlib.crc32(stored.data) == header[_CRC][1] % 2**32)
-                page = self._page(header, stored)
-            except (
-                LookupError,
-                ValueError,
-                TypeError,
-                OSError,
-                OverflowError,
-                RecursionError,
-                cramjam.DecompressionError,
-            ):
-                raise Unusual from None
-            at, left = at + length + len(stored), left - (0 if page.is_dictionary else page.count)
-            expect(left >= 0)
-            if page.count:
-                yield page
+            page = self._page_at(at)
+            expect(at == self.stated.start or not page.is_dictionary)
+            at = page.start + page.header.compressed_page_size
+            left -= 0 if page.is_dictionary else page.details.num_values
+            if left < 0:
+                raise Miscounted
+            yield page
 
-    def _bytes(self, at: int, count: int, end: int) -> Array:
-        """Up to `count` bytes before `end`. A read takes the next page's header along."""
-        count, (start, window) = min(count, end - at), self._window
+    def _page_at(self, at: int) -> Page:
+        header, length = self._header_at(at)
+        details = {
+            PageType.DATA_PAGE.value: header.data_page_header,
+            PageType.DICTIONARY_PAGE.value: header.dictionary_page_header,
+            PageType.DATA_PAGE_V2.value: header.data_page_header_v2,
+        }.get(header.type)
+        if details is None:
+            raise Unusual
+        sizes = details.num_values, header.compressed_page_size, header.uncompressed_page_size
+        expect(min(sizes) >= 0 and max(sizes) < 2**31)
+        return Page(header, details, at + length)
+
+    def _header_at(self, at: int) -> tuple[PageHeader, int]:
+        for size in (_USUAL_HEADER, _LONGEST_HEADER):
+            try:
+                return thrift.decode(PageHeader, self._bytes(at, size).tobytes())
+            except thrift.Malformed:
+                continue
+        raise Unusual
+
+    def _bytes(self, at: int, count: int) -> Array:
+        """Up to `count` bytes of the chunk. A read takes the next page's header along."""
+        left = self.stated.start + self.stated.total_compressed_size - at
+        count, (start, window) = min(count, left), self._window
         expect(count >= 0)
         if not start <= at <= at + count <= start + len(window):
-            self._window = start, window = (
-                at,
-                self.read(at, min(max(count + _LONGEST_HEADER, self.least_read), end - at)),
-            )
+            start, window = at, self.read(at, min(max(count + _USUAL_HEADER, self.least_read), left))
+            self._window = start, window
         return np.frombuffer(window, np.uint8, count, at - start)
 
-    def _page(self, header: thrift.Struct, stored: Array) -> Page:
-        kind, size = header[_TYPE][1], header[_SIZE][1]
-        details = header[_DETAILS[kind]][1]
-        count, encoding = details[1][1], details[4 if kind == _DATA_V2 else 2][1]
-        expect(0 <= count <= _MOST_VALUES and encoding in (_PLAIN, _PLAIN_DICTIONARY, _RLE_DICTIONARY))
-        if kind == _DICTIONARY:
-            return Page(count, self._decompressed(stored, size), is_dictionary=True)
-        depths = self.column.max_repetition_level, self.column.max_definition_level
-        if kind == _DATA_V2:
-            first, both = details[6][1], details[6][1] + details[5][1]
-            expect(0 <= first <= both <= len(stored))
-            levels, body = [stored[:first], stored[first:both]], stored[both:]
-            if details.get(7, (thrift.TRUE,))[0] == thrift.TRUE:
-                body = self._decompressed(body, size - both)
-        else:
-            levels, body = [], self._decompressed(stored, size)
-            for depth, field in zip(depths, (4, 3), strict=True):
-                end = 4 + int.from_bytes(body[:4].tobytes(), "little") if depth else 0
-                expect(end <= len(body) and (not depth or details[field][1] == _RLE))
-                levels, body = [*levels, body[4:end]], body[end:]
-        expect(not depths[1] or parquet.all_levels_are(levels[1], depths[1].bit_length(), count, depths[1]))
-        return Page(count, body, holds_indices=encoding != _PLAIN, repetitions=levels[0])
+    def body(self, page: Page) -> Body:
+        header, details, size = page.header, page.details, page.header.uncompressed_page_size
+        stored = self._bytes(page.start, header.compressed_page_size)
+        expect(len(stored) == header.compressed_page_size and details.num_values <= _MOST_VALUES)
+        expect(header.crc is None or zlib.crc32(stored.data) == header.crc % 2**32)
+        if isinstance(details, DataPageHeaderV2):
+            return self._body_v2(details, stored, size)
+        values = _decompressed(self.stated.codec, stored, size)
+        if isinstance(details, DictionaryPageHeader):
+            return Body(values[:0], values[:0], values)
+        repetitions, values = _levels(values, self.leaf.max_repetition, details.repetition_level_encoding)
+        definitions, values = _levels(values, self.leaf.max_definition, details.definition_level_encoding)
+        return Body(repetitions, definitions, values)
 
-    def _decompressed(self, stored: Array, size: int) -> Array:
-        codec = self.metadata.compression
-        if codec == "UNCOMPRESSED":
-            return stored
-        expect(size >= 0)
-        if codec == "SNAPPY":  # three times as fast on text as the snappy inside pyarrow
-            body = np.empty(size, np.uint8)
-            expect(cramjam.snappy.decompress_raw_into(stored.data, body.data) == size)
-        else:  # as a stream, since the one-shot call does not tell when it gives fewer bytes
-            body = np.frombuffer(
-                pa.CompressedInputStream(pa.BufferReader(stored), codec.lower()).read(size), np.uint8
+    def _body_v2(self, details: DataPageHeaderV2, stored: Array, size: int) -> Body:
+        first = details.repetition_levels_byte_length
+        both = first + details.definition_levels_byte_length
+        expect(0 <= first <= both <= min(len(stored), size))
+        # pyarrow up to 2.0 compressed these pages and said that it had not.
+        compressed = details.is_compressed or self.created_by.startswith(b"parquet-cpp version")
+        values = _decompressed(
+            self.stated.codec if compressed else Codec.UNCOMPRESSED, stored[both:], size - both
+        )
+        return Body(stored[:first], stored[first:both], values)
+
+
+def _levels(data: Array, max_level: int, encoding: int) -> tuple[Array, Array]:
+    """The levels at the start of a version 1 page, and the rest."""
+    if not max_level:
+        return data[:0], data
+    end = 4 + int.from_bytes(data[:4].tobytes(), "little")
+    expect(end <= len(data) and encoding == Encoding.RLE)
+    return data[4:end], data[end:]
+
+
+def _decompressed(codec: int, stored: Array, size: int) -> Array:
+    try:
+        if codec == Codec.UNCOMPRESSED or not (size or len(stored)):
+            data = stored
+        elif codec == Codec.SNAPPY:  # three times as fast on text as the snappy inside pyarrow
+            data = np.empty(size, np.uint8)
+            data = data[: cramjam.snappy.decompress_raw_into(stored.data, data.data)]
+        elif codec in (Codec.LZ4, Codec.LZ4_RAW):
+            is_framed = codec == Codec.LZ4 and stored[:4].tobytes() == size.to_bytes(4, "big")
+            data = np.frombuffer(
+                pa.decompress(stored[_HADOOP_FRAME * is_framed :], size, "lz4_raw"), np.uint8
             )
-            expect(len(body) == size)
-        body.flags.writeable = False
-        return body
+        else:  # as a stream, since the one-shot call does not tell when it gives fewer bytes
+            stream = pa.CompressedInputStream(pa.BufferReader(stored), Codec(codec).name.lower())
+            data = np.frombuffer(stream.read_buffer(size + 1), np.uint8)
+    except (ValueError, OSError, cramjam.DecompressionError):
+        raise Unusual from None
+    expect(len(data) == size)
+    data.flags.writeable = False
+    return data
+
+
+def looked_up(data: Array, width: int, dictionary: Array, count: int) -> Array:
+    """The entries that `count` numbers of `width` bits stand for."""
+    expect(width <= _WIDEST_INDEX)
+    padded = np.zeros(max(1 << width, len(dictionary)), dictionary.dtype)
+    padded[: len(dictionary)] = dictionary
+    values = np.empty(count, dictionary.dtype)
+    expect(parquet.look_up(data, width, padded, len(dictionary), values))
+    return values
+
+
+def indexed(values: Array, dictionary: Array, count: int) -> Array:
+    """The entries that a page of indices stands for."""
+    expect(len(values))
+    return looked_up(values[1:], int(values[0]), dictionary, count)
+
+
+def byte_arrays(values: Array, count: int) -> tuple[Array, Array]:
+    """The starts and sizes of a plain page's strings."""
+    expect(4 * count <= len(values))
+    starts, sizes = np.empty((2, count), np.int64)
+    expect(parquet.byte_arrays(values, starts, sizes))
+    return starts, sizes
 
 
 def expect(condition: object) -> None:

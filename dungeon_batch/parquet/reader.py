@@ -1,24 +1,27 @@
 """Stream a Parquet file's rows in batches of bounded size."""
 
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.errors import DungeonBatchError, quoted
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError, quoted
 from dungeon_batch.grids import buffers
-from dungeon_batch.parquet import direct
+from dungeon_batch.parquet import direct, weights
 from dungeon_batch.parquet.arrow_internals import LeafReader
-from dungeon_batch.parquet.footer import Footer, damaged, decoding
-from dungeon_batch.parquet.pages import Chunk, Unusual, expect
+from dungeon_batch.parquet.footer import Footer, decoding
+from dungeon_batch.parquet.pages import Chunk, Miscounted, Unusual, expect
+from dungeon_batch.parquet.refusals import damaged, refuse_lacking_types, unsupported
+from dungeon_batch.parquet.structs import Codec
+from dungeon_batch.parquet.tree import Leaf
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Store
 
 BATCH_BYTES = 2**22
 DIRECT_FROM_BYTES = 2**17  # a smaller chunk does not repay the Python around each page
 _JULIAN_DAY_0 = -2_440_588 * 86_400 * 10**6  # in microseconds; pyarrow cannot write earlier times
-_MOST_ROWS, _PROBE_ROWS = 2**16, 16
 
 
 class Reader:
@@ -41,6 +44,8 @@ class Reader:
 
     def batches(self, group: int, names: Collection[str], dungeons: str | None) -> Iterator[pa.RecordBatch]:
         """The named columns of a row group. The column `dungeons` may come in a narrower type than the file's."""
+        if self.footer.lacking:
+            refuse_lacking_types(self.path, (f for f in self.footer.columns.schema.arrow if f.name in names))
         done, stated = 0, self.footer.group_rows[group]
         for batch in self._fastest(group, names, dungeons):
             yield batch
@@ -48,14 +53,40 @@ class Reader:
         if done != stated:
             raise damaged(self.path, f"row group {group} has {done} rows, where its footer says {stated}")
 
+    def audit(self, group: int, names: Collection[str]) -> None:
+        """Check that these columns' pages hold no more values than the footer says.
+
+        pyarrow would take a page's padding for values, and shift all the rows that follow.
+        """
+        for leaf in self._leaves(names) if self.footer.group_rows[group] else ():
+            try:
+                deque(self._chunk(group, leaf).pages(), maxlen=0)
+            except Miscounted:
+                raise self._miscounted(group, leaf.path[0].decode()) from None
+            except Unusual:
+                continue
+
+    def _miscounted(self, group: int, name: str) -> DamagedFileError:
+        return damaged(self.path, f"in row group {group}, the values of column {quoted(name)} do not add up")
+
+    def _leaves(self, names: Collection[str]) -> list[Leaf]:
+        return [
+            leaf for name, leaves in self.footer.columns.leaves.items() if name in names for leaf in leaves
+        ]
+
+    def _chunk(self, group: int, leaf: Leaf) -> Chunk:
+        stated = self.footer.stated.row_groups[group].columns[leaf.number].meta_data
+        return Chunk(self.read_bytes, self._store.least_read, stated, leaf, self.footer.created_by)
+
     def _fastest(self, group: int, names: Collection[str], dungeons: str | None) -> Iterator[pa.RecordBatch]:
         given = 0
-        if dungeons is not None:
+        if dungeons is not None and self.footer.group_rows[group]:
             with suppress(Unusual):
                 for batch in self._direct(group, names, dungeons):
                     yield batch
                     given += len(batch)
                 return
+            self.audit(group, [dungeons])
         for batch in self._through_pyarrow(group, names, self._int96_unit):
             if given < len(batch):  # from where the direct reader gave up
                 yield batch[given:]
@@ -74,27 +105,35 @@ class Reader:
                 count = min(len(waiting), len(column))
                 yield waiting[:count].append_column(dungeons, column[:count])
                 waiting, column = waiting[count:], column[count:]
+        if (
+            len(waiting) or next(others, None) is not None
+        ):  # this also lets pyarrow's side end, and be checked
+            raise damaged(self.path, f"row group {group} has fewer dungeons than rows")
 
     def _dungeons(self, group: int, name: str) -> Iterator[pa.Array]:
-        columns, metadata = self.footer.columns, self.footer.metadata
-        leaves = columns.leaves.get(name, [])
+        leaves = self._leaves([name])
         expect(len(leaves) == 1)
-        stated = metadata.row_group(group).column(leaves[0])
-        expect(stated.total_uncompressed_size >= DIRECT_FROM_BYTES)
-        chunk = Chunk(self.read_bytes, self._store.least_read, stated, metadata.schema.column(leaves[0]))
-        return direct.read(chunk, columns.schema.arrow.field(name).type, BATCH_BYTES)
+        chunk = self._chunk(group, leaves[0])
+        expect(chunk.stated.total_uncompressed_size >= DIRECT_FROM_BYTES)
+        return direct.read(chunk, self.footer.columns.schema.arrow.field(name).type, BATCH_BYTES)
 
     def _through_pyarrow(
         self, group: int, names: Collection[str], int96_unit: str
     ) -> Iterator[pa.RecordBatch]:
-        leaves = [leaf for name, own in self.footer.columns.leaves.items() if name in names for leaf in own]
+        if not (rows := self.footer.group_rows[group]):
+            return
+        chunks = [self._chunk(group, leaf) for leaf in self._leaves(names)]
+        if any(chunk.stated.codec == Codec.LZO for chunk in chunks):
+            raise unsupported(self.path, "LZO compression")
+        # pyarrow stops at the stated rows, and says nothing of lists that are left over.
+        unread: dict[str, int] = {}
+        for chunk in chunks:
+            name = chunk.leaf.path[0].decode()
+            if chunk.leaf.max_repetition and chunk.leaf is self.footer.columns.leaves[name][0]:
+                unread[name] = chunk.stated.num_values
+        leaves = [chunk.leaf.number for chunk in chunks]
+        counts = weights.batch_rows(chunks, rows, BATCH_BYTES)
         with decoding(self._store, self.path):
-            stated = self.footer.metadata.row_group(group)
-            if stated.num_rows == 0:
-                return
-            chunks = [stated.column(leaf) for leaf in leaves]
-            decoded_size = sum(max(8 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
-            row_bytes = decoded_size / stated.num_rows
             reader = LeafReader(
                 self._file,
                 self.footer.metadata,
@@ -103,17 +142,17 @@ class Reader:
                 page_checksum_verification=True,
                 coerce_int96_timestamp_unit=int96_unit,
             )
-            # A dictionary can hide how large the values are, so batches start small and then go by what they hold.
-            hidden = any(
-                chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY" for chunk in chunks
-            )
-            rows = _rows_for(row_bytes, _PROBE_ROWS if hidden else _MOST_ROWS)
-            for batch in reader.batches(group, leaves, rows):
+            pending = count = next(counts)
+            for batch in reader.batches(group, leaves, count):
+                for name in unread:
+                    unread[name] -= _stored_values(batch[name])
                 yield batch
-                if len(batch) == rows:
-                    seen_bytes = _decoded_bytes(batch) / rows
-                    rows = _rows_for(max(row_bytes, seen_bytes), min(rows * 256, _MOST_ROWS))
-                    reader.resize_batches(rows)
+                if (pending := pending - len(batch)) <= 0:  # a batch may come in pieces
+                    pending = count = next(counts, count)
+                    reader.resize_batches(count)
+        for name, values in unread.items():
+            if values:
+                raise self._miscounted(group, name)
 
     def fit_int96(self, groups: range, names: Collection[str]) -> None:
         """Choose a unit in which these columns' INT96 values are exact.
@@ -138,18 +177,17 @@ class Reader:
         self._int96_unit = "us" if far else "ns"
 
 
-def _rows_for(row_bytes: float, most: int) -> int:
-    rows = max(1, min(int(BATCH_BYTES / max(row_bytes, 1)), most))
-    return rows if rows < 8 else rows - rows % 8  # whole vectors
-
-
-def _decoded_bytes(batch: pa.RecordBatch) -> float:
-    def size(column: pa.Array) -> float:
-        if pa.types.is_dictionary(column.type):
-            return float(column.dictionary.nbytes / max(len(column.dictionary), 1) * len(column))
-        return float(column.get_total_buffer_size())
-
-    return sum(map(size, batch.columns))
+def _stored_values(column: pa.Array) -> int:
+    """The values of the column's first leaf, as Parquet counts them: a null or empty list is one."""
+    if isinstance(column, pa.ExtensionArray):
+        return _stored_values(column.storage)
+    if pa.types.is_struct(column.type):
+        return _stored_values(column.field(0))
+    if pa.types.is_map(column.type):
+        column = pa.ListArray.from_arrays(column.offsets, column.values)
+    if not buffers.is_list(column.type):
+        return len(column)
+    return int(np.count_nonzero(buffers.lengths(column, 0) == 0)) + _stored_values(column.flatten())
 
 
 def _timestamps(column: pa.Array) -> Iterator[np.ndarray]:

@@ -1,121 +1,220 @@
-"""Thrift's compact protocol, just enough to edit a Parquet footer by field id.
+"""Thrift's compact protocol, for structs that declare each field's id and type.
 
-Fields that are not asked for stay as the bytes they were, so they are neither decoded nor encoded again.
+As in Thrift's own readers, a field of another id or type is no error. It is set aside as the bytes it was.
 """
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeAlias, TypeVar, get_type_hints
 
-TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
+import msgspec
 
-Struct: TypeAlias = dict[int, tuple[int, Any]]  # field id to type and value
-Wanted: TypeAlias = Mapping[int, "Wanted"]  # the structs, and lists of structs, to open
+_TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT, _UUID = range(1, 14)
+_FIXED_SIZES = {_TRUE: 0, _FALSE: 0, _BYTE: 1, _DOUBLE: 8, _UUID: 16}
+
+_Read: TypeAlias = Callable[[bytes, int], tuple[Any, int]]
+_Write: TypeAlias = Callable[[Any, bytearray], object]
 
 
-def read(data: bytes, wanted: Wanted, at: int = 0) -> tuple[Struct, int]:
-    """A struct and its end. Integers become int, what is wanted a Struct or a list, and the rest stays bytes."""
-    fields: Struct = {}
+class Malformed(Exception):
+    """The bytes are not the struct that they should be."""
+
+
+class Type(NamedTuple):
+    code: int
+    read: _Read  # gives the value and its end
+    write: _Write
+
+
+class Unknown(NamedTuple):
+    id: int
+    code: int
+    data: bytes
+
+
+class Struct(msgspec.Struct, kw_only=True, gc=False):
+    """Each field of a subclass is `Annotated[python type, id, Type]`. One with no default is required."""
+
+    unknown: tuple[Unknown, ...] = ()
+
+
+S = TypeVar("S", bound=Struct)
+
+
+def decode(kind: type[S], data: bytes) -> tuple[S, int]:
+    """The struct at the start of the data, and its length."""
+    try:
+        return _read_struct(kind, _readers(kind), data, 0)
+    except (IndexError, RecursionError):
+        raise Malformed(f"{kind.__name__} does not end") from None
+
+
+def encode(value: Struct) -> bytes:
+    _write_struct(value, out := bytearray())
+    return bytes(out)
+
+
+@cache
+def _fields(kind: type[Struct]) -> list[tuple[int, str, Type]]:
+    hints = get_type_hints(kind, include_extras=True)
+    del hints["unknown"]
+    return sorted((hint.__metadata__[0], name, hint.__metadata__[1]) for name, hint in hints.items())
+
+
+@cache
+def _readers(kind: type[Struct]) -> dict[int, tuple[str, _Read]]:
+    """By a field's id and type code together."""
+    readers = {}
+    for field, name, declared in _fields(kind):
+        readers[field << 4 | declared.code] = name, declared.read
+        if declared is BOOL:
+            readers[field << 4 | _FALSE] = name, lambda data, at: (False, at)
+    return readers
+
+
+def _read_struct(kind: type[S], readers: dict[int, tuple[str, _Read]], data: bytes, at: int) -> tuple[S, int]:
+    values: dict[str, Any] = {}
+    unknown: list[Unknown] = []
     field = 0
     while head := data[at]:
-        kind, at = head & 15, at + 1
-        if head >> 4:
-            field += head >> 4
+        if head > 15:
+            field, at = field + (head >> 4), at + 1
         else:
-            field, at = _integer(data, at)
-        value: Any
-        if I16 <= kind <= I64:
-            value, at = _integer(data, at)
-        elif field not in wanted:
-            start, at = at, _skip(data, at, kind)
-            value = data[start:at]
-        elif kind == STRUCT:
-            value, at = read(data, wanted[field], at)
+            field, at = _read_integer(data, at + 1)
+        if reader := readers.get(field << 4 | head & 15):
+            values[reader[0]], at = reader[1](data, at)
         else:
-            count, _, at = _list_head(data, at)
-            value = []
-            for _ in range(count):
-                item, at = read(data, wanted[field], at)
-                value.append(item)
-        fields[field] = kind, value
-    return fields, at + 1
+            skipped, at = _read_raw(head & 15, data, at)
+            unknown.append(Unknown(field, head & 15, skipped))
+    if unknown:
+        values["unknown"] = tuple(unknown)
+    try:
+        return kind(**values), at + 1
+    except TypeError:
+        raise Malformed(f"{kind.__name__} lacks a required field") from None
 
 
-def _unsigned(data: bytes, at: int) -> tuple[int, int]:
+def _read_unsigned(data: bytes, at: int) -> tuple[int, int]:
     value = shift = 0
     while (byte := data[at]) > 127:
         value, shift, at = value | (byte & 127) << shift, shift + 7, at + 1
+        if shift > 63:
+            raise Malformed("an integer has more than 64 bits")
     return value | byte << shift, at + 1
 
 
-def _integer(data: bytes, at: int) -> tuple[int, int]:
-    value, at = _unsigned(data, at)
+def _read_integer(data: bytes, at: int) -> tuple[int, int]:
+    if (value := data[at]) < 128:  # most are, and a call costs as much as all the rest
+        return value >> 1 ^ -(value & 1), at + 1
+    value, at = _read_unsigned(data, at)
     return value >> 1 ^ -(value & 1), at
 
 
-def _list_head(data: bytes, at: int) -> tuple[int, int, int]:
-    count, kind = divmod(data[at], 16)
-    count, at = _unsigned(data, at + 1) if count == 15 else (count, at + 1)
-    return count, kind, at
+def _read_binary(data: bytes, at: int) -> tuple[bytes, int]:
+    size, at = (data[at], at + 1) if data[at] < 128 else _read_unsigned(data, at)
+    return data[at : at + size], at + size
 
 
-def _skip(data: bytes, at: int, kind: int) -> int:
-    if kind == STRUCT:
+def _read_list(read_item: _Read, data: bytes, at: int) -> tuple[list[Any], int]:
+    count, at = (data[at] >> 4, at + 1) if data[at] < 0xF0 else _read_unsigned(data, at + 1)
+    items = []
+    for _ in range(count):
+        item, at = read_item(data, at)
+        items.append(item)
+    return items, at
+
+
+def _read_raw(code: int, data: bytes, at: int) -> tuple[bytes, int]:
+    end = _skip(code, data, at)
+    return data[at:end], end
+
+
+def _skip(code: int, data: bytes, at: int) -> int:
+    if _I16 <= code <= _I64:
+        return at + 1 if data[at] < 128 else _read_unsigned(data, at)[1]
+    if code == _STRUCT:
         while head := data[at]:
-            at = _skip(data, at + 1 if head >> 4 else _skip(data, at + 1, I16), head & 15)
+            at = _skip(head & 15, data, at + 1 if head > 15 else _skip(_I16, data, at + 1))
         return at + 1
-    if I16 <= kind <= I64:
-        while data[at] > 127:
-            at += 1
-        return at + 1
-    if kind == BINARY:
-        return sum(_unsigned(data, at))
-    if kind in (LIST, SET):
-        count, kind, at = _list_head(data, at)
-        for _ in range(count):
-            at = _skip(data, at, max(kind, BYTE))  # in a list, a boolean takes a byte
-        return at
-    if kind not in (TRUE, FALSE, BYTE, DOUBLE):
-        raise ValueError(f"Thrift type {kind} is in no known footer")
-    return at + {BYTE: 1, DOUBLE: 8}.get(kind, 0)
+    if code == _BINARY:
+        return sum(_read_unsigned(data, at))
+    if code in (_LIST, _SET):
+        codes = [data[at] & 15]
+        count, at = (data[at] >> 4, at + 1) if data[at] < 0xF0 else _read_unsigned(data, at + 1)
+    elif code == _MAP:
+        count, at = _read_unsigned(data, at)
+        codes, at = (list(divmod(data[at], 16)), at + 1) if count else ([], at)
+    elif code in _FIXED_SIZES:
+        return at + _FIXED_SIZES[code]
+    else:
+        raise Malformed(f"{code} is no Thrift type")
+    if count > len(data):
+        raise Malformed("a list is longer than its bytes")
+    for _ in range(count):
+        for item in codes:
+            at = _skip(max(item, _BYTE), data, at)  # in a container, a boolean takes a byte
+    return at
 
 
-def write(fields: Struct, out: bytearray) -> bytearray:
+def _write_struct(value: Struct, out: bytearray) -> None:
     last = 0
-    for field in sorted(fields):
-        kind, value = fields[field]
-        if 0 < field - last < 16:
-            out.append(field - last << 4 | kind)
-        else:
-            out.append(kind)
-            _write_unsigned(field << 1, out)
+    for field, name, declared in _fields(type(value)):
+        if (item := getattr(value, name)) is not None:
+            _write_head(field, last, _FALSE if item is False else declared.code, out)
+            declared.write(item, out)
+            last = field
+    for field, code, data in value.unknown:
+        _write_head(field, last, code, out)
+        out += data
         last = field
-        if isinstance(value, bytes):
-            out += value
-        elif isinstance(value, int):
-            _write_unsigned(value << 1 ^ value >> 63, out)
-        elif isinstance(value, dict):
-            write(value, out)
-        else:
-            out.append(min(len(value), 15) << 4 | STRUCT)
-            if len(value) >= 15:
-                _write_unsigned(len(value), out)
-            for item in value:
-                write(item, out)
     out.append(0)
-    return out
 
 
-def _write_unsigned(value: int, out: bytearray) -> bytearray:
+def _write_head(field: int, last: int, code: int, out: bytearray) -> None:
+    if 0 < field - last < 16:
+        out.append(field - last << 4 | code)
+    else:
+        out.append(code)
+        _write_integer(field, out)
+
+
+def _write_unsigned(value: int, out: bytearray) -> None:
     while value > 127:
         out.append(value & 127 | 128)
         value >>= 7
     out.append(value)
-    return out
 
 
-def binary(value: bytes) -> tuple[int, bytes]:
-    return BINARY, bytes(_write_unsigned(len(value), bytearray())) + value
+def _write_integer(value: int, out: bytearray) -> None:
+    _write_unsigned(value << 1 ^ value >> 63, out)
 
 
-def text(field: tuple[int, bytes]) -> str:
-    return field[1][_unsigned(field[1], 0)[1] :].decode()
+def _write_binary(value: bytes, out: bytearray) -> None:
+    _write_unsigned(len(value), out)
+    out += value
+
+
+def _write_list(item_type: Type, items: list[Any], out: bytearray) -> None:
+    out.append(min(len(items), 15) << 4 | item_type.code)
+    if len(items) >= 15:
+        _write_unsigned(len(items), out)
+    for item in items:
+        item_type.write(item, out)
+
+
+def _raw(code: int) -> Type:
+    return Type(code, partial(_read_raw, code), lambda data, out: out.extend(data))
+
+
+def struct(kind: type[Struct]) -> Type:
+    return Type(_STRUCT, partial(_read_struct, kind, _readers(kind)), _write_struct)
+
+
+def list_of(item_type: Type) -> Type:
+    return Type(_LIST, partial(_read_list, item_type.read), partial(_write_list, item_type))
+
+
+BOOL = Type(_TRUE, lambda data, at: (True, at), lambda value, out: None)  # the field's head holds the value
+I16, I32, I64 = (Type(code, _read_integer, _write_integer) for code in (_I16, _I32, _I64))
+BINARY = Type(_BINARY, _read_binary, _write_binary)
+RAW_LIST, RAW_STRUCT = _raw(_LIST), _raw(_STRUCT)  # kept as bytes, for what is only ever copied

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
+from dungeon_batch.grids import buffers
 from dungeon_batch.parquet.arrow_internals import abandon
 from dungeon_batch.schemas import conform
 from dungeon_batch.stores.store import Store
@@ -58,9 +59,13 @@ class Writer(Protocol):
         """Let go of the sink, finished or not."""
 
 
-def encoder_options(schema: pa.Schema, tuned: Mapping[str, str]) -> dict[str, Any]:
+def encoder_options(schema: pa.Schema, tuned: Mapping[str, str], compression: str) -> dict[str, Any]:
     """pyarrow's options. `tuned` gives Parquet encodings for columns on which a dictionary is wasted."""
-    options = {"write_page_checksum": True, "data_page_version": "1.0"}  # old writers' names break v2 pages
+    options: dict[str, Any] = {
+        "compression": compression,
+        "write_page_checksum": True,
+        "data_page_version": "1.0",  # old writers' names break v2 pages
+    }
     if tuned := {name: encoding for name, encoding in tuned.items() if name in schema.names}:
         others = [
             path
@@ -81,13 +86,24 @@ def _counted(schema: pa.Schema, tuned: Mapping[str, str]) -> list[str]:
 
 
 def _leaf_paths(path: str, kind: pa.DataType) -> list[str]:
-    return _leaf_paths(f"{path}.list.element", kind.value_type) if pa.types.is_list(kind) else [path]
+    kind = buffers.plain_type(kind)
+    if pa.types.is_map(kind):
+        children = {"key_value.key": kind.key_type, "key_value.value": kind.item_type}
+    elif buffers.is_list(kind):
+        children = {"list.element": kind.value_type}
+    elif pa.types.is_struct(kind):
+        children = {field.name: field.type for field in kind}
+    else:
+        return [path]
+    return [leaf for name, child in children.items() for leaf in _leaf_paths(f"{path}.{name}", child)]
 
 
 class PlainWriter:
-    def __init__(self, sink: Sink, schema: pa.Schema, tuned: Mapping[str, str]) -> None:
+    def __init__(self, sink: Sink, schema: pa.Schema, tuned: Mapping[str, str], compression: str) -> None:
         self._sink, self._schema = sink, schema
-        self._parquet = pq.ParquetWriter(pa.PythonFile(sink, "w"), schema, **encoder_options(schema, tuned))
+        self._parquet = pq.ParquetWriter(
+            pa.PythonFile(sink, "w"), schema, **encoder_options(schema, tuned, compression)
+        )
         self._held: list[pa.RecordBatch] = []
         self._held_bytes = 0
 

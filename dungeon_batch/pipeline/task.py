@@ -123,21 +123,31 @@ def _open_file(
     stack: ExitStack, task: Task, partition: FilePartition, sink: Sink, encode_because: str
 ) -> _Ends:
     """The part copies the input's column chunks, unless there is a reason to encode them again."""
-    source = partition.origin
+    source, tuned = partition.origin, _plain_routes(partition)
     open_parquet = format_named(source.format).open_parquet
     if open_parquet is None:
-        writer = encoding_writer(sink, task.schema, {})
+        if partition.layout.kind == "text" and not partition.layout.fields:
+            tuned[partition.layout.column] = "PLAIN"
+        writer = encoding_writer(sink, task.schema, tuned, task.compression)
         return _Ends(_read(task, partition, ()), writer, {}, "the input is not Parquet")
 
     stack.enter_context(reading.unchanged(task.stores, source))
     reader = stack.enter_context(closing(open_parquet(task.stores.of(source.path), source)))
+    schema = metadata.for_part(task.schema, reader.footer)
     inherited = metadata.inherited(reader.footer, task.schema.arrow)
     copied = [] if encode_because else copyable(reader, _kept(task, partition).__contains__, task.schema)
     if not copied:
         reason = encode_because or "no column is kept as it is stored"
-        return _Ends(_read(task, partition, ()), encoding_writer(sink, task.schema, {}), inherited, reason)
-    writer = SpliceWriter(sink, task.schema, {}, Original(reader, partition.span, copied))
+        writer = encoding_writer(sink, schema, tuned, task.compression)
+        return _Ends(_read(task, partition, ()), writer, inherited, reason)
+    writer = SpliceWriter(sink, schema, tuned, Original(reader, partition.span, copied), task.compression)
     return _Ends(_read(task, partition, copied), writer, inherited, "")
+
+
+def _plain_routes(partition: Partition) -> dict[str, str]:
+    """Distinct texts overflow a dictionary, and fastparquet loses texts that go on without one."""
+    added = partition.settings.added
+    return {f"{added.prefix}route": "PLAIN"} if added and "route" in added.labels else {}
 
 
 def _kept(task: Task, partition: FilePartition) -> list[str]:
@@ -166,7 +176,8 @@ def _read(task: Task, partition: FilePartition, copied: Collection[str]) -> Iter
 def _open_recipe(task: Task, partition: IdPartition, sink: Sink) -> _Ends:
     columns = partition.settings.columns
     tuned = {name: column.parquet_encoding for name, column in columns.items() if column.parquet_encoding}
-    return _Ends(_draw(partition), encoding_writer(sink, task.schema, tuned), {}, "generated")
+    writer = encoding_writer(sink, task.schema, tuned | _plain_routes(partition), task.compression)
+    return _Ends(_draw(partition), writer, {}, "generated")
 
 
 def _draw(partition: IdPartition) -> Iterator[_Rows]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.inputs.files import InputFile, deciding_the_schema
 from dungeon_batch.parquet import metadata
+from dungeon_batch.parquet.refusals import refuse_lacking_types
 from dungeon_batch.schemas import Schema, unify
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.spelling import option
@@ -17,13 +18,12 @@ def of(files: Sequence[InputFile], settings: SolveSettings, check_names: bool = 
     files = deciding_the_schema(files)
     if check_names:
         settings.check_choice([name for file in files for name in file.schema.arrow.names])
-    kept = unify([(file.source.path, _kept(file.schema, settings)) for file in files])
+    kept = unify([(file.source.path, _kept(file, settings)) for file in files])
     added = settings.added
     added.refuse_clashes(kept.arrow.names)
     whole = pa.schema([*kept.arrow, *added.schema])
-    return Schema(
-        metadata.with_pandas(whole, (file.schema.arrow for file in files), added.schema), kept.int96
-    )
+    inputs = [file.schema.arrow for file in files]
+    return Schema(metadata.with_shared(metadata.with_pandas(whole, inputs, added.schema), inputs), kept.int96)
 
 
 def refuse_wider(output: str, fixed: Schema, files: Sequence[InputFile], settings: SolveSettings) -> None:
@@ -33,7 +33,7 @@ def refuse_wider(output: str, fixed: Schema, files: Sequence[InputFile], setting
         pa.schema(field for field in fixed.arrow if field.name not in added.schema.names), fixed.int96
     )
     for file in deciding_the_schema(files):
-        path, kept = file.source.path, _kept(file.schema, settings)
+        path, kept = file.source.path, _kept(file, settings)
         added.refuse_clashes(kept.arrow.names)
         both = unify([(output, old), (path, kept)], remedy=f"{option('drop')} and {overwrite}")
         for field in both.arrow:
@@ -46,6 +46,8 @@ def refuse_wider(output: str, fixed: Schema, files: Sequence[InputFile], setting
                 )
 
 
-def _kept(schema: Schema, settings: SolveSettings) -> Schema:
+def _kept(file: InputFile, settings: SolveSettings) -> Schema:
+    schema = file.schema
     fields = [field for field in schema.arrow if settings.keeps(field.name)]
+    refuse_lacking_types(file.source.path, fields)
     return Schema(pa.schema(fields), frozenset(filter(settings.keeps, schema.int96)))

@@ -12,8 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dungeon_batch.parquet import direct
+from dungeon_batch.kernels import parquet
+from dungeon_batch.parquet import direct, thrift
 from dungeon_batch.parquet.pages import Chunk, Unusual
+from dungeon_batch.parquet.structs import FileMetaData
+from dungeon_batch.parquet.tree import columns_of
 
 OPTIONS = st.fixed_dictionaries(
     {
@@ -48,19 +51,15 @@ def written(values, **options):
     return stream.getvalue()
 
 
-def read_directly(data, batch_bytes=2**22):
-    file = pq.ParquetFile(io.BytesIO(data))
-    chunk = Chunk(
-        lambda at, count: data[at : at + count],
-        1,
-        file.metadata.row_group(0).column(0),
-        file.schema.column(0),
-    )
-    return [
-        value
-        for batch in direct.read(chunk, file.schema_arrow.types[0], batch_bytes)
-        for value in batch.to_pylist()
-    ]
+def chunk_of(data):
+    footer = thrift.decode(FileMetaData, data[-8 - int.from_bytes(data[-8:-4], "little") :])[0]
+    stated, leaf = footer.row_groups[0].columns[0].meta_data, columns_of(footer.schema)[0].leaves[0]
+    return Chunk(lambda at, count: data[at : at + count], 1, stated, leaf, footer.created_by)
+
+
+def read_directly(data, batch_bytes=2**22, kind=None):
+    kind = kind or pq.read_schema(io.BytesIO(data)).types[0]
+    return [value for batch in direct.read(chunk_of(data), kind, batch_bytes) for value in batch.to_pylist()]
 
 
 @given(st.integers(0, 9999), KINDS, OPTIONS, st.sampled_from([2, 200, 2**22]))
@@ -84,12 +83,37 @@ def test_damaged_pages_are_read_within_bounds_and_as_pyarrow_reads_them(seed, ki
         data[4 + int(where**3 * (size - 1))] = byte
     try:
         ours = read_directly(bytes(data))
-        theirs = pq.ParquetFile(io.BytesIO(data)).read()["a"].to_pylist()
-    except (Unusual, OSError, pa.ArrowException):
+    except Unusual:
         return
-    assert (
-        ours == theirs or len(ours) != pq.read_metadata(io.BytesIO(data)).num_rows
-    )  # the reader checks the count
+    if len(ours) == pq.read_metadata(io.BytesIO(data)).num_rows:  # the reader refuses any other count
+        assert (
+            ours == pq.ParquetFile(io.BytesIO(data), page_checksum_verification=True).read()["a"].to_pylist()
+        )
+
+
+@pytest.mark.parametrize("kind", [pa.list_(pa.list_(pa.int8())), pa.list_(pa.list_(pa.int32(), 3))])
+def test_values_that_do_not_fit_the_type_are_left_to_pyarrow(kind):
+    with pytest.raises(Unusual):
+        read_directly(written(pa.array([[[300, 1]]], pa.list_(pa.list_(pa.int32())))), kind=kind)
+
+
+def test_a_page_of_many_grids_comes_in_several_batches():
+    values = pa.array([[[k, 1, 2, 3]] for k in range(100)])
+    batches = list(direct.read(chunk_of(written(values)), values.type, 20))
+    assert max(map(len, batches)) == 10
+    assert [grid for batch in batches for grid in batch.to_pylist()] == values.to_pylist()
+
+
+@given(st.lists(st.integers(-(2**31), 2**31 - 1) | st.integers(0, 9), min_size=1, max_size=300), st.data())
+def test_deltas(numbers, data):
+    options = {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"}
+    chunk = chunk_of(written(pa.array(numbers, pa.int32()), **options))
+    encoded, decoded = chunk.body(next(chunk.pages())).values, np.empty(len(numbers), np.int32)
+    assert parquet.deltas(encoded, decoded)
+    assert decoded.tolist() == numbers
+    decoded[:] = 0
+    if parquet.deltas(encoded[: data.draw(st.integers(0, len(encoded)))], decoded):  # only padding was cut
+        assert decoded.tolist() == numbers
 
 
 @pytest.mark.parametrize("odd", [None, [], [[]], [[None]], [[2**31]]])

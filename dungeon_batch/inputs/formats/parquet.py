@@ -27,6 +27,8 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
     with closing(open_parquet(store, piece.source)) as reader:
         reader.fit_int96(piece.blocks, set(request.names) - set(request.copied))
         for group in piece.blocks:
+            if request.copied or request.dungeons:  # it costs a second read, which only solving is worth
+                reader.audit(group, set(request.names) - {request.dungeons})
             yield from reader.batches(group, request.names, request.dungeons)
 
 

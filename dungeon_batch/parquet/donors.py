@@ -1,0 +1,99 @@
+"""The Parquet files that give a spliced part its chunks: the input, and columns that are encoded in memory."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dungeon_batch.errors import DungeonBatchError, quoted
+from dungeon_batch.parquet import logical, thrift
+from dungeon_batch.parquet.structs import FileMetaData, SchemaElement
+from dungeon_batch.parquet.tree import Column, columns_of
+from dungeon_batch.parquet.writer import encoder_options
+from dungeon_batch.schemas import conform
+from dungeon_batch.spelling import option
+
+
+@dataclass(frozen=True, slots=True)
+class Donor:
+    footer: FileMetaData
+    columns: dict[str, Column]
+    read: Callable[[int, int], bytes | pa.Buffer]
+
+
+class _Style(NamedTuple):
+    """What pyarrow can only be told for a whole file."""
+
+    int96: bool
+    noted: bool  # with a logical type that Arrow lacks
+    integer_decimals: bool
+
+
+class Encoder:
+    """Holds some columns of a row group, and then encodes them."""
+
+    def __init__(self, schema: pa.Schema, style: _Style, options: dict[str, Any]) -> None:
+        self._schema, self._style = schema, style
+        self._options = options | {
+            "store_schema": False,
+            "use_deprecated_int96_timestamps": style.int96,
+            "store_decimal_as_integer": style.integer_decimals,
+        }
+        if style.noted:  # pyarrow would order the bare values, which is not the order of their type
+            self._options["write_statistics"] = False
+        self._held: list[pa.RecordBatch] = []
+
+    def hold(self, batch: pa.RecordBatch) -> int:
+        """Returns the bytes that this takes."""
+        self._held.append(conform(batch, self._as_read(batch) if self._style.int96 else self._schema))
+        size: int = self._held[-1].get_total_buffer_size()
+        return size
+
+    def _as_read(self, batch: pa.RecordBatch) -> pa.Schema:
+        """INT96 has no unit, so those columns keep the one in which they were read."""
+        types = {field.name: field.type for field in batch.schema if field.type != pa.null()}
+        return pa.schema(field.with_type(types.get(field.name, field.type)) for field in self._schema)
+
+    def encode(self) -> Donor:
+        """What is held, as one row group."""
+        table = pa.Table.from_batches(self._held, None if self._held else self._schema)
+        stream = pa.BufferOutputStream()
+        pq.write_table(table, stream, row_group_size=max(len(table), 1), **self._options)
+        data = stream.getvalue()
+        length = int.from_bytes(data[-8:-4].to_pybytes(), "little")
+        footer = thrift.decode(FileMetaData, data[-8 - length : -8].to_pybytes())[0]
+        if self._style.noted:
+            written = zip(columns_of(footer.schema), self._schema, table.columns, strict=True)
+            footer.schema[1:] = [element for column in written for element in _with_logical_type(*column)]
+        return Donor(footer, {column.name: column for column in columns_of(footer.schema)}, data.slice)
+
+    def clear(self) -> None:
+        self._held = []
+
+
+def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray) -> list[SchemaElement]:
+    if elements := logical.restored(written.elements, logical.noted_elements(field)):
+        return elements
+    if values.null_count == len(values):
+        return written.elements
+    raise DungeonBatchError(
+        f"Column {quoted(field.name)} has to be encoded again, and pyarrow cannot write its Parquet type. "
+        f"Leave it out with {option('drop')}."
+    )
+
+
+def encoders_for(
+    fields: Iterable[pa.Field], int96: Collection[str], tuned: Mapping[str, str], compression: str
+) -> list[Encoder]:
+    styles: dict[_Style, list[pa.Field]] = {}
+    for field in fields:
+        elements = logical.noted_elements(field)
+        style = _Style(field.name in int96, bool(elements), logical.has_integer_decimals(elements))
+        styles.setdefault(style, []).append(field)
+    schemas = {style: pa.schema(alike) for style, alike in styles.items()}
+    return [
+        Encoder(schema, style, encoder_options(schema, tuned, compression))
+        for style, schema in schemas.items()
+    ]
