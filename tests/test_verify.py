@@ -246,3 +246,17 @@ def test_text_that_is_not_utf_8(solve, client, tmp_path):
     texts = pa.array([b"\xff", b"[[1, -3]]"]).view(pa.string())
     solve({"dungeon": texts, "path": texts.take([1, 0])}, route_column="path")
     assert db.verify(tmp_path / "out", client=client).rows_checked == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "says"), [("min_hp", "it says 9"), ("id", "column id"), ("rows", "column rows")]
+)
+def test_a_users_dungeons_are_read_from_the_part(client, tmp_path, column, says):
+    db.generate(
+        tmp_path, 1, generator=lambda rng, count: np.full((count, 2, 3), -1), solve=True, client=client
+    )
+    result = db.verify(tmp_path, client=client)
+    assert result.rows_checked == 1
+    assert "a function that verify never runs" in result.notes[0]
+    forge(parts(tmp_path)[0], column, [9])
+    assert says in problem(tmp_path, client)

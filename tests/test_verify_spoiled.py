@@ -7,7 +7,7 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
-from support.files import ROOT, read, results
+from support.files import ROOT, parts, read, receipt, results
 
 import dungeon_batch as db
 
@@ -86,12 +86,83 @@ def test_a_rerun_does_not_hide_the_misread_and_a_new_output_mends_it(released, c
     out = released("semicolons")
     assert db.solve(tmp_path / "in", out, no_timing=True, client=client).rows_reused == 3000
     assert "row 2500" in problems(out, client)
-    db.solve(tmp_path / "in", tmp_path / "new", client=client)
+    db.solve(out, tmp_path / "new", drop="min_hp,error", client=client)
     assert results(read(tmp_path / "new"))[2500] == 7
 
 
-def test_rows_that_a_moved_input_doubled(released, client, tmp_path):
+@pytest.mark.parametrize("on_missing", ["drop", "keep"])
+def test_rows_that_a_moved_input_doubled(released, client, tmp_path, on_missing):
     out = released("moved")
     assert "holds rows twice" in problems(out, client)
-    db.solve(tmp_path / "in", out, on_missing="drop", no_timing=True, client=client)
+    if on_missing == "keep":  # the remedy that spares other archived inputs
+        (out / "seal.parquet").unlink()
+        next(part for part in parts(out) if not os.path.exists(receipt(part)["source"]["path"])).unlink()
+    db.solve(tmp_path / "in", out, on_missing=on_missing, no_timing=True, client=client)
     assert db.verify(out, client=client).rows == 3
+
+
+def delta_log(table, live):
+    column = {"name": "id", "type": "long", "nullable": True, "metadata": {}}
+    actions = [
+        {"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}},
+        {
+            "metaData": {
+                "id": "0",
+                "format": {"provider": "parquet", "options": {}},
+                "schemaString": json.dumps({"type": "struct", "fields": [column]}),
+                "partitionColumns": [],
+                "configuration": {},
+            }
+        },
+        *(
+            {
+                "add": {
+                    "path": name,
+                    "partitionValues": {},
+                    "size": 1,
+                    "modificationTime": 0,
+                    "dataChange": True,
+                }
+            }
+            for name in live
+        ),
+    ]
+    (table / "_delta_log").mkdir(exist_ok=True)
+    (table / f"_delta_log/{0:020}.json").write_text("\n".join(map(json.dumps, actions)))
+
+
+def spark_log(table, live):
+    (table / "_spark_metadata").mkdir(exist_ok=True)
+    lines = [json.dumps({"path": f"file://{table}/{name}", "action": "add"}) for name in live]
+    (table / "_spark_metadata/0").write_text("\n".join(["v1", *lines]))
+
+
+@pytest.mark.parametrize(("log", "title"), [(delta_log, "Delta"), (spark_log, "Spark")])
+def test_dead_files_of_a_table(released, client, tmp_path, log, title):
+    out = released("sound")
+    log(tmp_path / "in/sound", ["a.parquet", "b.parquet"])
+    assert db.verify(out, client=client).notes == []
+    log(tmp_path / "in/sound", ["a.parquet"])
+    assert re.search(rf"again into a new `output`.*{title}.*b\.parquet", problems(out, client))
+
+
+def test_an_unfinished_input(released, client, tmp_path):
+    out = released("generated")
+    (tmp_path / "in/generated/_SUCCESS").unlink()
+    (tmp_path / "in/generated/seal.parquet").rename(tmp_path / f"in/generated/.run-{0:032}")
+    assert re.search("again into a new `output`.*in/generated is unfinished", problems(out, client))
+
+
+def test_an_input_whose_parts_were_archived_since(released, client, tmp_path):
+    out = released("generated")
+    parts(tmp_path / "in/generated")[0].unlink()
+    assert "is gone" in db.verify(out, client=client).notes[0]
+
+
+def test_files_that_were_passed_over_are_named(released, client, tmp_path):
+    out, inputs = released("sound"), tmp_path / "in/sound"
+    for name in ("000000_0", "c.parquet.snappy", "added_since.parquet"):
+        shutil.copy(inputs / "a.parquet", inputs / name)
+    (inputs / "notes").write_text("not Parquet")
+    (note,) = db.verify(out, client=client).notes
+    assert f"such: {inputs}/000000_0, {inputs}/c.parquet.snappy. If" in note

@@ -41,7 +41,7 @@ class Finding:
     gap: Gap | None = None
     rows_checked: int = 0
     too_large: int = 0  # sampled rows that only the certificate has checked
-    checksum: int | None = None  # of the answers, where `old_inputs` needs it
+    checksum: int | None = None  # of the answers, for a part of release 1.0
 
 
 def check_parts(task: tuple[Stores, tuple[Check, ...]]) -> list[Finding]:

@@ -13,7 +13,7 @@ from dungeon_batch.inputs.probe import Probe
 from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import SEAL
-from dungeon_batch.pipeline.verifying import old_inputs
+from dungeon_batch.pipeline.verifying.old_inputs import OldInputs
 from dungeon_batch.pipeline.verifying.parts import Check, Finding, check_parts
 from dungeon_batch.pipeline.verifying.proofs import MOST_PLAIN_CELLS
 from dungeon_batch.planning.sizes import bundled
@@ -38,6 +38,7 @@ def verify(chosen: Chosen) -> Verification:
             for (_, bundle), results in pool.results(check_parts, ((stores, bundle) for bundle in bundles)):
                 findings += results
                 advance(sum(check.part.receipt.rows for check in bundle))
+    old_inputs = OldInputs(stores, output)
     checksums = {finding.part: finding.checksum for finding in findings}
     result = Verification(
         output=directory,
@@ -46,10 +47,10 @@ def verify(chosen: Chosen) -> Verification:
         rows_checked=sum(finding.rows_checked for finding in findings),
         problems=[
             *_against_the_seal(output),
-            *old_inputs.problems(stores, output, checksums),
+            *old_inputs.problems(checksums),
             *sorted({finding.problem for finding in findings if finding.problem}),
         ],
-        notes=[*_notes(findings), *old_inputs.notes(stores, output), *output.skip_notes()],
+        notes=[*_notes(findings), *old_inputs.notes(), *output.skip_notes()],
         seconds=time.monotonic() - began,
     )
     if result.problems:

@@ -94,14 +94,12 @@ class Stretch(NamedTuple):
 
 def read(stores: Stores, part: Part, evidence: Evidence, sample: Array | None) -> Iterator[Stretch]:
     """The sampled rows, or else every row. Then every column is read too, which shows that pyarrow can."""
-    receipt, names = part.receipt, evidence.part.schema.arrow.names
-    settings = receipt.settings
-    needed = {*evidence.columns, *(settings.added.schema.names if settings.added else ())}
-    if isinstance(receipt, GenerateReceipt):
-        needed |= set(names)
-    rows: range | Array = range(receipt.rows) if sample is None else sample
-    others = set(names) - needed if sample is None else ()
-    stored = tables(stores, evidence.part, needed, rows, others)
+    receipt, schema = part.receipt, evidence.part.schema
+    if sample is None or isinstance(receipt, GenerateReceipt):
+        names = set(schema.arrow.names) - schema.int96  # pyarrow has no exact unit for some of those
+    else:
+        names = {*evidence.columns, *receipt.settings.added.schema.names}
+    stored = tables(stores, evidence.part, names, range(receipt.rows) if sample is None else sample)
     if evidence.input:
         first = receipt.first_row
         in_input = range(first, first + receipt.rows) if sample is None else first + sample
@@ -119,7 +117,7 @@ def read(stores: Stores, part: Part, evidence: Evidence, sample: Array | None) -
 
 
 def tables(
-    stores: Stores, file: InputFile, names: Collection[str], rows: range | Array, unused: Collection[str] = ()
+    stores: Stores, file: InputFile, names: Collection[str], rows: range | Array
 ) -> Iterator[pa.RecordBatch]:
     """A run of a file's rows, or some sorted ones. No table is empty."""
     if not isinstance(rows, range):
@@ -130,7 +128,7 @@ def tables(
     ends = np.cumsum([0, *(block.rows for block in file.blocks)])
     for piece in file.pieces(((ends[:-1] < rows.stop) & (ends[1:] > rows.start)).tolist()):
         first = piece.first_row
-        for table in reading.batches(stores, piece, Request({*names, *unused}, copied=unused)):
+        for table in reading.batches(stores, piece, Request(names)):
             wanted = table[max(rows.start - first, 0) : max(rows.stop - first, 0)]
             first += len(table)
             if len(wanted):
