@@ -3,8 +3,6 @@
 import json
 from collections.abc import Iterable
 
-CONVERT = "was taken for Parquet. Give it the suffix of its format, or name that with the format option."
-
 
 class DungeonBatchError(Exception):
     """The job failed or was refused."""

@@ -20,7 +20,7 @@ def test_pyarrow_parquet_reader_selects_leaves_and_changes_its_batch_size():
     table = pa.table({"a.b": range(10), "a": [{"b": -k, "c": k} for k in range(10)]})
     pq.write_table(table, stream := io.BytesIO())
     reader = LeafReader(pa.BufferReader(stream.getvalue()), pq.read_metadata(stream))
-    assert (reader.leaf_owners, reader.schema.names) == (["a.b", "a", "a"], ["a.b", "a"])
+    assert reader.schema.names == ["a.b", "a"]
     batches = reader.batches(0, [0], 2)
     assert next(batches).to_pydict() == {"a.b": [0, 1]}
     reader.resize_batches(5)

@@ -12,7 +12,8 @@ from dungeon_batch.errors import DamagedFileError, DungeonBatchError
 from dungeon_batch.outputs import receipts, sealing
 from dungeon_batch.outputs.receipts import PART_NAME, SEAL, Origin, Receipt, Seal, Source, Unfinished
 from dungeon_batch.parquet import metadata
-from dungeon_batch.parquet.footer import MAGIC, decoding, read_footer
+from dungeon_batch.parquet.footer import decoding, read_footer
+from dungeon_batch.parquet.refusals import MAGIC, UnsupportedFileError
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import Settings
 from dungeon_batch.stores.store import Entry, Store
@@ -109,7 +110,7 @@ def inspect(store: Store, directory: str, known: Contents | None = None) -> Cont
     candidates = _sort_by_name(store, store.list(directory), contents)
     schemas: dict[object, Schema] = {}
 
-    def read(entry: Entry) -> OwnFile | DamagedFileError | Entry | None:
+    def read(entry: Entry) -> OwnFile | DungeonBatchError | Entry | None:
         """The entry itself if it is not ours, and None if another run has removed it meanwhile."""
         if known and entry.name in known.files and known.files[entry.name].entry == entry:
             return known.files[entry.name]
@@ -120,7 +121,8 @@ def inspect(store: Store, directory: str, known: Contents | None = None) -> Cont
                 return None
             if now and (now.size, now.version) != (entry.size, entry.version):
                 return read(now)
-            if isinstance(error, DamagedFileError):
+            # Damage can make a part look unsupported, and release 1.0 wrote seals past the limit.
+            if isinstance(error, DamagedFileError | UnsupportedFileError):
                 return error
             raise
 

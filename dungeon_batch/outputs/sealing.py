@@ -9,7 +9,7 @@ import xxhash
 
 from dungeon_batch.outputs import receipts
 from dungeon_batch.outputs.receipts import Annex, Seal
-from dungeon_batch.parquet.footer import damaged
+from dungeon_batch.parquet.refusals import damaged
 from dungeon_batch.parquet.splice import encoding_writer
 from dungeon_batch.parquet.writer import Sink
 from dungeon_batch.schemas import Schema

@@ -22,11 +22,6 @@ class LeafReader:
     def schema(self) -> pa.Schema:
         return self._reader.schema_arrow
 
-    @property
-    def leaf_owners(self) -> list[str]:
-        """For each Parquet column, the name of the top-level column that it belongs to."""
-        return [path[0] for path in self._reader.column_paths]
-
     def batches(self, group: int, leaves: Sequence[int], rows: int) -> Iterator[pa.RecordBatch]:
         batches: Iterator[pa.RecordBatch] = self._reader.iter_batches(
             rows, [group], leaves, use_threads=False

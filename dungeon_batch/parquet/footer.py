@@ -14,8 +14,7 @@ from msgspec.structs import replace
 
 from dungeon_batch.parquet import consistency, logical, refusals, thrift
 from dungeon_batch.parquet.arrow_internals import LeafReader
-from dungeon_batch.parquet.refusals import MAGIC as MAGIC
-from dungeon_batch.parquet.refusals import damaged as damaged
+from dungeon_batch.parquet.refusals import MAGIC, damaged
 from dungeon_batch.parquet.stored_schema import without_lacking_types
 from dungeon_batch.parquet.structs import FileMetaData, KeyValue, Physical
 from dungeon_batch.parquet.tree import Column, Leaf, columns_of

@@ -5,7 +5,8 @@ from itertools import product
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dungeon_batch.parquet.footer import MAGIC, Footer
+from dungeon_batch.parquet.footer import Footer, framed
+from dungeon_batch.parquet.refusals import MAGIC
 
 
 def matching_groups(
@@ -14,7 +15,7 @@ def matching_groups(
     """`schema` has the filter's columns, and `known` holds for every row of the file."""
     import pyarrow.dataset as ds  # slow to load, and only `read` needs it
 
-    footer_alone = MAGIC + footer.thrift + len(footer.thrift).to_bytes(4, "little") + MAGIC
+    footer_alone = MAGIC + framed(footer.thrift)
     fragment = ds.ParquetFileFormat().make_fragment(pa.py_buffer(footer_alone), partition_expression=known)
     try:
         matching = {group.id for group in fragment.subset(expression, schema).row_groups}
