@@ -146,3 +146,10 @@ def test_a_git_lfs_pointer_is_not_skipped_as_damage(tmp_path, name):
     path = saved(tmp_path / name, "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n")
     with pytest.raises(db.DungeonBatchError, match="Git LFS pointer"):
         db.solve(path, tmp_path / "out", skip_unreadable=True, **NOWHERE)
+
+
+def test_an_arrow_file_s_metadata_reaches_the_output(solve, tmp_path):
+    table = pa.table({"id": [0], "grid": [[[1]]]}, metadata={"huggingface": "{}"})
+    with pa.ipc.new_stream(tmp_path / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    assert solve(tmp_path / "a.arrow").schema.metadata[b"huggingface"] == b"{}"
