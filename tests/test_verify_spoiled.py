@@ -68,12 +68,20 @@ def test_the_part_alone_shows_the_misread(released, client, tmp_path, name, says
         ("semicolons_dropped", "semicolons", "row 2500: it says 15"),
         ("size_or_cells", None, "`header="),
         ("letter_case", None, '"ID" and "id" should be one'),
+        ("interval", None, 'column "t", which has lost the Parquet type'),
     ],
 )
 def test_the_input_shows_the_misread(released, client, name, inputs, says):
     text = problems(released(name, inputs), client)
     assert says in text
     assert "again into a new `output`" in text
+
+
+def test_lost_rows_are_damage_that_no_rerun_seals_again(released, client, tmp_path):
+    out = released("lost_rows")
+    assert "21 values for 17 rows" in problems(out, client)
+    with pytest.raises(db.DungeonBatchError, match=r"a\.parquet is damaged"):
+        db.solve(tmp_path / "in", out, no_timing=True, client=client)
 
 
 @pytest.mark.parametrize("name", ["sound", "namesake", "copied_interval", "generated"])

@@ -14,6 +14,7 @@ from dungeon_batch.outputs.receipts import SolveReceipt
 from dungeon_batch.pipeline.verifying import stretches
 from dungeon_batch.pipeline.verifying.proofs import Wrong
 from dungeon_batch.pipeline.verifying.stretches import Evidence
+from dungeon_batch.schemas import PARQUET_TYPE, note
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores
 
@@ -35,8 +36,8 @@ def as_read_today(stores: Stores, part: Part, evidence: Evidence, state: FileSta
     """The evidence with the header that `solve` would find now. Raises Wrong if the part is not what it would make."""
     file = evidence.part
     if part.input and state is FileState.SAME:
-        file = stretches.open_input(stores, part.input)
-        _compare_with_input(evidence.part, file, part.input.rows)
+        file = stretches.open_input(stores, part.input)  # refuses a footer whose counts lose rows
+        _compare_with_input(evidence.part, file)
     if not (evidence.layout and evidence.layout.holds_text):
         return evidence
     try:
@@ -52,14 +53,19 @@ def as_read_today(stores: Stores, part: Part, evidence: Evidence, state: FileSta
     raise Wrong(f"in its texts: the size or labels before them were taken for cells (see {option('header')})")
 
 
-def _compare_with_input(part: InputFile, file: InputFile, rows_solved: int) -> None:
+def _compare_with_input(part: InputFile, file: InputFile) -> None:
     path, names = file.source.path, file.schema.arrow.names
-    if file.source.rows != rows_solved:
-        raise Wrong(f"in its rows: {path} has {file.source.rows:,}, and {rows_solved:,} were solved")
     kept = {name.lower(): name for name in names if name in part.schema.arrow.names}
     for name in part.schema.arrow.names:
         if name not in names and name.lower() in kept:
             raise Wrong(f"in its columns: {quoted(name)} and {quoted(kept[name.lower()])} should be one")
+    for name in kept.values():
+        if note(file.schema.arrow.field(name), PARQUET_TYPE) and not note(
+            part.schema.arrow.field(name), PARQUET_TYPE
+        ):
+            raise Wrong(
+                f"in its column {quoted(name)}, which has lost the Parquet type that it has in {path}"
+            )
 
 
 def checksum(stores: Stores, receipt: SolveReceipt, part: InputFile) -> int:
