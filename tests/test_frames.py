@@ -2,7 +2,9 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support.files import ANSWERS, GRIDS, results
 
@@ -69,3 +71,65 @@ def test_dask_is_lazy_and_its_meta_is_right(client):
     assert set(solved["worker"]) <= {"w0", "w1"}
     with pytest.raises(db.DungeonBatchError, match="`column`"):
         db.solve_frame(frame, column="nope")
+
+
+def test_a_result_with_2d_arrays_keeps_them_and_can_be_written(tmp_path):
+    arrays = [np.array(GRIDS[0], np.int8), np.asfortranarray(GRIDS[1]), None, np.array(GRIDS[3], ">i4")]
+    frame = pd.DataFrame({"grid": pd.Series(arrays, dtype=object), "name": list("abcd")})
+    solved = db.solve_frame(frame)
+    assert frame["grid"].dtype == object
+    assert all(kept is given for kept, given in zip(solved["grid"], arrays, strict=True))
+    assert solved["grid"].dropna().map(np.shape).tolist() == [(3, 3), (2, 2), (1, 3)]
+    assert "[[-2, -3]" in str(solved["grid"].to_json()).replace(",", ", ")
+    shuffled = pd.concat([solved, solved]).sort_values("name", ascending=False).iloc[::2]
+    shuffled.to_parquet(tmp_path / "a.parquet")
+    dd.from_pandas(solved, npartitions=2).to_parquet(tmp_path / "dask")
+    written = [GRIDS[0], GRIDS[1], None, GRIDS[3]]
+    assert pq.read_table(tmp_path / "a.parquet")["grid"].to_pylist() == written[::-1]
+    assert pq.read_table(tmp_path / "dask")["grid"].to_pylist() == written
+    for again in (solved, pd.read_parquet(tmp_path / "a.parquet")):
+        again = db.solve_frame(again, prefix="new_")
+        assert again["new_min_hp"].equals(again["min_hp"])
+
+
+def test_arrays_beside_lists_and_masked_cells_are_written_as_they_are():
+    grids = [np.ma.array([[1, 2]], mask=[[0, 1]]), [[3]], np.array([[4.5]]), np.nan]
+    solved = db.solve_frame(pd.DataFrame({"grid": pd.Series(grids, dtype=object)}))
+    assert pa.table(solved)["grid"].to_pylist() == [[[1, None]], [[3]], [[4.5]], None]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series([*GRIDS, None]),
+        pl.Series([*map(str, GRIDS), None]),
+        pl.Series([*map(str, GRIDS), None], dtype=pl.Categorical),
+        pl.Series([*map(np.array, GRIDS), None], dtype=pl.Object),
+    ],
+    ids=lambda column: str(column.dtype),
+)
+def test_polars_gives_the_same_kind(column):
+    frame = pl.DataFrame({"grid": column, "^.*$": pl.Series(range(5), dtype=pl.Int128), "old": 0})
+    solved = db.solve_frame(frame, drop="old", no_timing=True)
+    assert solved.schema == {**frame.drop("old").schema, "min_hp": pl.Int64, "error": pl.String}
+    assert (solved["min_hp"].to_list(), solved["error"][-1]) == ([*ANSWERS, None], "missing")
+    assert len(db.solve_frame(frame.clear())) == 0
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_lazy_polars_stays_lazy_under_later_steps(engine, tmp_path):
+    pl.DataFrame({"grid": [*GRIDS, None], "moves": "RRDD"}).write_parquet(tmp_path / "a.parquet")
+    frame = pl.scan_parquet(tmp_path / "a.parquet")
+    lazy = db.solve_frame(frame, extras="table", route_column="moves")
+    assert lazy.collect(engine=engine).schema == lazy.collect_schema()
+    hard = lazy.filter(pl.col("min_hp") > 1).select("min_hp").head(2)
+    assert hard.collect(engine=engine)["min_hp"].to_list() == ANSWERS[:2]
+    failing = db.solve_frame(frame, on_error="fail")
+    with pytest.raises(db.DungeonBatchError, match="Row 4: missing"):
+        failing.collect(engine=engine)
+
+
+def test_what_is_no_frame_is_refused():
+    for function in (db.solve_frame, db.to_numpy):
+        with pytest.raises(db.DungeonBatchError, match="or an Arrow table, not list"):
+            function(GRIDS)

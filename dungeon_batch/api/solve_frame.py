@@ -23,5 +23,5 @@ def solve_frame(
     no_timing: bool = False,
     on_error: str = DEFAULTS["on_error"],
 ) -> Frame:
-    """A new frame of the same kind, with the columns that `solve` adds. A Dask DataFrame stays lazy."""
+    """A new frame of the same kind, with the columns that `solve` adds. A lazy frame stays lazy."""
     return cast(Frame, in_memory.solve_frame(checked("solve_frame", locals())))

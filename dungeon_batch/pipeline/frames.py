@@ -1,0 +1,124 @@
+"""Find and decode the dungeons of an Arrow table, or of a pandas or Polars DataFrame."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
+from dungeon_batch.grids import objects
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.decode import decode, refuse_guessing
+from dungeon_batch.grids.layout import Layout, detect
+from dungeon_batch.settings import SolveSettings
+
+_BATCH_BYTES, _MOST_ROWS, _OBJECT_ROWS = 2**23, 2**16, 1024
+_NESTED_OBJECTS = pa.list_(pa.list_(pa.null()))  # stands for a column of grids that are Python objects
+
+
+def is_a(frame: object, module: str, name: str) -> bool:
+    """Without importing the module: whoever has such a frame has done that."""
+    return module in sys.modules and isinstance(frame, getattr(sys.modules[module], name))
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """A frame's columns. Only those that are needed get converted to Arrow."""
+
+    schema: pa.Schema
+    rows: int
+    as_arrow: Callable[[str], pa.Array | pa.ChunkedArray]
+    objects: dict[str, pd.Series]  # the columns that hold Python objects
+
+    @staticmethod
+    def of(frame: Any) -> "Columns":
+        if isinstance(frame, pa.Table | pa.RecordBatch):
+            _refuse_twins(frame.schema.names)
+            return Columns(frame.schema, len(frame), frame.column, {})
+        if isinstance(frame, pd.DataFrame):
+            _refuse_twins(list(map(str, frame.columns)))  # pandas' labels need not be text
+            return _of_series({str(label): series for label, series in frame.items()}, len(frame))
+        if is_a(frame, "polars", "DataFrame"):
+            return _of_series({series.name: _from_polars(series) for series in frame}, len(frame))
+        raise UsageError(
+            f"The frame must be a pandas, Dask or Polars DataFrame or an Arrow table, not {type(frame).__name__}."
+        )
+
+    def table(self, names: Sequence[str]) -> pa.Table:
+        try:
+            return pa.table({name: self.as_arrow(name) for name in names})
+        except (pa.ArrowException, OverflowError) as error:
+            raise DungeonBatchError(
+                f"The values of {listed(names)} are of mixed types ({error}). Give each one type."
+            ) from None
+
+    def batches(self, settings: SolveSettings) -> Iterable[Batch]:
+        if self.objects and not self.rows and settings.column in (None, *self.schema.names):
+            return []  # the types of empty object columns, as in Dask's meta, are unknown
+        layout = detect(self.schema, settings.column, settings.cell_type)
+        needs_no_shape = layout.kind == "nested" or (layout.kind == "text" and not layout.shape)
+        if needs_no_shape and layout.column in self.objects:
+            return _object_batches(self.objects[layout.column].tolist())
+        return _arrow_batches(self.table(layout.columns), layout)
+
+
+def _refuse_twins(names: list[str]) -> None:
+    if twins := {name for name in names if names.count(name) > 1}:
+        raise DungeonBatchError(
+            f"The frame has several columns named {listed(map(quoted, twins))}. Rename them."
+        )
+
+
+def _from_polars(series: Any) -> Any:
+    # As Arrow, Polars' objects would be their addresses.
+    return pd.Series(series.to_list(), dtype=object) if series.dtype.is_object() else series
+
+
+def _of_series(columns: dict[str, Any], rows: int) -> Columns:
+    """Each column is a pandas or a Polars series."""
+    object_columns = {name: series for name, series in columns.items() if str(series.dtype) == "object"}
+    schema = pa.schema(
+        (name, _arrow_type(_first_values(series) if name in object_columns else series.head(0)))
+        for name, series in columns.items()
+    )
+    return Columns(schema, rows, partial(_column_as_arrow, columns), object_columns)
+
+
+def _column_as_arrow(columns: dict[str, Any], name: str) -> pa.Array:
+    return _as_arrow(columns[name])
+
+
+def _as_arrow(series: Any) -> pa.Array:
+    return pa.array(series, from_pandas=True) if isinstance(series, pd.Series) else series.to_arrow()
+
+
+def _first_values(series: pd.Series) -> pd.Series:
+    """An object column is judged by these, without converting the rest."""
+    return series.iloc[np.flatnonzero(series.notna())[:20]]
+
+
+def _arrow_type(sample: Any) -> pa.DataType:
+    if any(map(objects.looks_nested, sample)):
+        return _NESTED_OBJECTS
+    try:
+        return _as_arrow(sample).type
+    except (pa.ArrowException, OverflowError):
+        return pa.string() if any(isinstance(value, str | bytes) for value in sample) else pa.bool_()
+
+
+def _arrow_batches(table: pa.Table, layout: Layout) -> Iterator[Batch]:
+    rows = min(_BATCH_BYTES * len(table) // max(table.get_total_buffer_size(), 1) + 8, _MOST_ROWS)
+    for k, piece in enumerate(filter(len, table.to_batches(rows))):
+        if k == 0:
+            refuse_guessing(piece, layout)
+        yield decode(piece, layout)
+
+
+def _object_batches(values: list[Any]) -> Iterator[Batch]:
+    for first in range(0, len(values), _OBJECT_ROWS):
+        yield objects.decode(values[first : first + _OBJECT_ROWS])
