@@ -1,7 +1,7 @@
 """How kernels are compiled and cached.
 
-With intrinsics.py, this holds all that we use of Numba beyond its documentation: the options below, and the
-naming of cache files. tests/test_private_interfaces.py names each.
+With intrinsics.py, this holds all that we use of Numba beyond its documentation: the options below, the
+CPU's features, and the naming of cache files. tests/test_private_interfaces.py and test_kernel_cache.py name each.
 """
 
 import hashlib
@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import binding
+from numba.core.codegen import get_host_cpu_features
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -71,5 +72,13 @@ def _compiled(function: Any, signature: tuple[Any, ...]) -> Any:
 def _build() -> str:
     here = Path(__file__).parent
     sources = b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), here.parent / "codes.py"])
-    machine = (binding.get_host_cpu_name(), numba.config.CPU_NAME, numba.config.BOUNDSCHECK, numba.config.OPT)
-    return f"{hashlib.sha256(sources).hexdigest()}{machine}{numba.__version__}"
+    # Hosts that share a home directory may have CPUs of one name that differ in features.
+    cpu = (binding.get_host_cpu_name(), numba.config.CPU_NAME, _cpu_features())
+    options = (numba.config.BOUNDSCHECK, numba.config.OPT)
+    return f"{hashlib.sha256(sources).hexdigest()}{cpu}{options}{numba.__version__}"
+
+
+def _cpu_features() -> str:
+    """Those that Numba compiles for."""
+    chosen = numba.config.CPU_FEATURES
+    return str(get_host_cpu_features() if chosen is None else chosen)
