@@ -15,7 +15,7 @@ from dungeon_batch.parquet.pages import Body, Chunk, Page, Unusual, byte_arrays,
 from dungeon_batch.parquet.structs import Encoding, Physical
 
 _MOST_ROWS = 2**16
-_HARMLESS = 2**26  # bytes that may as well come in one batch
+HARMLESS_BYTES = 2**26  # bytes that may as well come in one batch
 _STEP = 2**20  # within so many bytes, rows count as equally heavy
 _MOST_WEIGHED = 2**23  # values of a page that are weighed one by one
 _BLIND_ROWS = 256  # in a batch of a chunk whose pages cannot be weighed
@@ -28,38 +28,62 @@ class Weights(NamedTuple):
     sizes: Array
 
 
+class _Scale:
+    """The weights of one chunk's next rows. It reads pages only as far ahead as a batch can reach."""
+
+    def __init__(self, pages: Iterator[Weights]) -> None:
+        self._pages, self._known = pages, Weights(np.zeros(1), np.zeros(1))
+
+    def ahead(self, done: int, batch_bytes: int) -> Weights:
+        """With the weight counted from row `done`."""
+        rows, sizes = self._known
+        while rows[-1] <= done + _MOST_ROWS and (
+            rows[-1] <= done or sizes[-1] < np.interp(done, rows, sizes) + batch_bytes
+        ):
+            if (page := next(self._pages, None)) is None:
+                break
+            rows, sizes = np.append(rows, rows[-1] + page.rows), np.append(sizes, sizes[-1] + page.sizes)
+        first = max(int(np.searchsorted(rows, done)) - 1, 0)
+        self._known = rows, sizes = Weights(rows[first:], sizes[first:])
+        return Weights(rows, sizes - np.interp(done, rows, sizes))
+
+
 def batch_rows(chunks: Sequence[Chunk], rows: int, batch_bytes: int) -> Iterator[int]:
     """The rows of each batch."""
-    weights = [_weigh(chunk, rows, _HARMLESS // len(chunks), batch_bytes) for chunk in chunks]
-    marks = np.unique(np.concatenate([[0, rows], *(weight.rows for weight in weights)]))
-    sizes = sum((np.interp(marks, *weight) for weight in weights), marks.astype(float))
+    scales, even_bytes = [], 1.0  # of a row, in the chunks that need no weighing
+    for chunk in chunks:
+        usual, worst = _sizes(chunk)
+        if worst > HARMLESS_BYTES // len(chunks):
+            scales.append(_Scale(_by_pages(chunk, rows, max(usual / rows, batch_bytes / _BLIND_ROWS))))
+        else:
+            even_bytes += usual / rows
     done = 0
     while done < rows:
-        stop = np.interp(np.interp(done, marks, sizes) + batch_bytes, sizes, marks)
-        count = max(1, min(int(stop) - done, _MOST_ROWS))
+        stop = min(done + batch_bytes / even_bytes, done + _MOST_ROWS, rows)
+        if scales:
+            weights = [scale.ahead(done, batch_bytes) for scale in scales]
+            marks = np.unique(
+                np.concatenate([[done, stop], *(weight.rows for weight in weights)]).clip(done, stop)
+            )
+            sizes = sum((np.interp(marks, *weight) for weight in weights), (marks - done) * even_bytes)
+            stop = np.interp(batch_bytes, sizes, marks)
+        count = max(1, int(stop) - done)
         if count >= 8 and done + count < rows:
             count -= count % 8  # whole vectors
         yield count
         done += count
 
 
-def _weigh(chunk: Chunk, rows: int, harmless: int, batch_bytes: int) -> Weights:
+def _sizes(chunk: Chunk) -> tuple[int, int]:
+    """By the footer: the chunk's likely decoded bytes, and the most that could be heaped on a few rows."""
     stated = chunk.stated
-    size = worst = max(_slot(chunk) * stated.num_values, stated.total_uncompressed_size)
-    if stated.type == Physical.BYTE_ARRAY:
-        text = stated.size_statistics.unencoded_byte_array_data_bytes if stated.size_statistics else None
-        if Encoding.DELTA_BYTE_ARRAY in stated.encodings:
-            text = None  # pyarrow leaves the prefixes out of it
-        size = max(size, text or 0)
-        worst += text or stated.num_values * stated.total_uncompressed_size
-    elif not chunk.leaf.max_repetition:
-        worst = 0  # all rows are alike
-    if worst > harmless:
-        try:
-            return _by_pages(chunk)
-        except Unusual:
-            size = max(size, rows * batch_bytes // _BLIND_ROWS)
-    return Weights(np.array([0, rows]), np.array([0, size], float))
+    size = max(_slot(chunk) * stated.num_values, stated.total_uncompressed_size)
+    if stated.type != Physical.BYTE_ARRAY:
+        return size, size if chunk.leaf.max_repetition else 0
+    text = stated.size_statistics.unencoded_byte_array_data_bytes if stated.size_statistics else None
+    if text is None or Encoding.DELTA_BYTE_ARRAY in stated.encodings:  # pyarrow leaves prefixes out of it
+        return size, size + stated.num_values * stated.total_uncompressed_size
+    return max(size, text), size + text
 
 
 def _slot(chunk: Chunk) -> int:
@@ -68,17 +92,16 @@ def _slot(chunk: Chunk) -> int:
     return max(8, chunk.leaf.element.type_length or 0) if is_fixed else 8
 
 
-def _by_pages(chunk: Chunk) -> Weights:
-    rows, sizes = [np.zeros(1)], [np.zeros(1)]
+def _by_pages(chunk: Chunk, rows: int, blind_row_bytes: float) -> Iterator[Weights]:
     dictionary = np.empty(0, np.int32)
-    for page in chunk.pages():
-        if page.is_dictionary and chunk.stated.type == Physical.BYTE_ARRAY:
-            dictionary = byte_arrays(chunk.body(page).values, page.details.num_values)[1].astype(np.int32)
-        elif not page.is_dictionary and page.details.num_values:
-            within = _within_page(chunk, page, dictionary)
-            rows.append(rows[-1][-1] + within.rows)
-            sizes.append(sizes[-1][-1] + within.sizes)
-    return Weights(np.concatenate(rows), np.concatenate(sizes))
+    try:
+        for page in chunk.pages():
+            if page.is_dictionary and chunk.stated.type == Physical.BYTE_ARRAY:
+                dictionary = byte_arrays(chunk.body(page).values, page.details.num_values)[1].astype(np.int32)
+            elif not page.is_dictionary and page.details.num_values:
+                yield _within_page(chunk, page, dictionary)
+    except Unusual:
+        yield Weights(np.array([rows]), np.array([rows * blind_row_bytes]))
 
 
 def _within_page(chunk: Chunk, page: Page, dictionary: Array) -> Weights:

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from dungeon_batch import DungeonBatchError, reference
 from dungeon_batch.inputs.files import Failure
-from dungeon_batch.parquet import reader
+from dungeon_batch.parquet import reader, weights
 from dungeon_batch.parquet.footer import read_footer
 from dungeon_batch.parquet.pages import Chunk
 from dungeon_batch.pipeline.task import make_parts
@@ -116,12 +116,10 @@ def main(directory, seed, cases):
         original = list(files)[random.integers(len(files))]
         region = ("footer", "footer", "header", "page")[case % 4]
         at, bit = int(random.choice(files[original][region])), int(random.integers(8))
-        reader.DIRECT_FROM_BYTES = int(random.choice([0, 2**17]))  # small files reach both readers
-        print(
-            f"{original.name} {region} byte {at} bit {bit} direct from {reader.DIRECT_FROM_BYTES}:",
-            end=" ",
-            flush=True,
-        )
+        # These files are small, so lower limits lead them into the code for large ones.
+        limits = random.choice([0, 2**26], 2).tolist()
+        reader.DIRECT_FROM_BYTES, weights.HARMLESS_BYTES = limits
+        print(f"{original.name} {region} byte {at} bit {bit} limits {limits}:", end=" ", flush=True)
         data, path = bytearray(original.read_bytes()), directory / f"case-{case}.parquet"
         data[at] ^= 1 << bit
         path.write_bytes(data)
