@@ -1,7 +1,10 @@
 """Dungeons from a user's function."""
 
 import os
+import random
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -9,6 +12,8 @@ import pytest
 from support.files import cli, read, results
 
 import dungeon_batch as db
+from dungeon_batch.recipes import by_function
+from dungeon_batch.recipes.recipe import Recipe
 
 
 def caves(rng, count, depth=9):
@@ -16,7 +21,10 @@ def caves(rng, count, depth=9):
 
 
 def documented(function, seed, count):
-    rngs = (np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(block,))) for block in range(99))
+    rngs = (
+        np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(block,)))
+        for block in range(count // 64 + 1)
+    )
     return [grid.tolist() for rng in rngs for grid in function(rng, 64)][:count]
 
 
@@ -80,16 +88,51 @@ def test_min_hp_and_hard_keep_some_of_its_grids(generate):
 
 
 def test_an_error_on_a_worker_comes_with_its_traceback(generate, tmp_path):
+    class Flood(Exception):
+        def __init__(self, liquid, depth):  # as with many errors, pickling it works and unpickling fails
+            super().__init__(f"{depth} feet of {liquid}")
+
     def flooded(rng, count):
         if rng.bit_generator.seed_seq.spawn_key == (20,):
-            raise OSError("water")
+            raise Flood("water", 3)
         return caves(rng, count)
 
     with pytest.raises(
-        db.DungeonBatchError, match=r"(?s)ids from 1,280, raised.*in flooded\n.*OSError: water"
+        db.DungeonBatchError, match=r"(?s)ids from 1,280, raised.*in flooded\n.*Flood: 3 feet of water"
     ):
         generate(1400, flooded)
     assert not (tmp_path / "out/_SUCCESS").exists()
+
+
+@pytest.mark.parametrize("module", ["random", "numpy.random"])
+def test_threads_do_not_mix_up_a_global_generator_that_is_seeded_from_rng(module):
+    def legacy(rng, count):
+        shared = random if module == "random" else np.random
+        shared.seed(int(rng.integers(2**32)))
+        time.sleep(0.002)  # lets another thread in
+        return np.array([[[int(shared.random() * 999)]] for _ in range(count)])
+
+    recipe = Recipe(0, (1, 1), (1, 1), (0, 999), generator="legacy")
+    shipped = by_function.ship(recipe, legacy, 512)
+
+    def cells(first):
+        (drawn,) = by_function.batches(recipe, range(first, first + 256), shipped)
+        return drawn.batch.cells.tolist()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert (
+            np.ravel(list(pool.map(cells, (0, 256)))).tolist()
+            == np.ravel(documented(legacy, 0, 512)).tolist()
+        )
+
+
+def test_a_function_that_ignores_its_rng_gets_a_warning(generate, capsys):
+    generate(200, caves, "varied")
+    assert generate.summary.warnings == []
+    generate(200, lambda rng, count: caves(np.random.default_rng(0), count), quiet=True)
+    (warning,) = generate.summary.warnings
+    assert "the same 64 grids" in warning
+    assert "the same 64 grids" in capsys.readouterr().err
 
 
 def test_a_worker_that_draws_other_grids_is_refused(generate):

@@ -30,6 +30,9 @@ def generate(chosen: Chosen) -> Summary:
     with recorded("generate", output, None if chosen.dry_run else chosen.log) as events:
         try_out(recipe, chosen.count)
         shipped = None if function is None else by_function.ship(recipe, function, chosen.count)
+        progress, warnings = Progress(chosen.quiet), by_function.warnings(recipe, shipped)
+        for warning in warnings:
+            progress.warn(warning)
         planner = chosen.make(GeneratePlanner, output=output, settings=settings, function=shipped)
         return chosen.make(
             Run,
@@ -37,10 +40,11 @@ def generate(chosen: Chosen) -> Summary:
             output=output,
             planner=planner,
             cluster=cluster,
-            progress=Progress(chosen.quiet),
+            progress=progress,
             events=events,
             verb="Generating",
             began=began,
+            warnings=warnings,
         ).execute(inspect(stores.of(output), output))
 
 

@@ -1,7 +1,9 @@
 """`generator`: a user's function draws fixed blocks of ids, each from a NumPy generator of its own."""
 
 import pickle
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +22,7 @@ from dungeon_batch.recipes.traits import Drawn, Traits
 
 BLOCK_IDS = 64  # stored datasets depend on it
 _CHECKED_BLOCKS, _CHECKED_CELLS = 16, 2**20
+_TURN = threading.Lock()  # for functions that draw from a global generator
 _ADVICE = (
     f"Return as many grids of whole numbers as the count, which is {BLOCK_IDS}: an array of shape "
     "(count, rows, cols), or a list of 2-D arrays."
@@ -33,6 +36,10 @@ class Shipped:
     pickled: bytes = field(repr=False)
     check: str  # a digest of each of its first blocks, one after another
     mean_cells: float
+    takes_turns: (
+        bool  # it seeds a global generator from its own, so two threads would take each other's numbers
+    )
+    repeats: bool  # its first blocks are equal, so it probably ignores its generator
 
     def agrees_with(self, check: str) -> bool:
         """A smaller job has checked fewer blocks."""
@@ -41,15 +48,22 @@ class Shipped:
 
 def ship(recipe: Recipe, function: GridFunction, count: int) -> Shipped:
     """Draw the first blocks here, so that a faulty function fails before an output is touched."""
-    pickled, blocks = user_function.pickled(function), _Blocks(recipe, function)
-    digests, cells = [], 0
+    pickled, blocks = user_function.pickled(function), _Blocks(recipe, function, takes_turns=True)
+    digests, cells, states = [], 0, {user_function.global_random_state()}
     for block in range(min(max(count - 1, 0) // BLOCK_IDS + 1, _CHECKED_BLOCKS)):
         batch = next(blocks.calls(block))
         digests.append(_digest(batch))
+        states.add(user_function.global_random_state())
         cells += len(batch.cells)
         if cells >= _CHECKED_CELLS:
             break
-    shipped = Shipped(pickled, "".join(digests), cells / len(digests) / BLOCK_IDS)
+    shipped = Shipped(
+        pickled,
+        check="".join(digests),
+        mean_cells=cells / len(digests) / BLOCK_IDS,
+        takes_turns=len(states) > 1,
+        repeats=len(digests) > 1 and len(set(digests)) == 1,
+    )
     if not shipped.agrees_with(_digest(next(blocks.calls(0)))):
         raise FatalError(
             f"The generator {recipe.generator} gave other grids when it was called again with the same rng, so "
@@ -60,11 +74,20 @@ def ship(recipe: Recipe, function: GridFunction, count: int) -> Shipped:
     return shipped
 
 
+def warnings(recipe: Recipe, shipped: Shipped | None) -> list[str]:
+    if not (shipped and shipped.repeats):
+        return []
+    return [
+        f"The generator {recipe.generator} gives the same {BLOCK_IDS} grids for each of its first blocks of ids, so "
+        "the dataset repeats them. Take its randomness from the rng that it is given."
+    ]
+
+
 def batches(recipe: Recipe, ids: range, shipped: Shipped) -> Iterator[Drawn]:
     with user_function.blamed(
         f"A worker cannot load the generator {recipe.generator}. Install there what it needs:"
     ):
-        blocks = _Blocks(recipe, pickle.loads(shipped.pickled))
+        blocks = _Blocks(recipe, pickle.loads(shipped.pickled), shipped.takes_turns)
     if not shipped.agrees_with(_digest(next(blocks.calls(0)))):
         raise FatalError(
             f"The generator {recipe.generator} gives other grids on a worker than where the job was started. "
@@ -96,6 +119,7 @@ def _wanted(blocks: Sequence[tuple[Batch, Array]], first_id: int, ids: range) ->
 class _Blocks:
     recipe: Recipe
     function: GridFunction
+    takes_turns: bool
 
     def calls(self, block: int) -> Iterator[Batch]:
         """What the function gives for a block, call after call."""
@@ -103,8 +127,9 @@ class _Blocks:
             np.random.PCG64(np.random.SeedSequence(self.recipe.seed, spawn_key=(block,)))
         )
         culprit = f"The generator {self.recipe.generator}, called for the ids from {block * BLOCK_IDS:,},"
+        turn = _TURN if self.takes_turns else nullcontext()
         while True:
-            with user_function.blamed(f"{culprit} raised an error:"):
+            with turn, user_function.blamed(f"{culprit} raised an error:"):
                 returned = self.function(rng, BLOCK_IDS)
             yield _as_batch(returned, culprit)
 

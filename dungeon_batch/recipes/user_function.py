@@ -1,7 +1,9 @@
 """Find a user's function, name it, and pack it for the workers. Only `generate` comes here, never a reader."""
 
 import os
+import pickle
 import pkgutil
+import random
 import site
 import sys
 import sysconfig
@@ -13,17 +15,14 @@ from functools import partial
 from types import ModuleType
 
 import cloudpickle
+import numpy as np
 
 from dungeon_batch.checks import GridFunction
 from dungeon_batch.errors import FatalError, UsageError, quoted
 from dungeon_batch.spelling import in_command, option
 
-_PLUMBING = (
-    "dungeon_batch.",
-    "contextlib",
-    "pkgutil",
-    "importlib",
-)  # modules whose frames tell a user nothing
+# The frames of these modules tell a user nothing.
+_PLUMBING = ("dungeon_batch.", "contextlib", "pkgutil", "importlib")
 _REGISTRY_LOCK = threading.Lock()  # cloudpickle has one list of modules for the whole process
 
 
@@ -37,7 +36,13 @@ def blamed(failure: str) -> Iterator[None]:
         while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_PLUMBING):
             frames = frames.tb_next
         lines = traceback.format_exception(type(error), error, frames)
-        raise FatalError(f"{failure}\n{''.join(lines).rstrip()}") from None
+        blame = FatalError(f"{failure}\n{''.join(lines).rstrip()}")
+        try:
+            raise blame from None
+        finally:
+            blame.__context__ = (
+                None  # Dask would send it along, and the user's error may not survive pickling
+            )
 
 
 def resolve(generator: GridFunction | str) -> GridFunction:
@@ -61,6 +66,11 @@ def name_of(function: GridFunction) -> str:
         return name_of(function.func)
     named = function if hasattr(function, "__qualname__") else type(function)
     return f"{getattr(named, '__module__', None) or '__main__'}:{named.__qualname__}"
+
+
+def global_random_state() -> bytes:
+    """Of `random` and `numpy.random`, which all the threads of a process share."""
+    return pickle.dumps((random.getstate(), np.random.get_state(legacy=False)))
 
 
 def pickled(function: GridFunction) -> bytes:
