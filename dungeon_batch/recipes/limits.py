@@ -52,7 +52,7 @@ def _check_target(recipe: Recipe, low: int, high: int) -> None:
     smallest, largest = f"{fewest_rows} x {fewest_cols}", f"{most_rows} x {most_cols}"
     kind = f"{smallest} dungeons" if smallest == largest else f"dungeons from {smallest} to {largest}"
     kind += f" with {recipe.spelt('cells')}"
-    others = f"{option('cells')}, {_shape_options(recipe)}"
+    others = f"{option('cells')}{' or' if recipe.square else ','} {_shape_options(recipe)}"
     if recipe.has_shares:
         kind += f" and {option('traps', ','.join(map(str, recipe.traps)) or 0)}"
         others = f"{option('traps')}, {others}"
@@ -61,9 +61,10 @@ def _check_target(recipe: Recipe, low: int, high: int) -> None:
             f"{recipe.spelt('target_hp')} is impossible for {kind}, which have no answer in common: some need at "
             f"least {easiest}, and some at most {hardest}. Change {others}."
         )
+    which = "the possible answers" if smallest == largest else "the answers that every shape allows"
     raise UsageError(
-        f"{recipe.spelt('target_hp')} is impossible for {kind}: the answers that all of them can have are "
-        f"{easiest} to {hardest}. Choose from those, or change {others}."
+        f"{recipe.spelt('target_hp')} is impossible for {kind}: {which} are {easiest} to {hardest}. "
+        f"Choose from those, or change {others}."
     )
 
 
@@ -72,11 +73,34 @@ def _check_hard(recipe: Recipe) -> None:
     if recipe.is_built_in and (min(rows, cols) == 1 or rows == cols == 2):
         raise UsageError(
             f"{option('hard')} is impossible for {rows} x {cols} dungeons, which every shortcut gets right. "
-            f"Raise {_shape_options(recipe)} to at least 2 x 3 or 3 x 2."
+            f"Raise {_shape_options(recipe)}, so that the smallest shape is at least 2 x 3 or 3 x 2."
         )
+    _check_kinds(recipe)
     must_have_one = recipe.min_hp == (1, 1) or (recipe.target_hp and recipe.target_hp[0] == 1)
     if "forward" in recipe.hard and must_have_one:
         raise UsageError(
             f"{option('hard', 'forward')} is impossible for the answer 1, which the forward DP always finds. "
             f"Start {option('target_hp' if recipe.target_hp else 'min_hp')} at 2."
+        )
+
+
+def _check_kinds(recipe: Recipe) -> None:
+    """Without traps every route needs 1. Without potions the richest route is optimal, and the forward DP finds it."""
+    has_traps, has_potions = recipe.cells[0] < 0, recipe.cells[1] > 0
+    if recipe.has_shares:
+        has_traps, has_potions = min(recipe.traps, default=0) > 0, min(recipe.potions, default=0) > 0
+    if not has_traps:
+        remedy = (
+            f"Keep {option('traps')} above 0" if recipe.has_shares else f"Start {option('cells')} below 0"
+        )
+        raise UsageError(
+            f"{option('hard')} is impossible for dungeons without traps, where every route is optimal. {remedy}."
+        )
+    if not has_potions and (always_right := [name for name in recipe.hard if name != "greedy"]):
+        remedy = (
+            f"Keep {option('potions')} above 0" if recipe.has_shares else f"End {option('cells')} above 0"
+        )
+        raise UsageError(
+            f"{option('hard', always_right[0])} is impossible for dungeons without potions, which that shortcut "
+            f"always gets right. {remedy}, or name only greedy."
         )

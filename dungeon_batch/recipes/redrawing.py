@@ -93,8 +93,8 @@ class _Search:
             answer = f" and the answer {target}" if recipe.target_hp else ""
             return FatalError(
                 f"{recipe.spelt('hard')} is out of reach for {kind}{answer}: none of {attempts} defeated every "
-                "shortcut named. Shortcuts fail where potions make up for traps, so allow larger grids, larger "
-                f"potions in {option('cells')} or other answers, or name fewer shortcuts."
+                f"shortcut named. Allow larger grids, other answers, or {option('cells')} in which potions can make "
+                "up for traps, or name fewer shortcuts."
             )
         if recipe.target_hp:
             limit = f"above {greatest}" if greatest < target else f"below {least}"
