@@ -76,7 +76,8 @@ def lengths(name: str, value: Range, most: int) -> Lengths:
 def _items(value: Any, separator: str) -> list[Any]:
     if isinstance(value, str):
         return list(value.split(separator))
-    return list(value) if hasattr(value, "__len__") else [value]
+    is_one = not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+    return [value] if is_one else list(value)
 
 
 def shares(name: str, value: Shares) -> tuple[float, ...]:
@@ -103,6 +104,8 @@ def split(name: str, value: Split) -> tuple[tuple[str, float], ...]:
         named = []
     if not named or not all(side for side, _ in named):
         raise _refusal(name, "names with shares from 0 to 1, such as train=0.9,test=0.1", value)
+    if not all(side.isprintable() for side, _ in named):
+        raise _refusal(name, "printable names", ascii(value))
     if len(dict(named)) < len(named):
         raise _refusal(name, "each name once", value)
     if abs((total := math.fsum(share for _, share in named)) - 1) > 1e-6:
@@ -112,6 +115,8 @@ def split(name: str, value: Split) -> tuple[tuple[str, float], ...]:
 
 def names(name: str, value: Names) -> tuple[str, ...]:
     """Distinct names in the order given. In a string, commas part them."""
+    if hasattr(value, "tolist"):  # a NumPy array, or some of a pandas frame's `columns`
+        value = value.tolist()  # type: ignore[union-attr]
     given = (
         [word.strip() for word in value.split(",") if word.strip()] if isinstance(value, str) else value or []
     )

@@ -145,6 +145,9 @@ def test_no_dungeons(generate):
         ({"hard": "greedy", "cells": "0:9"}, "without traps.* Start `cells` below 0"),
         ({"hard": "greedy", "potions": 0.5}, "without traps.* Keep `traps` above 0"),
         ({"split": "a=1"}, "`solve=True`"),
+        ({"split": "caf\udce9=1", "solve": True}, "printable names"),  # as Latin-1 arrives from a shell
+        ({"size": np.array(4)}, "`size` takes"),
+        ({"hard": np.array(["greedy", "lazy"])}, 'not "lazy"'),
     ],
 )
 def test_bad_options(tmp_path, options, message):
