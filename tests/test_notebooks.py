@@ -59,7 +59,7 @@ def test_users_text_stays_text(client, tmp_path):
 
 
 def test_styles_stay_inside_the_view():
-    style = re.sub(r"/\*.*?\*/|\(.*?\)", "", View(db.show(GRIDS[0])).style)
+    style = re.sub(r"/\*.*?\*/|@container.*?\{|\(.*?\)", "", View(db.show(GRIDS[0])).style)
     selectors = [selector for rule in re.findall(r"([^{}]+)\{", style) for selector in rule.split(",")]
     assert {selector.split()[0] for selector in selectors} == {".dungeon-batch"}
 
@@ -70,3 +70,12 @@ def test_a_large_grid_gives_a_small_view():
         assert "averaged" in View(drawn).text
         assert len(drawn._repr_html_()) < 250_000
         assert len(repr(drawn)) < 5_000
+
+
+def test_a_dry_run_counts_nothing_that_it_has_not_read(tmp_path):
+    text = View(db.generate(tmp_path / "out", 5, dry_run=True)).text
+    assert ("5rows" in text, "cells" in text, "rejected" in text) == (True, False, False)
+
+
+def test_long_numbers_shrink_to_fit_their_cells():
+    assert "--digits: 5" in db.show([[-9999, 5]])._repr_html_()

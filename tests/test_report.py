@@ -1,3 +1,4 @@
+import html
 import re
 
 import numpy as np
@@ -156,3 +157,12 @@ def test_an_unfinished_output_counts_no_row_twice(solve, client, tmp_path):
     (out / "seal.parquet").unlink()
     report = db.report(out, client=client)
     assert (len(parts(out)), report.rows, list(report.routes)) == (2, 5, ["greedy_hp"])
+
+
+def test_groups_stay_apart_and_one_outlier_does_not_flatten_their_boxes(solve, client, tmp_path):
+    names = ["", *(f"{'long/' * 20}level-{k}.txt" for k in (1, 2))]
+    solve({"dungeon": [[[-(10**9)]]] + [[[-9]]] * 149, "file": names * 50})
+    report = db.report(tmp_path / "out", by="file", client=client)
+    assert "on a scale from 0 to 10." in report._repr_html_()
+    for view in ("\n".join(terminal.report(report)), html.unescape(report._repr_html_())):
+        assert re.search(r'(?s)""[ <].*/level-1.txt.*/level-2.txt', view)

@@ -30,6 +30,7 @@ def heat_map(walk: Walk) -> dict[str, Any]:
         "width": len(lefts),
         "averaged": means.shape != walk.cells.shape,
         "labelled": max(height, width) <= 20 and np.abs(means).max() < 10_000,
+        "digits": max(len(str(int(extreme))) for extreme in (means.min(), means.max())),
         "cells": [
             (j, i, int(means[i, j]), means[i, j] < 0, round(0.8 * strengths[i, j], 2))
             for i, j in np.ndindex(means.shape)

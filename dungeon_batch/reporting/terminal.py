@@ -169,7 +169,7 @@ def _routes(result: Report) -> Iterator[str]:
 
 def _top(result: Report) -> Iterator[str]:
     heads = [] if result.name is None else [result.name]
-    rows = [[*heads, "from", "row", "min_hp"]]
+    rows = [[*heads, "from", "output row", "min_hp"]]
     for dungeon in result.top:
         names = [key_label(dungeon["name"])] if heads else []
         rows.append([*names, dungeon["origin"], str(dungeon["row"]), number(dungeon["min_hp"])])

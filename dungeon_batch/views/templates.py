@@ -1,5 +1,6 @@
 """Fill the templates beside this module. Jinja loads only when one is needed."""
 
+import operator
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,7 @@ def _environment() -> "jinja2.Environment":
         "key_label": words.key_label,
         "number": words.number,
         "percent": words.percent,
+        "quantile": operator.getitem,  # Jinja's own `map` would take the dot of a level for a path
         "quantile_label": words.quantile_label,
         "route_cells": words.route_cells,
     }

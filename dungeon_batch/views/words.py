@@ -41,5 +41,6 @@ def route_cells(figures: Mapping[str, Any]) -> list[str]:
 
 
 def key_label(value: Any) -> str:
-    text = "null" if value is None else str(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+    """Long names, such as paths, often differ only at the end."""
+    text = "null" if value is None else str(value) or '""'
+    return text if len(text) <= 60 else f"{text[:24]}...{text[-33:]}"
