@@ -120,6 +120,16 @@ def test_no_cell_gives_the_answer_away():
     assert len({grid.tobytes() for grid in cells}) == 2020
 
 
+@pytest.mark.parametrize(("target_hp", "explained"), [((25, 45), 0.14), ((1, 100), 0.79), ((1, 466), 0.99)])
+def test_the_mean_says_as_much_as_documented_and_seldom_the_answer(target_hp, explained):
+    batch = draw(recipe_of(target_hp=target_hp), np.arange(6000)).batch
+    order = np.argsort(batch.cells.reshape(6000, -1).mean(axis=1))
+    answers = batch.min_hps()[order].reshape(60, -1)  # a row for the grids of about one mean
+    errors = answers - answers.mean(axis=1, keepdims=True)
+    assert 1 - errors.var() / answers.var() == pytest.approx(explained, abs=0.03)
+    assert (abs(errors) < 0.5).mean() < 0.07
+
+
 def test_recipes_with_a_new_option_share_no_cells_and_the_others_keep_their_seed():
     assert recipe_of(seed=9, traps=(0.5,), min_hp=(1, 9)).key == 9
     square = Recipe(0, (8, 8), (8, 8), (-15, 5), square=True)
