@@ -27,7 +27,7 @@ def matching_groups(
 def _groups_of_zeros(footer: Footer, schema: pa.Schema) -> set[int]:
     """Where floats run from -0.0 to 0.0, pyarrow takes all for -0.0, and `isin([0.0])` would lose the others."""
     floats = [field.name for field in schema if pa.types.is_floating(field.type)]
-    leaves = [leaf for name in floats for leaf in footer.columns.leaves.get(name, [])]
+    leaves = [leaf.number for name in floats for leaf in footer.columns.leaves.get(name, [])]
     groups = set()
     for group, leaf in product(range(len(footer.group_rows)), leaves):
         statistics = footer.metadata.row_group(group).column(leaf).statistics
