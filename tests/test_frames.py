@@ -1,3 +1,5 @@
+from functools import partial
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -133,3 +135,48 @@ def test_what_is_no_frame_is_refused():
     for function in (db.solve_frame, db.to_numpy):
         with pytest.raises(db.DungeonBatchError, match="or an Arrow table, not list"):
             function(GRIDS)
+
+
+@pytest.mark.parametrize("make", [pa.table, pd.DataFrame, partial(pd.DataFrame, dtype=object), pl.DataFrame])
+def test_the_header_is_decided_once_for_a_frame_or_stated(make):
+    both_ways, sized = "2 2\n-1 -2\n-3 -4", "1 3\n-1 -2 -3"
+    frame = make({"grid": [both_ways]})
+    with pytest.raises(db.DungeonBatchError, match='`header="size"`'):
+        db.solve_frame(frame)
+    for header, answer, shape in [("size", 8, (1, 2, 2)), ("none", 3, (1, 3, 2))]:
+        assert list(np.array(db.solve_frame(frame, header=header)["min_hp"])) == [answer]
+        assert db.to_numpy(frame, header=header).shape == shape
+    solved = db.solve_frame(make({"grid": [sized] + [both_ways] * 1500}))
+    assert list(np.array(solved["min_hp"])) == [7] + [8] * 1500
+
+
+def test_the_header_is_decided_across_chunks():
+    table = pa.table({"grid": pa.chunked_array([[], ["2 2\n-1 -2\n-3 -4"], ["1 3\n-1 -2 -3"]], pa.string())})
+    assert results(db.solve_frame(table)) == [8, 7]
+
+
+def test_a_frame_with_a_row_for_each_cell_is_refused():
+    with pytest.raises(db.DungeonBatchError, match="If each row is one cell"):
+        db.solve_frame(pd.DataFrame({"dungeon": ["7", "7"], "row": 0, "col": [0, 1], "value": [-1, -2]}))
+
+
+def test_a_failure_says_where_in_the_text_the_fault_is():
+    frame = pa.table({"grid": ["1 2 3\n4 5 6\n7"]})
+    for function in (partial(db.solve_frame, on_error="fail"), db.to_numpy):
+        with pytest.raises(db.DungeonBatchError, match=r"Row 0: ragged \(line 3"):
+            function(frame, header="none")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda grids: grids.map(np.sum),
+        lambda grids: grids.map(np.transpose).astype(object),
+        lambda grids: 1 - grids * 2 + -grids,
+        lambda grids: grids.explode(),
+        lambda grids: pd.Series([grids.sum()]),
+    ],
+)
+def test_a_result_with_2d_arrays_works_as_an_object_column_does(use):
+    frame = pd.DataFrame({"grid": list(np.arange(12).reshape(2, 2, 3))})
+    pd.testing.assert_series_equal(use(db.solve_frame(frame)["grid"]), use(frame["grid"]))

@@ -3,7 +3,7 @@
 pyarrow refuses such arrays in a plain object column, and lists in their place would have no `shape`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,8 +45,16 @@ class ArrayColumn(extensions.ExtensionArray):  # type: ignore[misc]
     def _concat_same_type(cls, to_concat: Sequence["ArrayColumn"]) -> "ArrayColumn":
         return cls(np.concatenate([column._grids for column in to_concat]))
 
-    def _cast_pointwise_result(self, values: Any) -> Array:
-        return np.fromiter(values, object)
+    def _cast_pointwise_result(self, values: Any) -> Any:
+        return pd.Series(np.fromiter(values, object)).infer_objects().to_numpy()
+
+    def _reduce(self, name: str, *, keepdims: bool = False, **options: Any) -> Any:
+        result = getattr(pd.Series(self._grids), name)(**options)
+        return self._from_sequence([result]) if keepdims else result
+
+    def _explode(self) -> tuple[Array, Array]:
+        lines = pd.Series(self._grids).explode()
+        return lines.to_numpy(), np.bincount(lines.index)
 
     def __len__(self) -> int:
         return len(self._grids)
@@ -99,6 +107,18 @@ class ArrayColumn(extensions.ExtensionArray):  # type: ignore[misc]
 def _is_plain_grid(value: Any) -> bool:
     return type(value) is np.ndarray and value.ndim == 2 and value.dtype.kind in "iuf"
 
+
+def _as_for_objects(operator: str) -> Callable[..., Any]:
+    def apply(column: ArrayColumn, *others: Any) -> Any:
+        operands = (other._grids if isinstance(other, ArrayColumn) else other for other in others)
+        return getattr(column._grids, operator)(*operands)
+
+    return apply
+
+
+# Arithmetic gives what it would for the object column that this one stands in for.
+for _name in ("neg", "abs", "add", "radd", "sub", "rsub", "mul", "rmul", "truediv", "floordiv", "mod", "pow"):
+    setattr(ArrayColumn, f"__{_name}__", _as_for_objects(f"__{_name}__"))
 
 # Dask infers the types of a frame's columns from such samples.
 make_array_nonempty.register(ArrayDtype, lambda _: ArrayColumn._from_sequence(np.zeros((2, 1, 1), np.int64)))

@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
-from dungeon_batch.grids import objects
+from dungeon_batch.grids import buffers, headers, objects
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.grids.decode import decode, refuse_guessing
+from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_single_cells
 from dungeon_batch.grids.layout import Layout, detect
 from dungeon_batch.settings import SolveSettings
 
@@ -63,8 +63,15 @@ class Columns:
         layout = detect(self.schema, settings.column, settings.cell_type)
         needs_no_shape = layout.kind == "nested" or (layout.kind == "text" and not layout.shape)
         if needs_no_shape and layout.column in self.objects:
-            return _object_batches(self.objects[layout.column].tolist())
-        return _arrow_batches(self.table(layout.columns), layout)
+            return _object_batches(self.objects[layout.column].tolist(), settings.header)
+        table = self.table(layout.columns)
+        if layout.holds_text and self.rows:
+            sample = _first_rows(table)
+            layout = headers.settled(layout, sample, settings.header)
+            refuse_guessing(sample, layout)
+            if settings.column is None:
+                refuse_single_cells(sample, layout, self.schema)
+        return _arrow_batches(table, layout)
 
 
 def _refuse_twins(names: list[str]) -> None:
@@ -111,14 +118,23 @@ def _arrow_type(sample: Any) -> pa.DataType:
         return pa.string() if any(isinstance(value, str | bytes) for value in sample) else pa.bool_()
 
 
+def _first_rows(table: pa.Table) -> pa.RecordBatch:
+    """Enough for the header to be decided, however the table is cut into chunks."""
+    rows = min(_batch_rows(table), headers.SAMPLE_ROWS)
+    columns = (pa.concat_arrays(list(map(buffers.plain, column.chunks))) for column in table[:rows].columns)
+    return pa.record_batch(list(columns), table.column_names)
+
+
+def _batch_rows(table: pa.Table) -> int:
+    return int(min(_BATCH_BYTES * len(table) // max(table.get_total_buffer_size(), 1) + 8, _MOST_ROWS))
+
+
 def _arrow_batches(table: pa.Table, layout: Layout) -> Iterator[Batch]:
-    rows = min(_BATCH_BYTES * len(table) // max(table.get_total_buffer_size(), 1) + 8, _MOST_ROWS)
-    for k, piece in enumerate(filter(len, table.to_batches(rows))):
-        if k == 0:
-            refuse_guessing(piece, layout)
+    for piece in filter(len, table.to_batches(_batch_rows(table))):
         yield decode(piece, layout)
 
 
-def _object_batches(values: list[Any]) -> Iterator[Batch]:
+def _object_batches(values: list[Any], header: str) -> Iterator[Batch]:
+    header = objects.settled(values, header)
     for first in range(0, len(values), _OBJECT_ROWS):
-        yield objects.decode(values[first : first + _OBJECT_ROWS])
+        yield objects.decode(values[first : first + _OBJECT_ROWS], header)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dungeon_batch import codes
 from dungeon_batch.cluster.remote import worker_name
 from dungeon_batch.errors import DungeonBatchError, UsageError
 from dungeon_batch.grids.pandas_types import to_pandas
@@ -79,7 +78,7 @@ def _added(columns: Columns, settings: SolveSettings, strict: bool) -> pa.Table:
         rejected = np.flatnonzero(batch.codes)
         if strict and len(rejected):
             raise DungeonBatchError(
-                f"Row {first + rejected[0]}: {codes.explain(batch.codes[rejected[0]])}. "
+                f"Row {first + rejected[0]}: {batch.rejection(rejected[0])}. "
                 f"Mend it, or pass {option('on_error', 'keep')}."
             )
         routes = None if all_routes is None else all_routes[first : first + len(batch)].combine_chunks()

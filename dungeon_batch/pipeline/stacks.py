@@ -80,7 +80,7 @@ def _decode(stack: Array) -> Batch:
 
 def _first_rejected(batch: Batch) -> tuple[int, str] | None:
     rejected = np.flatnonzero(batch.codes)
-    return (int(rejected[0]), codes.explain(batch.codes[rejected[0]])) if len(rejected) else None
+    return (int(rejected[0]), batch.rejection(rejected[0])) if len(rejected) else None
 
 
 def to_numpy(chosen: Chosen) -> Array:
