@@ -31,6 +31,13 @@ FRAME = pd.DataFrame(A)
         (FRAME.to_string(), [A]),
         ("1 2 3\n4 5\n\n1 x\n\n1,000 2,000\n", ["ragged", "unparsable", "unparsable"]),
         ("\n", []),
+        ("1\n1 2\n2 4\n", [[[2, 4]]]),
+        ("1 2\n3 4\n\n5 6\n7 8\n", [C, [[5, 6], [7, 8]]]),
+        ("5\n\n7\n\n1 2\n3 4\n", [[[5]], [[7]], C]),
+        ("\t2\t3\n4\t\t6\n\n1\t\t3\n4\t5\t6\n", ["null_cell"] * 2),
+        ("\t-2\t\t-3\t3\t\n\t5\t\t10\t1\t\n", [A]),
+        ("2\t\t\n2\t2\t\n1\t2\t\n3\t4\t\n1\t3\t\n4\t-9\t1\n", [C, B]),
+        (FRAME.to_csv(sep="\t"), [A]),
     ],
 )
 def test_text(tmp_path, content, expected):
@@ -62,6 +69,15 @@ def test_text(tmp_path, content, expected):
         ('Levels, all\n\nname, grid\ncave, "-2 -3 3\n5 10 1" \n', [A]),
         (f"name;grid\ncave;{A}\n;\n", [A]),
         ("name,grid\n", []),
+        (f',name,map\n0,cave,oops\n1,pit,"{A}"\n', ["unparsable", A]),
+        (f'name,map,\ncave,n/a,a note\npit,"{A}",\n', ["unparsable", A]),
+        (f'1,oops\n2,"{A}"\n', ["unparsable", A]),
+        ('4 -9 1\n"-2 -3 3\n5 10 1"\n', [B, A]),
+        (f'2\n"{A}"\n"{B}"\n', [A, B]),
+        (pd.Series([A, B]).to_csv(), [A, B]),
+        (pd.DataFrame([("cave", A)]).to_csv(index=False), [A]),
+        (FRAME.rename_axis("line").to_csv(), [A]),
+        (FRAME.astype(float).to_csv(sep=";", float_format="%.3f"), [A]),
     ],
 )
 def test_csv(tmp_path, content, expected):
@@ -77,6 +93,10 @@ def test_csv(tmp_path, content, expected):
         ("a.csv", "2,3,\n-2,-3,3\n5,10,1\n", {"header": "size"}, [A]),
         ("a.csv", FRAME.to_csv(index=False), {"header": "labels"}, [A]),
         ("a.csv", FRAME.to_csv(index=False), {"header": "none"}, [[[0, 1, 2], *A]]),
+        ("a.csv", "index,a,b\n0,1,2\n1,3,4\n", {"header": "labels"}, [C]),
+        ("a.csv", "0,7\n1,8\n2,9\n", {"header": "none"}, [[[0, 7], [1, 8], [2, 9]]]),
+        ("a.txt", "3\n\n4 -9 1\n\n4 -9 1\n", {"header": "none"}, [[[3]], B, B]),
+        ("a.csv", 'grid,doors\n4 -9 1,"[[0, 1]]"\n', {"column": "grid"}, [B]),
         ("a.csv", "a,b\n1,2\n3,4\n", {"header": "labels"}, [C]),
         ("a.csv", f'old;new\n"{A}";"{B}"\n', {"column": "new"}, [B]),
         ("a.csv", "1,2\n3,4\n\n4,-9,1\n", {"format": "text"}, [C, B]),
@@ -97,6 +117,11 @@ def test_an_option_decides_what_can_be_read_in_two_ways(tmp_path, name, content,
         ("a.txt", "3 3\n1 2 3\n4 5 6\n", "line 1 announces 3 rows of 3"),
         ("a.txt", "3 2\n1 2 3\n4 5 6\n", "line 1 announces 3 rows of 2"),
         ("a.txt", "2 2\n1 2\n3 4\n\n3 3\n1 2 3\n", "line 5 announces 3 rows of 3"),
+        ("a.txt", "3\n\n2 2\n1 2\n3 4\n\n2 2\n1 2\n3 4\n", "announces 3 grids, but there are 2"),
+        ("a.txt", "3 3\n\n1 2 3\n4 5 6\n", "line 1 announces 3 rows of 3"),
+        ("a.txt", "2 2\n1 2\n3 4\n\n2 2\n1 2\n", "line 5 announces 2 rows of 2"),
+        ("a.csv", "-2;-3.000\n5;1.000\n", "-3.000 may have a decimal point or a thousands separator"),
+        ("a.tsv", f'name\tgrid\n"cave\t{A}\nthe "pit"\t{B}\n', "line 2 goes on after its closing quote"),
         ("a.txt", f"3\n{A}\n{B}\n", "announces 3 grids, but there are 2"),
         ("a.txt", f"{A}\n7\n", "line 2 stands outside"),
         ("a.txt", "1 2\n# next\n3 4\n", "comment in line 2"),
@@ -112,6 +137,11 @@ def test_an_option_decides_what_can_be_read_in_two_ways(tmp_path, name, content,
 def test_refusals(tmp_path, name, content, message):
     with pytest.raises(DungeonBatchError, match=message):
         grids_of(saved(tmp_path / name, content))
+
+
+def test_a_row_of_cells_is_not_dropped_as_labels(tmp_path):
+    with pytest.raises(DungeonBatchError, match="line 1 holds cells"):
+        grids_of(saved(tmp_path / "a.csv", FRAME.to_csv(index=False, header=False)), header="labels")
 
 
 def test_other_columns_stay_text_and_empty_ones_go(tmp_path):

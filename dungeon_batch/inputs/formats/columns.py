@@ -1,5 +1,6 @@
 """The column of grids in a file whose values have no declared types, and batches of such columns."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from dungeon_batch.outputs.receipts import Scan
 S = TypeVar("S", bound=Collection[object])
 
 DUNGEON = "dungeon"  # the column of grids that a file gives no name
+_SEVERAL_NUMBERS = re.compile(r"\[?\s*[-+]?\d[\d.eE+-]*[\s,;]+[-+]?\d[\d\s,;.eE+-]*\]?")
 
 
 def grid_field(name: str = DUNGEON, kind: pa.DataType | None = None) -> pa.Field:
@@ -22,6 +24,11 @@ def grid_field(name: str = DUNGEON, kind: pa.DataType | None = None) -> pa.Field
 
 def is_usual(name: str) -> bool:
     return name.lower() in NAMES
+
+
+def could_be_grid(text: str) -> bool:
+    """Such as "1 2 3". Too little to choose a column by, but enough that one named `grid` is not passed over."""
+    return bool(_SEVERAL_NUMBERS.fullmatch(text.strip()))
 
 
 def likeliest(holding_grids: Sequence[str]) -> list[str]:

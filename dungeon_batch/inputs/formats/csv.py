@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import chain
@@ -28,6 +29,8 @@ from dungeon_batch.stores.store import Entry, Store
 LARGEST_SHEET, LONGEST_LINE = 2**25, 2**26
 _DELIMITERS = "\t;,"  # a comma stands inside cells more often than the others do, so it loses a tie
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 2000
+_SPACE_AFTER_QUOTE = re.compile(r'" +([,;\t\r\n]|$)')
+_NEVER_CLOSED = "a quote in line {} is never closed"
 
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))  # the default holds no 200 x 200 grid
 
@@ -35,6 +38,7 @@ csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))  # the default h
 class _Dialect(NamedTuple):
     delimiter: str
     skipinitialspace: bool  # people type a space before a quote, but one that a program writes is data
+    strict: bool  # otherwise, two stray quotes would join the rows between them into one value
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
@@ -76,10 +80,15 @@ def _understand(store: Store, file: Entry | Source, hints: Hints) -> tuple[_Dial
             size += len(line)
             if len(head) >= _SAMPLE_LINES or size >= (_SAMPLE_BYTES if len(head) > 20 else LARGEST_SHEET):
                 break
-    dialects = [_Dialect(mark, False) for mark in _DELIMITERS]
-    dialects += [_Dialect(mark, True) for mark in _DELIMITERS if any(f'{mark} "' in line for line in head)]
+    strict = not any(map(_SPACE_AFTER_QUOTE.search, head))  # which the strict mode refuses
+    spaced = [mark for mark in _DELIMITERS if any(f'{mark} "' in line for line in head)]
+    dialects = [_Dialect(mark, False, strict) for mark in _DELIMITERS]
+    dialects += [_Dialect(mark, True, strict) for mark in spaced]
     try:
-        samples = {dialect: list(csv.reader(head, **dialect._asdict())) for dialect in dialects}
+        samples = {
+            dialect: list(csv.reader(head, **dialect._replace(strict=False)._asdict()))
+            for dialect in dialects
+        }
     except csv.Error as error:
         raise streams.damaged(file.path, f"it is not CSV ({error})") from None
     tables = [
@@ -95,7 +104,7 @@ def _sheet(store: Store, file: Entry | Source, dialect: _Dialect, hints: Hints) 
 
 
 def _rows(store: Store, file: Entry | Source, dialect: _Dialect, most: int | None = None) -> Iterator[Row]:
-    # The strict mode would refuse a space after a quote. An added blank line is a row unless a quote is left open.
+    # An added blank line is a row unless a quote is left open.
     reader = csv.reader(chain(_lines(store, file, most), ["\n"]), **dialect._asdict())
     number, held = 1, None
     try:
@@ -104,9 +113,19 @@ def _rows(store: Store, file: Entry | Source, dialect: _Dialect, most: int | Non
                 yield held
             held, number = Row(number, cells), reader.line_num + 1
     except csv.Error as error:
-        raise streams.damaged(file.path, f"line {number} is not CSV ({error})") from None
+        raise streams.damaged(file.path, _cause_of(error, number)) from None
     if held and held.cells:
-        raise streams.damaged(file.path, f"a quote in line {held.number} is never closed")
+        raise streams.damaged(file.path, _NEVER_CLOSED.format(held.number))
+
+
+def _cause_of(error: csv.Error, line: int) -> str:
+    if "end of data" in str(error):
+        return _NEVER_CLOSED.format(line)
+    if "expected after" in str(error):
+        return (
+            f"a value in line {line} goes on after its closing quote. Double each quote inside a quoted value"
+        )
+    return f"line {line} is not CSV ({error})"
 
 
 def _lines(store: Store, file: Entry | Source, most: int | None = None) -> Generator[str, None, None]:

@@ -1,16 +1,14 @@
 """A CSV file whose cells are the cells of one grid."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids.layout import CELLS_RECIPE
 from dungeon_batch.inputs.formats import plain_numbers
-from dungeon_batch.inputs.formats.plain_numbers import Line
+from dungeon_batch.inputs.formats.plain_numbers import NUMBER, Line
 from dungeon_batch.spelling import option
 
-NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?\d+(\.\d*)?([eE][-+]?\d+)?")
 _MOST_ROWS = 1_000_000
 
 
@@ -33,7 +31,18 @@ def grids(path: str, rows: Iterable[Row], header: str) -> list[str]:
             f"{path} can be read in two ways: the empty line {gap.number} may stand between grids, or inside one. "
             f"Pass {option('format', 'text')} for several grids, or remove the line."
         )
-    return plain_numbers.grids(path, [lines] if lines else [], header)
+    found = plain_numbers.grids(path, [lines] if lines else [], header)
+    if header == "auto" and _begins_with_an_index(lines):
+        raise DungeonBatchError(
+            f"{path} can be read in two ways: its first column counts from 0, as pandas' index does. Pass "
+            f"{option('header', 'none')} if every number is a cell, or save the sheet without its index."
+        )
+    return found
+
+
+def _begins_with_an_index(lines: Sequence[Line]) -> bool:
+    """As with `to_csv(header=False)`. Two rows are too few to tell."""
+    return len(lines) > 2 and all(line.cells.startswith(f"{k},") for k, line in enumerate(lines))
 
 
 def _lines(path: str, rows: Iterable[Row]) -> list[Line]:

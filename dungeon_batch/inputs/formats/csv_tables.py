@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from dungeon_batch.errors import quoted
 from dungeon_batch.inputs.formats import columns, streams
-from dungeon_batch.inputs.formats.csv_sheets import NUMBER, Row
+from dungeon_batch.inputs.formats.csv_sheets import Row
+from dungeon_batch.inputs.formats.plain_numbers import NUMBER
 
 _BRACKETED = re.compile(r"[\w. ]*[\[({]\s*(?:[\w.]*array\()?[\[({].*[\])}]\s*[\])}][\w.=, ]*\)?;?", re.S)
 _ROWS_OF_NUMBERS = re.compile(r"\[?[-\d \t,]+(?:[\r\n][-\d\s,]+|; ?-?\d+,? [-\d ,;]+)\]?")
@@ -76,25 +77,43 @@ def find(rows: Sequence[Sequence[str]], column: str | None) -> Table | None:
             if not below or (width(k) > 1 and any(_is_text(row[place]) for row in below if place < len(row)))
         ]
 
-    headers = [k for k in above if named(k)]
-    if not headers and not grids:
+    top = max((k for k in above if named(k)), key=width, default=None)
+    if top is None and not grids:
         return None
-    if not headers:
-        least = min(width(grids[0][0]), 2) if places[0] == 0 else 1  # a title stands in the first column
-        headers = [k for k in above if width(k) >= least and _could_name(rows[k], places[0])]
-    if not headers:
-        first = next(
-            k for k in range(len(rows)) if len(rows[k]) > 1 or k == grids[0][0] or _has_bracket(rows[k])
-        )
+    if top is None:
+        top = _header([rows[k] for k in above], rows[grids[0][0]], places[0])
+    if top is None:
+        first = next(k for k, row in enumerate(rows) if k == grids[0][0] or not _is_title(row))
         return Table(first, ("",) * max(map(len, rows)), tuple(places), (len(grids), 0))
-    top = max(headers, key=width)
-    if (
-        column is None and not grids and len(named(top)) > 1
-    ):  # beside another, a "level" is a label such as "easy"
-        chosen = [place for place in named(top) if rows[top][place].lower() != "level"]
-    else:
-        chosen = named(top) or places
+    chosen = named(top) or sorted({*places, *_rivals(rows[top], rows[top + 1 :])})
+    if column is None and not grids and len(chosen) > 1:
+        # Beside another, a "level" is a label such as "easy".
+        chosen = [place for place in chosen if rows[top][place].lower() != "level"]
     return Table(top + 1, tuple(rows[top]), tuple(chosen), (len(grids), width(top)))
+
+
+def _header(above: Sequence[Sequence[str]], record: Sequence[str], place: int) -> int | None:
+    """Which of the rows above the first record that has a grid is the header. Those below it have bad grids."""
+    least = min(sum(map(bool, record)), 2) if place == 0 else 1  # a title stands in the first column
+    headers = [
+        k for k, row in enumerate(above) if sum(map(bool, row)) >= least and _could_name(row, record, place)
+    ]
+
+    def fields_named(k: int) -> int:
+        """Of the record's, but for the first: pandas' index has no name."""
+        return sum(bool(name and value) for name, value in zip(above[k][1:], record[1:], strict=False))
+
+    return max(headers, key=fields_named, default=None)  # the first of equals, so that no record is lost
+
+
+def _rivals(header: Sequence[str], body: Sequence[Sequence[str]]) -> list[int]:
+    """Columns with a usual name and numbers in it, which a list of doors must not push aside."""
+    return [
+        place
+        for place, name in enumerate(header)
+        if columns.is_usual(name)
+        and any(columns.could_be_grid(row[place]) for row in body if place < len(row))
+    ]
 
 
 def _is_grid(cell: str) -> bool:
@@ -105,9 +124,22 @@ def _is_text(cell: str) -> bool:
     return bool(cell) and not NUMBER.fullmatch(cell)
 
 
-def _has_bracket(cells: Sequence[str]) -> bool:
-    return any(cell.startswith(("[", "(", "{")) for cell in cells)
+def _is_value(cell: str) -> bool:
+    """Whether it is what stands below a name: numbers, or a grid that may be broken."""
+    return cell.startswith(("[", "(", "{")) or bool(NUMBER.fullmatch(cell)) or columns.could_be_grid(cell)
 
 
-def _could_name(row: Sequence[str], place: int) -> bool:
-    return place < len(row) and bool(row[place]) and not _has_bracket([row[place]])
+def _is_title(row: Sequence[str]) -> bool:
+    return len(row) <= 1 and not any(map(_is_value, row))
+
+
+def _could_name(row: Sequence[str], record: Sequence[str], place: int) -> bool:
+    if place >= len(row) or not row[place]:
+        return False
+    names = [cell for cell in row if cell]
+    if names == list(map(str, range(len(names)))):  # pandas numbers the columns that have no name
+        return True
+    if len(names) == 1 and names[0].isdigit() and any(map(_BRACKETED.fullmatch, record)):
+        return True  # a count or a year, and no grid of one cell
+    others = [cell for at, cell in enumerate(row) if cell and at != place]
+    return not _is_value(row[place]) and not (others and all(map(NUMBER.fullmatch, others)))

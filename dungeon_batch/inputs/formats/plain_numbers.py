@@ -10,8 +10,12 @@ from dungeon_batch.errors import DamagedFileError, DungeonBatchError
 from dungeon_batch.inputs.formats.streams import damaged
 from dungeon_batch.spelling import option
 
+NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?\d+(\.\d*)?([eE][-+]?\d+)?")
 _COUNT, _SIZE = re.compile(r"\d{1,9}", re.A), re.compile(r"([1-9]\d{0,8}),([1-9]\d{0,8})(?:,|$)", re.A)
 _NOT_IN_A_CELL = re.compile(r'[\s,;()\[\]{}"=]')
+_THOUSANDS = re.compile(r"(?<=[,\[])[-+]?[1-9]\d{0,2}\.000(?=[,\]])")
+_NO_DECIMALS = re.compile(r"(?<=[,\[])[-+]?\d{1,3}(?=[,\]])")
+_INDEX_NAME = re.compile(r'"?(index|idx|id|row|unnamed)\b', re.I)
 _NULL = "null"
 
 
@@ -46,10 +50,26 @@ Paragraph = Sequence[Line]  # the lines between blank ones
 def grids(path: str, paragraphs: Sequence[Paragraph], header: str) -> list[str]:
     if not paragraphs:
         return []
+    found = _read_as(path, paragraphs, header)
+    for grid in found:
+        _refuse_thousands(path, grid)
+    return found
+
+
+def _refuse_thousands(path: str, grid: str) -> None:
+    """In much of Europe a spreadsheet writes 3.000 for three thousand. Real decimals would be on every cell."""
+    if ".000" in grid and (cell := _THOUSANDS.search(grid)) and _NO_DECIMALS.search(grid):
+        raise DungeonBatchError(
+            f"{path} can be read in two ways: the cell {cell[0]} may have a decimal point or a thousands "
+            "separator. Save the numbers with neither."
+        )
+
+
+def _read_as(path: str, paragraphs: Sequence[Paragraph], header: str) -> list[str]:
     if header == "size":
         return _sized(path, paragraphs)
     if header == "labels":
-        return [_bracketed(_unlabelled(paragraph)) for paragraph in paragraphs]
+        return [_bracketed(_unlabelled(path, paragraph)) for paragraph in paragraphs]
     if header == "auto":
         return _decided(path, paragraphs)
     return [_bracketed([line.cells for line in paragraph]) for paragraph in paragraphs]
@@ -58,11 +78,11 @@ def grids(path: str, paragraphs: Sequence[Paragraph], header: str) -> list[str]:
 def _decided(path: str, paragraphs: Sequence[Paragraph]) -> list[str]:
     first, as_cells = paragraphs[0][0], f"{option('header', 'none')} if every number is a cell"
     if all(map(_has_labels_and_index, paragraphs)):
-        return grids(path, paragraphs, "labels")
+        return _read_as(path, paragraphs, "labels")
     try:
         sized = _sized(path, paragraphs)
     except DamagedFileError as error:
-        if _meant_as_sized(paragraphs):
+        if _meant_as_sized(paragraphs) or _meant_as_sized_blocks(paragraphs):
             raise DamagedFileError(f"{error} Mend it, or pass {as_cells}.") from None
         sized = []
     if sized and not all(map(_is_rectangle, paragraphs)):
@@ -71,13 +91,23 @@ def _decided(path: str, paragraphs: Sequence[Paragraph]) -> list[str]:
         doubt, way_out = "a size or a count", f"{option('header', 'size')} if it is that"
     elif all(map(_has_labels, paragraphs)):
         doubt, way_out = "column labels", f"{option('header', 'labels')} if it is that"
-    elif len(paragraphs) > 1 and len(paragraphs[0]) == 1 and first.cells == str(len(paragraphs) - 1):
-        doubt, way_out = "a count of the grids", "nothing and remove the line if it is that"
+    elif _begins_with_a_count(paragraphs):
+        doubt = f"a count of the grids, of which {len(paragraphs) - 1:,} follow"
+        way_out = "remove the line if it is that"
     else:
-        return grids(path, paragraphs, "none")
+        return _read_as(path, paragraphs, "none")
     raise DungeonBatchError(
         f"{path} can be read in two ways: line {first.number} may be {doubt}. Pass {as_cells}, or {way_out}."
     )
+
+
+def _begins_with_a_count(paragraphs: Sequence[Paragraph]) -> bool:
+    """A lone number above blocks. One that does not match is a likelier count than a grid, unless others are too."""
+    counts = [len(lines) == 1 and bool(_COUNT.fullmatch(lines[0].cells)) for lines in paragraphs]
+    if len(paragraphs) == 1 or not counts[0]:
+        return False
+    count = int(paragraphs[0][0].cells)
+    return count == len(paragraphs) - 1 or (count > 1 and not any(counts[1:]))
 
 
 def _bracketed(rows: Sequence[str]) -> str:
@@ -98,32 +128,54 @@ def _has_labels(paragraph: Paragraph) -> bool:
 
 
 def _has_index(paragraph: Paragraph) -> bool:
-    """Whether the first line leaves room for a column of row labels: a blank corner, or none."""
+    """Whether the first line leaves room for a column of row labels: it has a corner, or is one short."""
     top, *rows = paragraph
-    return bool(rows) and (
-        top.cells.startswith(f"{_NULL},") or all(row.width == top.width + 1 for row in rows)
-    )
+    return bool(rows) and (_has_corner(paragraph) or all(row.width == top.width + 1 for row in rows))
+
+
+def _has_corner(paragraph: Paragraph) -> bool:
+    """Whether the first cell stands above an index: it is blank, or it names a column that numbers the rows."""
+    corner, *labels = paragraph[0].cells.split(",")
+    if not labels or not (corner == _NULL or is_word(corner)):
+        return False
+    is_named = bool(_INDEX_NAME.match(corner)) or _counts(labels)
+    return corner == _NULL or (is_named and _counts(_first_column(paragraph[1:])))
+
+
+def _first_column(lines: Sequence[Line]) -> list[str]:
+    return [line.cells.partition(",")[0] for line in lines]
+
+
+def _counts(labels: list[str]) -> bool:
+    return labels in (_counting(len(labels)), _counting(len(labels), 1))
 
 
 def _has_labels_and_index(paragraph: Paragraph) -> bool:
     """As pandas writes or prints a frame. Read as cells, this would be no valid grid."""
     if not _has_index(paragraph):
         return False
-    top = paragraph[0].cells.removeprefix(f"{_NULL},").split(",")
-    side = [line.cells.partition(",")[0] for line in paragraph[1:]]
-    return all(
-        labels in (_counting(len(labels)), _counting(len(labels), 1)) or all(map(is_word, labels))
-        for labels in (top, side)
-    )
+    top, side = paragraph[0].cells.split(","), _first_column(paragraph[1:])
+    if _has_corner(paragraph):
+        top = top[1:]
+    elif top[0] == "1":  # far more often the judges' count of cases
+        return False
+    return all(_counts(labels) or all(map(is_word, labels)) for labels in (top, side))
 
 
 def is_word(cell: str) -> bool:
     return cell.lstrip('"')[:1].isalpha() and cell.lower() not in (_NULL, "none", "nan", "inf", "infinity")
 
 
-def _unlabelled(paragraph: Paragraph) -> list[str]:
-    rows = [line.cells for line in paragraph[1:]]
-    return [row.partition(",")[2] for row in rows] if _has_index(paragraph) else rows
+def _unlabelled(path: str, paragraph: Paragraph) -> list[str]:
+    rows, labels = [line.cells for line in paragraph[1:]], paragraph[0].cells.split(",")
+    if _has_index(paragraph):
+        return [row.partition(",")[2] for row in rows]
+    if not _counts(labels) and all(map(NUMBER.fullmatch, labels)):
+        raise DungeonBatchError(
+            f"{path}: line {paragraph[0].number} holds cells, since labels are names or count from 0 or 1. "
+            f"Solve this file without {option('header', 'labels')}."
+        )
+    return rows
 
 
 def _meant_as_sized(paragraphs: Sequence[Paragraph]) -> bool:
@@ -136,6 +188,22 @@ def _meant_as_sized(paragraphs: Sequence[Paragraph]) -> bool:
         first = next(lines)
     uneven = next(paragraph for paragraph in paragraphs if not _is_rectangle(paragraph))
     return bool(_SIZE.fullmatch(first.cells)) and uneven[0].unpadded().width <= 2
+
+
+def _meant_as_sized_blocks(paragraphs: Sequence[Paragraph]) -> bool:
+    """Whether blank lines make rectangles of the judges' form, so that a wrong count or size would pass for cells."""
+    first, *others = paragraphs
+    if len(first) == 1 and _COUNT.fullmatch(first[0].cells) and others:
+        first, *others = others
+    elif not others:
+        return False
+    if not (size := _SIZE.fullmatch(first[0].cells)):
+        return False
+    rows, cols = int(size[1]), int(size[2])
+    if len(first) == 1:
+        return bool(others) and others[0][0].width == cols and len(others[0]) > 1
+    fits = rows > 1 and (len(first) - 1, first[1].width) == (rows, cols)
+    return fits and all(_SIZE.fullmatch(paragraph[0].cells) for paragraph in others)
 
 
 def _sized(path: str, paragraphs: Sequence[Paragraph]) -> list[str]:

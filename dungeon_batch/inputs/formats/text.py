@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
 
 import pyarrow as pa
 
@@ -16,6 +17,7 @@ LARGEST, MOST_LINES = 2**25, 1_000_000
 _WAY_OUT = "Split it, or write JSON Lines or .npy, which have no limit."
 _OPENING = re.compile(r"[\[({]")
 _GRID_BEGINS = re.compile(r"[\[({]\s*(?:[\w.]*array\()?[\[({]")
+_NOT_ONLY_TABS = re.compile(r"[ ,;#\[({]")
 _TWO_CELLS = re.compile(r"\d[ \t,]+[-+]?\d")
 
 
@@ -31,13 +33,15 @@ def _grids(store: Store, file: Entry | Source, header: str) -> list[str]:
     text = streams.text_of(file.path, streams.whole(store, file, "a text file", LARGEST, _WAY_OUT))
     if max(text.count("\n"), text.count("\r")) > MOST_LINES:
         raise DungeonBatchError(f"{file.path}: a text file may have at most {MOST_LINES:,} lines. {_WAY_OUT}")
-    lines = [line.strip() for line in re.split(r"\r*\n|\r", text)]
+    lines = re.split(r"\r*\n|\r", text)
+    if "\t" in text:
+        lines = [line for _, block in groupby(lines, _is_content) for line in _blanks_marked(list(block))]
+    lines = [line.strip() for line in lines]
     content = [line for line in lines if not line.startswith("#")]
     if any(map(_OPENING.search, content)):
         return _bracketed(file.path, lines)
-    if any(
-        ";" in line.rstrip("; ") and _TWO_CELLS.search(line) for line in content
-    ):  # as in MATLAB: 1 2; 3 4
+    if any(";" in line.rstrip("; ") and _TWO_CELLS.search(line) for line in content):
+        # As in MATLAB: 1 2; 3 4
         paragraphs = [
             [Line.of(number, _cells(row)) for row in line.removesuffix(";").split(";")]
             for number, line in _numbered(lines)
@@ -45,6 +49,22 @@ def _grids(store: Store, file: Entry | Source, header: str) -> list[str]:
     else:
         paragraphs = _paragraphs(file.path, lines)
     return plain_numbers.grids(file.path, paragraphs, header)
+
+
+def _is_content(line: str) -> bool:
+    return line.strip()[:1] not in ("", "#")
+
+
+def _blanks_marked(block: list[str]) -> list[str]:
+    """Excel's tab-delimited text has a tab for each cell, blank or not. The cells after a blank must not move up."""
+    if len({line.count("\t") for line in block}) > 1 or any(map(_NOT_ONLY_TABS.search, block)):
+        return block
+    rows = [line.split("\t") for line in block]
+    filled = [column for column in zip(*rows, strict=True) if any(column)]  # the others only indent
+    rows = list(map(list, zip(*filled, strict=True)))
+    if not any(after and not cell for row in rows for cell, after in pairwise(row)):
+        return block
+    return ["\t".join(cell or "null" for cell in row) for row in rows]
 
 
 def _numbered(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
