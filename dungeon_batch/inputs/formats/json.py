@@ -7,6 +7,7 @@ import msgspec
 import pyarrow as pa
 from msgspec import Raw
 
+from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.formats import columns, json_records, jsonl, streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, in_one_stretch
 from dungeon_batch.outputs.receipts import Scan, Source
@@ -49,8 +50,24 @@ def _as_lines(store: Store, file: Entry | Source) -> list[jsonl.Chunk]:
         listed = msgspec.json.decode(document, type=list[Raw])
         if not listed or any(map(_DUNGEON.match, listed)):
             items = listed
+    else:
+        _refuse_columns_of_pandas(file.path, document)
     lines = (msgspec.json.format(item, indent=0) for item in items)
     return [(0, b"\n".join(batch)) for batch in columns.in_batches((line, len(line)) for line in lines)]
+
+
+def _refuse_columns_of_pandas(path: str, document: Raw) -> None:
+    """By default `to_json` writes an object for each column, with the index as its keys."""
+    try:
+        fields = msgspec.json.decode(document, type=dict[str, dict[str, Raw]])
+    except msgspec.ValidationError:
+        return
+    keys = {key for values in fields.values() for key in values}
+    if keys and all(map(str.isdigit, keys)):
+        raise DungeonBatchError(
+            f"{path} holds columns, as pandas writes them by default, and not records. "
+            'Write it with to_json(path, orient="records").'
+        )
 
 
 def _in_chunks(lines: bytes) -> Iterator[jsonl.Chunk]:

@@ -15,7 +15,7 @@ from msgspec import Raw
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
 from dungeon_batch.grids.batch import offsets_of
-from dungeon_batch.grids.layout import GRIDS
+from dungeon_batch.grids.layout import GRIDS, NAMES
 from dungeon_batch.inputs.formats import columns, streams
 from dungeon_batch.inputs.formats.json_types import Seen
 from dungeon_batch.kernels import arrays, json_lines
@@ -27,6 +27,7 @@ _RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw
 _NULL, _STAND_IN = Raw(b"null"), Raw(json_lines.STAND_IN)
 _NESTED = re.compile(rb'"?\s*\[\s*\[')
 _FLAT_OR_OBJECT = re.compile(rb"\{|\[\s*[-\d]")
+_AROUND_A_GRID = re.compile(rb'\{.*"(%b)"\s*:\s*\[' % "|".join(NAMES).encode(), re.I)
 _LIST_OR_NULL = re.compile(rb"\[|null")
 _ROWS_OF_NUMBERS = re.compile(rb'"[-\d\s,]*\d[\s,]*(\\r|\\n|;)+\s*-?\d[-\d\s,;\\rn]*"')
 
@@ -177,9 +178,18 @@ def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str
         return [] if is_typed(name) else [name]
     holding_grids = [name for name in values if any_is(name, _NESTED, _ROWS_OF_NUMBERS)]
     usual = [name for name in values if columns.is_usual(name)]
-    if not set(usual) & set(holding_grids) and any(map(is_typed, usual)):
-        return []  # a list of doors must not pass for the grid
+    if not set(usual) & set(holding_grids):  # a list of doors must not pass for the grid
+        if any(map(is_typed, usual)):
+            return []
+        rivals = [name for name in usual if any(map(_could_be_grid, values[name]))]
+        rivals += [name for name in values if any_is(name, _AROUND_A_GRID)]
+        if rivals and holding_grids:
+            return list(dict.fromkeys(holding_grids + rivals))  # the job will ask which
     return columns.likeliest(holding_grids or [name for name in usual if any_is(name, _LIST_OR_NULL)])
+
+
+def _could_be_grid(raw: Raw) -> bool:
+    return bytes(raw).startswith(b'"') and columns.could_be_grid(msgspec.json.decode(raw, type=str))
 
 
 def schema_from(fields: dict[str, Seen], grid_fields: Sequence[str]) -> pa.Schema:
