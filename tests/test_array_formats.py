@@ -4,6 +4,8 @@ import gzip
 import io
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -59,6 +61,43 @@ def test_column_chooses_among_arrays(tmp_path):
     with pytest.raises(DungeonBatchError, match=r"Several arrays.*old \(4, 2, 3\).*`column`"):
         grids_of(path)
     assert grids_of(path, column="new") == (-STACK).tolist()
+
+
+@pytest.mark.parametrize(
+    "others", [{"id": np.arange(2)}, {"maps": STACK}], ids=["a value for each row", "a stack"]
+)
+def test_one_grid_is_not_taken_where_there_may_be_many(tmp_path, others):
+    path = saved(tmp_path / "a.npz", written(np.savez, board=STACK[0], **others))
+    with pytest.raises(DungeonBatchError, match="`column"):
+        grids_of(path)
+    assert grids_of(path, column="board") == STACK[:1].tolist()
+
+
+@pytest.mark.parametrize(
+    "values", [np.array(["a\0b", "é"], ">U3"), np.array([1, 2], "M8[10s]"), np.array([1, 2], ">m8[5ms]")]
+)
+def test_values_that_pyarrow_would_alter_are_kept(tmp_path, values):
+    path = saved(tmp_path / "a.npz", written(np.savez, grid=STACK[:2], x=values))
+    assert table_of(path)["x"].to_pylist() == values.tolist()
+
+
+def test_the_categories_of_polars_pass_through(solve, tmp_path):
+    kind = pl.col("kind")
+    frame = pl.DataFrame({"grid": STACK, "kind": pl.Series(["b", None, "a", "b"], dtype=pl.Categorical)})
+    frame = frame.with_columns(
+        tier=kind.cast(pl.String).cast(pl.Enum(["b", "a"])),
+        tags=pl.concat_list(kind),
+        pair=pl.concat_list(kind, kind).list.to_array(2),
+        about=pl.struct(kind, note=pl.lit("too long to lie within its view")),
+    )
+    frame.write_ipc(tmp_path / "a.arrow")
+    assert solve(tmp_path / "a.arrow").select(frame.columns).to_pylist() == frame.to_dicts()
+
+
+def test_a_named_index_that_feather_keeps_as_metadata_is_a_column(solve, tmp_path):
+    frame = pd.DataFrame({"grid": STACK.tolist()}, index=pd.RangeIndex(10, 18, 2, name="id"))
+    frame.to_feather(path := tmp_path / "a.feather", chunksize=1)
+    assert table_of(path)["id"].to_pylist() == solve(path)["id"].to_pylist() == [10, 12, 14, 16]
 
 
 def test_a_bad_cell_costs_only_its_row(tmp_path):

@@ -5,12 +5,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.grids import buffers
 from dungeon_batch.inputs.formats import streams
-from dungeon_batch.inputs.formats.format import MOST_BLOCKS, Format, Hints, Piece, Request, in_one_stretch
+from dungeon_batch.inputs.formats.format import (
+    MOST_BLOCKS,
+    Format,
+    Hints,
+    Numbering,
+    Piece,
+    Request,
+    in_one_stretch,
+)
 from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.parquet import metadata
 from dungeon_batch.stores.store import Entry, Store
 
 LARGEST_BATCH = 2**28
@@ -27,17 +38,51 @@ def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
             for batch in _stored_batches(entry.path, reader, range(block, block + 1)):
                 blocks[-1] += len(batch)
                 size += batch.get_total_buffer_size()
-        return hints.scan(reader.schema, blocks, size)
+        schema = _writable(reader.schema)
+        if index := _index(schema, sum(blocks)):
+            schema = schema.append(pa.field(index.name, pa.int64()))
+        return hints.scan(schema, blocks, size)
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     with _reader(store, piece.source) as reader:
-        names = [name for name in reader.schema.names if name in request.names]
+        schema, row = _writable(reader.schema), piece.first_row
+        index = _index(schema, piece.source.rows)
         for batch in _stored_batches(piece.source.path, reader, piece.blocks):
             batch.validate(full=True)  # nothing else checks the offsets that kernels will follow
+            if schema != batch.schema:
+                batch = batch.cast(schema)
+            if index:
+                labels = index.start + index.step * np.arange(row, row + len(batch))
+                batch, row = batch.append_column(index.name, buffers.from_numbers(labels)), row + len(batch)
+            names = [name for name in batch.schema.names if name in request.names]
             step = min(streams.BATCH_BYTES * len(batch) // max(batch.nbytes, 1) + 1, streams.BATCH_ROWS)
             for start in range(0, len(batch), step):
                 yield batch.select(names).slice(start, step)
+
+
+def _index(schema: pa.Schema, rows: int) -> Numbering | None:
+    """pandas keeps an index of evenly spaced numbers in the metadata alone, even one named `id`."""
+    index = metadata.named_range_index(schema, rows)
+    return Numbering(*index) if index and index[0].lower() not in map(str.lower, schema.names) else None
+
+
+def _writable(schema: pa.Schema) -> pa.Schema:
+    return pa.schema(map(_writable_field, schema), schema.metadata)
+
+
+def _writable_field(field: pa.Field) -> pa.Field:
+    """Polars' categories are a dictionary of string views, which pyarrow cannot write to Parquet."""
+    kind = field.type
+    if pa.types.is_dictionary(kind):
+        kind = pa.dictionary(kind.index_type, buffers.without_views(kind.value_type), kind.ordered)
+    elif pa.types.is_struct(kind):
+        kind = pa.struct(map(_writable_field, kind))
+    elif pa.types.is_large_list(kind):
+        kind = pa.large_list(_writable_field(kind.value_field))
+    elif pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(_writable_field(kind.value_field), kind.list_size)
+    return field.with_type(kind)
 
 
 def _check_names(path: str, fields: Iterable[pa.Field]) -> None:

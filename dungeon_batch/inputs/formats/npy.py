@@ -106,10 +106,15 @@ def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, Stored
 def _choose(path: str, arrays: Mapping[str, Stored], column: str | None) -> str:
     stacks, planes = ([name for name, array in arrays.items() if len(array.shape) == axes] for axes in (3, 2))
     usual = [name for name in stacks + planes if columns.is_usual(name)]
-    candidates = (
-        [name for name in arrays if name == column] if column is not None else usual or stacks or planes
-    )
+    if column is not None:
+        candidates = [name for name in arrays if name == column]
+    elif set(usual) & set(stacks):
+        candidates = usual
+    else:  # one grid, whatever its name, must not push a stack aside
+        candidates = usual + stacks or planes
     if len(candidates) == 1:
+        if column is None:
+            _refuse_flattened(path, arrays, candidates[0])
         return candidates[0]
     if not candidates and column is None and any(array.dtype.hasobject for array in arrays.values()):
         raise pickled(path)
@@ -119,6 +124,18 @@ def _choose(path: str, arrays: Mapping[str, Stored], column: str | None) -> str:
         f"{path}: {problem if column is None else f'There is no array {quoted(column)}'}. "
         f"The arrays are: {shapes}. Name the right one with {option('column')}."
     )
+
+
+def _refuse_flattened(path: str, arrays: Mapping[str, Stored], name: str) -> None:
+    """An id or a size for each row of a 2-D array suggests that each row is a grid."""
+    shape = arrays[name].shape
+    per_row = [key for key, array in arrays.items() if array.shape == shape[:1]]
+    if len(shape) == 2 and shape[0] > 1 and per_row:
+        raise DungeonBatchError(
+            f"{path} can be read in two ways: {quoted(per_row[0])} has a value for each row of {quoted(name)} "
+            f"{shape}, as if each were a flattened grid. If so, save them with the shape (count, rows, cols). "
+            f"If the array is one grid, pass {option('column', name)}."
+        )
 
 
 def _beside(path: str, arrays: Mapping[str, Stored], name: str) -> dict[str, Stored]:

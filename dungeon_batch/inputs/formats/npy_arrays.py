@@ -17,6 +17,7 @@ from dungeon_batch.inputs.formats import streams
 from dungeon_batch.kernels.jit import Array
 
 LARGEST_WHOLE = 2**28  # of an array in Fortran order, of one row, and of an archive that is compressed again
+_TEXT_TYPES = {"S": pa.binary(), "U": pa.string()}  # straight from NumPy, pyarrow ends each value at a NUL
 
 
 @dataclass(slots=True)
@@ -79,13 +80,21 @@ def read_header(path: str, stream: IO[bytes]) -> Stored:
 
 def to_arrow(values: Array) -> pa.Array:
     """The first axis is the rows; the others become lists."""
-    is_half = values.dtype.char == "e"  # which few readers of Parquet take
-    dtype = np.float32 if is_half else values.dtype.newbyteorder("=")
-    flat = values.astype(dtype, copy=False).reshape(-1)
-    array = pa.array(flat.tolist(), pa.binary()) if flat.dtype.kind == "S" else pa.array(flat)
+    flat = values.astype(_plain_dtype(values.dtype), copy=False).reshape(-1)
+    text_type = _TEXT_TYPES.get(flat.dtype.kind)
+    array = pa.array(flat.tolist(), text_type) if text_type else pa.array(flat)
     for axis in reversed(range(1, values.ndim)):
         array = buffers.from_lists(array, np.arange(math.prod(values.shape[:axis]) + 1) * values.shape[axis])
     return array
+
+
+def _plain_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.char == "e":  # few readers of Parquet take half floats
+        return np.dtype(np.float32)
+    if dtype.kind in "mM":  # pyarrow would take steps of "10s" for seconds
+        unit, _ = np.datetime_data(dtype)
+        return np.dtype(f"{dtype.kind}8[{unit}]")
+    return dtype.newbyteorder("=")
 
 
 def refuse_unfit(path: str, name: str, array: Stored) -> None:
