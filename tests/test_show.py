@@ -53,6 +53,7 @@ def test_show_takes_what_min_hp_takes_and_prints_nothing(capsys):
         ([[1], [2, 3]], {}, "ragged"),
         (GRIDS[0], {"row": 0}, "takes a path"),
         ("misspelt.csv", {}, "does not exist"),
+        ("data/misspelt", {}, "does not exist"),
     ]:
         with pytest.raises(db.DungeonBatchError, match=message):
             db.show(target, **options)

@@ -27,7 +27,6 @@ from dungeon_batch.outputs.output import Output, find_output
 from dungeon_batch.reporting.drawing import Drawing
 from dungeon_batch.settings import GenerateSettings, SolveSettings
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import is_url
 from dungeon_batch.stores.registry import Stores
 
 
@@ -42,13 +41,13 @@ def find(chosen: Chosen) -> Drawing:
 
 
 def _is_path(chosen: Chosen) -> bool:
-    """No grid ends in a format's suffix, so a misspelt file is reported as missing."""
+    """No grid has a slash or ends in a format's suffix, so a misspelt file is reported as missing."""
     target = chosen.target
     if isinstance(target, os.PathLike) or chosen.row is not None or chosen.id is not None:
         return True
     if not isinstance(target, str):
         return False
-    return is_url(target) or bool(format_by_suffix(target)) or os.path.lexists(os.path.expanduser(target))
+    return "/" in target or bool(format_by_suffix(target)) or os.path.lexists(os.path.expanduser(target))
 
 
 def _from_standard_input(chosen: Chosen) -> Drawing:
