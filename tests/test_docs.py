@@ -35,7 +35,7 @@ def test_the_readmes_commands_run(cluster, tmp_path, monkeypatch):
         cli(*words, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("page", ["README.md", "datasets.md"])
+@pytest.mark.parametrize("page", ["README.md", "datasets.md", "python.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert blocks(page, "python")
@@ -54,7 +54,7 @@ def fields(*kinds):
             "commands.md",
             [flag for own in group.commands.values() for p in own.params for flag in p.opts if "--" in flag],
         ),
-        ("python.md", [*db.__all__, *fields(db.Summary, db.Verification)]),
+        ("python.md", [*db.__all__, *fields(db.Summary, db.Verification, db.Status)]),
         ("datasets.md", list(LABELS)),
         ("reports.md", fields(db.Report)),
         ("outputs.md", [*codes.EXPLANATIONS, *SolveReceipt.__struct_fields__, *Seal.__struct_fields__]),
