@@ -12,6 +12,8 @@ from support.faulty import fault, open_gate
 from support.files import COMMAND, assert_solved, cli, parts, random_table, read, receipt, snapshot, write
 
 import dungeon_batch as db
+from dungeon_batch.outputs.claim import Claim, Superseded
+from dungeon_batch.stores.local import LocalStore
 
 ROWS = 2400
 
@@ -198,6 +200,18 @@ def test_a_newer_run_wins_over_a_live_one(files, client, tmp_path):
             older.result(timeout=60)
     wait_until(lambda: snapshot(out) == sealed)
     assert_solved(out, 40)
+
+
+def test_a_part_that_a_newer_run_has_removed_is_blamed_on_that_run(files, client, tmp_path):
+    out = tmp_path / "out"
+    db.solve(tmp_path / "in", out, client=client)
+    older = Claim(LocalStore(), str(out))
+    entries = [older.store.stat(str(part)) for part in parts(out)]
+    with older.announced():
+        db.solve(files[0][0], out, overwrite=True, client=client)
+        with pytest.raises(Superseded, match="newer run"), older.blaming_newer_run():
+            older.footer_digests(entries)
+    assert_solved(out, 10)
 
 
 @pytest.mark.parametrize("meddle", ["part", "input"])

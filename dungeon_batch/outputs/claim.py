@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import msgspec
 
-from dungeon_batch.errors import FatalError, StorageError
+from dungeon_batch.errors import DungeonBatchError, FatalError, StorageError
 from dungeon_batch.outputs import sealing
 from dungeon_batch.outputs.contents import DRAFT, MARKER, SUCCESS, UNFINISHED
 from dungeon_batch.outputs.pulse import PULSE
@@ -33,6 +33,7 @@ class Claim:
     directory: str
     marker: str = field(default_factory=lambda: f".run-{uuid4().hex}")
     _last_check: float = 0.0
+    _older: tuple[str, ...] = ()  # the markers that were there when this one was left
 
     def path(self, name: str) -> str:
         return f"{self.directory}/{name}"
@@ -42,14 +43,38 @@ class Claim:
         """Leave the marker for the length of the block."""
         existed = self.store.stat(self.directory)
         try:
-            self.store.make_directory(self.directory)
-            with self.store.create(self.path(self.marker)):
-                pass
+            self._leave_marker()
+            # Listed after ours is there, so that of any two runs at least one knows of the other.
+            self._older = tuple(
+                name for name in self.names() if MARKER.fullmatch(name) and name != self.marker
+            )
             yield
         finally:
             self.withdraw()
             with suppress(StorageError):
                 self._tidy(existed is not None)
+
+    def _leave_marker(self) -> None:
+        for last_try in (False, True):
+            self.store.make_directory(self.directory)
+            try:
+                with self.store.create(self.path(self.marker)):
+                    return
+            except StorageError:
+                # A run that gives up removes the empty directory that it made.
+                if last_try or self.store.stat(self.directory):
+                    raise
+
+    @contextmanager
+    def blaming_newer_run(self) -> Iterator[None]:
+        """Once a newer run changes the output, that is the cause of whatever fails in the block."""
+        try:
+            yield
+        except DungeonBatchError:
+            with suppress(StorageError):
+                if self.store.stat(self.directory):
+                    self.check()
+            raise
 
     def _tidy(self, existed: bool) -> None:
         """What a run has left about itself stays only beside the parts of an unfinished output."""
@@ -86,9 +111,10 @@ class Claim:
         """End all older runs, and withdraw the claim that the output is finished.
 
         A task makes its draft before it checks its marker. So with markers removed first and drafts second,
-        an older task has either published already or never will.
+        an older task has either published already or never will. A run that has announced itself since is
+        newer, even if it is still waiting for workers, and will end this one in its turn.
         """
-        self.remove(name for name in self.names() if MARKER.fullmatch(name) and name != self.marker)
+        self.remove(self._older)
         self.remove_drafts()
         self.record(unfinished)
         self.remove([SUCCESS, SEAL])
