@@ -1,25 +1,19 @@
 """Start a local Dask cluster, or connect to the user's."""
 
 import os
-import signal
 import time
-import warnings
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
-from logging import CRITICAL
-from multiprocessing import resource_tracker
-from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client
 from distributed.system import MEMORY_LIMIT
-from distributed.versions import VersionMismatchWarning
 
-from dungeon_batch.cluster import internals
+from dungeon_batch.cluster import caller, local
+from dungeon_batch.cluster.local import Shape
 from dungeon_batch.errors import DungeonBatchError, UsageError
 from dungeon_batch.options import DEFAULTS, Chosen
 from dungeon_batch.progress import Progress
@@ -28,17 +22,9 @@ from dungeon_batch.spelling import option
 __all__ = ["Client", "Cluster"]
 
 _BYTES_PER_THREAD = 400 * 2**20
-_LOCAL_CONFIG = {
-    "distributed.comm.require-encryption": False,
-    # Results are receipts, so there is nothing to spill, and a paused worker would never resume.
-    "distributed.worker.memory.target": False,
-    "distributed.worker.memory.spill": False,
-    "distributed.worker.memory.pause": False,
-    # These threads and routes cost time, and serve no one here.
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.worker.http.routes": [],
-}
+# More workers may join any cluster but our own. Dividing a job for this many cores costs a small cluster under a
+# second, and a job of over 16 GB has partitions of the largest size anyway.
+_LEAST_EXPECTED_CORES = 16
 
 
 @dataclass(slots=True)
@@ -46,7 +32,7 @@ class _Session:
     """What `Cluster.shared` keeps open."""
 
     stack: ExitStack | None = None
-    client: Client | None = None
+    clients: dict[Shape | None, Client] = field(default_factory=dict)  # None for the user's scheduler
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,10 +73,19 @@ class Cluster:
         return self.client is None and self.scheduler is None and self.scheduler_file is None
 
     @property
-    def local_size(self) -> tuple[int, int]:
-        """Workers, and the threads of each, within the cores and memory that this process may use."""
-        workers, usable = self.workers or 1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_THREAD)
-        return workers, self.threads or max(usable // workers, 1)
+    def expected_cores(self) -> int:
+        """What to plan for before any worker has been seen."""
+        return self.local_shape().cores if self.is_local else _LEAST_EXPECTED_CORES
+
+    def local_shape(self, in_this_process: bool = False) -> Shape:
+        """Within the cores and memory that this process may use. `in_this_process` binds only the default."""
+        usable = max(min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_THREAD), 1)
+        if self.workers:
+            threads = self.threads or max(usable // self.workers, 1)
+            return Shape(self.workers, threads, processes=True, memory_limit=MEMORY_LIMIT // self.workers)
+        if self.threads or in_this_process:
+            return Shape(1, self.threads or usable, processes=False)
+        return Shape.for_cores(usable)
 
     @contextmanager
     def shared(self) -> Iterator["Cluster"]:
@@ -103,54 +98,37 @@ class Cluster:
             with ExitStack() as session.stack:
                 yield self
         finally:
-            session.stack = session.client = None
+            session.stack = None
+            session.clients.clear()
+
+    def at_close(self, callback: Callable[[], object]) -> None:
+        """Call it when the outermost `shared` or `connected` block ends."""
+        assert self._session.stack is not None
+        self._session.stack.callback(callback)
 
     @contextmanager
-    def connected(self, progress: Progress) -> Iterator[Client]:
+    def connected(self, progress: Progress, in_this_process: bool = False) -> Iterator[Client]:
         with self.shared():
-            session = self._session
+            session, shape = self._session, self.local_shape(in_this_process) if self.is_local else None
             assert session.stack is not None
-            session.client = session.client or self.client or self._open(session.stack, progress)
-            yield session.client
+            if shape not in session.clients:
+                session.clients[shape] = self.client or self._open(session.stack, shape, progress)
+            yield session.clients[shape]
 
-    def _open(self, stack: ExitStack, progress: Progress) -> Client:
+    def _open(self, stack: ExitStack, shape: Shape | None, progress: Progress) -> Client:
         dashboard = not progress.quiet and find_spec("bokeh") is not None
-        client = self._connect(self._start_local(stack, dashboard) if self.is_local else self.scheduler)
-        stack.callback(_close, client)
+        client = self._connect(self._start_local(shape, dashboard, stack) if shape else self.scheduler)
+        stack.callback(local.close, client)
         if dashboard and "dashboard" in client.scheduler_info()["services"]:
             progress.say(f"Dashboard: {client.dashboard_link}")
         return client
 
-    def _start_local(self, stack: ExitStack, dashboard: bool) -> str:
-        workers, threads = self.local_size
-        routes: dict[str, Any] = {} if dashboard else {"distributed.scheduler.http.routes": []}
-        stack.enter_context(dask.config.set(_LOCAL_CONFIG | routes))
-        if self.workers:
-            stack.enter_context(internals.main_hidden())
-            resource_tracker.ensure_running()  # started later, it would unblock SIGINT
+    def _start_local(self, shape: Shape, dashboard: bool, stack: ExitStack) -> str:
+        if shape.processes and not self.workers and not local.can_start_processes():
+            shape = self.local_shape(in_this_process=True)
+        return local.start(shape, dashboard, stack)
 
-        def start() -> Any:
-            # Threads and processes started from here inherit the mask, so Ctrl-C reaches the client alone.
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            cluster = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=threads,
-                processes=bool(self.workers),  # kernels and Arrow release the GIL, and threads start sooner
-                memory_limit=MEMORY_LIMIT // workers if self.workers else 0,
-                host="127.0.0.1",
-                protocol="tcp://",
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": dashboard},
-                silence_logs=CRITICAL,
-            )
-            stack.callback(_close, cluster)
-            return cluster
-
-        # The block waits even when interrupted, so that nothing is left half started.
-        with ThreadPoolExecutor(1) as starter:
-            return str(starter.submit(start).result().scheduler_address)
-
-    def _connect(self, address: Any) -> Client:
+    def _connect(self, address: str | None) -> Client:
         deadline = time.monotonic() + self.wait
         while self.scheduler_file and not os.path.exists(self.scheduler_file):  # Dask would wait for ever
             if time.monotonic() > deadline:
@@ -161,9 +139,13 @@ class Cluster:
             time.sleep(0.1)
         try:
             # The pool's own check says more than this warning.
-            with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+            with caller.version_warning_ignored():
                 return Client(
-                    address, scheduler_file=self.scheduler_file, timeout=self.wait, set_as_default=False
+                    address,
+                    scheduler_file=self.scheduler_file,
+                    timeout=self.wait,
+                    set_as_default=False,
+                    security=local.plain_tcp() if self.is_local else None,
                 )
         except Exception as error:
             cause = str(error.__cause__ or error) or type(error).__name__
@@ -171,8 +153,3 @@ class Cluster:
                 f"Cannot connect to the scheduler at {address or self.scheduler_file} ({cause}). Check the address "
                 "(such as tcp://host:8786), that `dask scheduler` runs there, and for tls:// Dask's certificates."
             ) from None
-
-
-def _close(thing: Any) -> None:
-    with suppress(Exception):  # a lost scheduler does not answer
-        thing.close(timeout=5)

@@ -17,6 +17,10 @@ class UnfitWorker(FatalError):
     """Says what is wrong with the worker that returns it; the pool adds the name."""
 
 
+class SystemFailure(FatalError):
+    """An OSError from a task. Raised as such, it would look like a broken connection."""
+
+
 @cache
 def versions(worker: bool) -> dict[str, str]:
     """What must be equal across a cluster. A scheduler runs no task, and needs no Arrow or Numba."""
@@ -55,6 +59,10 @@ class Call:
         self._expected, self._pickled = versions(True), pickle.dumps((function, argument))
         self._in_command = in_command.get()
 
+    @property
+    def size(self) -> int:
+        return len(self._pickled)
+
     def __call__(self) -> Any:
         """The result, or our own error as a value: Dask would log a raised one with its traceback."""
         if problem := mismatch(self._expected, True):
@@ -65,6 +73,10 @@ class Call:
             return function(argument)
         except DungeonBatchError as error:
             return error
+        except OSError as error:
+            return SystemFailure(
+                f"{type(error).__name__}: {error}. Mend the cause there, and run the same command again."
+            )
         finally:
             in_command.reset(token)
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from dungeon_batch.inputs.reading import FileState, state_of
 from dungeon_batch.outputs.claim import Claim
 from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.stores.paths import is_url, protocol_of
+from dungeon_batch.stores.portability import are_portable, protocols_in_use
 from dungeon_batch.stores.registry import Stores
 
 _PROBED_FILES = 8  # each task checks its own file too
@@ -19,10 +21,16 @@ class Probe:
     stores: Stores
     files: Sequence[Source]
     claim: Claim | None
+    needs_this_process: bool  # no other could reach all the files
 
     @staticmethod
     def of(stores: Stores, files: Sequence[Source], claim: Claim | None = None) -> "Probe":
-        return Probe(stores, files[:: len(files) // _PROBED_FILES + 1], claim)
+        paths = [file.path for file in files] + ([claim.directory] if claim else [])
+        protocols = {protocol_of(path) for path in paths if is_url(path)}
+        if claim is None:  # such tasks open other files too, as `verify` does the inputs
+            protocols |= protocols_in_use()
+        sample = files[:: len(files) // _PROBED_FILES + 1]
+        return Probe(stores, sample, claim, not are_portable(protocols))
 
     def __call__(self) -> set[str]:
         problems = set()

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dungeon_batch.cluster.pool import Pool, TaskKilledWorkers, unfit
+from dungeon_batch.cluster.pool import Pool, TaskKilledWorkers
+from dungeon_batch.cluster.watch import unfit
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.probe import unseen_output

@@ -48,15 +48,13 @@ class Run:
 
     def execute(self, contents: Contents) -> Summary:
         """`contents` is what the output held when the caller looked."""
-        workers, threads = self.cluster.local_size
-        plan = self.planner.plan(
-            contents, workers * threads
-        )  # every refusal comes before anything is touched
+        cores = self.cluster.expected_cores
+        plan = self.planner.plan(contents, cores)  # every refusal comes before anything is touched
         if self.on_error == "fail":
             _refuse_rejects(plan.reused)
         if self.dry_run:
             plan = _noting(plan, removals.of_plan(plan, contents, "Would remove"))
-            done = summary.of_plan(self.output, self.began, plan, workers * threads)
+            done = summary.of_plan(self.output, self.began, plan, cores)
         elif finishing.is_sealed_as_planned(plan, contents) and all(map(self._may_skip, plan.unreadable)):
             done = summary.of_run(self.output, self.began, plan, [], plan.unreadable)
         else:
@@ -75,9 +73,14 @@ class Run:
             pulse = Pulse(claim.marker, sum(plan.totals.values()), reused_rows, len(plan.reused))
             stack.enter_context(beating(store, self.output, pulse))
             pool = self._open_pool(stack, claim, plan) if plan.partitions else None
+            stack.enter_context(claim.blaming_newer_run())
+            # Workers may have been long in coming. What another run has made meanwhile may call for a refusal.
+            seen, contents = contents, inspect(store, self.output, contents)
+            if contents.files != seen.files:
+                plan = self.planner.plan(contents, self.cluster.expected_cores)
             claim.take_over(finishing.unfinished_record(plan, contents, contents.altered))
 
-            # An older run may have added parts in the meantime, and only now are the cluster's cores known.
+            # An older run may have added parts until now, and only now are the cluster's cores known.
             contents = inspect(store, self.output, contents)
             plan = self.planner.plan(contents, pool.cores if pool else 1)
             removed = removals.of_plan(plan, contents, "Removed")
@@ -89,6 +92,7 @@ class Run:
                 self.events.emit("failure", source=failure.path, error=failure.message)
             if plan.partitions and not pool:
                 pool = self._open_pool(stack, claim, plan)
+                stack.enter_context(claim.blaming_newer_run())  # it must come before the marker is withdrawn
             made, failures = self._make_parts(pool, claim, plan, pulse) if pool else ([], [])
 
             claim.remove_drafts()

@@ -7,9 +7,9 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
-from distributed import Client
+from distributed import Client, LocalCluster
 
 
 def wait_until(condition, seconds=120):
@@ -24,6 +24,18 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@contextmanager
+def threaded_cluster(workers, **options):
+    """A cluster within this process, which starts and scales at once, and a client of it."""
+    where = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    options = {"threads_per_worker": 1, "memory_limit": 0, "scheduler_kwargs": {"dashboard": False}} | options
+    with (
+        LocalCluster(n_workers=workers, processes=False, silence_logs=50, **where, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield cluster, client
 
 
 class Processes:
