@@ -1,0 +1,67 @@
+"""The dask-jobqueue recipe of the docs, with that package's local processes in place of SLURM's jobs."""
+
+import re
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import dask_jobqueue
+import psutil
+import pytest
+from dask_jobqueue.local import LocalCluster
+from support.clusters import wait_until
+from support.faulty import open_gate
+from support.files import ROOT, assert_solved, parts, random_table, read, write
+
+pytestmark = pytest.mark.cluster
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+FILES, ROWS = 200, 50
+
+
+@pytest.fixture(autouse=True)
+def _requirements():
+    """This needs neither root nor other programs."""
+
+
+def recipe(replacements):
+    page = (ROOT / "docs/clusters.md").read_text()
+    code = textwrap.dedent(re.search(r"^    from dask_jobqueue.*?\n(?=\S)", page, re.S | re.M)[0])
+    for old, new in replacements.items():
+        assert old in code
+        code = code.replace(old, new)
+    return code
+
+
+def test_the_recipe_scales_from_zero(tmp_path, monkeypatch):
+    out, clusters = tmp_path / "solved", []
+    for k in range(FILES):
+        write(tmp_path / f"dungeons/{k:03}.parquet", random_table(ROWS, first=ROWS * k))
+
+    def local_queue(**options):
+        clusters.append(
+            LocalCluster(
+                scheduler_options={"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"},
+                worker_extra_args=[*LOOPBACK, "--preload", "support.faulty"],
+                local_directory=str(tmp_path),
+                **options,
+            )
+        )
+        assert not clusters[0].plan
+        return clusters[0]
+
+    monkeypatch.setattr(dask_jobqueue, "SLURMCluster", local_queue)
+    smaller = {"cores=32, processes=8": "cores=2, processes=2", "maximum_jobs=10": "maximum_jobs=2"}
+    code = recipe({**smaller, "/shared": str(tmp_path), "wait=3600": "wait=120"})
+    others = set(psutil.Process().children(recursive=True))
+    open_gate(out, parts=0)  # the work takes as long as the second job needs to arrive
+    with ThreadPoolExecutor() as threads:
+        job = threads.submit(exec, code, {})
+        try:
+            wait_until(lambda: job.done() or (clusters and len(clusters[0].scheduler.workers) == 4))
+            started = set(psutil.Process().children(recursive=True)) - others
+            assert not parts(out)
+        finally:
+            open_gate(out)
+        job.result(120)
+    assert_solved(out, FILES * ROWS)
+    assert len({name.rpartition("-")[0] for name in read(out)["worker"].to_pylist()}) == 2  # both jobs worked
+    wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in started), 30)
