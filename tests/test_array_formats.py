@@ -100,6 +100,14 @@ def test_a_named_index_that_feather_keeps_as_metadata_is_a_column(solve, tmp_pat
     assert table_of(path)["id"].to_pylist() == solve(path)["id"].to_pylist() == [10, 12, 14, 16]
 
 
+def test_a_hugging_face_folder_is_solved_without_a_warning(solve, tmp_path):
+    saved(tmp_path / "saved/data-00000-of-00001.arrow", ipc(pa.ipc.new_stream))
+    for name in ("state.json", "dataset_info.json"):
+        saved(tmp_path / "saved" / name, "{}")
+    assert solve(tmp_path / "saved")["grid"].to_pylist() == STACK.tolist()
+    assert solve.summary.warnings == []
+
+
 def test_a_bad_cell_costs_only_its_row(tmp_path):
     path = saved(tmp_path / "a.npy", written(np.save, [[[0.5]], [[np.nan]], [[2.0**40]], [[-3]]]))
     assert grids_of(path) == ["not_integer", "not_integer", "out_of_range", [[-3]]]

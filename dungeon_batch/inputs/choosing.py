@@ -47,8 +47,8 @@ def choose(store: Store, given: str, reach: Reach, format: str | None) -> tuple[
 
 def passed_over(reach: Reach, format: str, chosen: Sequence[Entry]) -> list[str]:
     """What the input reaches and does not yield, but for writers' bookkeeping."""
-    taken = {entry.path for entry in chosen}
-    visible = [entry for entry in (*reach.named, *reach.met) if entry.path not in taken]
+    accounted_for = {entry.path for entry in chosen} | _hugging_face_extras(reach.met)
+    visible = [entry for entry in (*reach.named, *reach.met) if entry.path not in accounted_for]
     hidden = [entry for entry in reach.hidden if _may_hold_data(entry, format)]
     return [entry.path for entry in visible + hidden if not entry.name.endswith("_$folder$")]
 
@@ -97,12 +97,19 @@ def _of_format(by_format: ByFormat, format: str) -> list[Entry]:
 
 def _without_side_files(entries: Sequence[Entry]) -> list[Entry]:
     """Without what describes a dataset and is no part of it."""
+    extras = _hugging_face_extras(entries)
+    return [entry for entry in entries if entry.path not in extras and not _is_document(entry.name)]
+
+
+def _is_document(name: str) -> bool:
+    return bool(_DOCUMENT.fullmatch(name)) and format_by_suffix(name) in (None, "text")
+
+
+def _hugging_face_extras(entries: Sequence[Entry]) -> set[str]:
+    """The paths of what `save_to_disk` keeps beside the rows."""
     saved_datasets = {parent(entry.path) for entry in entries if entry.name in _HUGGING_FACE_INDEXES}
-
-    def is_side_file(entry: Entry) -> bool:
-        name = entry.name
-        if _DOCUMENT.fullmatch(name):
-            return format_by_suffix(name) in (None, "text")
-        return bool(_HUGGING_FACE_EXTRA.fullmatch(name)) and parent(entry.path) in saved_datasets
-
-    return [entry for entry in entries if not is_side_file(entry)]
+    return {
+        entry.path
+        for entry in entries
+        if _HUGGING_FACE_EXTRA.fullmatch(entry.name) and parent(entry.path) in saved_datasets
+    }
