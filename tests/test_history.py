@@ -122,6 +122,30 @@ def test_results_without_their_dungeons_cannot_be_carried(night, tmp_path):
     assert snapshot(tmp_path / "out") == before
 
 
+def test_other_files_columns_do_not_change_how_a_carried_part_is_read(solve, tmp_path):
+    solve({"cells": [[-1, -2]], "height": [1], "width": [2]}, {"cells": [[-5]], "rows": [1], "cols": [1]})
+    table = solve(tmp_path / "in/1.parquet", on_missing="keep", overwrite=True, header="none")
+    assert results(table) == [4, 6]
+
+
+def test_a_carried_part_follows_the_choice_of_column(solve, tmp_path):
+    both = {"dungeon": [[[-1]]], "other": [[[-7]]]}
+    assert results(solve(both, both, {"other": [[[-3]]]}, column="other", extras="table")) == [8, 8, 4]
+    assert results(solve(tmp_path / "in/1.parquet", on_missing="keep", overwrite=True)) == [2, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("flag", "says"),
+    [({"header": "size"}, "would reject 1 of its 1 solved rows"), ({"column": "other"}, 'no column "other"')],
+)
+def test_a_flag_for_newer_files_does_not_turn_history_into_rejects(solve, tmp_path, flag, says):
+    solve({"dungeon": ["-1 -2\n-3 -4"]}, {"dungeon": ["[[-1]]"], "other": ["[[-2]]"]})
+    rerun = {"on_missing": "keep", "overwrite": True}
+    with pytest.raises(db.DungeonBatchError, match=says):
+        solve(tmp_path / "in/1.parquet", **rerun, **flag)
+    assert results(solve(tmp_path / "in/1.parquet", **rerun)) == [8, 2]
+
+
 def test_a_lost_part_of_archived_results_is_noticed_after_a_failed_run(night, tmp_path):
     night.first()
     write(tmp_path / "in/day2.parquet", {"id": [30], "dungeon": [[[1], []]]})

@@ -1,8 +1,19 @@
 """An old part as the input of a new one."""
 
-import msgspec
+from contextlib import suppress
+from dataclasses import replace
 
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.grids.decode import decode
+from dungeon_batch.grids.layout import Layout, choose_column
+from dungeon_batch.inputs import reading
+from dungeon_batch.inputs.files import InputFile
+from dungeon_batch.inputs.formats.format import Piece, Request
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.inputs.letter_case import respelt_as
 from dungeon_batch.inputs.opening import reopen
@@ -11,6 +22,7 @@ from dungeon_batch.outputs.output import Part
 from dungeon_batch.outputs.receipts import SolveReceipt, Source
 from dungeon_batch.planning.plan import CarriedPartition, FilePartition
 from dungeon_batch.schemas import Schema
+from dungeon_batch.settings import SolveSettings
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores
 
@@ -29,17 +41,56 @@ def as_input(stores: Stores, partition: CarriedPartition, schema: Schema) -> Fil
             f"or pass {option('on_missing', 'drop')}."
         )
     settings = partition.settings
-    column = old.layout.column if settings.column in (None, old.settings.column) else settings.column
-    described = respelt_as(reopen(stores, part.file), [*schema.arrow.names, *old.layout.columns, column])
-    layout = old.layout
-    same_reading = (column, settings.cell_type, settings.header) == (
-        layout.column,
-        old.settings.cell_type,
-        old.settings.header,
-    )
-    if not same_reading or old.format == 1:  # format 1 knew no headers
-        (described,) = with_layouts(stores, [described], msgspec.structs.replace(settings, column=column))
-        assert described.layout
-        layout = described.layout
+    names = [*schema.arrow.names, *old.layout.columns, *filter(None, [settings.column])]
+    described = respelt_as(reopen(stores, part.file), names)
     (piece,) = described.pieces()
+    layout = old.layout
+    reads_otherwise = _how_to_read(settings) != _how_to_read(old.settings)
+    if reads_otherwise or old.format == 1:  # format 1 knew no headers
+        layout = _layout_found_again(stores, described, old, settings)
+    if reads_otherwise and layout != old.layout:
+        _refuse_losing_answers(stores, piece, old.layout, layout)
     return FilePartition(settings, piece, layout, tuple(old.settings.added.schema.names))
+
+
+def _how_to_read(settings: SolveSettings) -> tuple[str | None, ...]:
+    return settings.column, settings.cell_type, settings.header
+
+
+def _layout_found_again(
+    stores: Stores, part: InputFile, old: SolveReceipt, settings: SolveSettings
+) -> Layout:
+    """As it would be found in the input: without the old answers, and the nulls of other files' columns."""
+    (piece,) = part.pieces()
+    stored = set(part.schema.arrow.names) - set(old.settings.added.schema.names)
+    own = set(old.layout.columns)
+    for batch in reading.batches(stores, piece, Request(stored - own)):
+        own.update(name for name in batch.schema.names if batch[name].null_count < len(batch))
+    schema = pa.schema(field for field in part.schema.arrow if field.name in own)
+
+    column = settings.column or old.layout.column
+    if settings.column is None and old.settings.column is not None:
+        with suppress(DungeonBatchError):  # where no column stands out, the one that was named stays
+            column = choose_column(schema, None)
+    (file,) = with_layouts(
+        stores,
+        [replace(part, schema=Schema(schema))],
+        msgspec.structs.replace(settings, column=column, route_column=None),
+    )
+    assert file.layout
+    return file.layout
+
+
+def _refuse_losing_answers(stores: Stores, piece: Piece, before: Layout, after: Layout) -> None:
+    """A flag that is meant for newer files must not turn history into rejects. A right one may find a few."""
+    answered = lost = 0
+    for batch in reading.batches(stores, piece, Request({*before.columns, *after.columns})):
+        had_answer = decode(batch, before).codes == codes.OK
+        answered += int(np.count_nonzero(had_answer))
+        lost += int(np.count_nonzero(had_answer & (decode(batch, after).codes != codes.OK)))
+    if lost > answered / 2:
+        raise DungeonBatchError(
+            f"The new settings would reject {lost:,} of its {answered:,} solved rows, so it is not carried over. "
+            f"Go back to the old {option('column')}, {option('cell_type')} and {option('header')}, and solve the "
+            f"files that need others into another {option('output')}."
+        )
