@@ -248,6 +248,41 @@ def test_many_files_of_one_name_size_and_time_move_together(solve, tmp_path):
     assert len(solve(tmp_path / "new", on_missing="keep")) == solve.summary.rows_reused == 12
 
 
+def test_a_link_left_at_the_old_path_doubles_no_rows(solve, tmp_path):
+    solve(random_table(4))
+    (tmp_path / "in").rename(tmp_path / "big_disk")
+    (tmp_path / "in").symlink_to("big_disk")
+    for _ in range(2):
+        assert len(solve(tmp_path / "in", on_missing="keep")) == solve.summary.rows_reused == 4
+        assert solve.summary.warnings == []
+
+
+def test_an_altered_part_does_not_make_a_moved_input_a_new_one(solve, client, tmp_path):
+    solve(random_table(40))
+    (part,) = parts(tmp_path / "out")
+    flip(part, 60)
+    (tmp_path / "in").rename(tmp_path / "new")
+    assert db.solve(tmp_path / "new", tmp_path / "out", on_missing="keep", client=client).rows == 40
+    with pytest.raises(db.VerificationError, match="altered"):
+        db.verify(tmp_path / "out", client=client)
+    part.unlink()
+    solve(tmp_path / "new", on_missing="keep")
+    assert_solved(tmp_path / "out", 40)
+
+
+@pytest.mark.parametrize("place", ["in", "archive"])
+def test_an_input_that_comes_back_gives_the_columns_that_were_not_carried(solve, tmp_path, place):
+    solve({"grid": GRIDS[:1], "x": [5]}, {"grid": GRIDS[1:2], "x": [6]}, drop="x")
+    away, stays = (tmp_path / "in/0.parquet").rename(tmp_path / "0.parquet"), tmp_path / "in/1.parquet"
+    for overwrite in (True, False):
+        assert solve(stays, on_missing="keep", overwrite=overwrite)["x"].to_pylist() == [None, 6]
+    (tmp_path / place).mkdir(exist_ok=True)
+    back = away.rename(tmp_path / place / "0.parquet")
+    for reused in (1, 2):
+        assert solve(back, stays, on_missing="keep")["x"].to_pylist() == [5, 6]
+        assert solve.summary.rows_reused == reused
+
+
 def test_a_released_output_is_carried_over(client, tmp_path):
     stored = shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored")
     db.solve(

@@ -78,6 +78,12 @@ class Contents:
         return {move.source: msgspec.structs.replace(move.source, path=move.path) for move in moved}
 
     @property
+    def carried(self) -> frozenset[str]:
+        """The names of the parts that were made from older parts, and have only the columns that those had."""
+        known = self.seal or self.unfinished
+        return frozenset(known.carried if known else ())
+
+    @property
     def current_receipts(self) -> list[Receipt]:
         """With no seal to go by, the newest run's parts, in name order.
 

@@ -141,6 +141,7 @@ class Seal(Record, Generic[S], frozen=True, omit_defaults=True, kw_only=True):
     skipped: tuple[Skipped, ...]
     footers: dict[str, str] = {}  # a part's name to the XXH3-64 of its footer; empty in format 1
     moved: tuple[Move, ...] = ()
+    carried: tuple[str, ...] = ()  # the parts that were made from older parts, so may lack an input's columns
     sealed_at: float = 0.0  # seconds since 1970
     annex: Annex | None = None
 
@@ -152,6 +153,7 @@ class Unfinished(msgspec.Struct, frozen=True):
     archived: tuple[Source, ...]  # the files that are no longer inputs, and whose results must stay
     footers: dict[str, str]
     moved: tuple[Move, ...]
+    carried: tuple[str, ...] = ()
 
 
 class _Version(msgspec.Struct):

@@ -24,6 +24,7 @@ def unfinished_record(plan: Plan, contents: Contents, altered: Mapping[str, str]
         archived=tuple(plan.archived),
         footers={**altered, **_reused_footers(plan, contents)},
         moved=_moves(plan, contents.receipts),
+        carried=tuple(sorted(contents.carried.union(plan.carried))),
     )
 
 
@@ -93,6 +94,7 @@ def _seal(
         ),
         footers=footers,
         moved=_moves(plan, receipts),
+        carried=tuple(sorted(plan.carried)),
         sealed_at=time.time(),
     )
 

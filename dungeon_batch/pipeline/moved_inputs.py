@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -18,6 +19,7 @@ from dungeon_batch.inputs.opening import reopen
 from dungeon_batch.inputs.probe import Probe
 from dungeon_batch.labels.labeller import Labeller
 from dungeon_batch.outputs.contents import Contents
+from dungeon_batch.outputs.output import Part
 from dungeon_batch.outputs.receipts import SolveReceipt, Source
 from dungeon_batch.planning.moves import Lookalike, lookalikes
 from dungeon_batch.planning.sizes import bundled
@@ -28,10 +30,16 @@ from dungeon_batch.stores.registry import Stores
 _NOT_FROM_ROWS = ("solve_ns", "solved_at", "worker", "source_file", "source_row")
 
 
+class _OldPart(NamedTuple):
+    receipt: SolveReceipt
+    file: Source
+    is_carried: bool
+
+
 @dataclass(frozen=True, slots=True)
 class _Comparison:
     pair: Lookalike
-    parts: Sequence[tuple[SolveReceipt, Source]]  # each with its own file
+    parts: Sequence[_OldPart]
 
 
 def find_moves(
@@ -44,12 +52,14 @@ def find_moves(
     """`Contents.moves` brought up to date, and a warning about probable copies. No cluster means this process."""
     present = {file.source for file in files}
     moves = {stored: moved for stored, moved in contents.moves.items() if stored not in present}
-    parts = defaultdict(list)
+    parts, carried = defaultdict(list), contents.carried
     for receipt in contents.receipts:
         if isinstance(receipt, SolveReceipt):
             entry = contents.files[receipt.name].entry
             file = Source(entry.path, entry.size, entry.version, receipt.rows)
-            parts[moves.get(receipt.source, receipt.source)].append((receipt, file))
+            parts[moves.get(receipt.source, receipt.source)].append(
+                _OldPart(receipt, file, receipt.name in carried)
+            )
     comparisons = [_Comparison(pair, parts[pair.old]) for pair in lookalikes(files, parts)]
     equal = _equal_pairs(stores, comparisons, cluster, progress) if comparisons else []
 
@@ -70,7 +80,8 @@ def _has_moved(stores: Stores, old: Source, new: Source) -> bool:
     if not old.version or (old.version, old.keys) != (new.version, new.keys):
         return False
     try:
-        return stores.stat(old.path) is None
+        # A link that is left at the old path, so that jobs go on working, is no second file.
+        return stores.stat(old.path) is None or stores.resolve(old.path) == new.path
     except StorageError:  # such as a mount that has gone stale
         return True
 
@@ -106,32 +117,38 @@ def _compare(task: tuple[Stores, tuple[_Comparison, ...]]) -> list[bool]:
 
 
 def _has_same_rows(stores: Stores, comparison: _Comparison) -> bool:
-    """Whether the new file gives all that the parts hold: their columns and, where those lack the grids, answers."""
-    for receipt, part_file in comparison.parts:
-        part = reopen(stores, part_file)
-        added = receipt.settings.added
-        unwanted = [added.prefix + name for name in _NOT_FROM_ROWS]
-        if receipt.holds_dungeons:
-            unwanted = added.schema.names
-        if receipt.source.scan:  # rows that had no columns of their own hold their file's old path
-            unwanted = [*unwanted, "source_file"]
-        schema = pa.schema(field for field in part.schema.arrow if field.name not in unwanted)
-        stored = (
-            batch
-            for piece in part.pieces()
-            for batch in reading.batches(stores, piece, Request(schema.names))
-        )
-        file = respelt_as(comparison.pair.new, [*schema.names, *receipt.layout.columns])
-        if not set(receipt.layout.columns) <= set(file.schema.arrow.names):
-            return False
-        try:
-            if not _equal_streams(stored, _rows_again(stores, file, receipt, schema), schema):
-                return False
-        except StorageError:
-            raise
-        except (DungeonBatchError, pa.ArrowException):  # damage, or other types than the part's
-            return False
-    return True
+    """An altered part is no evidence of another file: taking it for such would double the rows."""
+    return all(
+        _gives(stores, comparison.pair.new, old)
+        or not Part(old.file, old.receipt).is_unaltered(stores.of(old.file.path))
+        for old in comparison.parts
+    )
+
+
+def _gives(stores: Stores, new: InputFile, old: _OldPart) -> bool:
+    """Whether the new file gives all that the part holds: its columns and, if it lacks the grids, its answers."""
+    receipt, part = old.receipt, reopen(stores, old.file)
+    added = receipt.settings.added
+    unwanted = {added.prefix + name for name in _NOT_FROM_ROWS}.intersection(added.schema.names)
+    if receipt.holds_dungeons:
+        unwanted.update(added.schema.names)
+    if receipt.source.scan:  # rows that had no columns of their own hold their file's old path
+        unwanted.add("source_file")
+    if old.is_carried:  # its other columns may be nulls in place of what was once dropped
+        unwanted |= set(part.schema.arrow.names) - {*receipt.layout.columns, *added.schema.names}
+    schema = pa.schema(field for field in part.schema.arrow if field.name not in unwanted)
+    stored = (
+        batch for piece in part.pieces() for batch in reading.batches(stores, piece, Request(schema.names))
+    )
+    file = respelt_as(new, [*schema.names, *receipt.layout.columns])
+    if not set(receipt.layout.columns) <= set(file.schema.arrow.names):
+        return False
+    try:
+        return _equal_streams(stored, _rows_again(stores, file, receipt, schema), schema)
+    except StorageError:
+        raise
+    except (DungeonBatchError, pa.ArrowException):  # damage, or other types than the part's
+        return False
 
 
 def _rows_again(

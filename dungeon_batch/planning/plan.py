@@ -1,6 +1,6 @@
 """A plan is data: what is done, what is to do, and what must go."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
@@ -135,6 +135,7 @@ class Plan:
     partitions: Sequence[Partition]
     archived: Sequence[Source] = ()  # no longer inputs, but their results stay
     moves: Mapping[Source, Source] = field(default_factory=dict)  # as `Contents.moves`
+    carried: Collection[str] = ()  # as `Contents.carried` will be
     unreadable: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -1,7 +1,7 @@
 """Plan a `solve`: what becomes of each old part, and the partitions left to do."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dungeon_batch.errors import DungeonBatchError, listed
@@ -35,7 +35,7 @@ class SolvePlanner:
         resume.same_job(contents, self.output, self.settings, self.overwrite)
         old = self._old_parts(contents)
         archived = self._archived(contents, old)
-        current = self._current(old, archived)
+        current = self._current(old, archived, contents.carried)
         kept_history = [receipt for source in archived for receipt in history.cover(source, old[source])]
         schema = self._schema(contents, current, kept_history)
 
@@ -65,6 +65,8 @@ class SolvePlanner:
             partitions=[*carried, *partitions],
             archived=archived,
             moves=self.moves,
+            carried=contents.carried.intersection(receipt.name for receipt in reused)
+            | {partition.name for partition in carried},
             unreadable=list(self.unreadable),
             notes=_notes(archived, sum(partition.rows for partition in carried)),
         )
@@ -104,13 +106,18 @@ class SolvePlanner:
             )
         return []
 
-    def _current(self, old: Parts, archived: Sequence[Source]) -> list[SolveReceipt]:
-        """This job's parts of the inputs as they are now, if their dungeons are still read in the same way."""
+    def _current(
+        self, old: Parts, archived: Sequence[Source], carried: Collection[str]
+    ) -> list[SolveReceipt]:
+        """This job's parts of the inputs as they are now, if their dungeons are still read in the same way.
+
+        An input that has come back is solved afresh, since it may have columns that its carried parts lack.
+        """
         current = [
             receipt
             for file in self.files
             for receipt in old.get(file.source, [])
-            if receipt.layout == file.layout
+            if receipt.layout == file.layout and receipt.name not in carried
         ]
         # The parts of a file that cannot be read just now stay too: the run fails, and the next may need them.
         spared = {
@@ -160,7 +167,10 @@ def _undone_blocks(file: InputFile, done: Sequence[Receipt]) -> list[bool]:
 
 
 def _notes(archived: Sequence[Source], carried_rows: int) -> list[str]:
-    notes = [f"Kept the results of {len(archived):,} files that are no longer inputs."] if archived else []
+    files = "1 file that is no longer an input"
+    if len(archived) > 1:
+        files = f"{len(archived):,} files that are no longer inputs"
+    notes = [f"Kept the results of {files}."] if archived else []
     if carried_rows:
-        notes.append(f"Of their rows, {carried_rows:,} are carried over to the new settings or schema.")
+        notes.append(f"Of those rows, {carried_rows:,} are carried over to the new settings or schema.")
     return notes
