@@ -1,11 +1,15 @@
 """What earlier releases stored still opens. Never make the files in tests/stored again."""
 
+import json
+import pickle
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
-from support.files import ANSWERS, ROOT, read, results
+from support.files import ANSWERS, ROOT, parts, read, receipt, results
 
 import dungeon_batch as db
+from dungeon_batch.outputs import receipts
 
 
 @pytest.fixture
@@ -30,3 +34,17 @@ def test_a_solved_output_is_verified_and_added_to(stored, client):
     assert db.verify(out, all=True, client=client).rows_checked == 5
     db.solve(stored / "new.parquet", out, extras="route", on_missing="keep", client=client)
     assert results(read(out)) == [*ANSWERS, "ragged", *ANSWERS]
+
+
+def test_a_job_with_no_new_option_names_its_parts_as_release_1_0_did(stored):
+    (part,) = parts(stored / "solved")
+    record = receipts.decode(pq.read_metadata(part).metadata, str(part))
+    on_a_worker = pickle.loads(pickle.dumps(record))
+    assert receipts.solved_part_name(on_a_worker.settings, on_a_worker.source, 0) == part.name
+    assert json.loads(receipts.encode(on_a_worker)[receipts.KEY]) == receipt(part)
+
+
+def test_a_dry_run_names_the_parts_that_the_workers_make(stored, solve, client, tmp_path):
+    plan = db.solve(stored / "new.parquet", tmp_path / "out", dry_run=True, client=client).plan
+    solve(stored / "new.parquet")
+    assert [part.name for part in parts(tmp_path / "out")] == [planned["part"] for planned in plan]

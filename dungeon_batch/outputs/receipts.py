@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
@@ -169,7 +170,7 @@ def origin_after(receipt: Receipt, moves: Mapping[Source, Source]) -> Origin:
 
 
 def encode(record: Record) -> dict[bytes, bytes]:
-    return {KEY: msgspec.json.encode(record)}
+    return {KEY: msgspec.json.encode(_with_own_defaults(record))}
 
 
 def decode(key_values: Mapping[bytes, bytes], path: str) -> Receipt | Seal[Settings] | None:
@@ -202,4 +203,20 @@ def solved_part_name(settings: SolveSettings, source: Source, first_block: int) 
 
 
 def _identity(*job: object) -> str:
-    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(job))
+    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(list(map(_with_own_defaults, job))))
+
+
+def _with_own_defaults(value: object) -> object:
+    """msgspec leaves out only the very object that is the default, and a text that was pickled is another."""
+    if not isinstance(value, msgspec.Struct):
+        return value
+    values = {name: _with_own_defaults(getattr(value, name)) for name in value.__struct_fields__}
+    defaults = {name: text for name, text in _text_defaults(type(value)).items() if values[name] == text}
+    return msgspec.structs.replace(value, **(values | defaults))
+
+
+@cache
+def _text_defaults(kind: type[msgspec.Struct]) -> dict[str, str]:
+    return {
+        field.name: field.default for field in msgspec.structs.fields(kind) if isinstance(field.default, str)
+    }
