@@ -59,6 +59,9 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
         """Layouts are equal if they never give one value two answers."""
         return isinstance(other, Layout) and self._reading == other._reading
 
+    def __ne__(self, other: object) -> bool:  # msgspec's own would compare identities
+        return not self == other
+
     def __hash__(self) -> int:
         return hash(self._reading)
 

@@ -130,3 +130,12 @@ def test_a_stored_layout_without_a_header_fits_a_file_that_shows_none():
     stored = msgspec.json.decode(b'{"column":"grid","kind":"text"}', type=Layout)
     for text, fits in (("[[1]]", True), (BARE, True), (ONLY_SIZED, False)):
         assert (headers.settled(stored, pa.record_batch({"grid": [text]}), "auto") == stored) is fits
+
+
+def test_layouts_that_are_equal_do_not_differ():
+    plain = Layout("grid", "text")
+    assert [plain != plain.with_header(header) for header in ("none", "unknown", "size")] == [
+        False,
+        False,
+        True,
+    ]
