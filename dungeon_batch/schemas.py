@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +16,10 @@ _UNITS = ("s", "ms", "us", "ns")
 # Notes in a field's metadata, for what its Arrow type cannot say.
 PARQUET_TYPE = b"dungeon_batch.parquet_type"  # the Parquet schema of a column such as a VARIANT
 LACKING_TYPE = b"dungeon_batch.lacking_type"  # why pyarrow cannot read the column as what it is
+_POLARS_ENUM = b"_PL_ENUM_VALUES"  # begins the key of an Enum's values; Polars reads any other as null
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Schema:
     """An Arrow schema, and the one thing about Parquet's that it cannot say but Spark must see."""
 
@@ -25,7 +27,11 @@ class Schema:
     int96: frozenset[str] = frozenset()
 
     def same_columns(self, other: "Schema") -> bool:
-        return self.int96 == other.int96 and self.arrow.equals(other.arrow)
+        return self.int96 == other.int96 and self.arrow.equals(other.arrow) and self._enums == other._enums
+
+    @cached_property
+    def _enums(self) -> list[list[bytes]]:
+        return list(map(enum_values, self.arrow))
 
 
 def note(field: pa.Field, key: bytes) -> bytes | None:
@@ -38,6 +44,35 @@ def noted(field: pa.Field, key: bytes, value: bytes | None) -> pa.Field:
         return field
     others = {name: text for name, text in (field.metadata or {}).items() if name != key}
     return field.with_metadata(others if value is None else others | {key: value})
+
+
+def enum_values(field: pa.Field) -> list[bytes]:
+    """Those of each of Polars' Enums in the column."""
+    own = [values for key, values in (field.metadata or {}).items() if key.startswith(_POLARS_ENUM)]
+    children = (field.type.field(k) for k in range(field.type.num_fields))
+    return own + [values for child in children for values in enum_values(child)]
+
+
+def _without_enums(field: pa.Field) -> pa.Field:
+    """Polars reads what is left as Categorical."""
+    kind = field.type
+    if _T.is_struct(kind):
+        kind = pa.struct(map(_without_enums, kind))
+    elif _T.is_fixed_size_list(kind):
+        kind = pa.list_(_without_enums(kind.value_field), kind.list_size)
+    elif _T.is_list(kind) or _T.is_large_list(kind):
+        kind = (pa.list_ if _T.is_list(kind) else pa.large_list)(_without_enums(kind.value_field))
+    others = {key: text for key, text in (field.metadata or {}).items() if not key.startswith(_POLARS_ENUM)}
+    return pa.field(field.name, kind, field.nullable, others or None)
+
+
+def _pandas_type(field: pa.Field) -> str | None:
+    """A period's frequency or an interval's closed side, without which its numbers mean something else."""
+    if isinstance(field.type, pa.ExtensionType):  # pandas has registered its types
+        name, details = field.type.extension_name.encode(), field.type.__arrow_ext_serialize__()
+    else:
+        name, details = note(field, b"ARROW:extension:name") or b"", note(field, b"ARROW:extension:metadata")
+    return b" ".join([name, details or b""]).decode(errors="replace") if name.startswith(b"pandas.") else None
 
 
 def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
@@ -67,16 +102,19 @@ def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
 
 def _type_of(field: pa.Field) -> str:
     shape = ray.shape_of(field)
-    return f"{field.type} of shape {shape}" if shape else str(field.type)
+    return f"{field.type} of shape {shape}" if shape else _pandas_type(field) or str(field.type)
 
 
 def _wider_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
     if len({ray.shape_of(a), ray.shape_of(b)} - {None}) > 1:
         return None  # the output would state one shape for both
+    typed = [field for field in (a, b) if not _T.is_null(field.type)]
     kind = wider(a.type, b.type)
-    if kind is None:
+    if kind is None or len(set(map(_pandas_type, typed))) > 1:
         return None
-    wide = a.with_type(kind).with_nullable(a.nullable or b.nullable)
+    wide = (typed[0] if typed else a).with_type(kind).with_nullable(a.nullable or b.nullable)
+    if any(enum_values(field) != enum_values(wide) for field in typed):
+        wide = _without_enums(wide)
     for field in (b, a):
         if parquet_type := note(field, PARQUET_TYPE):
             if stored_as(field.type) != stored_as(kind):  # the note would not be true of the wider type

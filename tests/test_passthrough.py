@@ -210,6 +210,44 @@ def test_a_real_conflict_names_both_files(solve, second):
     assert results(solve(*tables, drop="x")) == [7, 7]
 
 
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("later", [False, True], ids=["together", "a later file"])
+def test_polars_enums_of_other_values_lose_none(solve, tmp_path, nested, later):
+    def save(name, values):
+        column = pl.Series(values, dtype=pl.Enum(values))
+        frame = pl.DataFrame({"kind": column, "dungeon": GRIDS[:2]})
+        frame.with_columns(kind=pl.concat_list(pl.struct("kind")) if nested else "kind").write_parquet(
+            tmp_path / name
+        )
+        return tmp_path / name
+
+    files = save("a.parquet", ["x", "y"]), save("b.parquet", ["z", "x"])
+    if later:
+        solve(files[0])
+        assert pl.read_parquet(tmp_path / "out")["kind"].dtype == pl.read_parquet(files[0])["kind"].dtype
+        with pytest.raises(db.DungeonBatchError, match=r"an Enum of other values.*overwrite"):
+            solve(*files)
+    solve(*files, overwrite=later)
+    expected = [[{"kind": value}] if nested else value for value in "xyzx"]
+    assert pl.read_parquet(tmp_path / "out")["kind"].to_list() == expected
+    solve(*files)
+    assert solve.summary.rows_reused == 4
+
+
+def test_periods_of_two_frequencies_are_a_conflict(solve, tmp_path):
+    for name, frequency in {"a": "M", "b": "M", "c": "D"}.items():
+        frame = pd.DataFrame(
+            {"when": pd.period_range("2020", periods=1, freq=frequency), "dungeon": GRIDS[:1]}
+        )
+        frame.to_parquet(tmp_path / f"{name}.parquet")
+    solve(tmp_path / "[ab].parquet")
+    assert pd.read_parquet(tmp_path / "out")["when"].tolist() == [pd.Period("2020-01")] * 2
+    with pytest.raises(
+        db.DungeonBatchError, match=r'"when" is pandas.period .*"M".* but pandas.period .*"D"'
+    ):
+        solve(tmp_path / "*.parquet", overwrite=True)
+
+
 def test_widening_never_rounds(solve):
     with pytest.raises(db.DungeonBatchError, match=r'"x" cannot become double'):
         solve({"x": [2**62 + 1], "dungeon": GRIDS[:1]}, {"x": [0.5], "dungeon": GRIDS[:1]})

@@ -8,7 +8,7 @@ from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.inputs.files import InputFile, deciding_the_schema
 from dungeon_batch.parquet import metadata
 from dungeon_batch.parquet.refusals import refuse_lacking_types
-from dungeon_batch.schemas import Schema, unify
+from dungeon_batch.schemas import Schema, enum_values, unify
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.spelling import option
 
@@ -38,12 +38,16 @@ def refuse_wider(output: str, fixed: Schema, files: Sequence[InputFile], setting
         both = unify([(output, old), (path, kept)], remedy=f"{option('drop')} and {overwrite}")
         for field in both.arrow:
             if field not in old.arrow or (field.name in old.int96) != (field.name in both.int96):
-                kind = f"nullable {field.type}" if field.nullable else field.type
-                raise DungeonBatchError(
-                    f"{path} needs the column {quoted(field.name)} as {kind}, which the schema of {output} does "
-                    f"not allow. Pass {overwrite} to make every part again with a wider schema, or with "
-                    f"{option('drop')} as well to leave the column out."
-                )
+                kind = f"nullable {field.type}" if field.nullable else str(field.type)
+            elif enum_values(field) != enum_values(old.arrow.field(field.name)):
+                kind = "an Enum of other values"
+            else:
+                continue
+            raise DungeonBatchError(
+                f"{path} needs the column {quoted(field.name)} as {kind}, which the schema of {output} does "
+                f"not allow. Pass {overwrite} to make every part again with a wider schema, or with "
+                f"{option('drop')} as well to leave the column out."
+            )
 
 
 def _kept(file: InputFile, settings: SolveSettings) -> Schema:

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+
 from dungeon_batch.errors import DungeonBatchError, listed
 from dungeon_batch.inputs.files import Failure, InputFile
 from dungeon_batch.inputs.letter_case import spelt_alike
@@ -142,7 +144,7 @@ class SolvePlanner:
             return fixed
         # A column that these settings have always dropped may have been in the archived files alone.
         fresh = output_schema.of(files, self.settings, check_names=not (fixed and kept_history))
-        if fixed and fixed.int96 == fresh.int96 and set(fixed.arrow) == set(fresh.arrow):
+        if fixed and _in_name_order(fixed).same_columns(_in_name_order(fresh)):
             return fixed  # only the order differs
         return fresh
 
@@ -157,6 +159,10 @@ class SolvePlanner:
             if file.layout
             for piece in file.pieces(undone, target)
         ]
+
+
+def _in_name_order(schema: Schema) -> Schema:
+    return Schema(pa.schema(sorted(schema.arrow, key=lambda field: field.name)), schema.int96)
 
 
 def _undone_blocks(file: InputFile, done: Sequence[Receipt]) -> list[bool]:
