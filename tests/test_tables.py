@@ -119,6 +119,16 @@ def test_partition_values_come_from_the_log(table, solve):
     assert solve(table).sort_by("id")["day"].to_pylist() == ["1", "7"]
 
 
+def test_links_to_a_tables_files_are_held_against_its_log(table, tmp_path):
+    commit_rows(table, 0)
+    commit_rows(table, 1, mode="overwrite")
+    (tmp_path / "links").mkdir()
+    for path in table.glob("*/*.parquet"):
+        (tmp_path / "links" / path.name).symlink_to(path)
+    assert ids(tmp_path / "links") == [1]
+    assert ids(tmp_path / "links", as_files=True) == [0, 1]
+
+
 def test_a_rerun_follows_the_table(table, solve):
     commit_rows(table, 0)
     solve(table)

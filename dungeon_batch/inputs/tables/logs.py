@@ -47,17 +47,22 @@ class TableLogs:
         self, reach: Reach, format: str, entries: Sequence[Entry], is_ours: Callable[[str], bool]
     ) -> dict[str, Keys]:
         """The entries' paths, with their logged keys, but for dead files. Our outputs are part of no table."""
-        by_directory: dict[str, list[Entry]] = {directory: [] for directory in reach.walked.values()}
+        by_directory: dict[str, list[tuple[str, Entry]]] = {
+            directory: [] for directory in reach.walked.values()
+        }
         for entry in entries:
-            by_directory.setdefault(parent(entry.path), []).append(entry)
+            path = entry.path
+            if entry.is_link and self._place(parent(path))[0] is None:  # it may lead to a table's file
+                path = self._tree.real_file(entry)
+            by_directory.setdefault(parent(path), []).append((base_name(path), entry))
         live: dict[str, Keys] = {}
         by_table: dict[_Table, dict[str, str]] = defaultdict(dict)
         for directory, files in by_directory.items():
             table, below = (None, "") if is_ours(directory) else self._place(directory)
             if table and (format == "parquet" or not table.format.parquet_only):
-                by_table[table].update((below + file.name, file.path) for file in files)
+                by_table[table].update((below + name, file.path) for name, file in files)
             else:
-                live.update((file.path, ()) for file in files)
+                live.update((file.path, ()) for _, file in files)
         for table, paths in by_table.items():
             live |= self._live_in(table, paths)
         self._walked.update(reach.walked)
