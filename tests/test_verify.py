@@ -159,6 +159,19 @@ def test_a_receipt_must_count_the_rejects(solve, client, tmp_path):
     assert "none there, and 1 ragged in the rows" in problem(tmp_path / "out", client, sample=0)
 
 
+@pytest.mark.parametrize("fault", ["lost", "doubled"])
+def test_the_parts_must_hold_each_row_once(out, client, fault):
+    part = next(part for part in parts(out) if receipt(part)["first_row"] == 30)
+    if fault == "doubled":
+        forge(part, first_row=20, start=2, stop=3)
+    else:
+        seal, empty = receipt(out / "seal.parquet"), pq.ParquetFile(out / "seal.parquet").read()
+        del seal["parts"][part.name]
+        write(out / "seal.parquet", empty.replace_schema_metadata({"dungeon_batch": json.dumps(seal)}))
+        part.unlink()
+    assert problem(out, client).endswith("a.parquet exactly once.")
+
+
 def test_every_label_is_recomputed(solve, client, tmp_path):
     table = solve(
         {"dungeon": [*GRIDS, None], "path": ["RRDD", "x", "", None, "R"]},

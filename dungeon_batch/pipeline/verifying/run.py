@@ -12,10 +12,12 @@ from dungeon_batch.errors import listed
 from dungeon_batch.inputs.probe import Probe
 from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.output import RESUME, Output, open_output
-from dungeon_batch.outputs.receipts import SEAL
+from dungeon_batch.outputs.receipts import SEAL, Origin
 from dungeon_batch.pipeline.verifying.old_inputs import OldInputs
 from dungeon_batch.pipeline.verifying.parts import Check, Finding, check_parts
 from dungeon_batch.pipeline.verifying.proofs import MOST_PLAIN_CELLS
+from dungeon_batch.planning.plan import gaps
+from dungeon_batch.planning.resume import by_origin
 from dungeon_batch.planning.sizes import bundled
 from dungeon_batch.progress import Progress
 from dungeon_batch.results import Verification, VerificationError
@@ -82,7 +84,19 @@ def _against_the_seal(output: Output) -> list[str]:
     if not output.finished:
         unfinished = f"{output.directory} is unfinished: it lacks its seal or _SUCCESS."
         problems.append(output.contents.damaged.get(SEAL, unfinished))
-    return problems
+    return problems or list(_miscovered(output))
+
+
+def _miscovered(output: Output) -> Iterator[str]:
+    """Right rows are not enough: the parts must hold each row of each input once, or each id from 0."""
+    assert output.contents.seal
+    totals: dict[Origin, int] = {source: source.rows for source in output.contents.seal.inputs}
+    grouped = by_origin((part.receipt for part in output.parts), output.contents.moves)
+    for origin in dict.fromkeys([*totals, *grouped]):
+        receipts = grouped.get(origin, [])
+        rows = sum(receipt.rows for receipt in receipts)
+        if rows != totals.get(origin, rows) or any(gaps(receipts, rows)):
+            yield f"{output.directory} does not hold each row of {origin.title} exactly once."
 
 
 def _notes(findings: Sequence[Finding]) -> Iterator[str]:
