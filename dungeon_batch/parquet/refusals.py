@@ -9,7 +9,7 @@ from dungeon_batch.schemas import LACKING_TYPE, note
 from dungeon_batch.spelling import option
 
 MAGIC = b"PAR1"
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 # pyarrow raises these as it does damage.
 _LIMITS = {
     "Exceeded size limit": "a value of over 100 MB or a list of over a million entries",
@@ -46,6 +46,12 @@ def encrypted(path: str) -> UnsupportedFileError:
     )
 
 
+def lfs_pointer(path: str) -> UnsupportedFileError:
+    return UnsupportedFileError(
+        f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
+    )
+
+
 def past_a_limit(path: str, error: Exception) -> UnsupportedFileError | None:
     """For pyarrow's error on a footer that is well-formed Thrift."""
     for phrase, limit in _LIMITS.items():
@@ -60,10 +66,8 @@ def past_a_limit(path: str, error: Exception) -> UnsupportedFileError | None:
 def not_parquet(path: str, head: bytes, tail: bytes) -> DungeonBatchError:
     if tail.endswith(b"PARE") and not head.startswith(MAGIC):
         return encrypted(path)
-    if head.startswith(_LFS_POINTER):
-        return UnsupportedFileError(
-            f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
-        )
+    if head.startswith(LFS_POINTER):
+        return lfs_pointer(path)
     if not head or head.startswith(MAGIC):
         return damaged(path, "it is cut short, or still being written" if head else "it is empty")
     if lookalike := _lookalike(head):
