@@ -189,6 +189,13 @@ def test_cancelled_tasks_are_not_a_lost_scheduler(gate):
             gate.set()
 
 
+def test_a_closed_client_is_not_a_lost_scheduler(tmp_path):
+    with threaded_cluster(0) as (_, client):
+        client.close()
+        with pytest.raises(db.DungeonBatchError, match="client is closed"):
+            db.generate(tmp_path / "out", 1, client=client)
+
+
 def test_a_job_that_stops_leaves_the_others_of_its_client_alone(client):
     def stop_early():
         with pool_of(client) as pool:

@@ -67,6 +67,8 @@ class Pool:
         return max(watch.cores, requested, self._cluster.expected_cores)
 
     def await_workers(self, progress: Progress) -> None:
+        if self._client.status in ("closing", "closed"):  # its loop may live on, in its cluster
+            raise _closed()
         if not self._cluster.is_local:
             self._start(self._watch.check_scheduler()).result()
             # An adaptive cluster starts no worker until it has a task, and keeps one while it holds a result.
