@@ -32,7 +32,9 @@ def test_a_generated_output_is_extended(stored, client):
 def test_a_solved_output_is_verified_and_added_to(stored, client):
     out = stored / "solved"
     assert db.verify(out, all=True, client=client).rows_checked == 5
-    db.solve(stored / "new.parquet", out, extras="route", on_missing="keep", client=client)
+    for is_first in (True, False):
+        summary = db.solve(stored / "new.parquet", out, extras="route", on_missing="keep", client=client)
+        assert any("Run verify" in note for note in summary.notes) == is_first
     assert results(read(out)) == [*ANSWERS, "ragged", *ANSWERS]
 
 

@@ -61,9 +61,18 @@ def solve(chosen: Chosen) -> Summary:
             events=events,
             verb="Solving",
             began=began,
-            notes=found.notes,
+            notes=found.notes + _upgrade_notes(contents),
             warnings=found.warnings + warnings,
         ).execute(contents)
+
+
+def _upgrade_notes(contents: Contents) -> list[str]:
+    """Its parts are reused unread. The note ends with the first run that seals again."""
+    if contents.seal is None or contents.seal.format != 1:
+        return []
+    return [
+        "Release 1.0 made this output, and misread some kinds of input. Run verify once to check its parts."
+    ]
 
 
 def _with_layouts(
