@@ -4,13 +4,15 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+TESTS = Path(__file__).parent
+
 common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=120, **common)
 settings.register_profile("fuzz", derandomize=False, max_examples=10_000, **common)
 settings.load_profile("quick")
 
-# Subprocesses find the test file system, and nothing looks for real credentials or a real cluster.
-os.environ["PYTHONPATH"] = str(Path(__file__).parent)
+# Subprocesses find this checkout and the test file system, and nothing looks for real credentials or a real cluster.
+os.environ["PYTHONPATH"] = os.pathsep.join([str(TESTS), str(TESTS.parent)])
 for name in [name for name in os.environ if name.startswith(("AWS_", "DASK_"))]:
     del os.environ[name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
