@@ -81,12 +81,14 @@ import numba, numpy as np
 from dungeon_batch.kernels import intrinsics, jit
 comma = jit.helper(lambda data: intrinsics.trailing_zeros(intrinsics.matches(data, 0, 44)))
 print(jit.kernel(lambda data: comma(data))(np.frombuffer(b"abc,".ljust(64), np.uint8)))
+allocating = lambda: len(np.zeros(2))
 try:
-    jit.kernel(lambda: np.zeros(1).sum())()
-except (numba.NumbaError, RuntimeError) as error:
-    print("NRT" in str(error))
+    print(jit.kernel(allocating)())
+except (numba.NumbaError, RuntimeError):
+    print("refused")
+print(numba.njit(allocating)())
 """
-    assert run(script).split() == ["3", "True"]
+    assert run(script).split() == ["3", "refused", "2"]
 
 
 def test_numba_cache_goes_by_qualname_and_a_second_process_compiles_nothing(tmp_path):
