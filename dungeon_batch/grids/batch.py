@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dungeon_batch import codes
+from dungeon_batch.grids import buffers
 from dungeon_batch.kernels import arrays, dp
 from dungeon_batch.kernels.jit import Array
 
@@ -32,11 +33,8 @@ class Batch:
             found = np.zeros(len(starts), np.uint8)
         elif found.any():
             starts, rows, cols = (np.where(found == codes.OK, each, 0) for each in (starts, rows, cols))
-        # Numba compiles again for each kind of array, so there is one kind.
-        cells = np.require(cells, requirements=["C", "A"]).view()
-        cells.flags.writeable = False
         starts, rows, cols = (np.require(each, np.int64, ["C", "A", "W"]) for each in (starts, rows, cols))
-        return Batch(cells, starts, rows, cols, found.astype(np.uint8, copy=False))
+        return Batch(buffers.read_only(cells), starts, rows, cols, found.astype(np.uint8, copy=False))
 
     @staticmethod
     def rejected(found: Array) -> "Batch":

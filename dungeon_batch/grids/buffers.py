@@ -70,6 +70,13 @@ def unwrapped(array: pa.Array) -> pa.Array:
     return unwrapped(min(array.flatten(), key=lambda field: field.null_count))
 
 
+def read_only(values: Array) -> Array:
+    """Numba compiles again for each kind of array, so kernels get this one."""
+    values = np.require(values, requirements=["C", "A"]).view()
+    values.flags.writeable = False
+    return values
+
+
 def nulls(array: pa.Array) -> Array:
     if array.null_count == 0:
         return np.zeros(len(array), bool)
@@ -90,6 +97,14 @@ def lengths(lists: pa.Array, if_null: int) -> Array:
     if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
         return np.diff(numbers(lists.offsets)).astype(np.int64, copy=False)  # four times as fast
     return numbers(pc.list_value_length(lists).fill_null(if_null)).astype(np.int64)
+
+
+def list_offsets(lists: pa.Array) -> Array:
+    """Where each list begins in `lists.flatten()`, and the last ends. Batches are small enough for int32."""
+    if isinstance(lists, pa.ListArray) and len(lists) and not lists.null_count:
+        offsets = numbers(lists.offsets)
+        return read_only(offsets - offsets[0] if offsets[0] else offsets)
+    return read_only(np.cumsum(np.append(0, lengths(lists, if_null=0)), dtype=np.int32))
 
 
 def byte_runs(array: pa.Array) -> tuple[Array, Array]:
@@ -122,7 +137,7 @@ def from_runs(kind: pa.DataType, data: Array, offsets: Array, valid: Array | Non
 
 
 def from_lists(items: pa.Array, offsets: Array, valid: Array | None = None) -> pa.Array:
-    buffers = [_validity(valid), pa.py_buffer(offsets.astype(np.int32))]
+    buffers = [_validity(valid), pa.py_buffer(np.ascontiguousarray(offsets, np.int32))]
     return pa.Array.from_buffers(pa.list_(items.type), len(offsets) - 1, buffers, children=[items])
 
 

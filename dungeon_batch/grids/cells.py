@@ -19,9 +19,8 @@ def from_numpy(values: Array) -> Cells:
     if values.dtype.kind == "i":
         if values.itemsize <= 2:
             return values, None
-        values = values.view()
-        values.flags.writeable = False
-        cells: Array = np.empty(len(values), np.int16)  # the kernel is fastest on these
+        values = buffers.read_only(values)
+        cells = np.empty(len(values), np.int16)  # the kernel is fastest on these
         if arrays.narrow(values, cells):
             return cells, None
         if values.itemsize == 4:

@@ -60,5 +60,7 @@ def _checked(
 
 def encode(values: Array, rows: Array, cols: Array, valid: Array | None = None) -> pa.Array:
     """Grids that lie one after another in `values`, as lists of lists."""
-    lines = buffers.from_lists(buffers.from_numbers(values), offsets_of(np.repeat(cols, rows)))
-    return buffers.from_lists(lines, offsets_of(rows), valid)
+    grids = offsets_of(rows)
+    lines = np.empty(grids[-1] + 1, np.int32)
+    arrays.line_offsets(rows, cols, lines)
+    return buffers.from_lists(buffers.from_lists(buffers.from_numbers(values), lines), grids, valid)

@@ -37,6 +37,18 @@ def measure(heights: Array, widths: Array, starts: Array, cols: Array, found: Ar
 
 
 @kernel
+def line_offsets(rows: Array, cols: Array, offsets: Array) -> None:
+    """Where each row of these grids begins, and the last ends."""
+    line = start = 0
+    for d in range(len(rows)):
+        own, width = offsets[line : line + rows[d]], cols[d]
+        for i in range(len(own)):
+            own[i] = start + i * width
+        line, start = line + rows[d], start + rows[d] * width
+    offsets[line] = start
+
+
+@kernel
 def gather(items: Array, starts: Array, counts: Array, gathered: Array) -> None:
     """Copy runs of items, one after another."""
     at = 0

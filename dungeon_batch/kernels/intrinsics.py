@@ -137,12 +137,26 @@ def shift_in(_: Any, lanes: Any, value: Any) -> Any:
 
 @intrinsic
 def load_word(_: Any, data: Any, at: Any) -> Any:
-    """Eight bytes from any offset, as one little-endian uint64."""
+    """Eight bytes from any item on, as one little-endian uint64."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature.args[0], args[0], args[1], 8, _I64), align=1)
+        return builder.load(_word(context, builder, signature, args), align=1)
 
     return types.uint64(data, types.int64), build
+
+
+@intrinsic
+def store_word(_: Any, data: Any, at: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _word(context, builder, signature, args), align=1)
+        return context.get_dummy_value()
+
+    return types.none(data, types.int64, types.uint64), build
+
+
+def _word(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.args[0]
+    return _address(context, builder, kind, args[0], args[1], 64 // kind.dtype.bitwidth, _I64)
 
 
 @intrinsic

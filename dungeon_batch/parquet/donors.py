@@ -1,14 +1,17 @@
 """The Parquet files that give a spliced part its chunks: the input, and columns that are encoded in memory."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.parquet import logical, thrift
+from dungeon_batch.parquet.encoding import Encodable, encodable, is_bytes_type, is_grid_type
 from dungeon_batch.parquet.structs import FileMetaData, SchemaElement
 from dungeon_batch.parquet.tree import Column, columns_of
 from dungeon_batch.parquet.writer import encoder_options
@@ -21,6 +24,7 @@ class Donor:
     footer: FileMetaData
     columns: dict[str, Column]
     read: Callable[[int, int], bytes | pa.Buffer]
+    unwritten: Encodable | None = None  # the values of its one column, of which it then has only the schema
 
 
 class _Style(NamedTuple):
@@ -73,6 +77,46 @@ class Encoder:
         self._held = []
 
 
+class DungeonEncoder(Encoder):
+    """For one column whose pages we write ourselves, unless its values turn out to be unusual."""
+
+    def hold(self, batch: pa.RecordBatch) -> int:
+        field = self._schema.field(0)
+        if field.name not in batch.schema.names or not _widens_to(batch[field.name].type, field.type):
+            return super().hold(batch)
+        self._held.append(batch.select([field.name]))
+        column = batch[field.name]
+        growth = field.type.value_type.value_type.byte_width - column.type.value_type.value_type.byte_width
+        size: int = column.get_total_buffer_size() + growth * len(column.flatten().flatten())
+        return size  # as a reader will hold it
+
+    def encode(self) -> Donor:
+        if values := encodable([batch.column(0) for batch in self._held]):
+            return replace(self._schema_alone, unwritten=values)
+        self._held = [conform(batch, self._schema) for batch in self._held]
+        return super().encode()
+
+    @cached_property
+    def _schema_alone(self) -> Donor:
+        return Encoder(self._schema, self._style, self._options).encode()
+
+
+def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
+    """Whether these are grids that differ only in the width of their cells."""
+    if not (is_grid_type(own) and is_grid_type(wanted)) or own != pa.list_(
+        pa.list_(own.value_type.value_type)
+    ):
+        return False
+    cell, wanted_cell = own.value_type.value_type, wanted.value_type.value_type
+    fits = np.can_cast(cell.to_pandas_dtype(), wanted_cell.to_pandas_dtype())
+    return fits and wanted == pa.list_(pa.list_(wanted_cell))
+
+
+def writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
+    is_plain_text = is_bytes_type(field.type) and tuned.get(field.name) == "PLAIN"
+    return (is_grid_type(field.type) or is_plain_text) and not logical.noted_elements(field)
+
+
 def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray) -> list[SchemaElement]:
     if elements := logical.restored(written.elements, logical.noted_elements(field)):
         return elements
@@ -88,12 +132,16 @@ def encoders_for(
     fields: Iterable[pa.Field], int96: Collection[str], tuned: Mapping[str, str], compression: str
 ) -> list[Encoder]:
     styles: dict[_Style, list[pa.Field]] = {}
+    encoders: list[Encoder] = []
     for field in fields:
         elements = logical.noted_elements(field)
         style = _Style(field.name in int96, bool(elements), logical.has_integer_decimals(elements))
-        styles.setdefault(style, []).append(field)
-    schemas = {style: pa.schema(alike) for style, alike in styles.items()}
-    return [
-        Encoder(schema, style, encoder_options(schema, tuned, compression))
-        for style, schema in schemas.items()
-    ]
+        if writes_own_pages(field, tuned):
+            schema = pa.schema([field])
+            encoders.append(DungeonEncoder(schema, style, encoder_options(schema, tuned, compression)))
+        else:
+            styles.setdefault(style, []).append(field)
+    for style, alike in styles.items():
+        schema = pa.schema(alike)
+        encoders.append(Encoder(schema, style, encoder_options(schema, tuned, compression)))
+    return encoders

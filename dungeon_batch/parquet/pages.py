@@ -1,6 +1,5 @@
 """Walk a column chunk's pages: headers, checksums and decompression."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import cramjam
 import numpy as np
 import pyarrow as pa
+from zlib_ng.zlib_ng import crc32
 
 from dungeon_batch.kernels import parquet
 from dungeon_batch.kernels.jit import Array
@@ -115,7 +115,7 @@ class Chunk:
         header, details, size = page.header, page.details, page.header.uncompressed_page_size
         stored = self._bytes(page.start, header.compressed_page_size)
         expect(len(stored) == header.compressed_page_size and details.num_values <= _MOST_VALUES)
-        expect(header.crc is None or zlib.crc32(stored.data) == header.crc % 2**32)
+        expect(header.crc is None or crc32(stored.data) == header.crc % 2**32)
         if isinstance(details, DataPageHeaderV2):
             return self._body_v2(details, stored, size)
         values = _decompressed(self.stated.codec, stored, size)

@@ -9,7 +9,8 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from dungeon_batch.parquet import metadata, thrift
-from dungeon_batch.parquet.donors import Donor, encoders_for
+from dungeon_batch.parquet.chunks import write_chunk
+from dungeon_batch.parquet.donors import Donor, encoders_for, writes_own_pages
 from dungeon_batch.parquet.footer import as_pairs, framed
 from dungeon_batch.parquet.reader import Reader
 from dungeon_batch.parquet.refusals import MAGIC
@@ -65,9 +66,12 @@ def encoding_writer(
 ) -> Writer:
     """A writer that encodes every column.
 
-    pyarrow alone would make all timestamps INT96 or none, and lose the logical types that Arrow lacks.
+    pyarrow alone is slow on dungeons, would make all timestamps INT96 or none, and would lose the logical types
+    that Arrow lacks.
     """
-    if schema.int96 or any(note(field, PARQUET_TYPE) for field in schema.arrow):
+    if schema.int96 or any(
+        note(field, PARQUET_TYPE) or writes_own_pages(field, tuned) for field in schema.arrow
+    ):
         return SpliceWriter(sink, schema, tuned, None, compression)
     return PlainWriter(sink, schema.arrow, tuned, compression)
 
@@ -101,7 +105,7 @@ class SpliceWriter:
         original: Original | None,
         compression: str = "snappy",
     ) -> None:
-        self._sink, self._schema = sink, schema
+        self._sink, self._schema, self._compression = sink, schema, compression
         self._input = _input_donor(original.reader) if original else None
         self._copied = original.copied if original else ()
         self._groups_to_copy: deque[tuple[int, int]] = deque()  # the index and the rows of each
@@ -134,6 +138,10 @@ class SpliceWriter:
         chunks, offset = [], self._sink.tell()
         for name in self._schema.arrow.names:
             donor = self._donors[name]
+            if donor.unwritten:
+                (leaf,) = donor.columns[name].leaves
+                chunks.append(write_chunk(self._sink, donor.unwritten, leaf, self._compression))
+                continue
             group = donor.footer.row_groups[index if donor is self._input else 0]
             _refuse_unknown(group)
             if group.num_rows != rows:  # readers would cut the longer columns short in silence

@@ -54,6 +54,11 @@ def encode(value: Struct) -> bytes:
     return bytes(out)
 
 
+def varint(value: int) -> bytes:
+    _write_unsigned(value, out := bytearray())
+    return bytes(out)
+
+
 @cache
 def _fields(kind: type[Struct]) -> list[tuple[int, str, Type]]:
     hints = get_type_hints(kind, include_extras=True)

@@ -27,7 +27,7 @@ class Sink:
         self._store, self._path, self._file = store, path, file
         self._hash, self._length, self._flushed = xxhash.xxh3_64(), 0, 0
 
-    def write(self, data: bytes | pa.Buffer) -> None:
+    def write(self, data: bytes | memoryview | pa.Buffer) -> None:
         try:
             self._length += self._file.write(data)
         except OSError as error:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.grids import buffers, lists, packed, text
@@ -20,7 +19,8 @@ class Column(NamedTuple):
 
 
 def _nested(drawn: Drawn) -> pa.Array:
-    return lists.encode(drawn.batch.cells.astype(np.int32), drawn.batch.rows, drawn.batch.cols)
+    """In the cells' own type. Parts store int32, and the writer needs no widened copy."""
+    return lists.encode(drawn.batch.cells, drawn.batch.rows, drawn.batch.cols)
 
 
 _ENCODINGS = {

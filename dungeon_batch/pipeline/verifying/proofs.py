@@ -60,7 +60,7 @@ class Proof:
         assert isinstance(self.receipt, GenerateReceipt)
         drawn = draw(self.receipt.origin, self.receipt.start + stretch.rows)
         for name, column in self.receipt.settings.columns.items():
-            if not stretch.stored[name].equals(column.make(drawn)):
+            if not stretch.stored[name].equals(column.make(drawn).cast(column.type)):
                 raise Wrong(f"in column {name}: it is not what the recipe gives")
         return drawn.batch
 
