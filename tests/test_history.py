@@ -195,6 +195,7 @@ def test_a_moved_input_keeps_its_parts(solve, client, tmp_path, options):
     assert {part: part.stat().st_ino for part in parts(tmp_path / "out")} == made
     checked = db.verify(tmp_path / "out", client=client)
     assert (checked.rows_checked, checked.notes) == (40, [])
+    assert db.show(tmp_path / "out", row=0).min_hp == results(read(tmp_path / "out"))[0]
     write(tmp_path / "mnt1/day=0/a.parquet", random_table(3).append_column("x", [[1.0] * 3]))
     assert len(solve(tmp_path / "mnt1", **options)) == 23
 

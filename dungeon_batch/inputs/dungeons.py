@@ -11,18 +11,20 @@ from dungeon_batch.inputs.opening import reopen
 from dungeon_batch.inputs.reading import FileState, rows_at, state_of
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.output import Part
-from dungeon_batch.outputs.receipts import GenerateReceipt, Receipt, SolveReceipt, Source
+from dungeon_batch.outputs.receipts import GenerateReceipt, SolveReceipt, Source
 from dungeon_batch.recipes.draw import draw
 from dungeon_batch.stores.registry import Stores
 
 
-def why_unreachable(stores: Stores, receipt: Receipt) -> str | None:
+def why_unreachable(stores: Stores, part: Part) -> str | None:
     """Why a part's dungeons cannot be had, if they cannot."""
+    receipt = part.receipt
     if isinstance(receipt, GenerateReceipt) or receipt.holds_dungeons:
         return None
-    if (state := state_of(stores, receipt.source)) is FileState.SAME:
+    source = part.moved_to or receipt.source
+    if (state := state_of(stores, source)) is FileState.SAME:
         return None
-    return f"{receipt.source.path} is {state}, and the output did not keep its dungeons"
+    return f"{source.path} is {state}, and the output did not keep its dungeons"
 
 
 def dungeons_at(stores: Stores, part: Part, rows: Array) -> Iterator[tuple[Array, Batch]]:

@@ -93,7 +93,7 @@ def _from_output(stores: Stores, output: Output, title: str, chosen: Chosen) -> 
         index, row = _by_row(part_rows, title, checks.whole(option("id"), chosen.id, 0))
     else:
         index, row = _by_id(stores, [reopen(stores, part.file) for part in output.parts], title, chosen.id)
-    if reason := why_unreachable(stores, output.parts[index].receipt):
+    if reason := why_unreachable(stores, output.parts[index]):
         raise DungeonBatchError(f"{reason}. Put the file back to see the dungeon.")
     ((_, batch),) = dungeons_at(stores, output.parts[index], np.array([row]))
     return batch

@@ -35,7 +35,7 @@ def walks(stores: Stores, output: Output, hardest: Sequence[Hard]) -> list[Walk]
     result = []
     for hard in hardest:
         part = parts[hard.part]
-        if not why_unreachable(stores, part.receipt):
+        if not why_unreachable(stores, part):
             ((_, batch),) = dungeons_at(stores, part, np.array([hard.row]))
             title = part.receipt.title(hard.row) if hard.name is None else key_label(hard.name)
             result.append(Walk.of(title, batch))

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
 from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.parquet.refusals import LFS_POINTER, lfs_pointer
 from dungeon_batch.stores.store import Entry, Store
 
 BATCH_BYTES = 2**22
@@ -16,14 +17,13 @@ BATCH_ROWS = 2**15
 
 # A link's target often has no suffix, so a file's first bytes name its codec.
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def codec_of(store: Store, file: Entry | Source) -> str | None:
     """Every reader begins here, so this also refuses what only stands in for a file."""
-    head = store.read(file.path, 0, min(file.size, len(_LFS_POINTER)))
-    if head == _LFS_POINTER:
-        raise DungeonBatchError(f"{file.path} is a Git LFS pointer. Fetch the data with `git lfs pull`.")
+    head = store.read(file.path, 0, min(file.size, len(LFS_POINTER)))
+    if head == LFS_POINTER:
+        raise lfs_pointer(file.path)
     return next((codec for magic, codec in _CODECS.items() if head.startswith(magic)), None)
 
 
