@@ -140,7 +140,7 @@ OPTIONS = (
             "Take a directory's files as they lie, whatever its table log, marker or seal says."),
     _choice("header", f"{_SOLVING} read show min_hp to_numpy", ("auto", "size", "labels", "none"),
             "What stands before the cells of a grid of plain numbers: its size, column labels, or nothing."),
-    Option("column", f"{_SOLVING} show to_numpy", checks.text, "NAME",
+    Option("column", f"{_SOLVING} show to_numpy read", checks.text, "NAME",
            "The column of dungeons, if it is not found by itself."),
     Option("cell_type", f"{_SOLVING} show to_numpy", partial(checks.choice, choices=codes.CELL_TYPES), "T",
            "The type of the cells in raw bytes, such as int8 or int64."),

@@ -180,3 +180,32 @@ def test_a_failure_says_where_in_the_text_the_fault_is():
 def test_a_result_with_2d_arrays_works_as_an_object_column_does(use):
     frame = pd.DataFrame({"grid": list(np.arange(12).reshape(2, 2, 3))})
     pd.testing.assert_series_equal(use(db.solve_frame(frame)["grid"]), use(frame["grid"]))
+
+
+@pytest.mark.parametrize("options", [{}, {"drop": "grid", "extras": "route"}, {"route_column": "moves"}])
+@pytest.mark.parametrize("form", [list, lambda grids: list(map(str, grids))])
+def test_every_projection_of_a_dask_frame_equals_that_of_pandas(tmp_path, options, form):
+    for name, grids in {"a": GRIDS * 5000, "b": [[[-(2**20)]], [[1], [2, 3]]]}.items():
+        table = pa.table({"id": range(len(grids)), "grid": form(grids), "moves": ["RD"] * len(grids)})
+        pq.write_table(table, tmp_path / f"{name}.parquet", use_dictionary=False)
+    frame = db.read(tmp_path, filters=[("id", "!=", 2)])
+    expected = db.solve_frame(frame.compute(), no_timing=True, **options)
+    for given in (frame, frame[frame["id"] >= 0]):  # solved as it is read, and afterwards
+        lazy = db.solve_frame(given, no_timing=True, **options)
+        assert lazy.dtypes.equals(expected.dtypes)
+        for names in (list(expected.columns), ["error", "id", "min_hp"], ["moves"], []):
+            pd.testing.assert_frame_equal(lazy[names].compute(), expected[names], check_column_type=False)
+        assert (len(lazy), len(lazy.partitions[1])) == (len(expected), 2)
+        assert lazy[lazy["min_hp"] > 99]["min_hp"].compute().tolist() == [2**20 + 1]
+
+
+def test_a_dask_frame_keeps_an_index_with_twins_and_labels_that_are_not_text():
+    frame = pd.DataFrame({7: 0, "grid": list(map(str, GRIDS))}, index=[5, 5, 3, 3])
+    solved = db.solve_frame(dd.from_pandas(frame, npartitions=2, sort=False), no_timing=True).compute()
+    assert (list(solved.columns), list(solved.index)) == ([7, "grid", "min_hp", "error"], [5, 5, 3, 3])
+    assert solved["min_hp"].tolist() == ANSWERS
+
+
+def test_read_takes_the_column_of_a_file_with_two_stacks(tmp_path):
+    np.savez(tmp_path / "a.npz", first=np.zeros((2, 1, 1), int), second=np.ones((3, 1, 2), int))
+    assert len(db.read(tmp_path / "a.npz", column="second")) == 3

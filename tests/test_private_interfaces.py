@@ -8,12 +8,14 @@ import sys
 from multiprocessing import spawn
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dungeon_batch.cluster import internals
 from dungeon_batch.kernels import jit
 from dungeon_batch.parquet.arrow_internals import LeafReader, abandon
+from dungeon_batch.pipeline import dask_internals
 
 
 def test_pyarrow_parquet_reader_selects_leaves_and_changes_its_batch_size():
@@ -53,6 +55,19 @@ def test_multiprocessing_get_preparation_data_names_the_main_module():
     with internals.main_hidden():
         assert main_keys() == []
     assert main_keys() != [] or not hasattr(sys.modules["__main__"], "__file__")
+
+
+def test_dask_from_map_projectable_and_len_let_a_count_ask_for_no_column():
+    asked, whole = [], pd.DataFrame({"a": [1, 2], "b": 3})
+
+    def partition(_, columns):
+        asked.append(columns)
+        return whole[columns]
+
+    frame = dask_internals.from_map(partition, [0], whole[:0])
+    assert (len(frame), frame["b"].sum().compute(), asked) == (2, 6, [[], ["b"]])
+    assert dask_internals.origin_of(frame) == (partition, [0])
+    assert dask_internals.origin_of(frame[["a"]].optimize(fuse=False)) is None
 
 
 def test_numpy_flags_num_tells_apart_what_numba_compiles_apart():

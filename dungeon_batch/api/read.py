@@ -18,6 +18,7 @@ def read(
     format: str | None = None,
     as_files: bool = False,
     header: str = DEFAULTS["header"],
+    column: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> dd.DataFrame:
     """Read lazily, with list and nullable columns intact. An output must be finished, and is read by its seal."""

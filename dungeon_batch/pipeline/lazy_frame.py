@@ -1,7 +1,7 @@
 """Files as a Dask DataFrame whose columns keep their Arrow types."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import dask.dataframe as dd
@@ -16,11 +16,14 @@ from dungeon_batch.inputs.filtering import RowFilter, columns_named, expression_
 from dungeon_batch.inputs.formats.format import Piece, Request
 from dungeon_batch.inputs.opening import open_files
 from dungeon_batch.options import Chosen
+from dungeon_batch.parquet.encoding import is_grid_type
+from dungeon_batch.pipeline import dask_internals
 from dungeon_batch.schemas import Schema, conform, unify, wider
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores
 
 _PARTITION_BYTES = 2**24  # as stored; nested lists grow several times over in memory
+_NARROW = pa.list_(pa.list_(pa.int16()))
 
 
 def read(chosen: Chosen) -> dd.DataFrame:
@@ -32,17 +35,14 @@ def read(chosen: Chosen) -> dd.DataFrame:
         as_files=chosen.as_files,
         unfinished=chosen.unfinished,
         header=chosen.header,
+        column=chosen.column,
     )
     deciding = deciding_the_schema(files)
     schema = _unified(deciding) if chosen.columns is None else _chosen_columns(deciding, chosen.columns)
     row_filter = None if chosen.filters is None else _row_filter(deciding, chosen.filters)
-    frame: dd.DataFrame = dd.from_map(
-        partial(_read_partition, stores, schema, row_filter),
-        [(piece,) for piece in _pieces(stores, files, row_filter)] or [()],
-        meta=_read_partition(stores, schema, None, ()),
-        enforce_metadata=False,
-    )
-    return frame
+    reader = PartitionReader(stores, schema, row_filter)
+    partitions = [(piece,) for piece in _pieces(stores, files, row_filter)]
+    return dask_internals.from_map(reader, partitions or [()], reader((), schema.names))
 
 
 def _unified(files: Sequence[InputFile], names: Collection[str] | None = None) -> pa.Schema:
@@ -87,22 +87,33 @@ def _pieces(stores: Stores, files: Sequence[InputFile], row_filter: RowFilter | 
     return [piece for pieces in store.in_parallel(of_file, files) for piece in pieces]
 
 
-def _read_partition(
-    stores: Stores,
-    schema: pa.Schema,
-    row_filter: RowFilter | None,
-    pieces: tuple[Piece, ...],
-    columns: list[str] | None = None,
-) -> pd.DataFrame:
-    """Dask passes `columns` when a computation needs only some."""
-    wanted = schema if columns is None else pa.schema(map(schema.field, columns))
-    request = Request({*wanted.names, *(row_filter.schema.names if row_filter else ())})
-    empty = for_dask(pa.Table.from_batches([], wanted))
-    batches = []
-    for piece in pieces:
-        for batch in reading.batches(stores, piece, request):
-            table = for_dask(pa.Table.from_batches([conform(batch, wanted) if len(wanted) else batch]))
-            if row_filter:
-                table = table.filter(row_filter.passes(batch))
-            batches += table.select(wanted.names).to_batches()
-    return to_pandas(pa.Table.from_batches(batches, empty.schema))
+@dataclass(frozen=True)
+class PartitionReader:
+    stores: Stores
+    schema: pa.Schema
+    row_filter: RowFilter | None
+
+    def __call__(self, pieces: tuple[Piece, ...], columns: list[str]) -> pd.DataFrame:
+        return to_pandas(self.table(pieces, columns))
+
+    def table(self, pieces: tuple[Piece, ...], names: list[str], dungeons: str | None = None) -> pa.Table:
+        """The column `dungeons` may come in a narrower type than the schema's."""
+        filtered = self.row_filter.schema.names if self.row_filter else []
+        if not names and not filtered:
+            return pa.table([pa.nulls(sum(piece.rows for piece in pieces))], ["rows"]).select([])
+        request = Request({*names, *filtered}, None if dungeons in filtered else dungeons)
+        read = [batch for piece in pieces for batch in reading.batches(self.stores, piece, request)]
+        wanted = pa.schema(self._field(name, read if name == dungeons else []) for name in names)
+        batches = []
+        for batch in read:
+            table = for_dask(pa.Table.from_batches([conform(batch, wanted) if names else batch]))
+            if self.row_filter:
+                table = table.filter(self.row_filter.passes(batch))
+            batches += table.select(names).to_batches()
+        return pa.Table.from_batches(batches, for_dask(pa.Table.from_batches([], wanted)).schema)
+
+    def _field(self, name: str, batches: Sequence[pa.RecordBatch]) -> pa.Field:
+        """The schema's field, or a narrower one if all these batches have that."""
+        field = self.schema.field(name)
+        types = {batch[name].type if name in batch.schema.names else None for batch in batches}
+        return field.with_type(_NARROW) if types == {_NARROW} and is_grid_type(field.type) else field
