@@ -1,8 +1,9 @@
 """Stream a Parquet file's rows in batches of bounded size."""
 
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -29,11 +30,19 @@ class Reader:
 
     def __init__(self, store: Store, path: str, size: int, footer: Footer) -> None:
         self.path, self.footer = path, footer
-        self._store, self._file = store, store.open(path, size)
+        self._store, self._size, self._file = store, size, store.open(path, size)
         self._int96_unit = "ns"
+        self.on_dungeon_bytes: Callable[[int, bytes], None] | None = None  # told what the direct reader reads
 
     def close(self) -> None:
         self._file.close()
+
+    def fetch(self, group: int, names: Collection[str]) -> None:
+        """Until the next call, only these columns of this row group are read, and perhaps several times."""
+        if self.footer.group_rows[group]:
+            spans = [self._chunk(group, leaf).stated.span for leaf in self._leaves(names)]
+            self._file.close()
+            self._file = self._store.open_fetched(self.path, self._size, spans)
 
     def read_bytes(self, start: int, count: int) -> bytes:
         with decoding(self._store, self.path):
@@ -113,9 +122,15 @@ class Reader:
     def _dungeons(self, group: int, name: str) -> Iterator[pa.Array]:
         leaves = self._leaves([name])
         expect(len(leaves) == 1)
-        chunk = self._chunk(group, leaves[0])
+        chunk = replace(self._chunk(group, leaves[0]), read=self._read_dungeon_bytes)
         expect(chunk.stated.total_uncompressed_size >= DIRECT_FROM_BYTES)
         return direct.read(chunk, self.footer.columns.schema.arrow.field(name).type, BATCH_BYTES)
+
+    def _read_dungeon_bytes(self, start: int, count: int) -> bytes:
+        data = self.read_bytes(start, count)
+        if self.on_dungeon_bytes:
+            self.on_dungeon_bytes(start, data)
+        return data
 
     def _through_pyarrow(
         self, group: int, names: Collection[str], int96_unit: str

@@ -4,12 +4,14 @@ import re
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 import pyarrow as pa
 from msgspec.structs import replace
 
 from dungeon_batch.parquet import metadata, thrift
 from dungeon_batch.parquet.chunks import write_chunk
+from dungeon_batch.parquet.copying import Copier
 from dungeon_batch.parquet.donors import Donor, encoders_for, writes_own_pages
 from dungeon_batch.parquet.footer import as_pairs, framed
 from dungeon_batch.parquet.reader import Reader
@@ -21,7 +23,6 @@ from dungeon_batch.schemas import PARQUET_TYPE, Schema, note, stored_as
 from dungeon_batch.version import __version__
 
 MOST_HELD_BYTES = 2**27  # new columns must wait in memory until the source's row group ends
-_BLOCK = 2**20
 _FASTPARQUET = b"fastparquet"
 
 
@@ -117,7 +118,11 @@ class SpliceWriter:
         self._donors: dict[str, Donor] = {}
         self._groups: list[RowGroup] = []
         self._held_rows = self._held_bytes = 0
+        self._copier = Copier(sink)
         sink.write(MAGIC)
+        self._begin_group()
+        if original:
+            original.reader.on_dungeon_bytes = self._copier.offer
 
     def write(self, batch: pa.RecordBatch) -> None:
         self._held_bytes += sum(encoder.hold(batch) for encoder in self._encoders)
@@ -132,32 +137,39 @@ class SpliceWriter:
         elif self._held_rows >= self._groups_to_copy[0][1]:
             self._flush(self._groups_to_copy.popleft()[0])
 
+    def _begin_group(self) -> None:
+        """The copied columns that come first wait for no other, so they are written as they are read."""
+        self._group_start = self._sink.tell()
+        self._leading: dict[str, list[ColumnChunk]] = {}
+        if self._input and self._groups_to_copy:
+            for name in takewhile(self._copied.__contains__, self._schema.arrow.names):
+                self._leading[name] = self._copy(self._input, self._groups_to_copy[0][0], name)
+
     def _flush(self, index: int) -> None:
-        rows = self._held_rows
+        rows, chunks = self._held_rows, []
         self._encode_held()
-        chunks, offset = [], self._sink.tell()
         for name in self._schema.arrow.names:
             donor = self._donors[name]
             if donor.unwritten:
                 (leaf,) = donor.columns[name].leaves
+                self._copier.finish()
                 chunks.append(write_chunk(self._sink, donor.unwritten, leaf, self._compression))
                 continue
-            group = donor.footer.row_groups[index if donor is self._input else 0]
-            _refuse_unknown(group)
-            if group.num_rows != rows:  # readers would cut the longer columns short in silence
+            group = index if donor is self._input else 0
+            if donor.footer.row_groups[group].num_rows != rows:  # readers would cut the longer columns short
                 raise CannotCopy("the new columns and the row group differ in length")
-            chunks += [
-                self._copy(donor, group.columns[leaf.number], leaf) for leaf in donor.columns[name].leaves
-            ]
+            chunks += self._leading[name] if name in self._leading else self._copy(donor, group, name)
+        self._copier.finish()
         self._groups.append(
             RowGroup(
                 columns=chunks,
                 total_byte_size=sum(chunk.meta_data.total_uncompressed_size for chunk in chunks),
                 num_rows=rows,
-                file_offset=offset,
-                total_compressed_size=self._sink.tell() - offset,
+                file_offset=self._group_start,
+                total_compressed_size=self._sink.tell() - self._group_start,
             )
         )
+        self._begin_group()
 
     def _encode_held(self) -> None:
         """Give every column a donor for the row group that is held."""
@@ -167,14 +179,20 @@ class SpliceWriter:
             self._donors |= dict.fromkeys(donor.columns, donor)
         self.close()
 
-    def _copy(self, donor: Donor, chunk: ColumnChunk, leaf: Leaf) -> ColumnChunk:
+    def _copy(self, donor: Donor, index: int, name: str) -> list[ColumnChunk]:
+        """Hand a column of a row group to the copier, and describe it as the part will have it."""
+        group = donor.footer.row_groups[index]
+        _refuse_unknown(group)
+        return [
+            self._copy_chunk(donor, group.columns[leaf.number], leaf) for leaf in donor.columns[name].leaves
+        ]
+
+    def _copy_chunk(self, donor: Donor, chunk: ColumnChunk, leaf: Leaf) -> ColumnChunk:
         stated = chunk.meta_data
         if chunk.file_path is not None:
             raise CannotCopy("a column chunk is said to lie in another file")
         _refuse_unknown(chunk, stated)
-        shift, end = self._sink.tell() - stated.start, stated.start + stated.total_compressed_size
-        for at in range(stated.start, end, _BLOCK):
-            self._sink.write(donor.read(at, min(_BLOCK, end - at)))
+        shift = self._copier.add(donor.read, stated.span) - stated.start
         moved = replace(
             stated,
             path_in_schema=leaf.path,

@@ -119,6 +119,10 @@ class ColumnMetaData(Struct, kw_only=True):
         dictionary = self.dictionary_page_offset or 0
         return dictionary if 0 < dictionary < self.data_page_offset else self.data_page_offset
 
+    @property
+    def span(self) -> range:
+        return range(self.start, self.start + self.total_compressed_size)
+
 
 class ColumnChunk(Struct, kw_only=True):
     file_path: Annotated[bytes | None, 1, BINARY] = None

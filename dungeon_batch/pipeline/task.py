@@ -21,6 +21,7 @@ from dungeon_batch.outputs import receipts
 from dungeon_batch.outputs.claim import Claim
 from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.parquet import metadata
+from dungeon_batch.parquet.reader import Reader
 from dungeon_batch.parquet.splice import CannotCopy, Original, SpliceWriter, copyable, encoding_writer
 from dungeon_batch.parquet.writer import KeyValues, Sink, Writer
 from dungeon_batch.pipeline.carrying import as_input
@@ -151,7 +152,7 @@ def _open_file(
         writer = encoding_writer(sink, schema, tuned, task.compression)
         return _Ends(_read(task, partition, ()), writer, inherited, reason)
     writer = SpliceWriter(sink, schema, tuned, Original(reader, partition.span, copied), task.compression)
-    return _Ends(_read(task, partition, copied), writer, inherited, "")
+    return _Ends(_read(task, partition, copied, reader), writer, inherited, "")
 
 
 def _plain_routes(partition: Partition) -> dict[str, str]:
@@ -165,7 +166,9 @@ def _kept(task: Task, partition: FilePartition) -> list[str]:
     return [name for name in task.schema.arrow.names if name not in added]
 
 
-def _read(task: Task, partition: FilePartition, copied: Collection[str]) -> Iterator[_Rows]:
+def _read(
+    task: Task, partition: FilePartition, copied: Collection[str], reader: Reader | None = None
+) -> Iterator[_Rows]:
     settings, layout = partition.settings, partition.layout
     kept = _kept(task, partition)
     encoded = [name for name in kept if name not in copied]
@@ -174,7 +177,7 @@ def _read(task: Task, partition: FilePartition, copied: Collection[str]) -> Iter
     if settings.route_column is not None:
         names.add(settings.route_column)
     narrowable = layout.kind in ("nested", "text", "bytes") and layout.column not in encoded
-    request = Request(names, layout.column if narrowable else None, copied)
+    request = Request(names, layout.column if narrowable else None, copied, reader)
     for table in reading.batches(task.stores, partition.piece, request):
         present = dict(zip(table.schema.names, table.columns, strict=True))
         routes = None if settings.route_column is None else present[settings.route_column]

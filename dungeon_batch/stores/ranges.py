@@ -1,6 +1,7 @@
 """A remote file as a stream."""
 
 import io
+from collections.abc import Iterable
 
 from dungeon_batch.stores.store import Store
 
@@ -23,3 +24,14 @@ class Ranges(io.RawIOBase):
         data = self._store.read(self._url, self._at, left if size < 0 else min(size, left))
         self._at += len(data)
         return data
+
+
+def joined(spans: Iterable[range]) -> list[range]:
+    """Spans that touch or overlap become one, and so one request."""
+    whole: list[range] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if whole and span.start <= whole[-1].stop:
+            whole[-1] = range(whole[-1].start, max(whole[-1].stop, span.stop))
+        else:
+            whole.append(span)
+    return whole

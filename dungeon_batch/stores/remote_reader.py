@@ -2,8 +2,9 @@
 
 import ftplib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from tempfile import TemporaryFile, gettempdir
 from typing import Any
 from uuid import uuid4
 
@@ -13,7 +14,7 @@ import xxhash
 from dungeon_batch.errors import DungeonBatchError, StorageError, missing_extra
 from dungeon_batch.stores import storage_options
 from dungeon_batch.stores.paths import protocol_of
-from dungeon_batch.stores.ranges import Ranges
+from dungeon_batch.stores.ranges import Ranges, joined
 from dungeon_batch.stores.retries import retrying
 from dungeon_batch.stores.store import DeniedError, Entry, Store, classified, ended_early
 from dungeon_batch.stores.versions import UNKNOWN, WHOLE_READ_LIMIT, version_of
@@ -212,6 +213,24 @@ class RemoteReader(Store):
         if not size and ((entry := self.stat(path)) is None or entry.size):  # it would pass for empty
             raise self.translate(FileNotFoundError("it was listed, but could not be found"), path)
         return pa.PythonFile(Ranges(self, path, size), "r")
+
+    def open_fetched(self, path: str, size: int, spans: Sequence[range]) -> pa.NativeFile:
+        """A temporary file that has the spans in their places, and holes between them."""
+        try:
+            with ExitStack() as unless_whole:
+                copy = unless_whole.enter_context(TemporaryFile())
+                for span in joined(spans):
+                    copy.seek(span.start)
+                    for start in span[::CHUNK]:
+                        copy.write(self.read(path, start, min(CHUNK, span.stop - start)))
+                copy.flush()
+                unless_whole.pop_all()
+        except OSError as error:
+            raise StorageError(
+                f"Cannot hold a row group of {path} in {gettempdir()}: {error.strerror}. "
+                "Set TMPDIR on the workers to a directory with more room."
+            ) from None
+        return pa.PythonFile(copy, "r")
 
 
 def _file(url: str, info: Info) -> Entry | None:

@@ -76,6 +76,10 @@ class Store(ABC):
     def open(self, path: str, size: int) -> pa.NativeFile:
         """The file as a stream. An OSError with a number that it raises is for `translate`."""
 
+    def open_fetched(self, path: str, size: int, spans: Sequence[range]) -> pa.NativeFile:
+        """As `open`, for a reader that needs only these spans, but more than once. The system caches local files."""
+        return self.open(path, size)
+
     @abstractmethod
     def create(self, path: str) -> AbstractContextManager[IO[bytes]]:
         """A new file that is on the disk, or uploaded, when the block ends."""

@@ -69,6 +69,7 @@ class Request:
     names: Collection[str]
     dungeons: str | None = None  # a column that may come in a narrower type than the file's
     copied: Collection[str] = ()  # read only so that damage is found; their values need not be exact
+    reader: Reader | None = None  # of a Parquet file, if the part copies from one that is open
 
 
 class Condition(NamedTuple):

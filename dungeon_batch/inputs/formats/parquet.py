@@ -1,7 +1,7 @@
 """Parquet as an input. Its blocks are its row groups."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import lru_cache
 
 import pyarrow as pa
@@ -24,10 +24,12 @@ def describe(store: Store, entry: Entry) -> Outline:
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    with closing(open_parquet(store, piece.source)) as reader:
+    with ExitStack() as stack:
+        reader = request.reader or stack.enter_context(closing(open_parquet(store, piece.source)))
         reader.fit_int96(piece.blocks, set(request.names) - set(request.copied))
         for group in piece.blocks:
-            if request.copied or request.dungeons:  # it costs a second read, which only solving is worth
+            if request.copied or request.dungeons:  # only solving is worth a second look at the pages
+                reader.fetch(group, {*request.names, *request.copied})
                 reader.audit(group, set(request.names) - {request.dungeons})
             yield from reader.batches(group, request.names, request.dungeons)
 
