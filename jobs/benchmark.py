@@ -8,7 +8,10 @@ import os
 from pathlib import Path
 
 from bench import cluster, formats, inputs
-from bench.harness import OUT, Bench, Command, goal, ours, peer
+from bench.first_run import show
+from bench.frames import frames
+from bench.gil import gil
+from bench.harness import OUT, WARMING_ROWS, Bench, Command, goal, ours, peer
 from bench.kernel import kernel
 from bench.recipes import target
 from bench.verify import verify
@@ -33,11 +36,17 @@ def nested(bench: Bench) -> None:
     ratios = _with_peers(
         bench, source, "polars_copy", "duckdb_copy", "pyarrow_read", dask_apply=peer("dask_apply", piece)
     )
-    goal("faster than the copy peer", min(ratios["polars_copy"], ratios["duckdb_copy"]), least=2.5)
+    goal("faster than the copy peer", min(ratios["polars_copy"], ratios["duckdb_copy"]), least=5)
     goal(
         f"faster than Dask's apply, timed on {sliced:,} rows", ratios["dask_apply"] * count / sliced, least=25
     )
     goal("the time of only reading the column", 1 / ratios["pyarrow_read"], most=1.5)
+
+
+def polars(bench: Bench) -> None:
+    """2 million nested dungeons as Polars writes them: plain int64 under zstd"""
+    ratios = _with_peers(bench, inputs.cached(bench.root, "polars", bench.scaled(2_000_000)), "polars_copy")
+    goal("faster than Polars copying", ratios["polars_copy"], least=3.25)
 
 
 def json(bench: Bench) -> None:
@@ -45,7 +54,7 @@ def json(bench: Bench) -> None:
     ratios = _with_peers(
         bench, inputs.cached(bench.root, "json", bench.scaled(2_000_000)), "polars_parse", "duckdb_parse"
     )
-    goal("faster than parsing and copying", min(ratios["polars_parse"], ratios["duckdb_parse"]), least=3)
+    goal("faster than parsing and copying", min(ratios["polars_parse"], ratios["duckdb_parse"]), least=4)
 
 
 def packed(bench: Bench) -> None:
@@ -59,23 +68,25 @@ def packed(bench: Bench) -> None:
     goal(
         "faster than the copy peer",
         min(timings[n].seconds for n in ("polars_copy", "duckdb_copy")) / own.seconds,
-        least=1.5,
+        least=1.75,
     )
-    goal("the time of copying the bytes with fsync", own.seconds / timings["file_copy"].seconds)
+    goal("or the time of copying the bytes with fsync", own.seconds / timings["file_copy"].seconds, most=1.3)
     goal("the time of a tenth", own.seconds / tenth.seconds, most=11)
     goal("the memory of a tenth", own.peak / tenth.peak, most=1.2)
 
 
 def generate(bench: Bench) -> None:
-    """Generating 10 million packed int16 dungeons"""
-    count = bench.scaled(10_000_000)
-    own = ours("generate", "--output", OUT, "--count", count, "--encoding", "packed", "--cells", "-1000:1000")
-    timings = bench.race({"ours": own, "numpy_generate": peer("numpy_generate", count)})
-    goal(
-        "faster than NumPy and write_table",
-        timings["numpy_generate"].seconds / timings["ours"].seconds,
-        least=1,
-    )
+    """Generating 6 million dungeons with the defaults, and 10 million packed int16 ones"""
+    for rival, count, flags, least in (
+        ("numpy_nested", bench.scaled(6_000_000), [], 3),
+        ("numpy_packed", bench.scaled(10_000_000), ["--encoding", "packed", "--cells", "-1000:1000"], 1.2),
+    ):
+        bench.prepare(ours("generate", "--output", OUT, "--count", WARMING_ROWS, *flags))
+        own = ours("generate", "--output", OUT, "--count", count, *flags)
+        timings = bench.race({"ours": own, rival: peer(rival, count)})
+        goal(
+            "faster than NumPy and write_table", timings[rival].seconds / timings["ours"].seconds, least=least
+        )
 
 
 def fused(bench: Bench) -> None:
@@ -129,11 +140,15 @@ CASES = {
     for case in (
         kernel,
         startup,
+        show,
         nested,
+        polars,
         json,
         packed,
         formats.jsonl,
         formats.npy,
+        frames,
+        gil,
         generate,
         fused,
         target,
@@ -164,10 +179,10 @@ def main() -> None:
     print(
         f"{len(os.sched_getaffinity(0))} cores; medians of {bench.repeats} (least to most); scale {bench.scale:g}"
     )
-    for encoding in ("nested", "json", "packed"):  # a user compiles the kernels once, so that is not timed
-        bench.prepare(_solve(inputs.cached(bench.root, encoding, 64, files=1)))
+    for encoding in ("nested", "polars", "json", "packed"):
+        bench.prepare(_solve(inputs.cached(bench.root, encoding, WARMING_ROWS, files=1)))
     for cells in ("-15:5", "-1000:1000"):
-        bench.prepare(ours("generate", "--output", OUT, "--count", 64, "--cells", cells, "--solve"))
+        bench.prepare(ours("generate", "--output", OUT, "--count", WARMING_ROWS, "--cells", cells, "--solve"))
     for name in arguments.cases or CASES:
         print(f"\n{name}: {CASES[name].__doc__}", flush=True)
         CASES[name](bench)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bench import inputs
-from bench.harness import OUT, Bench, goal, ours, peer
+from bench.harness import OUT, WARMING_ROWS, Bench, goal, ours, peer
 
 _SIDE, _ROUND = 16, 50_000
 
@@ -41,7 +41,7 @@ def _cached(bench: Bench, write: Callable[[Path, int], None], count: int) -> Pat
 
 def _race(bench: Bench, write: Callable[[Path, int], None], count: int, rival: str) -> float:
     """How many times as fast as the rival we are."""
-    bench.prepare(ours("solve", _cached(bench, write, 64), "--output", OUT))  # compiles the kernels
+    bench.prepare(ours("solve", _cached(bench, write, WARMING_ROWS), "--output", OUT))  # compiles the kernels
     source = _cached(bench, write, bench.scaled(count))
     timings = bench.race({"ours": ours("solve", source, "--output", OUT), rival: peer(rival, source)})
     goal("our peak memory", timings["ours"].peak / 1e9, most=1, unit="GB")

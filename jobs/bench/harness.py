@@ -12,6 +12,9 @@ from statistics import median
 
 Command = Sequence[object]
 OUT = "{out}"  # stands for a fresh output path
+WARMING_ROWS = (
+    20_000  # enough for the kernels of a large job to be compiled, which a user waits for only once
+)
 
 # A child's peak memory starts at its parent's, so commands are started by a small process of their own.
 _LAUNCHER = """
@@ -63,14 +66,14 @@ class Bench:
     def _run(self, command: Command, timing: Timing, check: bool) -> None:
         with tempfile.TemporaryDirectory(dir=self.root) as scratch:
             out, peak = Path(scratch, "out"), Path(scratch, "peak")
-            words = [str(out if word == OUT else word) for word in command]
+            words = [word.replace(OUT, str(out)) if isinstance(word, str) else str(word) for word in command]
             _cache(command)
             os.sync()  # or this command would wait for the last one's writes
             began = time.perf_counter()
             _checked([sys.executable, "-S", "-c", _LAUNCHER, peak, *words])
             timing.runs.append(time.perf_counter() - began)
             timing.peak = max(timing.peak, int(peak.read_text()))
-            if check and "dungeon_batch" in words and out.exists():
+            if check and "--output" in words:
                 _checked(ours("verify", out))
 
     def prepare(self, command: Command) -> None:

@@ -1,5 +1,6 @@
-"""The benchmark's inputs: cells within 1000, written by pyarrow with its defaults, and kept between runs."""
+"""The benchmark's inputs: cells within 1000, written by pyarrow or Polars with its defaults, and kept between runs."""
 
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,9 +20,14 @@ def _bracketed(items: pa.Array, size: int) -> pa.Array:
 
 
 def table(encoding: str, first: int, count: int, side: int) -> pa.Table:
-    cells = np.random.default_rng(first).integers(-1000, 1001, count * side * side, np.int16)
+    """The encoding `default` has the cells and the type that `generate` has by default."""
+    low, high = (-15, 5) if encoding == "default" else (-1000, 1000)
+    cells = np.random.default_rng(first).integers(low, high + 1, count * side * side, np.int16)
     columns = {"id": pa.array(np.arange(first, first + count))}
-    if encoding == "nested":
+    if encoding == "default":
+        columns["dungeon"] = _lists(_lists(pa.array(cells.astype(np.int32)), side), side)
+        columns["rows"] = columns["cols"] = pa.array(np.full(count, side, np.int32))
+    elif encoding in ("nested", "polars"):
         columns["dungeon"] = _lists(_lists(pa.array(cells.astype(np.int64)), side), side)
     elif encoding == "json":
         columns["dungeon"] = _bracketed(_bracketed(pa.array(cells).cast(pa.string()), side), side)
@@ -35,10 +41,21 @@ def table(encoding: str, first: int, count: int, side: int) -> pa.Table:
     return pa.table(columns)
 
 
-def write(directory: Path, encoding: str, count: int, files: int = 32, side: int = 16) -> None:
+def write(
+    directory: Path, encoding: str, count: int, files: int = 32, side: int = 16, flush: bool = False
+) -> None:
     def one(k: int) -> None:
         first, stop = count * k // files, count * (k + 1) // files
-        pq.write_table(table(encoding, first, stop - first, side), directory / f"{k:05d}.parquet")
+        rows, path = table(encoding, first, stop - first, side), directory / f"{k:05d}.parquet"
+        if encoding == "polars":
+            import polars as pl
+
+            pl.DataFrame(rows).write_parquet(path)
+        else:
+            pq.write_table(rows, path)
+        if flush:
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
 
     directory.mkdir(parents=True)
     with ThreadPoolExecutor(pa.cpu_count()) as pool:

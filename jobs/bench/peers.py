@@ -120,10 +120,16 @@ def dask_apply(source: str, output: str) -> None:
         frame.drop(columns="dungeon").to_parquet(output)  # Dask fails to write nested lists
 
 
-def numpy_generate(count: str, output: str) -> None:
+def numpy_nested(count: str, output: str) -> None:
     import inputs  # type: ignore[import-not-found]
 
-    inputs.write(Path(output), "packed", int(count))
+    inputs.write(Path(output), "default", int(count))
+
+
+def numpy_packed(count: str, output: str) -> None:
+    import inputs
+
+    inputs.write(Path(output), "packed", int(count), flush=True)
 
 
 def empty_cluster(*_: str) -> None:

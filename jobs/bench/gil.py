@@ -1,0 +1,31 @@
+"""How much of a task's time holds the GIL, which bounds the threads that one process can keep busy."""
+
+import sys
+from pathlib import Path
+
+from bench import inputs
+from bench.harness import OUT, Bench, Command, goal, ours
+
+
+def _samples_in_tasks(bench: Bench, command: Command, *flags: str) -> int:
+    """py-spy samples only the threads that are running, so waiting for the disk does not flatter the share."""
+    stacks, py_spy = bench.root / "stacks.txt", Path(sys.executable).with_name("py-spy")
+    bench.prepare([py_spy, "record", "--format", "raw", "--rate", 200, "-o", stacks, *flags, "--", *command])
+    lines = stacks.read_text().splitlines()
+    stacks.unlink()
+    # A process imports and loads each kernel once, however many tasks follow.
+    once = ("_compiled (", "_find_and_load (")
+    own = [line for line in lines if "make_parts (" in line and not any(name in line for name in once)]
+    return sum(int(line.rpartition(" ")[2]) for line in own)
+
+
+def gil(bench: Bench) -> None:
+    """The share of a task's samples that hold the GIL, on one thread"""
+    for encoding, count in (("nested", 4_000_000), ("json", 2_000_000), ("packed", 20_000_000)):
+        source = inputs.cached(bench.root, encoding, bench.scaled(count))
+        command = ours("solve", source, "--output", OUT, "--threads", 1)
+        holding = running = 0
+        for _ in range(bench.repeats):
+            holding += _samples_in_tasks(bench, command, "--gil")
+            running += _samples_in_tasks(bench, command)
+        goal(f"{encoding}, {holding:,} of {running:,} samples", 100 * holding / running, most=5, unit="%")
