@@ -1,6 +1,5 @@
 """Write pages of our own as a column chunk: compression, checksums, headers and the chunk's metadata."""
 
-import cramjam
 import numpy as np
 import pyarrow as pa
 from zlib_ng.zlib_ng import crc32
@@ -30,7 +29,7 @@ def write_chunk(sink: Sink, values: Encodable, leaf: Leaf, compression: str) -> 
     data_start, encodings = start, {Encoding.RLE}
     count = uncompressed = 0
     for page in values.pages(leaf):
-        stored = _compressed(page.body, codec)
+        stored = _compressed(page.body, compression)
         header = thrift.encode(_header(page, stored))
         sink.write(header)
         sink.write(stored.data)
@@ -57,11 +56,8 @@ def write_chunk(sink: Sink, values: Encodable, leaf: Leaf, compression: str) -> 
     return ColumnChunk(file_offset=0, meta_data=stated)
 
 
-def _compressed(body: Array, codec: Codec) -> Array:
-    if codec == Codec.SNAPPY:
-        stored = np.empty(cramjam.snappy.compress_raw_max_len(body.data), np.uint8)
-        return stored[: cramjam.snappy.compress_raw_into(body.data, stored.data)]
-    return np.frombuffer(pa.compress(body, "zstd"), np.uint8) if codec == Codec.ZSTD else body
+def _compressed(body: Array, compression: str) -> Array:
+    return body if compression == "none" else np.frombuffer(pa.compress(body, compression), np.uint8)
 
 
 def _header(page: RawPage, stored: Array) -> PageHeader:

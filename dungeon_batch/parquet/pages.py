@@ -158,7 +158,9 @@ def _decompressed(codec: int, stored: Array, size: int) -> Array:
             data = np.frombuffer(
                 pa.decompress(stored[_HADOOP_FRAME * is_framed :], size, "lz4_raw"), np.uint8
             )
-        else:  # as a stream, since the one-shot call does not tell when it gives fewer bytes
+        elif codec == Codec.ZSTD:
+            data = np.frombuffer(pa.decompress(stored, size, "zstd"), np.uint8)
+        else:  # as a stream, since for these the one-shot call does not tell when it gives fewer bytes
             stream = pa.CompressedInputStream(pa.BufferReader(stored), Codec(codec).name.lower())
             data = np.frombuffer(stream.read_buffer(size + 1), np.uint8)
     except (ValueError, OSError, cramjam.DecompressionError):
