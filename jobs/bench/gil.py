@@ -1,10 +1,13 @@
 """How much of a task's time holds the GIL, which bounds the threads that one process can keep busy."""
 
+import re
 import sys
 from pathlib import Path
 
 from bench import inputs
 from bench.harness import OUT, Bench, Command, goal, ours
+
+_TASK = re.compile(r";make_parts \([^)]*task\.py")
 
 
 def _samples_in_tasks(bench: Bench, command: Command, *flags: str) -> int:
@@ -15,7 +18,7 @@ def _samples_in_tasks(bench: Bench, command: Command, *flags: str) -> int:
     stacks.unlink()
     # A process imports and loads each kernel once, however many tasks follow.
     once = ("_compiled (", "_find_and_load (")
-    own = [line for line in lines if "make_parts (" in line and not any(name in line for name in once)]
+    own = [line for line in lines if _TASK.search(line) and not any(name in line for name in once)]
     return sum(int(line.rpartition(" ")[2]) for line in own)
 
 
