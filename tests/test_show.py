@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -9,7 +11,9 @@ import pytest
 from support.files import GRIDS, cli, parts, read, write
 
 import dungeon_batch as db
+from dungeon_batch.labels import definitions
 from dungeon_batch.reporting import drawing
+from dungeon_batch.reporting.walk import PLAIN_CELLS
 
 
 def test_show_finds_a_dungeon_wherever_it_is(solve, client, tmp_path):
@@ -57,6 +61,22 @@ def test_show_takes_what_min_hp_takes_and_prints_nothing(capsys):
     ]:
         with pytest.raises(db.DungeonBatchError, match=message):
             db.show(target, **options)
+
+
+def test_a_typed_grid_compiles_nothing(tmp_path):
+    grids = [GRIDS[0], "1 3\n-1 -1 -1"]
+    script = f"import dungeon_batch as db; print(*(db.show(grid).min_hp for grid in {grids}))"
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True) == "7 4\n"
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_a_large_grid_is_walked_as_a_small_one_is():
+    grid = np.random.default_rng(0).integers(-9, 7, (101, 100))
+    assert grid.size > PLAIN_CELLS
+    shown, dungeon = db.show(grid), definitions.Dungeon(grid.tolist())
+    assert (shown.min_hp, shown.route) == (dungeon.need[0][0], dungeon.optimal_route)
+    assert (*shown.lowest, *shown.trap) == definitions.bottleneck(dungeon)
 
 
 def test_a_file_of_one_dungeon_needs_no_row(tmp_path):

@@ -117,10 +117,14 @@ class Batch:
         arrays.to_row_major(self.cells, self.starts[which], self.rows[which], self.cols[which], cells)
         return Batch.of(cells, self.starts, self.rows, self.cols, self.codes)
 
-    def grid(self, d: int) -> list[list[int]]:
-        """One dungeon as Python lists, for the reference and for drawing."""
+    def array(self, d: int) -> Array:
+        """A copy of one dungeon, in two dimensions."""
         own = self.cells[self.starts[d] : self.starts[d] + self.counts[d]]
-        grid: list[list[int]] = own.reshape(self.rows[d], self.cols[d]).tolist()
+        return own.reshape(self.rows[d], self.cols[d]).copy()
+
+    def grid(self, d: int) -> list[list[int]]:
+        """One dungeon as Python lists, for the reference."""
+        grid: list[list[int]] = self.array(d).tolist()
         return grid
 
 

@@ -12,9 +12,11 @@ import pyarrow as pa
 
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids import cells, headers, shapes, text
+from dungeon_batch.grids import cells, headers, plain_text, shapes, text
 from dungeon_batch.grids.batch import Batch, offsets_of
 from dungeon_batch.kernels.jit import Array
+
+_TYPED_LENGTH = 10_000
 
 
 def settled(values: Iterable[Any], header: str) -> str:
@@ -50,6 +52,26 @@ def decode_one(value: Any, header: str = "auto") -> Batch:
     if batch.codes[0]:
         raise DungeonBatchError(f"Not a dungeon: {batch.rejection(0)}. One looks like [[-2, -3], [-5, 10]].")
     return batch
+
+
+def cells_of(value: Any, header: str = "auto") -> Array:
+    """One dungeon in two dimensions. One that a person could have typed waits for no kernel to compile."""
+    if grid := _plainly(value, header):
+        return np.array(grid, np.int32)
+    return decode_one(value, header).array(0)
+
+
+def _plainly(value: Any, header: str) -> plain_text.Grid | None:
+    """None where the decoders must explain a fault or weigh two readings."""
+    readings = []
+    if isinstance(value, str):
+        if len(value) <= _TYPED_LENGTH:
+            modes = ("none", "size", "range") if header == "auto" else (header,)
+            readings = [plain_text.parse(_as_bytes(value), mode) for mode in modes]
+    elif not isinstance(array := _as_array(value), int) and array.size <= _TYPED_LENGTH:
+        readings = [plain_text.judged(array.tolist())]
+    grids = [reading for reading in readings if isinstance(reading, list)]
+    return grids[0] if grids and all(grid == grids[0] for grid in grids) else None
 
 
 def looks_nested(value: Any) -> bool:

@@ -35,7 +35,7 @@ def find(chosen: Chosen) -> Drawing:
     if isinstance(target, str) and target == "-":
         return _from_standard_input(chosen)
     if not _is_path(chosen):
-        return Drawing.of("Dungeon", objects.decode_one(target, chosen.header))
+        return Drawing.of("Dungeon", objects.cells_of(target, chosen.header))
     path = checks.path(f"With {option('row')} or {option('id')}, show", target)
     return _from_path(path, path, chosen)
 
@@ -81,7 +81,7 @@ def _from_path(path: str, title: str, chosen: Chosen) -> Drawing:
         title += f", row {chosen.row}"
     if batch.codes[0]:
         raise DungeonBatchError(f"{title} is not a dungeon: {batch.rejection(0)}.")
-    return Drawing.of(title, batch)
+    return Drawing.of(title, batch.array(0))
 
 
 def _from_output(stores: Stores, output: Output, title: str, chosen: Chosen) -> Batch:

@@ -38,5 +38,5 @@ def walks(stores: Stores, output: Output, hardest: Sequence[Hard]) -> list[Walk]
         if not why_unreachable(stores, part):
             ((_, batch),) = dungeons_at(stores, part, np.array([hard.row]))
             title = part.receipt.title(hard.row) if hard.name is None else key_label(hard.name)
-            result.append(Walk.of(title, batch))
+            result.append(Walk.of(title, batch.array(0)))
     return result

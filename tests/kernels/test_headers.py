@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.strategies import decoded, grids, small
 
 from dungeon_batch import DungeonBatchError, min_hp
-from dungeon_batch.grids import headers, plain_text
+from dungeon_batch.grids import headers, objects, plain_text
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.kernels.lines import HEADERS
 
@@ -54,6 +54,19 @@ def test_a_stated_header_is_passed_over(grid):
 def test_any_text_agrees_with_the_plain_parser(texts):
     for header in HEADERS:
         assert decoded(texts, header=header) == [plain_text.parse(text.encode(), header) for text in texts]
+
+
+@given(near_misses())
+def test_a_typed_text_is_read_as_the_kernels_read_it(text):
+    def outcome(read, header):
+        try:
+            return read(text, header).tolist()
+        except DungeonBatchError as error:
+            return str(error)
+
+    for header in ("auto", "none", "size", "labels"):
+        compiled = outcome(lambda *given: objects.decode_one(*given).array(0), header)
+        assert outcome(objects.cells_of, header) == compiled
 
 
 def test_what_pandas_writes():
