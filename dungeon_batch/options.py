@@ -33,6 +33,7 @@ class Option:
     typed_as: Literal["flag", "argument", "keyword only"] = "flag"
     table: str | None = None  # in a config, if not its command's
     choices: tuple[str, ...] = ()
+    last_wins: bool = False  # a list whose repeated flag does not add up, since in release 1.0 it did not
 
     @property
     def is_switch(self) -> bool:
@@ -76,7 +77,7 @@ def _span(least: int, most: int) -> Callable[[str, Any], tuple[int, int]]:
     return partial(checks.span, least=least, most=most)
 
 
-_lengths, _LENGTHS = partial(checks.lengths, most=codes.MAX_CELLS), "N|A:B|A,B,C"
+_lengths, _LENGTHS = partial(checks.lengths, most=codes.MAX_CELLS), "N|A:B|A,B,.."
 DEFAULT_SIDE, DEFAULT_CELLS = 16, (-15, 5)
 _WRITING, _SOLVING, _ON_CLUSTER = "generate solve", "solve solve_frame", "generate solve verify report"
 _ADDING = "generate solve solve_frame"
@@ -108,9 +109,9 @@ OPTIONS = (
     Option("size", "generate", _lengths, _LENGTHS,
            "The side of square dungeons, or a range or a list to draw it from."),
     Option("rows", "generate", _lengths, _LENGTHS,
-           f"A dungeon's height, or a range or a list to draw it from: {DEFAULT_SIDE} if left out."),
+           f"A dungeon's height, or a range or a list to draw it from: {DEFAULT_SIDE} if left out.", last_wins=True),
     Option("cols", "generate", _lengths, _LENGTHS,
-           f"A dungeon's width, or a range or a list to draw it from: {DEFAULT_SIDE} if left out."),
+           f"A dungeon's width, or a range or a list to draw it from: {DEFAULT_SIDE} if left out.", last_wins=True),
     Option("cells", "generate", _span(codes.CELL_MIN, codes.CELL_MAX), "LO:HI",
            "The range of the cells: {}:{} if left out.".format(*DEFAULT_CELLS)),
     Option("traps", "generate", shares, "P,..",
