@@ -5,7 +5,7 @@ Add a field at the end, with a default that means what earlier releases did.
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 
@@ -13,6 +13,7 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
 from dungeon_batch.labels.added import AddedColumns
 from dungeon_batch.labels.catalogue import LABELS
 from dungeon_batch.labels.splits import Sides
+from dungeon_batch.options import DEFAULTS
 from dungeon_batch.recipes import limits
 from dungeon_batch.recipes.columns import ALWAYS, Column, all_columns
 from dungeon_batch.recipes.recipe import Recipe
@@ -110,13 +111,28 @@ def difference(stored: Settings, wanted: Settings) -> str:
     """How the stored settings differ from the wanted ones, for a message."""
     if type(stored) is not type(wanted):
         return "generate, not solve" if isinstance(stored, GenerateSettings) else "solve, not generate"
-    old, new = _flattened(stored), _flattened(wanted)
-    return "; ".join(
-        f"{name} {quoted(old[name])}, not {quoted(new[name])}" for name in old if old[name] != new[name]
-    )
+    old, new = _as_options(stored), _as_options(wanted)
+    had, lacked = _spelt(old, unless=new), _spelt(new, unless=old)
+    if had and lacked:
+        return f"made with {had}, not {lacked}"
+    return f"made with {had}" if had else f"made without {lacked}"
 
 
-def _flattened(settings: Settings) -> dict[str, Any]:
+def _spelt(options: dict[str, object], unless: dict[str, object]) -> str:
+    differing = [(name, value) for name, value in options.items() if unless.get(name) != value]
+    return " ".join(option(name, _as_typed(value)) for name, value in differing)
+
+
+def _as_options(settings: Settings) -> dict[str, object]:
+    """The options that make these settings, without those that are left out."""
     values = msgspec.structs.asdict(settings)
     recipe = values.pop("recipe", None)
-    return (msgspec.structs.asdict(recipe) if recipe else {}) | values
+    values = (recipe.as_options() if recipe else {}) | values
+    values["split"] = tuple(f"{side}={share}" for side, share in settings.split)
+    if values.get("keep") == ():  # no column, where None is every column
+        values["keep"] = ""
+    return {name: value for name, value in values.items() if value not in ((), DEFAULTS[name])}
+
+
+def _as_typed(value: object) -> object:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else value

@@ -1,5 +1,7 @@
 """Plans are data, so what a run keeps, makes and removes is tested with no cluster and no files."""
 
+from contextvars import Context
+
 import msgspec
 import pyarrow as pa
 import pytest
@@ -18,7 +20,8 @@ from dungeon_batch.planning.sizes import into_tasks
 from dungeon_batch.planning.solving import SolvePlanner
 from dungeon_batch.recipes.recipe import Recipe
 from dungeon_batch.schemas import Schema
-from dungeon_batch.settings import GenerateSettings, SolveSettings
+from dungeon_batch.settings import GenerateSettings, SolveSettings, difference
+from dungeon_batch.spelling import in_command
 from dungeon_batch.stores.store import Entry
 
 GENERATE = GenerateSettings(Recipe(0, (4, 4), (4, 4), (-15, 5)), "nested")
@@ -130,6 +133,36 @@ def test_other_settings_and_a_wider_schema_need_overwrite():
             solve_plan(old, *files, settings=settings)
         plan = solve_plan(old, *files, settings=settings, overwrite=True)
         assert (plan.reused, len(plan.stale), len(plan.partitions)) == ([], 3, 3 * len(files))
+
+
+def drawn(**fields):
+    return msgspec.structs.replace(GENERATE, recipe=msgspec.structs.replace(GENERATE.recipe, **fields))
+
+
+@pytest.mark.parametrize(
+    ("stored", "wanted", "said"),
+    [
+        (drawn(square=True), GENERATE, "with --size 4, not --rows 4 --cols 4"),
+        (drawn(rows=(4, 8), row_list=(4, 8)), drawn(rows=(4, 8)), "with --rows 4,8, not --rows 4:8"),
+        (
+            drawn(generator="a:b", rows=(1, 99)),
+            GENERATE,
+            "with --generator a:b, not --rows 4 --cols 4 --cells -15:5",
+        ),
+        (drawn(traps=(0.1, 0.3)), drawn(seed=1), "with --traps 0.1,0.3, not --seed 1"),
+        (msgspec.structs.replace(GENERATE, solve=False), GENERATE, "without --solve"),
+        (
+            SolveSettings(extras=("route", "hash"), no_timing=True),
+            SolveSettings(),
+            "with --with route,hash --no-timing",
+        ),
+        (SolveSettings(keep=()), SolveSettings(prefix="a b"), "with --keep '', not --prefix 'a b'"),
+    ],
+)
+def test_another_job_is_told_by_the_options_that_make_it(stored, wanted, said):
+    command = Context()
+    command.run(in_command.set, True)
+    assert command.run(difference, stored, wanted) == f"made {said}"
 
 
 def test_small_files_share_a_task_and_pieces_of_a_file_do_not():

@@ -75,7 +75,7 @@ def test_a_vanished_file(solve, job, client):
 
 
 def test_other_settings_need_overwrite_and_a_valid_plan(solve, job):
-    refused(solve, job, r'another job \(prefix "", not "x_"\).*`overwrite=True`', prefix="x_")
+    refused(solve, job, r'another job \(made without `prefix="x_"`\).*`overwrite=True`', prefix="x_")
     refused(solve, job, "no column", column="nope", overwrite=True)
     assert "x_min_hp" in solve(job[0], prefix="x_", overwrite=True).column_names
     assert len(solve(job[0], prefix="x_", overwrite=True)) == solve.summary.rows_reused == 60

@@ -35,7 +35,7 @@ def test_generate_solve_and_solve_frame_agree(client, solve, tmp_path):
     frame = db.solve_frame(pd.DataFrame({"dungeon": made["dungeon"].to_pylist()}), split=SHARES)
     assert made["split"].to_pylist() == solved["new_split"].to_pylist() == frame["split"].tolist()
     assert "grid_hash" not in made.column_names
-    with pytest.raises(db.DungeonBatchError, match=r"another job \(split"):
+    with pytest.raises(db.DungeonBatchError, match=r'another job \(made with `split=.*, not `split="a=1.0"`'):
         db.generate(tmp_path / "made", 200, size=2, solve=True, split="a=1", client=client)
 
 

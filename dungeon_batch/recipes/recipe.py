@@ -74,7 +74,24 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
         """How many dungeons to draw at a time."""
         return min(int(ROUND_CELLS / self.mean_cells) + 1, BATCH_ROWS)
 
+    def as_options(self) -> dict[str, object]:
+        """By the names of the options that make this recipe, with ranges as they are typed."""
+        values = msgspec.structs.asdict(self)
+        for name in ("rows", "cols", "cells", "min_hp", "target_hp"):
+            values[name] = values[name] and _range_text(values[name])
+        values["rows"] = values.pop("row_list") or values["rows"]
+        values["cols"] = values.pop("col_list") or values["cols"]
+        if values.pop("square"):
+            values["size"] = values.pop("rows")
+            del values["cols"]
+        if not self.is_built_in:  # the function decides these
+            del values["rows"], values["cols"], values["cells"]
+        return values
+
     def spelt(self, name: str) -> str:
         """A range, or `hard`, as the user would type it."""
-        values = getattr(self, name)
-        return option(name, ("," if name == "hard" else ":").join(map(str, dict.fromkeys(values))))
+        return option(name, ",".join(self.hard) if name == "hard" else _range_text(getattr(self, name)))
+
+
+def _range_text(ends: tuple[int, int]) -> str:
+    return ":".join(map(str, dict.fromkeys(ends)))
