@@ -160,6 +160,9 @@ def test_the_recipe_for_a_table_of_cells(solve, tmp_path, monkeypatch):
         for i, row in enumerate(grid)
         for j, value in enumerate(row)
     ]
+    for id, first_place in [(10, (2, 2)), (11, (None, 1))]:  # four cells each, but none at (1, 1)
+        places = [first_place, (1, 2), (2, 1), (2, 2)]
+        cells += [{"id": id, "row": row, "col": col, "value": -1} for row, col in places]
     table = pa.Table.from_pylist(cells[::-1])
     for refused in (table, table.append_column("dungeon", table["id"].cast("string"))):
         with pytest.raises(DungeonBatchError, match=re.escape(CELLS_RECIPE)):
@@ -169,4 +172,5 @@ def test_the_recipe_for_a_table_of_cells(solve, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "cells.parquet", table)
     duckdb.sql(CELLS_RECIPE)
-    assert results(solve(tmp_path / "grids.parquet").sort_by("id")) == [*ANSWERS, "shape_mismatch"]
+    rejects = ["shape_mismatch", "missing", "missing"]
+    assert results(solve(tmp_path / "grids.parquet").sort_by("id")) == [*ANSWERS, *rejects]

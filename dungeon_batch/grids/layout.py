@@ -38,7 +38,8 @@ _SPARK_MATRIX = {
 }
 _COORDINATES = ({"row", "col"}, {"row", "column"}, {"x", "y"}, {"i", "j"}, {"r", "c"})
 CELLS_RECIPE = (
-    "COPY (SELECT id, list(value ORDER BY row, col) AS cells, max(row) - min(row) + 1 AS rows, "
+    "COPY (SELECT id, CASE WHEN count(DISTINCT (row, col)) FILTER (row + col IS NOT NULL) = count(*) "
+    "THEN list(value ORDER BY row, col) END AS cells, max(row) - min(row) + 1 AS rows, "
     "max(col) - min(col) + 1 AS cols FROM 'cells.parquet' GROUP BY id) TO 'grids.parquet'"
 )
 
