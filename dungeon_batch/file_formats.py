@@ -13,16 +13,8 @@ SUFFIXES = {
     "text": (".txt", ".in"),
 }
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}  # of a whole file
-_PARQUET_CODECS = {
-    "snappy",
-    "gz",
-    "gzip",
-    "zst",
-    "zstd",
-    "lz4",
-    "br",
-    "brotli",
-}  # within the file, yet in its name
+# These compress within the file, yet stand in its name.
+_PARQUET_CODECS = {"snappy", "gz", "gzip", "zst", "zstd", "lz4", "br", "brotli"}
 
 
 def format_by_suffix(name: str) -> str | None:

@@ -133,9 +133,8 @@ def wider(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
         values = wider(a.value_type, b.value_type)
         return values and pa.dictionary(wider(a.index_type, b.index_type) or pa.int64(), values, a.ordered)
     if (buffers.plain_type(a), buffers.plain_type(b)) != (a, b):
-        tensors = any(
-            isinstance(kind, pa.FixedShapeTensorType) for kind in (a, b)
-        )  # they would lose their shape
+        # Tensors would lose their shape.
+        tensors = any(isinstance(kind, pa.FixedShapeTensorType) for kind in (a, b))
         return None if tensors else wider(buffers.plain_type(a), buffers.plain_type(b))
     if buffers.is_string(a) and buffers.is_string(b):
         return a

@@ -8,12 +8,8 @@ from dungeon_batch.cli.jobs import run_job
 from dungeon_batch.cli.main import run, status_of
 from dungeon_batch.errors import UsageError
 
-STEPS = {
-    "generate": None,
-    "solve": "inputs",
-    "verify": "output",
-    "report": "output",
-}  # and the key that is handed on
+# Each step, and the key that is handed on to it.
+STEPS = {"generate": None, "solve": "inputs", "verify": "output", "report": "output"}
 
 
 def pipeline(config: Config) -> int:

@@ -125,9 +125,8 @@ def test_partitions_suit_workers_that_have_yet_to_arrive(tmp_path):
         planned = db.generate(tmp_path / "out", dry_run=True, **job).partitions
         assert db.generate(tmp_path / "out", **job).partitions == planned >= 32
         with pool_of(client) as pool:
-            cluster.worker_spec |= {
-                f"queued-{k}": cluster.new_spec for k in range(99)
-            }  # asked for, not started
+            # Asked for, not started.
+            cluster.worker_spec |= {f"queued-{k}": cluster.new_spec for k in range(99)}
             assert pool.cores == 100
 
 

@@ -120,9 +120,8 @@ def test_large_columns_of_grids_get_our_own_pages(tmp_path, client, job, column)
     (part,) = parts(tmp_path / "out")
     footer = read_footer(LocalStore(), str(part), part.stat().st_size)
     (leaf,) = footer.columns.leaves[column]
-    assert (
-        footer.stated.row_groups[0].columns[leaf.number].meta_data.encoding_stats is None
-    )  # pyarrow's have them
+    # pyarrow's chunks have them.
+    assert footer.stated.row_groups[0].columns[leaf.number].meta_data.encoding_stats is None
     assert db.verify(tmp_path / "out", all=True, client=client).rows_checked
 
 

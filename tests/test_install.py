@@ -9,9 +9,8 @@ from support.files import ROOT, cli
 
 @pytest.mark.install
 def test_the_wheel_works_alone_and_without_a_writable_cache(tmp_path):
-    cli(
-        "-m", "build", "--outdir", tmp_path / "dist", ROOT, command=[sys.executable]
-    )  # the wheel, from the sdist
+    # This builds the wheel from the sdist.
+    cli("-m", "build", "--outdir", tmp_path / "dist", ROOT, command=[sys.executable])
     cli("-m", "venv", tmp_path / "env", command=[sys.executable])
     (wheel,), programs = (tmp_path / "dist").glob("*.whl"), tmp_path / "env/bin"
     cli("install", "-q", "--no-compile", "-c", ROOT / "constraints.txt", wheel, command=[programs / "pip"])

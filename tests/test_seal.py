@@ -63,9 +63,8 @@ def test_our_own_damaged_seal_is_made_again(solve, tmp_path):
 
 
 def test_a_seal_past_thrifts_limit_opens_for_us_and_for_every_reader(tmp_path):
-    inputs = tuple(
-        Source(f"/{'deep/' * 800}{k}.parquet", 1, "1", 0) for k in range(27_000)
-    )  # 108 MB of paths
+    # 108 MB of paths.
+    inputs = tuple(Source(f"/{'deep/' * 800}{k}.parquet", 1, "1", 0) for k in range(27_000))
     seal = Seal(
         format=FORMAT,
         name=SEAL,

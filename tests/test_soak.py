@@ -50,9 +50,8 @@ def test_a_hundred_kills_end_as_an_undisturbed_run_does(tmp_path):
                         cluster.address,
                     ]
                 )
-                if (
-                    chance.random() < 0.8
-                ):  # mostly while parts are being published, else during start-up or planning
+                # Mostly while parts are being published, else during start-up or planning.
+                if chance.random() < 0.8:
                     count = len(parts(out))
                     wait_until(lambda: len(parts(out)) > count)  # noqa: B023
                     time.sleep(chance.uniform(0, 0.1))

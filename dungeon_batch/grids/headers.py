@@ -13,9 +13,8 @@ from dungeon_batch.kernels.jit import Array
 from dungeon_batch.spelling import option
 
 SAMPLE_ROWS, SAMPLE_BYTES = 1000, 2**20  # the first rows, up to the one that passes either
-_BRACKETED_TEXTS = (
-    16  # so many at the start end the sample: most columns are JSON, and planning reads each file
-)
+# So many at the start end the sample: most columns are JSON, and planning reads each file.
+_BRACKETED_TEXTS = 16
 
 
 def settled(layout: Layout, sample: pa.RecordBatch, header: str) -> Layout:

@@ -67,9 +67,8 @@ def hybrid(items: Array, count: int, width: int, data: Array) -> int:
             for first in range(done, stop, 8):
                 low = _squeezed(load_word(items, first), bits)
                 high = _squeezed(load_word(items, first + 4), bits)
-                store_word(
-                    data, at, low | high << _U(2) * bits << _U(2) * bits
-                )  # in one step, 64 would be none
+                # Two shifts, since one of 64 bits would shift nothing.
+                store_word(data, at, low | high << _U(2) * bits << _U(2) * bits)
                 store_word(data, at + 8, high >> _U(64) - _U(4) * bits)
                 at += width
         else:

@@ -11,11 +11,8 @@ _U = np.uint64
 _ZEROS, _OVER_NINE, _TOP_BITS = _U(0x3030303030303030), _U(0x7676767676767676), _U(0x8080808080808080)
 _BYTE = _U(0xFF)
 _HELD = 512  # the cells that are noted before they are converted
-_WORD, _START, _STOP = (
-    0,
-    _HELD,
-    2 * _HELD,
-)  # where the notes keep each cell's first eight bytes, and its place
+# Where the notes keep each cell's first eight bytes, and its place.
+_WORD, _START, _STOP = 0, _HELD, 2 * _HELD
 _NOT_SHORT = codes.CELL_MIN  # which takes more than eight bytes
 
 

@@ -124,9 +124,8 @@ def source(dungeon: Dungeon) -> Values:
 
 
 def forward(dungeon: Dungeon) -> Values:
-    above: list[
-        tuple[int, int]
-    ] = []  # the arrival that each cell keeps: the health needed so far, and the sum
+    # The arrival that each cell keeps: the health needed so far, and the sum.
+    above: list[tuple[int, int]] = []
     for line in dungeon.grid:
         kept: list[tuple[int, int]] = []
         for j, cell in enumerate(line):

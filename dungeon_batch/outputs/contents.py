@@ -36,9 +36,8 @@ class OwnFile:
 class Contents:
     files: dict[str, OwnFile] = field(default_factory=dict)
     damaged: dict[str, str] = field(default_factory=dict)  # named as ours are, and why each is of no use
-    altered: dict[str, str] = field(
-        default_factory=dict
-    )  # those of them with another footer, and its sealed digest
+    # Those of the damaged that have another footer, and its sealed digest.
+    altered: dict[str, str] = field(default_factory=dict)
     foreign: list[str] = field(default_factory=list)
     leftovers: list[str] = field(default_factory=list)  # what a run leaves until it has finished
     success: bool = False

@@ -114,9 +114,8 @@ class Reader:
                 count = min(len(waiting), len(column))
                 yield waiting[:count].append_column(dungeons, column[:count])
                 waiting, column = waiting[count:], column[count:]
-        if (
-            len(waiting) or next(others, None) is not None
-        ):  # this also lets pyarrow's side end, and be checked
+        # This also lets pyarrow's side end, and be checked.
+        if len(waiting) or next(others, None) is not None:
             raise damaged(self.path, f"row group {group} has fewer dungeons than rows")
 
     def _dungeons(self, group: int, name: str) -> Iterator[pa.Array]:

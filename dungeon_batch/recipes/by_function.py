@@ -36,9 +36,8 @@ class Shipped:
     pickled: bytes = field(repr=False)
     check: str  # a digest of each of its first blocks, one after another
     mean_cells: float
-    takes_turns: (
-        bool  # it seeds a global generator from its own, so two threads would take each other's numbers
-    )
+    # It seeds a global generator from its own, so two threads would take each other's numbers.
+    takes_turns: bool
     repeats: bool  # its first blocks are equal, so it probably ignores its generator
 
     def agrees_with(self, check: str) -> bool:

@@ -40,9 +40,8 @@ def blamed(failure: str) -> Iterator[None]:
         try:
             raise blame from None
         finally:
-            blame.__context__ = (
-                None  # Dask would send it along, and the user's error may not survive pickling
-            )
+            # Dask would send it along, and the user's error may not survive pickling.
+            blame.__context__ = None
 
 
 def resolve(generator: GridFunction | str) -> GridFunction:

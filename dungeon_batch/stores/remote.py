@@ -56,10 +56,8 @@ class RemoteStore(RemoteReader):
         with self._reaching(path, "remove") as (system, inner):
             try:
                 system.rm_file(inner)
-            except (
-                FileNotFoundError,
-                ftplib.error_perm,
-            ) as error:  # FTP has one answer for absent and denied
+            except (FileNotFoundError, ftplib.error_perm) as error:
+                # FTP has one answer for absent and denied.
                 if isinstance(error, ftplib.error_perm) and self._info(path):
                     raise
 

@@ -12,9 +12,8 @@ from statistics import median
 
 Command = Sequence[object]
 OUT = "{out}"  # stands for a fresh output path
-WARMING_ROWS = (
-    20_000  # enough for the kernels of a large job to be compiled, which a user waits for only once
-)
+# Enough for the kernels of a large job to be compiled, which a user waits for only once.
+WARMING_ROWS = 20_000
 
 # A child's peak memory starts at its parent's, so commands are started by a small process of their own.
 _LAUNCHER = """

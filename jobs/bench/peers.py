@@ -77,9 +77,8 @@ def pyarrow_read(source: str, _: str) -> None:
 
     def read(path: Path) -> None:
         with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
-            for _ in file.iter_batches(
-                2048, columns=["dungeon"], use_threads=False
-            ):  # small batches are faster
+            # Small batches are faster.
+            for _ in file.iter_batches(2048, columns=["dungeon"], use_threads=False):
                 pass
 
     _on_all_cores(read, source)

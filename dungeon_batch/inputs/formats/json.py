@@ -15,9 +15,8 @@ from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Entry, Store
 
 LARGEST = 2**27
-_DUNGEON = re.compile(
-    rb'\{|"?\s*\[\s*\[|"[^"]*(\\n|;)'
-)  # a record, a grid or a grid's text; not a grid's row
+# A record, a grid or a grid's text; not a grid's row.
+_DUNGEON = re.compile(rb'\{|"?\s*\[\s*\[|"[^"]*(\\n|;)')
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
