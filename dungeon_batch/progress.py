@@ -20,7 +20,7 @@ class Progress:
             print(printable(message), file=sys.stderr, flush=True)
 
     def warn(self, message: str) -> None:
-        """Quiet or not: a warning is about rows that may be missing or doubled."""
+        """Quiet or not: a warning is about rows that may be missing, doubled or wrong."""
         print(printable(f"Warning: {message}"), file=sys.stderr, flush=True)
 
     @contextmanager

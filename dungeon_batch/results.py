@@ -106,7 +106,7 @@ class Summary:
     notes: list[str]
     dry_run: bool
     plan: list[PlannedPart]  # of a dry run, the partitions to do
-    warnings: list[str] = field(default_factory=list)  # about rows that may be missing or doubled
+    warnings: list[str] = field(default_factory=list)  # about rows that may be missing, doubled or wrong
 
     def _repr_html_(self) -> str:
         return render("summary", summary=self)

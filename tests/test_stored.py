@@ -34,8 +34,16 @@ def test_a_solved_output_is_verified_and_added_to(stored, client):
     assert db.verify(out, all=True, client=client).rows_checked == 5
     for is_first in (True, False):
         summary = db.solve(stored / "new.parquet", out, extras="route", on_missing="keep", client=client)
-        assert any("Run verify" in note for note in summary.notes) == is_first
+        assert any("Run verify" in warning for warning in summary.warnings) == is_first
     assert results(read(out)) == [*ANSWERS, "ragged", *ANSWERS]
+
+
+def test_even_a_quiet_run_over_an_unfinished_output_advises_verify(stored, client, capsys):
+    out = stored / "solved"
+    for name in ("seal.parquet", "_SUCCESS"):
+        (out / name).unlink()
+    db.solve(stored / "new.parquet", out, extras="route", on_missing="keep", quiet=True, client=client)
+    assert "Run verify" in capsys.readouterr().err
 
 
 def test_a_job_with_no_new_option_names_its_parts_as_release_1_0_did(stored):

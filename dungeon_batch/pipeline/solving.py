@@ -43,6 +43,7 @@ def solve(chosen: Chosen) -> Summary:
         files = spelt_alike(files, settings.named_columns, contents.columns)
         files = _with_layouts(stores, files, contents, settings)
         moves, warnings = find_moves(stores, files, contents, None if chosen.dry_run else cluster, progress)
+        warnings += _upgrade_warnings(contents)
         if chosen.on_missing == "keep":
             solved = (receipt.source for receipt in contents.receipts if receipt.source)
             warnings += found.warnings_for_keeping(moves.get(source, source).path for source in solved)
@@ -61,17 +62,18 @@ def solve(chosen: Chosen) -> Summary:
             events=events,
             verb="Solving",
             began=began,
-            notes=found.notes + _upgrade_notes(contents),
+            notes=found.notes,
             warnings=found.warnings + warnings,
         ).execute(contents)
 
 
-def _upgrade_notes(contents: Contents) -> list[str]:
-    """Its parts are reused unread. The note ends with the first run that seals again."""
-    if contents.seal is None or contents.seal.format != 1:
+def _upgrade_warnings(contents: Contents) -> list[str]:
+    """The parts of release 1.0 are reused unread. The warning ends once a later release has sealed them."""
+    sealed_since = contents.seal is not None and contents.seal.format > 1
+    if sealed_since or not any(receipt.format == 1 and receipt.source for receipt in contents.receipts):
         return []
     return [
-        "Release 1.0 made this output, and misread some kinds of input. Run verify once to check its parts."
+        "Release 1.0 made parts of this output, and misread some kinds of input. Run verify once to check them."
     ]
 
 
