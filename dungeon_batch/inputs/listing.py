@@ -13,7 +13,7 @@ from dungeon_batch.inputs.tables.logs import TableLogs
 from dungeon_batch.inputs.tables.table import Keys
 from dungeon_batch.inputs.tree import Tree
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import is_web, parent, require_utf8
+from dungeon_batch.stores.paths import is_web, parent, require_utf8, split_token
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.store import Entry, special_file
 from dungeon_batch.stores.versions import require_version
@@ -74,6 +74,7 @@ class _Finder:
 
     def add(self, given: str) -> None:
         reach = search(self._tree, given)
+        given, _ = split_token(given)  # for messages
         if not self._as_files and self._format in (None, "parquet"):
             self._outputs.check(reach)
         format, entries = choosing.choose(self._tree.stores.of(reach.root), given, reach, self._format)

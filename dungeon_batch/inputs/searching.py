@@ -9,7 +9,7 @@ from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.tables import iceberg
 from dungeon_batch.inputs.tree import Tree, is_hidden
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import locate, parent
+from dungeon_batch.stores.paths import is_chained, parent, split_token
 from dungeon_batch.stores.store import Entry
 
 _MAGIC = re.compile(r"[*?\[]")
@@ -28,11 +28,16 @@ class Reach:
 
 
 def search(tree: Tree, given: str) -> Reach:
-    path = locate(given)
+    path, (given, _) = tree.stores.locate(given), split_token(given)
     _refuse_output(tree, path)
     entry = tree.stores.stat(path)  # first, since a real name may hold brackets
     if entry and not entry.is_dir:
         return Reach(path, is_file=True, named=[entry])
+    if is_chained(path) and (entry or _MAGIC.search(path)):
+        raise DungeonBatchError(
+            f"{path} is not one file, and a chained URL cannot be a directory or a glob. "
+            "Name each file, or unpack the archive."
+        )
     if entry:
         reach = Reach(path)
         _walk(tree, path, reach)

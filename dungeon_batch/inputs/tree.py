@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dungeon_batch.stores.paths import is_within
+from dungeon_batch.stores.paths import is_chained, is_within
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.store import DeniedError, Entry
 
@@ -42,8 +42,8 @@ class Tree:
 
     def subdirectories(self, directory: str, names: list[str]) -> set[str]:
         """Those of these names that it has. A directory above an input may be huge, or closed to the user."""
-        if directory in self._children:
-            return {child.name for child in self._children[directory] if child.is_dir}.intersection(names)
+        if directory in self._children or is_chained(directory):
+            return {child.name for child in self.children(directory) if child.is_dir}.intersection(names)
         store = self.stores.of(directory)
 
         def is_there(name: str) -> bool:

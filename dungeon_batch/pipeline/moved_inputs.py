@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
 import pyarrow as pa
 
 from dungeon_batch.cluster.connection import Cluster
@@ -25,6 +27,7 @@ from dungeon_batch.planning.moves import Lookalike, lookalikes
 from dungeon_batch.planning.sizes import bundled
 from dungeon_batch.progress import Progress
 from dungeon_batch.schemas import conform
+from dungeon_batch.stores.paths import is_url, locate, split_token
 from dungeon_batch.stores.registry import Stores
 
 _NOT_FROM_ROWS = ("solve_ns", "solved_at", "worker", "source_file", "source_row")
@@ -52,6 +55,7 @@ def find_moves(
     """`Contents.moves` brought up to date, and a warning about probable copies. No cluster means this process."""
     present = {file.source for file in files}
     moves = {stored: moved for stored, moved in contents.moves.items() if stored not in present}
+    moves |= _respelt(files, contents)
     parts, carried = defaultdict(list), contents.carried
     for receipt in contents.receipts:
         if isinstance(receipt, SolveReceipt):
@@ -74,6 +78,23 @@ def find_moves(
             copies.setdefault(new.source, f"{new.source.path} (of {old.path})")
     moves = {stored: new_places.get(moved, moved) for stored, moved in moves.items()} | new_places
     return moves, _warnings([text for source, text in copies.items() if source not in taken])
+
+
+def _respelt(files: Sequence[InputFile], contents: Contents) -> dict[Source, Source]:
+    """Release 1.0 recorded a URL as it was given, with its token, its cache or a relative archive.
+
+    One with a token loses its version, so that its parts are replaced by ones that hold none.
+    """
+    paths = {file.source.path for file in files}
+    respelt = {}
+    for source in {receipt.source for receipt in contents.receipts if receipt.source}:
+        if source.path not in paths and is_url(source.path):
+            with suppress(DungeonBatchError):
+                text, token = split_token(source.path)
+                if (path := locate(text)) in paths:
+                    version = "" if token else source.version
+                    respelt[source] = msgspec.structs.replace(source, path=path, version=version)
+    return respelt
 
 
 def _has_moved(stores: Stores, old: Source, new: Source) -> bool:

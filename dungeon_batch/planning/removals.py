@@ -7,6 +7,7 @@ from dungeon_batch.errors import listed
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.outputs.receipts import Receipt, Seal, SolveReceipt
 from dungeon_batch.planning.plan import Plan
+from dungeon_batch.stores.paths import split_token
 
 
 def of_plan(plan: Plan, contents: Contents, verb: str) -> list[str]:
@@ -40,7 +41,7 @@ def _reason(receipt: Receipt, plan: Plan, paths: Collection[str], unreadable: Co
 
 
 def line(verb: str, receipts: Sequence[Receipt], reason: str) -> str:
-    origins = listed(dict.fromkeys(receipt.origin.title for receipt in receipts), most=3)
+    origins = listed(dict.fromkeys(split_token(receipt.origin.title)[0] for receipt in receipts), most=3)
     return (
         f"{verb} {_parts(receipts)} (rows {sum(receipt.rows for receipt in receipts):,}) {reason}: {origins}."
     )

@@ -8,9 +8,16 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, printable, quote
 
 _URL = re.compile(r"[A-Za-z][\w+.-]*://")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
-_CHAIN = re.compile(r"(simple|file|block)cache::|([\w+.-]+::)+[\w+.-]+://|[\w+.-]+://(?!\[).*::")
+_CACHE = re.compile(r"(?:^|(?<=::))(?:(?:simple|file|block)cache|cached)(?:://)?::")
+# Elsewhere :: is part of a name, or of an IPv6 address.
+_CHAIN = re.compile(r"(zip|tar|libarchive|dir|reference)://.*::|[\w+.-]+(://.*|(::[\w+.-]+)*)::[\w+.-]+://")
 _PASSWORD = re.compile(r"(\[[^\]/]*\]|[^/:\[]*):(?!\d+/)[^@]*@")  # a secret key may hold slashes
-_QUERY = re.compile(r"[?#;&](?!versionId=[^&]*$)[\w.%-]+=")  # a lone ? is a glob's
+_WEB_TOKEN = re.compile(r"(?:^|(?<=::))(https?://)([^/:@?#]+)@", re.I)
+_SECRET = r"(?i:[\w.%-]*(sig|signature|token|secret|password|credential|session|auth|key)(_?id)?=)"
+# A lone ? is a glob's, and run;v=2 or R&D=1 is a name.
+_QUERY = re.compile(rf"\?(?!(versionId|versionid|generation)=[^&]*$)[\w.%-]+=|[#;&]{_SECRET}")
+_SIGNED_KEY = re.compile(rf"\?(.*&)?{_SECRET}")
+_LITERAL_KEYS = ("s3", "memory")  # these parse no query, so any sign may be part of a name
 # What stands before @ there is a login name or a container. Elsewhere it is a token.
 _NAME_BEFORE_AT = {
     "abfs",
@@ -40,36 +47,69 @@ def is_web(path: str) -> bool:
     return path.startswith(("http://", "https://"))
 
 
+def is_chained(path: str) -> bool:
+    """Whether it names a file within another, as zip://a.parquet::s3://bucket/x.zip does."""
+    return "::" in path and _CHAIN.match(path) is not None
+
+
+def without_caches(url: str) -> str:
+    """fsspec's caches would hide a change, so the store behind them is read."""
+    return _CACHE.sub("", url) if _CACHE.match(url) or is_chained(url) else url
+
+
+def split_token(text: str) -> tuple[str, str | None]:
+    """The text without the token of https://TOKEN@host, and that token."""
+    match = _WEB_TOKEN.search(text)
+    return (text[: match.end(1)] + text[match.end() :], unquote(match[2])) if match else (text, None)
+
+
 def locate(text: str) -> str:
     """An absolute path or a URL. Workers have working directories of their own.
 
     No refusal repeats the text, which may hold a secret.
     """
+    text = without_caches(text)
+    if is_chained(text):
+        return _locate_chain(text)
     if text.startswith("file://"):
         text = unquote(text.removeprefix("file://"))
-    if _CHAIN.match(text):
-        raise UsageError(
-            "Chained URLs (with ::) are not supported, since a cache or an archive hides when a file changes. "
-            "Name the store itself, or unpack the archive first."
-        )
     if not is_url(text):
         # Not abspath, which would cancel `link/..` before following the link.
         path = os.path.join(os.getcwd(), os.path.expanduser(text))
         return os.path.realpath(path) if ".." in path.split("/") else os.path.normpath(path)
     protocol, _, rest = text.partition("://")
     protocol = "s3" if protocol.lower() == "s3a" else protocol.lower()
-    if _may_hold_credentials(protocol, rest):
-        raise UsageError(
-            "A URL must not hold credentials or a query, since receipts record it. Put them in storage_options."
-        )
+    if protocol in ("http", "https"):
+        rest = re.sub("#[^/]*$", "", rest)  # a fragment is never sent
+    _refuse_credentials(protocol, rest)
     return f"{protocol}://{rest.rstrip('/')}"
 
 
-def _may_hold_credentials(protocol: str, rest: str) -> bool:
-    if protocol in ("http", "https") and re.search("[?#]", rest):
-        return True
+def _locate_chain(text: str) -> str:
+    *links, last = text.split("::")
+    if not all(map(is_url, links)):
+        raise UsageError(
+            "A chained URL must name a file in its archive, as zip://a.parquet::/data/x.zip does."
+        )
+    for link in links:
+        if _QUERY.search(link) or _PASSWORD.match(link.partition("://")[2]):
+            raise _holds_credentials()
+    holder = locate(last.removeprefix("file://"))  # fsspec takes a % here as it stands
+    return "::".join([*links, holder if is_url(holder) else f"file://{holder}"])
+
+
+def _refuse_credentials(protocol: str, rest: str) -> None:
     has_user = "@" in rest.partition("/")[0] and protocol not in _NAME_BEFORE_AT
-    return has_user or bool(_PASSWORD.match(rest) or _QUERY.search(rest))
+    has_query = (_SIGNED_KEY if protocol in _LITERAL_KEYS else _QUERY).search(rest)
+    has_web_query = protocol in ("http", "https") and re.search("[?#]", rest)
+    if has_user or has_query or has_web_query or _PASSWORD.match(rest):
+        raise _holds_credentials()
+
+
+def _holds_credentials() -> UsageError:
+    return UsageError(
+        "A URL must not hold credentials or a query, since receipts record it. Put them in storage_options."
+    )
 
 
 def require_utf8(path: str) -> None:
@@ -83,11 +123,13 @@ def parent(path: str) -> str:
 
 
 def base_name(path: str) -> str:
-    return path.rpartition("/")[2]
+    return (path.partition("::")[0] if is_chained(path) else path).rpartition("/")[2]
 
 
 def is_top(directory: str) -> bool:
-    """Whether nothing lies above it: the local root, a bucket or a host."""
+    """Whether nothing lies above it: the local root, a bucket, a host or an archive."""
+    if is_chained(directory):
+        return True
     return "/" not in (directory.partition("://")[2].lstrip("/") if is_url(directory) else directory)
 
 

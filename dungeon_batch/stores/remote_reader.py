@@ -21,6 +21,7 @@ from dungeon_batch.stores.versions import UNKNOWN, WHOLE_READ_LIMIT, version_of
 
 CHUNK = 2**23
 _EXTRAS = {"s3": "s3", "http": "http", "https": "http"}
+_NO_CHAIN = "\0"  # stands in for a :: in a name, at which fsspec would split the URL
 _OUTAGES = (ConnectionError, TimeoutError, ftplib.error_temp)
 
 Info = Mapping[str, Any]  # fsspec's description of a file
@@ -67,15 +68,18 @@ class RemoteReader(Store):
     def _resolve(self, url: str) -> tuple[Any, str]:
         from fsspec.core import url_to_fs
 
-        kind = self._kind(url)
-        flat, table = storage_options.split(self.options, protocol_of(url))
+        options = self.options_for(url)
         try:
-            system, inner = url_to_fs(
-                url, **{"use_listings_cache": False, **self._usable(flat, kind), **table}
-            )
+            system, inner = url_to_fs(url.replace("::", _NO_CHAIN), **options)
         except (ImportError, ValueError) as error:
             raise StorageError(str(self.translate(error, url))) from None
-        return system, inner
+        return system, inner.replace(_NO_CHAIN, "::")
+
+    def options_for(self, url: str) -> dict[str, Any]:
+        """What its file system is opened with."""
+        kind = self._kind(url)
+        flat, table = storage_options.split(self.options, protocol_of(url))
+        return {"use_listings_cache": False, **self._usable(flat, kind), **table}
 
     def _usable(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
         return flat

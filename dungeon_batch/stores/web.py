@@ -1,12 +1,15 @@
 """HTTP and HTTPS, for reading. fsspec gives a page's links as a listing, and "not found" for every failure."""
 
 import inspect
+import re
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote
 
 from dungeon_batch.errors import StorageError
+from dungeon_batch.stores.paths import parent
 from dungeon_batch.stores.remote import RemoteStore
 from dungeon_batch.stores.remote_reader import CHUNK
 from dungeon_batch.stores.store import DeniedError
@@ -23,6 +26,21 @@ _ESCAPES = {ord(mark): quote(mark, safe="") for mark in "%?#/"}
 
 @dataclass(frozen=True)
 class WebStore(RemoteStore):
+    _logins: dict[str, str] = field(default_factory=dict, hash=False, repr=False)  # headers, by URL
+
+    def log_in(self, url: str, token: str) -> None:
+        """Send the token of https://TOKEN@host/path with every request at or below the URL or its glob."""
+        literal = re.sub(r"(?<!/)/(?!/)[^/]*[*\[].*", "", url)
+        self._logins[literal] = f"Basic {b64encode(f'{token}:'.encode()).decode()}"
+
+    def options_for(self, url: str) -> dict[str, Any]:
+        options = super().options_for(url)
+        while url and url not in self._logins:
+            url = parent(url)
+        if url:
+            options["headers"] = {**options.get("headers", {}), "Authorization": self._logins[url]}
+        return options
+
     def _usable(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
         """The flat options may be meant for another store, and aiohttp fails on any that it does not know."""
         from aiohttp import ClientSession
