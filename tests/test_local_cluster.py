@@ -40,6 +40,7 @@ from fsspec.implementations.local import LocalFileSystem
 print("no guard")
 
 def pids(rng, count):
+    assert "MALLOC_TRIM_THRESHOLD_" not in os.environ
     open(f"{HOME}/pid-{os.getpid()}", "w").close()
     return rng.integers(-5, 5, (count, 2, 2))
 

@@ -31,6 +31,8 @@ _LEAN = {
 }
 # Results are receipts, so there is nothing to spill, and a paused worker would never resume.
 _NEVER_PAUSE = {f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")}
+# Dask has glibc hand freed memory back at once, so every batch would be mapped and cleared anew.
+_KEEP_FREED = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 _STARTING = threading.Lock()  # Dask has one config for the whole process
 
 
@@ -84,7 +86,7 @@ def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> str:
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     routes: dict[str, Any] = {} if dashboard else {"distributed.scheduler.http.routes": []}
     for_processes = {"config": _LEAN | _NEVER_PAUSE} if shape.processes else {}
-    with _STARTING, dask.config.set(_LEAN | routes):
+    with _STARTING, dask.config.set(_LEAN | _KEEP_FREED | routes):
         import_path = set(sys.path)
         cluster: Any = LocalCluster(
             n_workers=shape.workers,
