@@ -13,6 +13,7 @@ CELLS, ROWS, COLS, TRAP_SHARE, POTION_SHARE, KINDS, TRAPS, POTIONS, FIRST_TARGET
 _U = np.uint64
 _LOW, _HALF = _U(0xFFFFFFFF), _U(32)
 _CHUNK = 2048  # blocks made at a time: enough for vector loops, few enough for the first-level cache
+_GLANCE = 64  # words that a vector loop clears at once, since very few are drawn again
 
 
 def uniform(
@@ -94,12 +95,23 @@ def _fill_words(seed: _U, counters: Array, blocks: int, words: Array) -> None:
 def _redraw_uneven(seed: _U, counters: Array, outcomes: _U, words: Array) -> None:
     """Lemire's method: 2^32 words do not divide evenly among the outcomes, so the surplus is drawn again."""
     surplus, factor = np.uint32(_U(2**32) % outcomes), np.uint32(outcomes)
+    for first in range(0, len(words), _GLANCE):
+        if _least_product(words[first : first + _GLANCE], factor) >= surplus:
+            continue
+        for k in range(first, min(first + _GLANCE, len(words))):
+            retry = 0
+            while np.uint32(words[k] * factor) < surplus:
+                retry += 1
+                c = counters[:, k >> 2]
+                words[k] = block(seed, _U(c[0]), _U(c[1] + (retry << 24)), _U(c[2]), _U(c[3]))[k & 3]
+
+
+@inlined
+def _least_product(words: Array, factor: np.uint32) -> np.uint32:
+    least = np.uint32(0xFFFFFFFF)
     for k in range(len(words)):
-        retry = 0
-        while np.uint32(words[k] * factor) < surplus:
-            retry += 1
-            c = counters[:, k >> 2]
-            words[k] = block(seed, _U(c[0]), _U(c[1] + (retry << 24)), _U(c[2]), _U(c[3]))[k & 3]
+        least = min(least, np.uint32(words[k] * factor))
+    return least
 
 
 @helper
