@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dungeon_batch.stores.paths import is_chained, is_within
 from dungeon_batch.stores.registry import Stores
-from dungeon_batch.stores.store import DeniedError, Entry
+from dungeon_batch.stores.store import DeniedError, Entry, Store
 
 
 def is_hidden(name: str) -> bool:
@@ -26,8 +26,12 @@ class Tree:
     def real(self, directory: str) -> str:
         """The local root is "", as `parent` gives it."""
         if directory not in self._real:
-            self._real[directory] = self.stores.of(directory).real(directory) if directory else ""
+            self._real[directory] = self._store_below(directory).real(directory) if directory else ""
         return self._real[directory]
+
+    def _store_below(self, directory: str) -> Store:
+        """The parent of memory://a.parquet is memory:/, which alone would pass for a local path."""
+        return self.stores.of(f"{directory}/")
 
     def real_file(self, entry: Entry) -> str:
         """Resolves a directory once for all its files, which is most of the cost of a long listing."""
@@ -44,7 +48,7 @@ class Tree:
         """Those of these names that it has. A directory above an input may be huge, or closed to the user."""
         if directory in self._children or is_chained(directory):
             return {child.name for child in self.children(directory) if child.is_dir}.intersection(names)
-        store = self.stores.of(directory)
+        store = self._store_below(directory)
 
         def is_there(name: str) -> bool:
             try:
