@@ -1,5 +1,6 @@
 """One suite for every file system that the docs call tested, and then what is particular to each."""
 
+import gzip
 import io
 import json
 import os
@@ -289,6 +290,37 @@ def test_signs_in_a_name_are_no_query_and_no_chain(place, job, tmp_path):
     place.put(f"run;v=2/R&D=1/{name}.parquet", one_cell(-5))
     db.solve(f"{place.url}/run;v=2", tmp_path / "out", **job)
     assert read(tmp_path / "out").select(["R&D", "min_hp"]).to_pylist() == [{"R&D": "1", "min_hp": 6}]
+
+
+@pytest.mark.parametrize("slashes", ["//", "///"])
+def test_a_file_at_the_top_of_a_store_is_no_local_path(slashes, tmp_path):
+    url = f"memory:{slashes}{uuid4().hex}.parquet"
+    fsspec.filesystem("memory").pipe_file(url, one_cell(-5))
+    db.solve(url, tmp_path / "out", quiet=True)
+    assert read(tmp_path / "out")["min_hp"].to_pylist() == [6]
+    assert db.verify(tmp_path / "out", quiet=True).rows_checked == 1
+
+
+def test_a_stream_fetches_ahead_only_as_it_goes_on(place):
+    data, step = os.urandom(2**23), place.store.least_read
+    place.put("a", data)
+    with io.BufferedReader(place.store.open(f"{place.url}/a", len(data)), step) as stream:
+        assert stream.read(10) == data[:10]
+        stream.seek(2**20)
+        assert stream.read(10) == data[2**20 :][:10]
+        assert sum(place.manners.ranges_sent) <= 2**19
+        assert b"".join(iter(lambda: stream.read(100_000), b"")) == data[2**20 + 10 :]
+        assert sum(place.manners.ranges_sent) == step + len(data) - 2**20
+        assert len(place.manners.ranges_sent) <= 12
+        stream.seek(5)
+        assert stream.read(5) == data[5:10]
+
+
+@pytest.mark.parametrize("name", ["x.tar.gz", "x.tgz"])
+def test_a_compressed_tar_is_read(name, tmp_path):
+    (tmp_path / name).write_bytes(gzip.compress(archive("tar", {"a": b"0123"})))
+    url = locate(f"tar://a::{tmp_path}/{name}")
+    assert Stores().of(url).read(url, 1, 2) == b"12"
 
 
 def archive(kind, members):

@@ -10,6 +10,7 @@ from dungeon_batch.errors import StorageError
 from dungeon_batch.stores import storage_options
 from dungeon_batch.stores.local import LocalStore
 from dungeon_batch.stores.paths import is_url, is_web, protocol_of, without_caches
+from dungeon_batch.stores.ranges import CHUNK
 from dungeon_batch.stores.remote import RemoteStore
 from dungeon_batch.stores.store import Entry
 from dungeon_batch.stores.web import WebStore
@@ -33,6 +34,8 @@ class ChainedStore(RemoteStore):
     remote: RemoteStore
     web: WebStore
 
+    least_read = CHUNK  # each read opens the archive
+
     def _remote_of(self, holder: str) -> RemoteStore:
         return self.web if is_web(holder) else self.remote
 
@@ -49,6 +52,8 @@ class ChainedStore(RemoteStore):
         options: dict[str, Any] = {
             protocol: storage_options.split(self.options, protocol)[1] for protocol in _links(url)
         }
+        if _links(url)[-1:] == ["tar"] and holder.endswith(".tgz"):  # fsspec knows only .tar.gz
+            options["tar"].setdefault("compression", "gzip")
         if is_url(holder):
             options[protocol_of(holder)] = self._remote_of(holder).options_for(holder)
         flat, _ = storage_options.split(self.options, protocol_of(url))
