@@ -1,4 +1,4 @@
-"""The backward DP, three ways: eight dungeons in lanes, one dungeon in eight strips, and scalar int64.
+"""The backward DP, three ways: a dungeon in each lane, one dungeon in eight strips, and scalar int64.
 
 All three keep one row of the table. Dungeons of one shape try lanes of int16 first, and start again if one
 saturates. Lanes of int32 are used only where the longest route times the worst trap fits.
@@ -6,7 +6,7 @@ saturates. Lanes of int32 are used only where the longest route times the worst 
 
 import numpy as np
 
-from dungeon_batch.kernels.intrinsics import LANES, advance, shift_in, splat
+from dungeon_batch.kernels.intrinsics import LANES, NARROW_LANES, advance, shift_in, splat
 from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
 
 WALL = 2**62
@@ -19,7 +19,7 @@ def solve(cells: Array, starts: Array, rows: Array, cols: Array) -> Array:
     if len(starts) == 0:
         return answers
     worst = 1 << 8 * cells.itemsize - 1  # the type's worst trap; the real one is sought only if needed
-    ends = np.empty(LANES, np.int64)
+    ends = np.empty(NARROW_LANES, np.int64)
     left = len(starts)
     for lane in (np.int16, np.int32) if cells.itemsize <= 2 else (np.int32,):
         if left == len(starts):
@@ -38,13 +38,18 @@ def solve(cells: Array, starts: Array, rows: Array, cols: Array) -> Array:
 
 
 def _lane_row(cols: int, lane: type) -> Array:
-    return np.zeros((cols + LANES) * LANES, lane)
+    return np.zeros((cols + LANES) * (NARROW_LANES if lane is np.int16 else LANES), lane)
 
 
 @inlined
 def _wall(need: Array) -> int:
     """The largest value of a lane."""
     return int(np.iinfo(need.dtype).max)
+
+
+@inlined
+def _lanes(need: Array) -> int:
+    return NARROW_LANES if _wall(need) < 2**15 else LANES
 
 
 @inlined
@@ -70,7 +75,7 @@ def _worst_trap(cells: Array) -> int:
 
 @inlined
 def _wall_off(need: Array, width: int) -> None:
-    for k in range(width * LANES):
+    for k in range(width * _lanes(need)):
         need[k] = _wall(need)
 
 
@@ -86,32 +91,30 @@ def _same_shape(
     answers: Array,
 ) -> int:
     """If all dungeons have one shape and fit the lanes, solve all but the first few. Return how many are left."""
-    count, height, stride = len(starts), rows[0], cols[0]
+    count, height, stride, lanes = len(starts), rows[0], cols[0], _lanes(need)
     width = (stride + LANES - 1) & -LANES
     # A lane reads `width` cells of every row, which for the first dungeons would begin before the buffer.
     left = min(count, width - stride)
-    left += (count - left) % LANES
+    left += (count - left) % lanes
     unfit = int(height == 0)
     for d in range(count):
         unfit |= (rows[d] ^ height) | (cols[d] ^ stride) | ((d >= left) & (starts[d] < width - stride))
     saturates = _wall(need) < 2**15
     if unfit or left == count or not (saturates or _fits_lane(need, cells, height + stride - 1, worst)):
         return count
-    # Each lane walks down its own eighth of the batch: eight plain streams for the prefetcher.
-    share = (count - left) // LANES
-    for turn in range(left + share - 1, left - 1, -1):
-        for lane in range(LANES):
-            ends[lane] = starts[np.uint64(lane * share + turn)] + height * stride
+    for first in range(count - lanes, left - 1, -lanes):
+        for lane in range(lanes):
+            ends[lane] = starts[np.uint64(first + lane)] + height * stride
         _wall_off(need, width)
         right = splat(need, 1)
         for done in range(height):
             for tile in range(width // LANES):
                 right = advance(cells, ends, done * stride + tile * LANES, need, tile * LANES, right)
             right = splat(need, _wall(need))
-        for lane in range(LANES):
+        for lane in range(lanes):
             if saturates and need[len(need) - 1 - lane] == _wall(need):
                 return count
-            answers[np.uint64(lane * share + turn)] = need[np.uint64((stride - 1) * LANES + lane)]
+            answers[np.uint64(first + lane)] = need[np.uint64((stride - 1) * lanes + lane)]
     return left
 
 

@@ -10,19 +10,20 @@ from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
 
-LANES = 8
+LANES = 8  # of int32, and the side of a tile of cells
+NARROW_LANES = 16  # of int16. Both fill 256 bits, which a narrower CPU takes as two registers
 BLOCK = 64  # the bytes that `matches` compares
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-_PICKS = ir.VectorType(_I32, LANES)
 
 intrinsic: Callable[[Any], Callable[..., Any]] = _intrinsic
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
-    """Eight integers in a register."""
+    """A register of integers."""
 
     def __init__(self, item: Any) -> None:
-        self.item, self.vector = item, ir.VectorType(ir.IntType(item.bitwidth), LANES)
+        count = NARROW_LANES if item.bitwidth == 16 else LANES
+        self.item, self.vector = item, ir.VectorType(ir.IntType(item.bitwidth), count)
         super().__init__(f"dungeon_batch.lanes({item})")
 
 
@@ -43,12 +44,26 @@ def _broadcast(builder: Any, vector: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, vector.count), None))
 
 
+def _picked(builder: Any, a: Any, b: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(picks)), picks))
+
+
+def _paired(builder: Any, tile: list[Any]) -> list[Any]:
+    """Sixteen lanes' cells as two tiles side by side, in eight vectors of int16."""
+    both = list(range(NARROW_LANES))
+    pairs = [
+        _picked(builder, left, right, both) for left, right in zip(tile[:LANES], tile[LANES:], strict=True)
+    ]
+    return [builder.sext(pair, ir.VectorType(ir.IntType(16), NARROW_LANES)) for pair in pairs]
+
+
 def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Three rounds of interleaving, in the patterns that x86 and Arm have single instructions for."""
-    size = vectors[0].type.element.width
+    """Three rounds of interleaving in each tile, in the patterns that x86 and Arm have single instructions for."""
+    size, count = vectors[0].type.element.width, vectors[0].type.count
 
     def mix(a: Any, b: Any, picks: list[int]) -> Any:
-        return builder.shuffle_vector(a, b, ir.Constant(_PICKS, picks))
+        places = [pick // LANES * count + pick % LANES for pick in picks]
+        return _picked(builder, a, b, [tile + place for tile in range(0, count, LANES) for place in places])
 
     if size == 32:  # two 128-bit halves, crossed only in the last round
         rounds = [
@@ -69,7 +84,7 @@ def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
 
 @intrinsic
 def advance(_: Any, cells: Any, ends: Any, back: Any, need: Any, column: Any, right: Any) -> Any:
-    """Take the DP eight cells leftwards in each of eight lanes, and return the last `need`.
+    """Take the DP eight cells leftwards in each lane, and return the last `need`.
 
     A lane's cells are the eight that end `back` before `ends[lane]`. `need` holds one vector for each
     column, counted from the right: the row below on entry, this row on return. Lanes of int16 saturate
@@ -78,36 +93,39 @@ def advance(_: Any, cells: Any, ends: Any, back: Any, need: Any, column: Any, ri
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         cells_type, ends_type, _, need_type, _, lanes_type = signature.args
-        vector = lanes_type.vector
+        vector, lanes = lanes_type.vector, lanes_type.vector.count
         cells, ends, back, need, column, right = args
         stored = ir.VectorType(ir.IntType(cells_type.dtype.bitwidth), LANES)
         tile = []
-        for lane in range(LANES):
+        for lane in range(lanes):
             end = builder.load(_address(context, builder, ends_type, ends, _I64(lane), 1, _I64))
             first = builder.sub(end, builder.add(back, _I64(LANES)))
             address = _address(context, builder, cells_type, cells, first, LANES, stored)
             tile.append(builder.load(address, align=1))
 
         def slot(index: Any) -> Any:
-            return _address(context, builder, need_type, need, builder.mul(index, _I64(LANES)), LANES, vector)
+            return _address(context, builder, need_type, need, builder.mul(index, _I64(lanes)), lanes, vector)
 
         def pick(order: str, a: Any, b: Any) -> Any:
             return builder.select(builder.icmp_signed(order, a, b), a, b)
 
         narrow, results = lanes_type.item.bitwidth == 16, []
         saturating = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 2), f"llvm.ssub.sat.v8i{vector.element.width}"
+            builder.module,
+            ir.FunctionType(vector, [vector] * 2),
+            f"llvm.ssub.sat.v{lanes}i{vector.element.width}",
         )
-        for step, cell in enumerate(reversed(_transposed(builder, tile))):
+        columns = _transposed(builder, _paired(builder, tile) if narrow else tile)
+        for step, cell in enumerate(reversed(columns)):
             own = slot(builder.add(column, _I64(step)))
             terms = pick("<", builder.load(own, align=2), right), builder.sext(cell, vector)
             right = builder.call(saturating, terms) if narrow else builder.sub(*terms)
-            right = pick(">", right, ir.Constant(vector, [1] * LANES))
+            right = pick(">", right, ir.Constant(vector, [1] * lanes))
             builder.store(right, own, align=2)
             results.append(right)
         if narrow:
             size = context.make_array(need_type)(context, builder, need).nitems
-            peak = slot(builder.sub(builder.udiv(size, _I64(LANES)), _I64(1)))
+            peak = slot(builder.sub(builder.udiv(size, _I64(lanes)), _I64(1)))
             builder.store(reduce(partial(pick, ">"), [*results, builder.load(peak, align=2)]), peak, align=2)
         return right
 
@@ -129,7 +147,7 @@ def shift_in(_: Any, lanes: Any, value: Any) -> Any:
     """Move each lane's value to the next lane, and put `value` in the first."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        moved = builder.shuffle_vector(args[0], args[0], ir.Constant(_PICKS, [0, *range(LANES - 1)]))
+        moved = _picked(builder, args[0], args[0], [0, *range(args[0].type.count - 1)])
         return builder.insert_element(moved, args[1], _I32(0))
 
     return lanes(lanes, lanes.item), build

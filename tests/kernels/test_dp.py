@@ -10,7 +10,7 @@ from dungeon_batch import reference
 from dungeon_batch.kernels import dp
 
 SIDES = st.sampled_from([1, 2, 7, 8, 9, 15, 16, 17])
-COUNTS = st.sampled_from([1, 2, 7, 8, 9, 15, 16, 17, 25])
+COUNTS = st.sampled_from([1, 2, 7, 8, 9, 15, 16, 17, 25, 32, 41])
 RANGES = st.sampled_from(
     [
         (np.int8, -128, 127),
@@ -71,13 +71,16 @@ def test_answers_at_the_edge_of_int32(count, shape, cell):
 
 @pytest.mark.parametrize("cell", [-1056, -1057, -1058, 2**15 - 1])
 def test_answers_at_the_edge_of_int16(cell):
-    assert solved([np.full((16, 16), cell, np.int16)] * 8) == [max(1, 1 - 31 * cell)] * 8
+    assert solved([np.full((16, 16), cell, np.int16)] * 16) == [max(1, 1 - 31 * cell)] * 16
 
 
-def test_a_need_past_int16_that_potions_bring_back_down():
-    assert solved([np.array([[30_000, 0, 0, 0, 0, 0, -20_000, -20_000]], np.int16)] * 8) == [10_001] * 8
+@pytest.mark.parametrize("lane", range(16))
+def test_a_need_past_int16_that_potions_bring_back_down(lane):
+    arrays = np.zeros((16, 1, 8), np.int16)
+    arrays[lane] = [30_000, 0, 0, 0, 0, 0, -20_000, -20_000]
+    assert solved(arrays) == [10_001 if k == lane else 1 for k in range(16)]
 
 
-@pytest.mark.parametrize("count", [1, 8])
+@pytest.mark.parametrize("count", [1, 8, 16])
 def test_int16_cells_can_pass_int32_too(count):
     assert solved([np.full((1, 2**16), -(2**15), np.int16)] * count) == [2**31 + 1] * count
