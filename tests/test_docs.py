@@ -86,6 +86,14 @@ def test_signatures_agree_with_the_options_and_docstrings_explain_every_keyword(
         assert re.search(rf"^    {name}: \w+.* \w", function.__doc__, re.M)
 
 
+def test_the_design_names_only_files_that_exist():
+    named = re.findall(r"`([\w/]+(?:\.py|\.md|/))`", PAGES["design.md"])
+    assert len(named) > 30
+    assert [
+        name for name in named if not any((top / name).exists() for top in (ROOT, ROOT / "dungeon_batch"))
+    ] == []
+
+
 def test_links_lead_somewhere():
     for name, text in PAGES.items():
         for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
