@@ -67,13 +67,16 @@ def test_the_client_is_killed_while_its_tasks_go_on(command, cluster, client, tm
     indirect=["command"],
 )
 def test_an_interrupt_stops_everything_and_says_how_to_resume(command, sent, flags, client, tmp_path):
+    open_gate(tmp_path / "out", parts=1)
+    gated = {"DASK_DISTRIBUTED__WORKER__PRELOAD": "['support.faulty']"}
     with Processes() as own:
-        job = own.start([*COMMAND, *command[0], *flags], stderr=subprocess.PIPE)
+        job = own.start([*COMMAND, *command[0], *flags], gated, stderr=subprocess.PIPE)
         wait_until(lambda: parts(tmp_path / "out"))
         family = [psutil.Process(job.pid), *psutil.Process(job.pid).children(recursive=True)]
         listening = {c.laddr.ip for each in family for c in each.net_connections() if c.status == "LISTEN"}
         for each in family:  # as a terminal does
             each.send_signal(sent)
+        open_gate(tmp_path / "out")
         lines = job.communicate(timeout=60)[1].splitlines()
         said = [line for line in lines if line and "dungeons," not in line and "Dashboard" not in line]
         wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family), 10)
