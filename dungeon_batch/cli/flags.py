@@ -11,7 +11,7 @@ COMMANDS = {  # what each does, and an example
         "--output dungeons --count 100000",
     ),
     "solve": (
-        "Add min_hp to the dungeons in Parquet files, directories, globs or URLs.",
+        "Add min_hp to the dungeons in files, directories, globs or URLs.",
         "dungeons --output solved",
     ),
     "verify": ("Prove that an output is whole, unaltered and right.", "solved --sample 5000"),
