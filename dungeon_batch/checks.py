@@ -1,4 +1,4 @@
-"""Values as users give them (text from a name, values from Python or TOML), checked and made uniform.
+"""Values as users give them (text from a flag, values from Python or TOML), checked and made uniform.
 
 Each check takes the option as a message should name it, and the value.
 """

@@ -86,16 +86,14 @@ def _command(name: str) -> click.Command:
     )
 
 
-group = click.version_option(
-    dungeon_batch.__version__, prog_name="dungeon-batch", message="%(prog)s %(version)s"
-)(
-    click.Group(
-        commands=list(map(_command, flags.COMMANDS)),
-        help="Solve millions of Dungeon Game grids on Dask, from files to Parquet. Safe to kill and run again.",
-        epilog="\b\nExample:\n"
-        + "\n".join(f"  {_example(name)}" for name in ("generate", "solve", "report")),
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
+group = click.Group(
+    commands=list(map(_command, flags.COMMANDS)),
+    help="Solve millions of Dungeon Game grids on Dask, from files to Parquet. Safe to kill and run again.",
+    epilog="\b\nExample:\n" + "\n".join(f"  {_example(name)}" for name in ("generate", "solve", "report")),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+click.version_option(dungeon_batch.__version__, prog_name="dungeon-batch", message="%(prog)s %(version)s")(
+    group
 )
 
 

@@ -30,13 +30,8 @@ def unfinished_record(plan: Plan, contents: Contents, altered: Mapping[str, str]
 
 def is_sealed_as_planned(plan: Plan, contents: Contents) -> bool:
     """Whatever release wrote the seal, and whenever."""
-    if (
-        plan.partitions
-        or plan.stale
-        or contents.leftovers
-        or not contents.success
-        or not (seal := contents.seal)
-    ):
+    seal, has_work = contents.seal, plan.partitions or plan.stale or contents.leftovers
+    if has_work or not seal or not contents.success:
         return False
     planned = _seal(plan, plan.reused, plan.unreadable, seal.footers)
     return seal == msgspec.structs.replace(
@@ -47,9 +42,8 @@ def is_sealed_as_planned(plan: Plan, contents: Contents) -> bool:
 def finish(claim: Claim, plan: Plan, contents: Contents, made: list[Receipt], skipped: list[Failure]) -> None:
     receipts = plan.reused + made
     entries = _reconcile(claim, plan, contents, receipts)
-    footers = _reused_footers(plan, contents) | claim.footer_digests(
-        [entries[receipt.name] for receipt in made]
-    )
+    new_footers = claim.footer_digests([entries[receipt.name] for receipt in made])
+    footers = _reused_footers(plan, contents) | new_footers
     claim.seal(_seal(plan, receipts, skipped, dict(sorted(footers.items()))), plan.schema)
 
 

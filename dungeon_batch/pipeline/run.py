@@ -97,9 +97,8 @@ class Run:
 
             claim.remove_drafts()
             skipped = self._skipped(plan.unreadable + failures, removed)
-            plan, made = _without_files(
-                claim, _noting(plan, removed), made, {failure.path for failure in skipped}
-            )
+            plan = _noting(plan, removed)
+            plan, made = _without_files(claim, plan, made, {failure.path for failure in skipped})
             finishing.finish(claim, plan, contents, made, skipped)
         return summary.of_run(self.output, self.began, plan, made, skipped)
 
@@ -116,9 +115,8 @@ class Run:
         made: list[Receipt] = []
         failures, replaced = [], []
         model = Task(self.stores, claim, plan.schema, self.on_error == "fail", (), self.compression)
-        with self.progress.counting(
-            self.verb, sum(partition.rows for partition in plan.partitions)
-        ) as advance:
+        rows = sum(partition.rows for partition in plan.partitions)
+        with self.progress.counting(self.verb, rows) as advance:
             for partition, outcome in dispatch(pool, model, plan.partitions, self.events):
                 advance(partition.rows)
                 if isinstance(outcome, Failure):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.planning.plan import CarriedPartition, FilePartition, Partition
+from dungeon_batch.planning.plan import CarriedPartition, FilePartition, IdPartition, Partition
 from dungeon_batch.spelling import option
 
 T = TypeVar("T")
@@ -47,13 +47,10 @@ def into_tasks(partitions: Sequence[Partition], cores: int) -> Iterator[tuple[Pa
     """Only whole files are bundled: any other partition is as large as the user or the planner wanted a task."""
     whole_files: list[FilePartition | CarriedPartition] = []
     for partition in partitions:
-        if (
-            isinstance(partition, FilePartition | CarriedPartition)
-            and partition.rows == partition.origin.rows
-        ):
-            whole_files.append(partition)
-        else:
+        if isinstance(partition, IdPartition) or partition.rows != partition.origin.rows:
             yield (partition,)
+        else:
+            whole_files.append(partition)
     yield from bundled(whole_files, lambda partition: partition.size, cores)
 
 

@@ -12,7 +12,7 @@ from dungeon_batch.inputs.letter_case import spelt_alike
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.outputs.receipts import Origin, Receipt, SolveReceipt, Source
 from dungeon_batch.planning import history, output_schema, resume
-from dungeon_batch.planning.plan import FilePartition, Plan
+from dungeon_batch.planning.plan import CarriedPartition, FilePartition, Plan
 from dungeon_batch.planning.sizes import refuse_too_many, target_size
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import SolveSettings
@@ -40,24 +40,14 @@ class SolvePlanner:
         current = self._current(old, archived, contents.carried)
         kept_history = [receipt for source in archived for receipt in history.cover(source, old[source])]
         schema = self._schema(contents, current, kept_history)
-
-        def fits(receipt: SolveReceipt) -> bool:
-            return receipt.settings == self.settings and contents.files[receipt.name].schema.same_columns(
-                schema
-            )
-
         reused = resume.consistent(contents, current, schema, self.moves)
         partitions = self._cut(reused, cores)
-        carried = []
-        for source in archived:
-            for receipt in history.cover(source, sorted(old[source], key=fits, reverse=True)):
-                if fits(receipt):
-                    reused.append(receipt)
-                else:
-                    carried.append(history.carried(self.output, contents, receipt, self.settings))
+        fitting, carried = self._history(contents, old, archived, schema)
+        reused += fitting
         totals: dict[Origin, int] = {file.source: file.source.rows for file in self.files}
         totals |= {source: source.rows for source in archived}
         refuse_too_many(max(len(totals), len(reused) + len(partitions) + len(carried)))
+        still_carried = contents.carried.intersection(receipt.name for receipt in reused)
         return Plan(
             settings=self.settings,
             schema=schema,
@@ -67,8 +57,7 @@ class SolvePlanner:
             partitions=[*carried, *partitions],
             archived=archived,
             moves=self.moves,
-            carried=contents.carried.intersection(receipt.name for receipt in reused)
-            | {partition.name for partition in carried},
+            carried=still_carried | {partition.name for partition in carried},
             unreadable=list(self.unreadable),
             notes=_notes(archived, sum(partition.rows for partition in carried)),
         )
@@ -147,6 +136,24 @@ class SolvePlanner:
         if fixed and _in_name_order(fixed).same_columns(_in_name_order(fresh)):
             return fixed  # only the order differs
         return fresh
+
+    def _history(
+        self, contents: Contents, old: Parts, archived: Sequence[Source], schema: Schema
+    ) -> tuple[list[SolveReceipt], list[CarriedPartition]]:
+        """The parts of archived files that fit this job, and the others, which are carried over."""
+
+        def fits(receipt: SolveReceipt) -> bool:
+            stored = contents.files[receipt.name].schema
+            return receipt.settings == self.settings and stored.same_columns(schema)
+
+        fitting, carried = [], []
+        for source in archived:
+            for receipt in history.cover(source, sorted(old[source], key=fits, reverse=True)):
+                if fits(receipt):
+                    fitting.append(receipt)
+                else:
+                    carried.append(history.carried(self.output, contents, receipt, self.settings))
+        return fitting, carried
 
     def _cut(self, reused: list[Receipt], cores: int) -> list[FilePartition]:
         done = resume.by_origin(reused, self.moves)
