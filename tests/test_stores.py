@@ -250,6 +250,7 @@ def test_a_store_that_cannot_publish_is_refused_before_any_work(place, tmp_path)
         "https://127.0.0.1/a;session=SECRET",
         "ftp://knight:SECRET@127.0.0.1/a",
         "s3://key:SEC/RET@bucket/a",
+        "s3://key:7/SECRET@bucket/a",
         "s3://SECRET@bucket/a",
         "s3://bucket/a?X-Amz-Signature=SECRET",
         "az://container/a?sv=1&sig=SECRET",
@@ -423,6 +424,16 @@ def test_a_token_that_release_1_0_recorded_leaves_with_the_next_run(place, job, 
     assert "SECRET" not in repr(db.solve(url, out, on_missing="keep", **job))
     assert read(out)["min_hp"].to_pylist() == [6]
     assert not any(b"SECRET" in file.read_bytes() for file in out.iterdir())
+
+
+@pytest.mark.parametrize("url", [" http://SECRET@127.0.0.1/a", "https:/SECRET@127.0.0.1/a", "s3:/bucket/out"])
+def test_a_spoiled_url_is_no_local_path_unless_it_is_there(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(db.UsageError, match="looks like a URL") as error:
+        db.generate(url, 1)
+    assert "SECRET" not in str(error.value)
+    (tmp_path / url.partition("/")[0]).mkdir()
+    assert locate(url).startswith(str(tmp_path))
 
 
 def test_only_memory_is_private():

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from dungeon_batch.errors import DungeonBatchError, UsageError, printable, quoted
 
 _URL = re.compile(r"[A-Za-z][\w+.-]*://")
+_SPOILED_URL = re.compile(r"(\s+[A-Za-z][\w+.-]*:(?=//)|(s3a?|gc?s|az|abfss?|hf|https?|s?ftp|memory):(?=/))")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _CACHE = re.compile(r"(?:^|(?<=::))(?:(?:simple|file|block)cache|cached)(?:://)?::")
 # Elsewhere :: is part of a name, or of an IPv6 address.
@@ -74,6 +75,11 @@ def locate(text: str) -> str:
     if text.startswith("file://"):
         text = unquote(text.removeprefix("file://"))
     if not is_url(text):
+        if (start := _SPOILED_URL.match(text)) and not os.path.isdir(start[0]):
+            raise UsageError(
+                f"A path that begins with {quoted(start[0])} looks like a URL, but has a space before it or lacks "
+                "a slash, as pathlib leaves it. Give the URL as a plain string, or put ./ before a local path."
+            )
         # Not abspath, which would cancel `link/..` before following the link.
         path = os.path.join(os.getcwd(), os.path.expanduser(text))
         return os.path.realpath(path) if ".." in path.split("/") else os.path.normpath(path)
@@ -102,7 +108,8 @@ def _refuse_credentials(protocol: str, rest: str) -> None:
     has_user = "@" in rest.partition("/")[0] and protocol not in _NAME_BEFORE_AT
     has_query = (_SIGNED_KEY if protocol in _LITERAL_KEYS else _QUERY).search(rest)
     has_web_query = protocol in ("http", "https") and re.search("[?#]", rest)
-    if has_user or has_query or has_web_query or _PASSWORD.match(rest):
+    has_keys = protocol == "s3" and re.match("[^/]*:.*@", rest)  # a bucket has no port
+    if has_user or has_query or has_web_query or has_keys or _PASSWORD.match(rest):
         raise _holds_credentials()
 
 
