@@ -302,21 +302,6 @@ def test_a_file_at_the_top_of_a_store_is_no_local_path(slashes, tmp_path):
     assert db.verify(tmp_path / "out", quiet=True).rows_checked == 1
 
 
-def test_a_stream_fetches_ahead_only_as_it_goes_on(place):
-    data, step = os.urandom(2**23), place.store.least_read
-    place.put("a", data)
-    with io.BufferedReader(place.store.open(f"{place.url}/a", len(data)), step) as stream:
-        assert stream.read(10) == data[:10]
-        stream.seek(2**20)
-        assert stream.read(10) == data[2**20 :][:10]
-        assert sum(place.manners.ranges_sent) <= 2**19
-        assert b"".join(iter(lambda: stream.read(100_000), b"")) == data[2**20 + 10 :]
-        assert sum(place.manners.ranges_sent) == step + len(data) - 2**20
-        assert len(place.manners.ranges_sent) <= 12
-        stream.seek(5)
-        assert stream.read(5) == data[5:10]
-
-
 @pytest.mark.parametrize("name", ["x.tar.gz", "x.tgz"])
 def test_a_compressed_tar_is_read(name, tmp_path):
     (tmp_path / name).write_bytes(gzip.compress(archive("tar", {"a": b"0123"})))

@@ -10,7 +10,6 @@ from dungeon_batch.errors import StorageError
 from dungeon_batch.stores import storage_options
 from dungeon_batch.stores.local import LocalStore
 from dungeon_batch.stores.paths import is_url, is_web, protocol_of, without_caches
-from dungeon_batch.stores.ranges import CHUNK
 from dungeon_batch.stores.remote import RemoteStore
 from dungeon_batch.stores.store import Entry
 from dungeon_batch.stores.web import WebStore
@@ -33,8 +32,6 @@ def holder_of(url: str) -> str:
 class ChainedStore(RemoteStore):
     remote: RemoteStore
     web: WebStore
-
-    least_read = CHUNK  # each read opens the archive
 
     def _remote_of(self, holder: str) -> RemoteStore:
         return self.web if is_web(holder) else self.remote

@@ -5,37 +5,24 @@ from collections.abc import Iterable
 
 from dungeon_batch.stores.store import Store
 
-CHUNK = 2**23
-
 
 class Ranges(io.RawIOBase):
-    """A remote file whose errors are never mistaken for damage.
-
-    It fetches ahead by half of what has been read in a row. So a header costs few bytes, and a stream few requests.
-    """
+    """A remote file whose every read is one request, and whose errors are never mistaken for damage."""
 
     def __init__(self, store: Store, url: str, size: int) -> None:
         self._store, self._url, self._size, self._at = store, url, size, 0
-        self._ahead, self._in_a_row = memoryview(b""), 0
 
     def readable(self) -> bool:
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        at = offset + (0, self._at, self._size)[whence]
-        if at != self._at:
-            self._at, self._ahead, self._in_a_row = at, memoryview(b""), 0
-        return at
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
 
     def read(self, size: int = -1) -> bytes:
         left = max(self._size - self._at, 0)
-        size, held = left if size < 0 else min(size, left), len(self._ahead)
-        if size > held:
-            count = min(max(size - held, min(self._in_a_row // 2, CHUNK)), left - held)
-            self._ahead = memoryview(bytes(self._ahead) + self._store.read(self._url, self._at + held, count))
-        data, self._ahead = bytes(self._ahead[:size]), self._ahead[size:]
-        self._at += size
-        self._in_a_row += size
+        data = self._store.read(self._url, self._at, left if size < 0 else min(size, left))
+        self._at += len(data)
         return data
 
 

@@ -11,8 +11,7 @@ from typing import IO
 from dungeon_batch.errors import StorageError
 from dungeon_batch.stores.paths import protocol_of
 from dungeon_batch.stores.publishing import Publishing, obstacle, publishing
-from dungeon_batch.stores.ranges import CHUNK
-from dungeon_batch.stores.remote_reader import RemoteReader
+from dungeon_batch.stores.remote_reader import CHUNK, RemoteReader
 from dungeon_batch.stores.retries import retrying
 
 

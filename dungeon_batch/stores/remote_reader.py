@@ -14,11 +14,12 @@ import xxhash
 from dungeon_batch.errors import DungeonBatchError, StorageError, missing_extra
 from dungeon_batch.stores import storage_options
 from dungeon_batch.stores.paths import protocol_of
-from dungeon_batch.stores.ranges import CHUNK, Ranges, joined
+from dungeon_batch.stores.ranges import Ranges, joined
 from dungeon_batch.stores.retries import retrying
 from dungeon_batch.stores.store import DeniedError, Entry, Store, classified, ended_early
 from dungeon_batch.stores.versions import UNKNOWN, WHOLE_READ_LIMIT, version_of
 
+CHUNK = 2**23
 _EXTRAS = {"s3": "s3", "http": "http", "https": "http"}
 _NO_CHAIN = "\0"  # stands in for a :: in a name, at which fsspec would split the URL
 _OUTAGES = (ConnectionError, TimeoutError, ftplib.error_temp)
@@ -30,7 +31,7 @@ Info = Mapping[str, Any]  # fsspec's description of a file
 class RemoteReader(Store):
     options: Mapping[str, Any] = field(hash=False, repr=False)
 
-    least_read = 2**18
+    least_read = CHUNK
     poll_seconds = 3.0
     parallel_calls = 32
     calls_per_turn = 1

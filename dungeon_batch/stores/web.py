@@ -10,8 +10,8 @@ from urllib.parse import quote, unquote
 
 from dungeon_batch.errors import StorageError
 from dungeon_batch.stores.paths import parent
-from dungeon_batch.stores.ranges import CHUNK
 from dungeon_batch.stores.remote import RemoteStore
+from dungeon_batch.stores.remote_reader import CHUNK
 from dungeon_batch.stores.store import DeniedError
 from dungeon_batch.stores.versions import WHOLE_READ_LIMIT
 

@@ -27,7 +27,6 @@ class Manners:
     omitted: tuple[str, ...] = ()  # headers
     failures: list[int] = field(default_factory=list)  # the statuses of the next answers
     token: str | None = None
-    ranges_sent: list[int] = field(default_factory=list)  # their sizes
 
 
 class _Handler(SimpleHTTPRequestHandler):
@@ -49,7 +48,6 @@ class _Handler(SimpleHTTPRequestHandler):
         if not (wanted and manners.ranges and path.is_file()):
             return super().send_head()
         data = path.read_bytes()[int(wanted[1]) : int(wanted[2]) + 1]
-        manners.ranges_sent.append(len(data))
         self.send_response(206)
         self.send_header("Content-Length", len(data))
         self.end_headers()
