@@ -1,4 +1,4 @@
-"""Solve millions of Dungeon Game grids from Parquet on Dask."""
+"""Solve millions of Dungeon Game grids on Dask."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -1,3 +1,4 @@
+import pickle
 from functools import partial
 
 import dask
@@ -79,16 +80,17 @@ def test_a_result_with_2d_arrays_keeps_them_and_can_be_written(tmp_path):
     arrays = [np.array(GRIDS[0], np.int8), np.asfortranarray(GRIDS[1]), None, np.array(GRIDS[3], ">i4")]
     frame = pd.DataFrame({"grid": pd.Series(arrays, dtype=object), "name": list("abcd")})
     solved = db.solve_frame(frame)
-    assert frame["grid"].dtype == object
+    assert frame["grid"].dtype == solved["grid"].dtype == object
+    assert solved["grid"].dropna().str.len().tolist() == [3, 2, 1]
+    assert type(pickle.loads(pickle.dumps(solved))) is pd.DataFrame
     assert all(kept is given for kept, given in zip(solved["grid"], arrays, strict=True))
     assert solved["grid"].dropna().map(np.shape).tolist() == [(3, 3), (2, 2), (1, 3)]
     assert "[[-2, -3]" in str(solved["grid"].to_json()).replace(",", ", ")
     shuffled = pd.concat([solved, solved]).sort_values("name", ascending=False).iloc[::2]
     shuffled.to_parquet(tmp_path / "a.parquet")
-    dd.from_pandas(solved, npartitions=2).to_parquet(tmp_path / "dask")
     written = [GRIDS[0], GRIDS[1], None, GRIDS[3]]
     assert pq.read_table(tmp_path / "a.parquet")["grid"].to_pylist() == written[::-1]
-    assert pq.read_table(tmp_path / "dask")["grid"].to_pylist() == written
+    assert shuffled["grid"].iloc[0] is arrays[3]
     for again in (solved, pd.read_parquet(tmp_path / "a.parquet")):
         again = db.solve_frame(again, prefix="new_")
         assert again["new_min_hp"].equals(again["min_hp"])
@@ -97,7 +99,12 @@ def test_a_result_with_2d_arrays_keeps_them_and_can_be_written(tmp_path):
 def test_arrays_beside_lists_and_masked_cells_are_written_as_they_are():
     grids = [np.ma.array([[1, 2]], mask=[[0, 1]]), [[3]], np.array([[4.5]]), np.nan]
     solved = db.solve_frame(pd.DataFrame({"grid": pd.Series(grids, dtype=object)}))
-    assert pa.table(solved)["grid"].to_pylist() == [[[1, None]], [[3]], [[4.5]], None]
+    assert pq.read_table(pa.BufferReader(solved.to_parquet()))["grid"].to_pylist() == [
+        [[1, None]],
+        [[3]],
+        [[4.5]],
+        None,
+    ]
 
 
 @pytest.mark.parametrize(

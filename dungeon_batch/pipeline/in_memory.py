@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from dungeon_batch.errors import UsageError
+from dungeon_batch.grids.array_frame import ArrayFrame, array_columns
 from dungeon_batch.labels.catalogue import LABELS
 from dungeon_batch.options import Chosen
 from dungeon_batch.pipeline.frames import is_a
@@ -27,7 +28,11 @@ def solve_frame(chosen: Chosen) -> Any:
     if is_a(frame, "polars", "LazyFrame"):
         return _solve_lazy_polars(frame, settings, strict)
     solved = added_to(frame, settings, strict)
-    return _with_writable_arrays(solved) if isinstance(solved, pd.DataFrame) else solved
+    return (
+        ArrayFrame(solved).__finalize__(solved)
+        if type(solved) is pd.DataFrame and array_columns(solved)
+        else solved
+    )
 
 
 def _solve_lazy_polars(frame: Any, settings: SolveSettings, strict: bool) -> Any:
@@ -41,12 +46,3 @@ def _solve_lazy_polars(frame: Any, settings: SolveSettings, strict: bool) -> Any
         slice_pushdown=False,
         streamable=not strict,  # an error counts its row from the frame's start
     )
-
-
-def _with_writable_arrays(frame: pd.DataFrame) -> pd.DataFrame:
-    for k, (_, series) in enumerate(frame.items()):
-        if series.dtype == object and any(getattr(value, "ndim", 0) == 2 for value in series):
-            from dungeon_batch.grids.array_column import ArrayColumn  # it loads dask.dataframe
-
-            frame.isetitem(k, ArrayColumn(series.to_numpy(copy=True)))
-    return frame
