@@ -99,12 +99,18 @@ def test_a_result_with_2d_arrays_keeps_them_and_can_be_written(tmp_path):
 def test_arrays_beside_lists_and_masked_cells_are_written_as_they_are():
     grids = [np.ma.array([[1, 2]], mask=[[0, 1]]), [[3]], np.array([[4.5]]), np.nan]
     solved = db.solve_frame(pd.DataFrame({"grid": pd.Series(grids, dtype=object)}))
-    assert pq.read_table(pa.BufferReader(solved.to_parquet()))["grid"].to_pylist() == [
-        [[1, None]],
-        [[3]],
-        [[4.5]],
-        None,
-    ]
+    assert grids_written(solved).to_pylist() == [[[1, None]], [[3]], [[4.5]], None]
+
+
+def test_arrays_of_one_type_are_written_in_it():
+    grids = [np.asfortranarray(GRIDS[0], np.int8), None, np.array(GRIDS[1], np.int8)[::-1, ::-1]]
+    written = grids_written(db.solve_frame(pd.DataFrame({"grid": pd.Series(grids, dtype=object)})))
+    assert written.to_pylist() == [GRIDS[0], None, grids[2].tolist()]
+    assert written.type.value_type.value_type == pa.int8()
+
+
+def grids_written(frame):
+    return pq.read_table(pa.BufferReader(frame.to_parquet()))["grid"]
 
 
 @pytest.mark.parametrize(
