@@ -387,6 +387,8 @@ def test_a_token_in_a_web_url_is_sent_and_never_recorded(place, job, tmp_path):
     db.solve([f"{url}/in/*.parquet", f"zip://b.parquet::{url}/x.zip"], out, log=tmp_path / "log", **job)
     assert read(out)["min_hp"].to_pylist() == [6, 9]
     assert not any(b"SECRET" in file.read_bytes() for file in [*out.iterdir(), tmp_path / "log"])
+    drawing = str(db.show(f"{url}/in/a.parquet"))
+    assert "in/a.parquet" in drawing and "SECRET" not in drawing
     for name in ("none", "in/*.csv"):
         with pytest.raises(db.DungeonBatchError, match=r"not exist|no file") as error:
             db.solve(f"{url}/{name}", out, **job)

@@ -27,6 +27,7 @@ from dungeon_batch.outputs.output import Output, find_output
 from dungeon_batch.reporting.drawing import Drawing
 from dungeon_batch.settings import GenerateSettings, SolveSettings
 from dungeon_batch.spelling import option
+from dungeon_batch.stores.paths import split_token
 from dungeon_batch.stores.registry import Stores
 
 
@@ -37,7 +38,7 @@ def find(chosen: Chosen) -> Drawing:
     if not _is_path(chosen):
         return Drawing.of("Dungeon", objects.cells_of(target, chosen.header))
     path = checks.path(f"With {option('row')} or {option('id')}, show", target)
-    return _from_path(path, path, chosen)
+    return _from_path(path, split_token(path)[0], chosen)
 
 
 def _is_path(chosen: Chosen) -> bool:
