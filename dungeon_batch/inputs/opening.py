@@ -100,7 +100,7 @@ def open_files(
 def _names(output: Output, unfinished: bool) -> list[str]:
     """The files that hold an output's rows. With no rows, the seal stands in for its schema."""
     if not unfinished:
-        output.require_finished()
+        output.require_finished("`unfinished=True` reads the parts that exist.")
     receipts = [part.receipt for part in output.parts]
     if not output.finished:
         receipts = output.contents.current_receipts

@@ -75,9 +75,10 @@ class Output:
         if faults := self.faults():
             raise DungeonBatchError(f"{listed(faults, between=chr(10))}\nThe output is incomplete. {RESUME}")
 
-    def require_finished(self) -> None:
+    def require_finished(self, other_way: str = "") -> None:
         if not self.finished:
-            raise DungeonBatchError(f"{self.directory} is unfinished: it lacks {SEAL} or {SUCCESS}. {RESUME}")
+            cause = f"{self.directory} is unfinished: it lacks {SEAL} or {SUCCESS}."
+            raise DungeonBatchError(f"{cause} {RESUME} {other_way}".rstrip())
         self.require_whole()
 
 
