@@ -58,3 +58,27 @@ def test_a_dry_run_names_the_parts_that_the_workers_make(stored, solve, client, 
     plan = db.solve(stored / "new.parquet", tmp_path / "out", dry_run=True, client=client).plan
     solve(stored / "new.parquet")
     assert [part.name for part in parts(tmp_path / "out")] == [planned["part"] for planned in plan]
+
+
+@pytest.fixture
+def format_2(tmp_path):
+    return shutil.copytree(ROOT / "tests/stored/format-2", tmp_path / "stored")
+
+
+def test_a_designed_dataset_of_format_2_is_extended_as_if_made_at_once(format_2, client, tmp_path):
+    design = {"seed": 5, "size": "2,4", "target_hp": "3:12", "split": "train=0.8,test=0.2"}
+    job = {**design, "solve": True, "extras": "hash,forward", "client": client}
+    out, fresh = format_2 / "generated", tmp_path / "fresh"
+    assert db.generate(out, 30, **job).rows_reused == 20
+    assert db.verify(out, all=True, client=client).rows_checked == 30
+    db.generate(fresh, 30, **job, no_timing=True)
+    assert read(out).select(read(fresh).column_names).equals(read(fresh))
+
+
+def test_json_lines_of_format_2_that_were_moved_or_carried_are_kept(format_2, client):
+    out, new = format_2 / "solved", format_2 / "new.jsonl"
+    new.write_text('{"id": 7, "dungeon": [[-29]]}')
+    assert db.verify(out, all=True, client=client).rows_checked == 7
+    assert db.solve(new, out, extras="route", on_missing="keep", client=client).rows_reused == 7
+    db.solve(new, out, extras="hash", on_missing="keep", overwrite=True, client=client)
+    assert results(read(out).sort_by("id")) == [*ANSWERS, "ragged", 10, 20, 30]
