@@ -70,6 +70,18 @@ def test_dask_from_map_projectable_and_len_let_a_count_ask_for_no_column():
     assert dask_internals.origin_of(frame[["a"]].optimize(fuse=False)) is None
 
 
+def test_dask_blockwise_and_projection_tell_a_step_the_columns_that_are_asked_of_it():
+    asked, whole = [], pd.DataFrame({"a": [1, 2], "b": 3})
+
+    def doubled(partition, columns):
+        asked.append((list(partition), columns))
+        return partition[columns] * 2
+
+    frame = dask_internals.from_map(lambda _, columns: whole[columns], [0], whole[:0])
+    frame = dask_internals.extended(frame.repartition(npartitions=1), doubled, list, whole[:0])
+    assert (len(frame), frame["b"].sum().compute(), asked) == (2, 12, [([], []), (["b"], ["b"])])
+
+
 def test_numpy_flags_num_tells_apart_what_numba_compiles_apart():
     frozen = np.zeros(4, np.int16)
     frozen.flags.writeable = False

@@ -25,14 +25,14 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
         reader, pieces = origin
         if isinstance(reader, PartitionReader):
             return dask_internals.from_map(_SolvingReader(reader, settings, strict), pieces, meta)
-    names, columns = settings.added.schema.names, Columns.of(empty)
+    columns = Columns.of(empty)
     # What objects hold is known only once they are computed, and coordinates give away a table of cells.
     needs_all = columns.objects or has_coordinates(columns.schema)
     needed = columns.schema.names if needs_all else _needed(columns.schema, settings)
-    given = frame[[label for label in empty.columns if str(label) in needed]]
-    added = given.map_partitions(_added, settings, strict, meta=meta[names], enforce_metadata=False)
-    kept = frame[list(meta.columns[: -len(names)])]
-    return kept.assign(**{name: added[name] for name in names})
+    solver = _Solver(
+        list(empty.columns), [label for label in empty.columns if str(label) in needed], settings, strict
+    )
+    return dask_internals.extended(frame, solver, solver.needs, meta)
 
 
 def _needed(schema: pa.Schema, settings: SolveSettings) -> list[str]:
@@ -40,8 +40,32 @@ def _needed(schema: pa.Schema, settings: SolveSettings) -> list[str]:
     return [*layout.columns, *filter(None, [settings.route_column])]
 
 
-def _added(frame: pd.DataFrame, settings: SolveSettings, strict: bool) -> pd.DataFrame:
-    return to_pandas(solve_columns(Columns.of(frame), settings, strict)).set_axis(frame.index)
+def _kept(columns: list[Any], settings: SolveSettings) -> list[Any]:
+    added = settings.added.schema.names
+    return [label for label in columns if label not in added]
+
+
+@dataclass(frozen=True)
+class _Solver:
+    """Gives some columns of a solved partition."""
+
+    labels: list[Any]  # of the frame that is solved
+    needed: list[Any]  # for solving
+    settings: SolveSettings
+    strict: bool
+
+    def needs(self, columns: list[Any]) -> list[Any]:
+        if not columns:  # asked for no column, some of Dask's readers give no rows
+            return [min(self.labels, key=self.needed.__contains__)]
+        kept = _kept(columns, self.settings)
+        return kept if kept == columns else kept + self.needed
+
+    def __call__(self, partition: pd.DataFrame, columns: list[Any]) -> pd.DataFrame:
+        kept = _kept(columns, self.settings)
+        if kept == columns:
+            return partition[kept]
+        solved = to_pandas(solve_columns(Columns.of(partition[self.needed]), self.settings, self.strict))
+        return partition[kept].assign(**{name: solved[name].array for name in columns if name not in kept})
 
 
 @dataclass(frozen=True)
@@ -53,8 +77,7 @@ class _SolvingReader:
     strict: bool
 
     def __call__(self, pieces: tuple[Piece, ...], columns: list[str]) -> pd.DataFrame:
-        added = self.settings.added.schema.names
-        kept = [name for name in columns if name not in added]
+        kept = _kept(columns, self.settings)
         if kept == columns:
             return self.reader(pieces, columns)
         schema = self.reader.table((), self.reader.schema.names).schema
@@ -63,4 +86,4 @@ class _SolvingReader:
         names = list(dict.fromkeys(kept + needed))
         table = self.reader.table(pieces, names, None if dungeons in kept else dungeons)
         solved = solve_columns(Columns(schema, len(table), table.column, {}), self.settings, self.strict)
-        return to_pandas(pa.table({name: (solved if name in added else table)[name] for name in columns}))
+        return to_pandas(pa.table({name: (table if name in kept else solved)[name] for name in columns}))

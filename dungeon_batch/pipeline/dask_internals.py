@@ -6,7 +6,9 @@ from typing import Any
 import dask.dataframe as dd
 import pandas as pd
 from dask._collections import new_collection
+from dask.dataframe.dask_expr._expr import Blockwise, Index, Projection, determine_column_projection
 from dask.dataframe.dask_expr._reductions import Len
+from dask.dataframe.dask_expr._repartition import Repartition
 from dask.dataframe.dask_expr.io import FromMapProjectable
 
 
@@ -42,3 +44,52 @@ def origin_of(frame: dd.DataFrame) -> tuple[Any, Sequence[Any]] | None:
     if is_ours and made.operand("columns") is None and made.operand("_partitions") is None:
         return made.func, made.iterables[0]
     return None
+
+
+class _Extended(Blockwise):
+    """`map_partitions` that knows which columns are asked of it, and so which it needs.
+
+    `assign` would do as much, but Dask may compute its two sides apart, with their rows in different orders.
+    """
+
+    _parameters = ("frame", "function", "chosen", "needs", "user_meta")  # type: ignore[assignment]
+
+    @staticmethod
+    def operation(partition: pd.DataFrame, function: Any, chosen: list[Any], *_: Any) -> Any:
+        return function(partition, chosen)
+
+    @property
+    def _meta(self) -> Any:
+        return self.user_meta[self.chosen]
+
+    def _simplify_up(self, parent: Any, dependents: Any) -> Any:
+        if not isinstance(parent, Projection | Index):  # Dask counts rows by their index
+            return None
+        asked = determine_column_projection(self, parent, dependents)
+        asked = asked if isinstance(asked, list) else [asked]
+        chosen = [label for label in self.chosen if label in asked]
+        return None if chosen == self.chosen else parent.substitute(self, self.narrowed(chosen))
+
+    def narrowed(self, chosen: list[Any]) -> Any:
+        frame = self.frame
+        # Through other steps, such as `nlargest` and `concat`, Dask's projections can fail.
+        if all(isinstance(step, Blockwise | Repartition) for step in frame.walk()):
+            needed = self.needs(chosen)
+            frame = frame[[label for label in frame.columns if label in needed]]
+        return self.substitute_parameters({"frame": frame, "chosen": chosen})
+
+
+def extended(
+    frame: dd.DataFrame,
+    function: Callable[..., pd.DataFrame],
+    needs: Callable[[list[Any]], list[Any]],
+    meta: pd.DataFrame,
+) -> dd.DataFrame:
+    """Each partition becomes `function(partition, columns)`, with the columns of `meta` that a computation needs.
+
+    The partition has at least the columns `needs(columns)`.
+    """
+    columns = list(meta.columns)
+    expression = _Extended(frame.expr, function, columns, needs, meta)  # type: ignore[no-untyped-call]
+    result: dd.DataFrame = new_collection(expression.narrowed(columns))
+    return result
