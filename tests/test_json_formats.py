@@ -12,7 +12,7 @@ from support import strategies
 from support.formats import grids_of, opened, saved, table_of
 
 from dungeon_batch import DungeonBatchError
-from dungeon_batch.inputs.formats import json_records, jsonl, streams
+from dungeon_batch.inputs.formats import json_records, json_rows, jsonl, streams
 from dungeon_batch.kernels import json_lines
 
 A, B = [[-2, -3], [5, 10]], [[0, -9, 1]]
@@ -149,7 +149,7 @@ def test_the_kernel_lifts_only_what_is_json():
         try:
             expected = json.loads(line)["grid"]
         except ValueError:
-            with pytest.raises(json_records.NotJson):
+            with pytest.raises(json_rows.NotJson):
                 list(json_records.parse("a", line.encode(), ["grid"], 1))
         else:
             (records,) = json_records.parse("a", line.encode(), ["grid"], 1)
@@ -167,3 +167,16 @@ def test_lines_longer_than_a_batch_and_more_than_a_batch_of_lines(tmp_path, code
     data = (long + "[[1]]\n" * (streams.BATCH_ROWS + 9) + long).encode()
     table = table_of(saved(tmp_path / "a.jsonl", pa.compress(data, codec, asbytes=True) if codec else data))
     assert table["grid"].to_pylist() == [str(B), *["[[1]]"] * (streams.BATCH_ROWS + 9), str(B)]
+
+
+KEYS = st.sampled_from(["a", "b", "", "é", '"', "\n", "field_0", "field_1"])
+
+
+@given(st.lists(st.dictionaries(KEYS, st.none() | st.integers(0, 3))), st.booleans())
+def test_rows_hold_each_field_whether_or_not_the_first_has_it(records, escaped):
+    texts = [json.dumps(record, ensure_ascii=escaped).encode() for record in records]
+    rows = json_rows.decode(texts, np.arange(len(texts)), "grid")
+    assert rows.names == list(dict.fromkeys(name for record in records for name in record))
+    for name in [*rows.names, "other"]:
+        values = ["absent" if raw is json_rows.ABSENT else json.loads(bytes(raw)) for raw in rows.raws(name)]
+        assert values == [record.get(name, "absent") for record in records]

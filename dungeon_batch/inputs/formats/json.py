@@ -8,7 +8,7 @@ import pyarrow as pa
 from msgspec import Raw
 
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.formats import columns, json_records, jsonl, streams
+from dungeon_batch.inputs.formats import columns, json_records, json_rows, jsonl, streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, in_one_stretch
 from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.spelling import option
@@ -37,12 +37,12 @@ def _as_lines(store: Store, file: Entry | Source) -> list[jsonl.Chunk]:
     try:
         document = msgspec.json.decode(data, type=Raw)
     except (msgspec.DecodeError, RecursionError) as error:
-        at = json_records.place_of(error, data)
+        at = json_rows.place_of(error, data)
         if "trailing characters" in str(error) and b"\n" not in data[: at - 1].strip():
             return list(_in_chunks(data))  # Spark and pandas name JSON Lines .json
         line = data.count(b"\n", 0, at) + 1
         raise streams.damaged(
-            file.path, f"line {line} is not JSON ({json_records.cause_of(error, data)})"
+            file.path, f"line {line} is not JSON ({json_rows.cause_of(error, data)})"
         ) from None
     items = [document]
     if re.match(rb"\[", document):

@@ -16,24 +16,20 @@ from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
 from dungeon_batch.grids.batch import offsets_of
 from dungeon_batch.grids.layout import GRIDS, NAMES
-from dungeon_batch.inputs.formats import columns, streams
+from dungeon_batch.inputs.formats import columns, json_rows, streams
+from dungeon_batch.inputs.formats.json_rows import ABSENT, NotJson, Rows
 from dungeon_batch.inputs.formats.json_types import Seen
 from dungeon_batch.kernels import arrays, json_lines
 from dungeon_batch.kernels.jit import Array
 
 SAMPLE_ROWS = 100  # a file's first, in which its field of grids is looked for
 _MOST_FIELDS = 1000
-_RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw)
 _NULL, _STAND_IN = Raw(b"null"), Raw(json_lines.STAND_IN)
 _NESTED = re.compile(rb'"?\s*\[\s*\[')
 _FLAT_OR_OBJECT = re.compile(rb"\{|\[\s*[-\d]")
 _AROUND_A_GRID = re.compile(rb'\{.*"(%b)"\s*:\s*\[' % "|".join(NAMES).encode(), re.I)
 _LIST_OR_NULL = re.compile(rb"\[|null")
 _ROWS_OF_NUMBERS = re.compile(rb'"[-\d\s,]*\d[\s,]*(\\r|\\n|;)+\s*-?\d[-\d\s,;\\rn]*"')
-
-
-class NotJson(Exception):
-    """The number of a line, from 0 within the text that was given, and what is wrong with it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +39,15 @@ class Records:
     data: Array  # their text
     notes: Array  # of each one that is not blank, by `json_lines.split`
     lines: int  # blank ones included
-    rows: list[dict[str, Raw]]
+    rows: Rows
     grid_fields: Sequence[str]  # plain grids were lifted out of the first
+
+    def __len__(self) -> int:
+        return int(self.notes.shape[1])
 
     def seen(self, path: str) -> dict[str, Seen]:
         """Each field, in order of first appearance."""
-        names = dict.fromkeys(chain.from_iterable(self.rows))
+        names = self.rows.names
         refuse_too_many(path, names)
         return {name: Seen() if name in self.grid_fields else self._seen(name) for name in names}
 
@@ -60,7 +59,7 @@ class Records:
 
     def batch(self, schema: pa.Schema, names: Collection[str]) -> pa.RecordBatch:
         wanted = {field.name: self._column(field) for field in schema if field.name in names}
-        return columns.batch_of(wanted, len(self.rows))
+        return columns.batch_of(wanted, len(self))
 
     def _column(self, field: pa.Field) -> pa.Array:
         if field.name in self.grid_fields:
@@ -71,7 +70,7 @@ class Records:
         return pa.array(self._values(field.name), field.type)
 
     def raws(self, name: str) -> list[Raw]:
-        return [row.get(name, _NULL) for row in self.rows]
+        return self.rows.raws(name)
 
     def _values(self, name: str) -> list[Any]:
         values: list[Any] = msgspec.json.decode(msgspec.json.encode(self.raws(name)))
@@ -123,48 +122,14 @@ def parse(
         count, lines, passed, used = json_lines.split(data, key, rest, notes)
         remainder = rest[:used].tobytes()
         streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
-        rows = _decoded(remainder.split(b"\n")[:count], notes[json_lines.NUMBER], bare)
+        rows = json_rows.decode(remainder.split(b"\n")[:count], notes[json_lines.NUMBER], bare)
         yield Records(data[:passed], notes[:, :count], lines, rows, grid_fields)
         data = data[passed:]
 
 
-def _decoded(lines: list[bytes], numbers: Array, bare: str) -> list[dict[str, Raw]]:
-    with suppress(msgspec.DecodeError, RecursionError):
-        return list(map(_RECORD.decode, lines))
-    rows = []
-    for line, number in zip(lines, numbers, strict=False):
-        try:
-            rows.append(_RECORD.decode(line) if line.startswith(b"{") else {bare: _VALUE.decode(line)})
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise NotJson(int(number), cause_of(error, line)) from None
-    return rows
-
-
-def cause_of(error: Exception, text: bytes) -> str:
-    """Without the byte that msgspec names, which is counted in what it was given and not in the file."""
-    at = place_of(error, text)
-    if re.match(rb"NaN|Infinity", text[at : at + len("Infinity")]):
-        return "JSON has no NaN or Infinity: write null"
-    return re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error))
-
-
-def place_of(error: Exception, text: bytes) -> int:
-    """For a text that is cut short, msgspec names no byte."""
-    named = re.search(r"\(byte (\d+)\)", str(error))
-    return int(named[1]) if named else len(text.rstrip())
-
-
 def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str | None) -> list[str]:
     """The fields that are to stay text, by a file's first rows. Flat lists and objects keep their types."""
-    rows: list[dict[str, Raw]] = []
-    with suppress(NotJson):  # the first pass will name the line
-        for records in chain.from_iterable(parse(path, text, [], SAMPLE_ROWS) for text in texts):
-            rows += records.rows
-            if len(rows) >= SAMPLE_ROWS:
-                break
-    values: dict[str, list[Raw]] = {}
-    for name, raw in chain.from_iterable(row.items() for row in rows[:SAMPLE_ROWS]):
-        values.setdefault(name, []).append(raw)
+    values = _first_values(path, texts)
 
     def any_is(name: str, *patterns: re.Pattern[bytes]) -> bool:
         return any(pattern.match(raw) for raw in values.get(name, ()) for pattern in patterns)
@@ -186,6 +151,19 @@ def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str
         if rivals and holding_grids:
             return list(dict.fromkeys(holding_grids + rivals))  # the job will ask which
     return columns.likeliest(holding_grids or [name for name in usual if any_is(name, _LIST_OR_NULL)])
+
+
+def _first_values(path: str, texts: Iterable[bytes | memoryview]) -> dict[str, list[Raw]]:
+    values: dict[str, list[Raw]] = {}
+    wanted = SAMPLE_ROWS
+    with suppress(NotJson):  # the first pass will name the line
+        for records in chain.from_iterable(parse(path, text, [], SAMPLE_ROWS) for text in texts):
+            for name in records.rows.names:
+                if present := [raw for raw in records.raws(name)[:wanted] if raw is not ABSENT]:
+                    values.setdefault(name, []).extend(present)
+            if (wanted := wanted - len(records)) <= 0:
+                break
+    return values
 
 
 def _could_be_grid(raw: Raw) -> bool:

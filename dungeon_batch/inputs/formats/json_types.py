@@ -24,10 +24,11 @@ class Seen:
 
     @staticmethod
     def of(values: Sequence[Any], depth: int = 0) -> "Seen":
-        seen = Seen(set(map(type, values)) - {type(None)})
+        types = set(map(type, values))
+        seen = Seen(types - {type(None)})
 
         def only(kind: type) -> Sequence[Any]:
-            return [value for value in values if type(value) is kind]
+            return values if len(types) == 1 else [value for value in values if type(value) is kind]
 
         if depth > _DEEPEST:
             return Seen({object})

@@ -19,7 +19,7 @@ from dungeon_batch.inputs.formats.format import (
     scan_of,
     schema_of,
 )
-from dungeon_batch.inputs.formats.json_records import NotJson
+from dungeon_batch.inputs.formats.json_rows import NotJson
 from dungeon_batch.inputs.formats.json_types import Seen, add_fields
 from dungeon_batch.kernels.json_lines import START
 from dungeon_batch.outputs.receipts import Scan, Source
@@ -107,7 +107,7 @@ def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[Chunk]) ->
     try:
         for _, text in chunks:
             for records in json_records.parse(path, text, json_records.grid_fields_of(schema)):
-                if records.rows:
+                if len(records):
                     yield records.batch(schema, request.names)
     except NotJson:
         raise streams.damaged(path, "a line is no longer the JSON that the first pass read") from None
