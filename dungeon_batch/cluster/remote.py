@@ -82,7 +82,17 @@ class Call:
 
 
 def run(call: Call) -> tuple[str, Any]:
+    _reuse_freed_memory()
     return worker_name(), call()
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """glibc keeps twice the largest block that it has seen freed, up to 32 MiB, and hands the rest back.
+
+    Without this block, the system would map and clear every batch's arrays anew.
+    """
+    bytes(2**25 - 2**16)
 
 
 async def run_beside_loop(call: Call) -> Any:

@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.cluster.remote import worker_name
@@ -63,7 +62,6 @@ class _Ends(NamedTuple):
 
 def make_parts(task: Task) -> list[Receipt | Failure]:
     """A partition that fails costs no other, unless the cause would stop them all."""
-    _reuse_freed_memory()
     outcomes: list[Receipt | Failure] = []
     for partition in task.partitions:
         try:
@@ -73,14 +71,6 @@ def make_parts(task: Task) -> list[Receipt | Failure]:
         except (DungeonBatchError, MemoryError, pa.ArrowException) as error:
             outcomes.append(failure(partition, error))
     return outcomes
-
-
-def _reuse_freed_memory() -> None:
-    """glibc keeps twice the largest block that it has seen freed, up to 32 MiB, and hands the rest back.
-
-    Without this block, the system would map and clear every batch's arrays anew.
-    """
-    np.empty(2**25 - 2**16, np.uint8)
 
 
 def failure(partition: Partition, error: Exception) -> Failure:
