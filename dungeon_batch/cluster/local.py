@@ -17,7 +17,7 @@ from distributed import LocalCluster, Security
 
 from dungeon_batch.cluster import caller
 
-# The share of a task's time in which it holds the GIL: the samples of `py-spy record --gil` over all samples.
+# The share of a task's time in which it holds the GIL: the worst of `make bench CASES=gil`, rounded up.
 # n threads want the GIL for n * GIL_SHARE of the time, so past 1 / GIL_SHARE a further thread only waits.
 # Up to there threads are the better choice, since they start at once and share their imports and kernels.
 GIL_SHARE = 0.2
