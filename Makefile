@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Files run in name order. By their count of tests, the slow test_bounds.py would run last and alone.
+SUITE := -q -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: help demo solve test lint fuzz soak test-cluster test-install test-lowest test-latest bench lock
 
@@ -31,7 +33,7 @@ solve: $(VENV)/.installed  ## solve your own files: make solve INPUT=path OUTPUT
 	@$(BIN)/dungeon-batch solve --output="$$SOLVE_OUTPUT" $(FLAGS) -- "$$SOLVE_INPUT"
 
 test: $(VENV)/.developing  ## the test suite
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest $(SUITE)
 
 lint: $(VENV)/.developing  ## ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -56,12 +58,12 @@ test-lowest: $(VENV)/.developing  ## the test suite with every dependency at its
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip compile -q --python .venv-lowest --resolution lowest-direct --no-deps --extra s3 --extra http --extra delta pyproject.toml >.venv-lowest/bounds.txt
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-lowest -c .venv-lowest/bounds.txt -e '.[dev,s3,http,delta]'
-	.venv-lowest/bin/pytest -q -n 2 --dist loadfile
+	.venv-lowest/bin/pytest $(SUITE)
 
 test-latest: $(VENV)/.developing  ## the test suite with the newest release of every dependency
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-latest
 	$(BIN)/uv pip install -q --compile-bytecode --upgrade --python .venv-latest -e '.[dev,s3,http,delta]'
-	.venv-latest/bin/pytest -q -n 2 --dist loadfile
+	.venv-latest/bin/pytest $(SUITE)
 
 bench: $(VENV)/.developing  ## measure against the peers; needs gcc and 40 GB; make bench CASES="kernel json"
 	$(BIN)/python jobs/benchmark.py $(CASES)
