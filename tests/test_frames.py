@@ -168,9 +168,11 @@ def test_the_header_is_decided_across_chunks():
     assert results(db.solve_frame(table)) == [8, 7]
 
 
-def test_a_frame_with_a_row_for_each_cell_is_refused():
+@pytest.mark.parametrize("dtype", ["string", object])
+def test_a_frame_with_a_row_for_each_cell_is_refused(dtype):
+    ids = pd.Series(["7", "7"], dtype=dtype)
     with pytest.raises(db.DungeonBatchError, match="If each row is one cell"):
-        db.solve_frame(pd.DataFrame({"dungeon": ["7", "7"], "row": 0, "col": [0, 1], "value": [-1, -2]}))
+        db.solve_frame(pd.DataFrame({"dungeon": ids, "row": 0, "col": [0, 1], "value": [-1, -2]}))
 
 
 def test_a_failure_says_where_in_the_text_the_fault_is():

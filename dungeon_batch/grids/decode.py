@@ -60,10 +60,12 @@ def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
 
 
 def refuse_single_cells(sample: pa.RecordBatch, layout: Layout, schema: pa.Schema) -> None:
+    if has_coordinates(schema):
+        refuse_ids(decode(sample, layout), layout, schema)
+
+
+def refuse_ids(batch: Batch, layout: Layout, schema: pa.Schema) -> None:
     """In a table with a row for each cell, a text column `dungeon` holds ids, and "7" would pass for a grid."""
-    if not has_coordinates(schema):
-        return
-    batch = decode(sample, layout)
     if batch.counts.max(initial=0) <= 1 and (batch.codes != codes.MISSING).any():
         raise DungeonBatchError(
             f"The first rows of column {quoted(layout.column)} hold no grid of several cells. {column_advice(schema)}"

@@ -13,8 +13,8 @@ import pyarrow as pa
 from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
 from dungeon_batch.grids import buffers, headers, objects
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_single_cells
-from dungeon_batch.grids.layout import Layout, detect
+from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_ids, refuse_single_cells
+from dungeon_batch.grids.layout import Layout, detect, has_coordinates
 from dungeon_batch.settings import SolveSettings
 
 _BATCH_BYTES, _MOST_ROWS, _OBJECT_ROWS = 2**23, 2**16, 1024
@@ -63,7 +63,10 @@ class Columns:
         layout = detect(self.schema, settings.column, settings.cell_type)
         needs_no_shape = layout.kind == "nested" or (layout.kind == "text" and not layout.shape)
         if needs_no_shape and layout.column in self.objects:
-            return _object_batches(self.objects[layout.column].tolist(), settings.header)
+            values = self.objects[layout.column].tolist()
+            if layout.holds_text and settings.column is None and has_coordinates(self.schema):
+                refuse_ids(next(_object_batches(values, settings.header)), layout, self.schema)
+            return _object_batches(values, settings.header)
         table = self.table(layout.columns)
         if layout.holds_text and self.rows:
             sample = _first_rows(table)
