@@ -1,6 +1,7 @@
 """The one schema of an output, and how each input's columns are brought to it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -201,15 +202,23 @@ def stored_as(kind: pa.DataType) -> pa.DataType:
 def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """The schema's columns: cast where the batch has them, null where it does not."""
     own = dict(zip(batch.schema.names, batch.columns, strict=True))
-    columns = [cast(own[f.name], f) if f.name in own else pa.nulls(len(batch), f.type) for f in schema]
+    columns = [cast(own[f.name], f) if f.name in own else _nulls(len(batch), f.type) for f in schema]
     return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def _nulls(count: int, kind: pa.DataType) -> pa.Array:
+    """`pa.nulls` makes a struct's required fields null too, which pyarrow before 27 refuses to write."""
+    if _T.is_struct(kind):
+        with suppress(pa.ArrowNotImplementedError):
+            return pa.array([None] * count, kind)
+    return pa.nulls(count, kind)
 
 
 def cast(column: pa.Array, field: pa.Field) -> pa.Array:
     if column.type == field.type:
         return column
     if _T.is_null(column.type):
-        return pa.nulls(len(column), field.type)
+        return _nulls(len(column), field.type)
     try:
         try:
             return buffers.plain(column).cast(field.type)

@@ -14,7 +14,8 @@ from distributed import SpecCluster
 from distributed.utils import silence_logging_cmgr
 
 WORKER_PROCESS = "Dask Worker process"  # how a nanny begins the name of its process
-NANNY_VARIABLES = ("PYTHONHASHSEED", "__DASK_PARENT_PID")  # what it sets beside those of Dask's config
+# What a nanny sets beside the variables of Dask's config. The last is an older name of the second.
+NANNY_VARIABLES = ("PYTHONHASHSEED", "__DASK_PARENT_PID", "DASK_PARENT")
 
 
 def running_loop(client: Any) -> asyncio.AbstractEventLoop | None:

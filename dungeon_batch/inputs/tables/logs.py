@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+import msgspec
 import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError, listed
@@ -119,7 +120,7 @@ class TableLogs:
                 self._snapshots[table] = table.format.snapshot(self._tree, table.root)
             except NotPlainFiles as cause:
                 raise table.refusal(cause) from None
-            except (ValueError, pa.ArrowException, OSError, EOFError) as error:
+            except (ValueError, msgspec.DecodeError, pa.ArrowException, OSError, EOFError) as error:
                 raise table.refusal(f"its log cannot be read ({str(error).strip()[:200]})") from None
         return self._snapshots[table]
 
