@@ -49,7 +49,9 @@ def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, Body]]:
         expect(details.encoding == Encoding.PLAIN or page.holds_indices)
         expect(not (details.statistics and details.statistics.unknown))
         if isinstance(details, DataPageHeaderV2):
-            expect(chunk.created_by.startswith(_SOUND_V2) and details.num_nulls == 0)
+            expect(
+                chunk.created_by.startswith(_SOUND_V2) and details.num_nulls == 0 and details.num_rows >= 0
+            )
         body = chunk.body(page)
         expect(
             not level

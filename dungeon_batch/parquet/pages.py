@@ -34,7 +34,7 @@ class Unusual(Exception):
 
 
 class Miscounted(Unusual):
-    """The pages hold more values than the footer says."""
+    """The pages hold more values than the footer says, or other nulls than their headers do."""
 
 
 class Page(NamedTuple):
@@ -76,9 +76,23 @@ class Chunk:
             expect(at == self.stated.start or not page.is_dictionary)
             at = page.start + page.header.compressed_page_size
             left -= 0 if page.is_dictionary else page.details.num_values
-            if left < 0:
+            if left < 0 or self._has_shifted_levels(page):
                 raise Miscounted
             yield page
+
+    def _has_shifted_levels(self, page: Page) -> bool:
+        """A few writers give a flat column repetition levels. If damage did, pyarrow takes values for nulls."""
+        details, level = page.details, self.leaf.max_definition
+        if not isinstance(details, DataPageHeaderV2) or self.leaf.max_repetition or not level:
+            return False
+        if not details.repetition_levels_byte_length:
+            return False
+        try:
+            is_null = (np.arange(level + 1) < level).astype(np.int16)
+            nulls = looked_up(self.body(page).definitions, level.bit_length(), is_null, details.num_values)
+        except Unusual:
+            return True
+        return int(np.count_nonzero(nulls)) != details.num_nulls
 
     def _page_at(self, at: int) -> Page:
         header, length = self._header_at(at)

@@ -11,11 +11,12 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from dungeon_batch.kernels import parquet
 from dungeon_batch.parquet import direct, thrift
-from dungeon_batch.parquet.pages import Chunk, Unusual
-from dungeon_batch.parquet.structs import FileMetaData
+from dungeon_batch.parquet.pages import Chunk, Miscounted, Unusual
+from dungeon_batch.parquet.structs import FileMetaData, PageHeader
 from dungeon_batch.parquet.tree import columns_of
 
 OPTIONS = st.fixed_dictionaries(
@@ -130,3 +131,23 @@ def test_other_writers(tmp_path, kind):
         duckdb.from_arrow(table).write_parquet(str(tmp_path / "duckdb"))
         for path in tmp_path.iterdir():
             assert read_directly(path.read_bytes(), 64) == table["a"].to_pylist()
+
+
+def with_v2_header(values, **changes):
+    data = written(values, data_page_version="2.0", use_dictionary=False, compression="none")
+    header, length = thrift.decode(PageHeader, data[4:])
+    header.data_page_header_v2 = replace(header.data_page_header_v2, **changes)
+    assert len(thrift.encode(header)) == length
+    return data[:4] + thrift.encode(header) + data[4 + length :]
+
+
+def test_a_negative_count_of_rows_is_left_to_pyarrow():
+    with pytest.raises(Unusual):
+        read_directly(with_v2_header(pa.array(["[[1]]"] * 4), num_rows=-4))
+
+
+def test_repetition_levels_in_a_flat_column_that_turn_values_into_nulls_are_damage():
+    data = with_v2_header(pa.array(["x" * 26] * 4), repetition_levels_byte_length=2)
+    assert pq.read_table(io.BytesIO(data))["a"].null_count == 4
+    with pytest.raises(Miscounted):
+        list(chunk_of(data).pages())
