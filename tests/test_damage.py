@@ -14,7 +14,7 @@ from support.footers import edited_footer
 
 from dungeon_batch import DungeonBatchError, reference
 from dungeon_batch.parquet import thrift
-from dungeon_batch.parquet.structs import KeyValue, PageHeader
+from dungeon_batch.parquet.structs import KeyValue, PageHeader, Statistics
 
 
 class OpenKeys(pe.KmsClient):
@@ -152,3 +152,17 @@ def test_pyarrow_takes_over_in_the_middle_of_a_large_chunk(solve, tmp_path, as_t
     )
     right = list(map(reference.min_hp, grids))
     assert results(solve(path, keep=keep)) == [*right * 7, "missing", *right]
+
+
+def test_statistics_that_pyarrow_cannot_decode_are_not_copied(solve, tmp_path):
+    path = write(
+        tmp_path / "a.parquet",
+        {"dungeon": np.random.default_rng(0).integers(-999, 999, (500, 16, 16)).tolist()},
+    )
+    sound = pq.read_table(path)["dungeon"]
+    with edited_footer(path) as footer:
+        short = Statistics(min_value=b"", max_value=bytes(8), null_count=0)
+        footer.row_groups[0].columns[0].meta_data.statistics = thrift.encode(short)
+    with pytest.raises(OSError, match="end of stream"):
+        pq.read_table(path)
+    assert solve(path)["dungeon"].equals(sound)

@@ -6,12 +6,22 @@ pyarrow trusts a footer: it stops at a row count that is too low, and some contr
 from collections.abc import Sequence
 
 from dungeon_batch.errors import quoted
-from dungeon_batch.parquet.structs import Codec, ColumnChunk, FileMetaData, Physical
+from dungeon_batch.parquet import thrift
+from dungeon_batch.parquet.structs import Codec, ColumnChunk, FileMetaData, Physical, Statistics
 from dungeon_batch.parquet.thrift import Malformed
 from dungeon_batch.parquet.tree import Leaf
 
 _DATA_START = 4  # after the magic number
 _CODECS, _PHYSICAL_TYPES = frozenset(Codec), frozenset(Physical)
+_WIDTHS: dict[int | None, int] = {
+    Physical.BOOLEAN: 1,
+    Physical.INT32: 4,
+    Physical.INT64: 8,
+    Physical.INT96: 12,
+    Physical.FLOAT: 4,
+    Physical.DOUBLE: 8,
+    Physical.BYTE_ARRAY: 0,
+}
 
 
 def check(footer: FileMetaData, leaves: Sequence[Leaf], data_size: int) -> None:
@@ -60,3 +70,13 @@ def _fault(chunk: ColumnChunk, leaf: Leaf, rows: int) -> str | None:
         if not fits:
             return "has statistics that do not fit the schema"
     return None
+
+
+def readable_statistics(stored: bytes | None, leaf: Leaf) -> bytes | None:
+    """None if a bound is too short for its type. pyarrow would then fail to read the column's sound pages."""
+    width = _WIDTHS.get(leaf.element.type, leaf.element.type_length or 0)
+    if stored is None or not width:
+        return stored
+    stated = thrift.decode(Statistics, stored)[0]
+    bounds = stated.min, stated.max, stated.min_value, stated.max_value
+    return stored if all(bound is None or len(bound) >= width for bound in bounds) else None

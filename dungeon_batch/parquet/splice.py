@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from dungeon_batch.parquet import metadata, thrift
 from dungeon_batch.parquet.chunks import write_chunk
+from dungeon_batch.parquet.consistency import readable_statistics
 from dungeon_batch.parquet.copying import Copier
 from dungeon_batch.parquet.donors import Donor, encoders_for, writes_own_pages
 from dungeon_batch.parquet.footer import as_pairs, framed
@@ -200,6 +201,9 @@ class SpliceWriter:
             dictionary_page_offset=stated.start + shift
             if stated.start == stated.dictionary_page_offset
             else None,
+            statistics=readable_statistics(stated.statistics, leaf)
+            if donor is self._input
+            else stated.statistics,
             index_page_offset=None,  # indexes and bloom filters are left behind
             bloom_filter_offset=None,
             bloom_filter_length=None,
