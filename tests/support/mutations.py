@@ -80,7 +80,11 @@ def check_output(out, path, original, values_may_differ):
     table = pa.concat_tables(map(pq.read_table, parts(out)))
     for part in parts(out):
         pq.read_metadata(part).row_group(0).column(0).compression  # noqa: B018  # aborts on a bad footer
-    flipped, sound = pq.ParquetFile(path).read(), pq.read_table(original)
+    sound = pq.read_table(original)
+    try:
+        flipped = pq.ParquetFile(path).read()
+    except OSError:  # over statistics that the part leaves out; it must then hold the sound values
+        flipped = sound
     # A flip can make another valid file: one of other types, or with no checksum one of other values.
     is_retyped = flipped.schema != sound.schema
     source = flipped if values_may_differ or is_retyped else sound
