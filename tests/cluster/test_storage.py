@@ -1,6 +1,7 @@
 import json
 import socket
 import subprocess
+from urllib.request import urlopen
 
 import pytest
 from support import s3
@@ -15,6 +16,12 @@ pytestmark = pytest.mark.cluster
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_for_volumes(master_port):
+    """A new server stalls uploads for as long as s3fs waits, and then stores what the client has given up on."""
+    with urlopen(f"http://127.0.0.1:{master_port}/vol/grow?count=2", timeout=120) as answer:
+        assert json.load(answer) == {"count": 2}
 
 
 def test_a_real_s3_server(client, tmp_path):
@@ -48,6 +55,7 @@ def test_a_real_s3_server(client, tmp_path):
             ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in flags.items())], cwd=tmp_path
         )
         wait_until(lambda: listening(ports["s3.port"]))
+        wait_for_volumes(ports["master.port"])
         s3.exercise(options, client)
         with pytest.raises(db.DungeonBatchError, match="credentials") as error:
             db.solve(

@@ -53,7 +53,7 @@ def exercise(options, client):
     assert frame["min_hp"].tolist() == list(map(reference.min_hp, frame["dungeon"]))
     assert db.verify("s3://bucket/out", **where).rows_checked == 25
     stored = system.cat(system.find("bucket/out"))
-    assert len(stored) == 5
+    assert len(stored) == 5, list(stored)
     assert not any(word.encode() in data for data in stored.values() for word in (KEY, SECRET))
 
     db.generate("s3://bucket/made", 50, solve=True, **where)
