@@ -105,6 +105,33 @@ def test_other_fields_keep_their_values(tmp_path, values, kind):
     assert ([text and json.loads(text) for text in read] if kind == pa.json_() else read) == values
 
 
+@pytest.mark.parametrize(
+    ("last", "kind", "grid"),
+    [
+        ('{"x": -5, "grid": [[3]]}', pa.int64(), [[3]]),
+        ('{"x": -5, "grid": 0}', pa.int64(), "unparsable"),
+        ('{"x": -5, "grid": 8}', pa.int64(), "unparsable"),
+        ('{"x": 0.5, "grid": [[3]]}', pa.float64(), [[3]]),
+        ('{"x": 18446744073709551615, "grid": [[3]]}', pa.uint64(), [[3]]),
+        ('{"x": "a", "grid": [[3]]}', pa.json_(), [[3]]),
+    ],
+)
+@pytest.mark.parametrize("before", [999, streams.BATCH_ROWS])
+def test_an_odd_record_after_many_of_only_integers(tmp_path, last, kind, grid, before):
+    path = saved(tmp_path / "a.jsonl", lines(*({"x": k, "grid": A} for k in range(before))) + last)
+    column = table_of(path)["x"]
+    assert column.type == kind
+    values = [json.loads(value) if kind == pa.json_() else value for value in column.to_pylist()]
+    assert values == [*range(before), json.loads(last)["x"]]
+    assert grids_of(path) == [A] * before + [grid]
+
+
+def test_many_records_of_only_integers_are_read_by_the_kernel():
+    text = lines(*({"id": k, "grid": A} for k in range(999)))
+    (records,) = json_records.parse("a", text.encode(), ["grid"])
+    assert records.rows.integers["id"].tolist() == list(range(999))
+
+
 @pytest.fixture
 def small_cuts(monkeypatch):
     monkeypatch.setattr(jsonl, "block_size", lambda _: 37)

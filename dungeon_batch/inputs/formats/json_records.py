@@ -24,6 +24,7 @@ from dungeon_batch.kernels.jit import Array
 
 SAMPLE_ROWS = 100  # a file's first, in which its field of grids is looked for
 _MOST_FIELDS = 1000
+_WORTH_A_KERNEL = 200  # rows; fewer would not repay compiling one
 _NULL, _STAND_IN = Raw(b"null"), Raw(json_lines.STAND_IN)
 _NESTED = re.compile(rb'"?\s*\[\s*\[')
 _FLAT_OR_OBJECT = re.compile(rb"\{|\[\s*[-\d]")
@@ -52,6 +53,8 @@ class Records:
         return {name: Seen() if name in self.grid_fields else self._seen(name) for name in names}
 
     def _seen(self, name: str) -> Seen:
+        if (integers := self.rows.integers.get(name)) is not None:
+            return Seen.of([int(integers.min()), int(integers.max())])
         try:
             return Seen.of(self._values(name))
         except msgspec.DecodeError:  # a number beyond the floats
@@ -64,6 +67,8 @@ class Records:
     def _column(self, field: pa.Field) -> pa.Array:
         if field.name in self.grid_fields:
             return self._grids(field.name)
+        if field.type == pa.int64() and field.name in self.rows.integers:
+            return buffers.from_numbers(self.rows.integers[field.name])
         if field.type == pa.json_():
             texts = [None if raw == _NULL else bytes(raw) for raw in self.raws(field.name)]
             return pa.array(texts, pa.string()).cast(field.type)
@@ -77,19 +82,24 @@ class Records:
         return values
 
     def _grids(self, name: str) -> pa.Array:
-        raws = self.raws(name)
         if name != self.grid_fields[0]:
-            return pa.array(map(_grid_text, raws), pa.string())
+            return pa.array(map(_grid_text, self.raws(name)), pa.string())
         starts, lengths = (self.notes[k].copy() for k in (json_lines.GRID_START, json_lines.GRID_LENGTH))
         text = np.empty(lengths.sum(), np.uint8)
         arrays.gather(self.data, starts, lengths, text)
         lifted = buffers.from_runs(pa.string(), text, offsets_of(lengths))
-        if lengths.all() and raws.count(_STAND_IN) == len(raws):
+        if lengths.all() and self._has_only_stand_ins(name):
             return lifted
-        pairs = zip(lifted.to_pylist(), raws, strict=True)
+        pairs = zip(lifted.to_pylist(), self.raws(name), strict=True)
         return pa.array(
             [grid if grid and raw == _STAND_IN else _grid_text(raw) for grid, raw in pairs], pa.string()
         )
+
+    def _has_only_stand_ins(self, name: str) -> bool:
+        """A record that names the field twice has the last value."""
+        if name in self.rows.integers:
+            return bool((self.rows.integers[name] == int(json_lines.STAND_IN)).all())
+        return self.raws(name).count(_STAND_IN) == len(self)
 
 
 def _grid_text(raw: Raw) -> str | bytes | None:
@@ -122,7 +132,8 @@ def parse(
         count, lines, passed, used = json_lines.split(data, key, rest, notes)
         remainder = rest[:used].tobytes()
         streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
-        rows = json_rows.decode(remainder.split(b"\n")[:count], notes[json_lines.NUMBER], bare)
+        rows = json_rows.of_integers(remainder, count) if count >= _WORTH_A_KERNEL else None
+        rows = rows or json_rows.decode(remainder.split(b"\n")[:count], notes[json_lines.NUMBER], bare)
         yield Records(data[:passed], notes[:, :count], lines, rows, grid_fields)
         data = data[passed:]
 

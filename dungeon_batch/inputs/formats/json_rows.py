@@ -1,7 +1,7 @@
 """Lines of JSON as rows of undecoded values. This holds the GIL, so it does as little for each line as it can."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -9,13 +9,17 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec import Raw
 
+from dungeon_batch.kernels import json_integers
 from dungeon_batch.kernels.jit import Array
 
 ABSENT = Raw(b"null")  # equals a null that is written, but is another object
 _RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw)
 _MOST_ATTRIBUTES = 100  # a struct looks for a key in each in turn
+_INTEGERS = msgspec.json.Decoder(dict[str, int])
+_INTEGER_VALUE = re.compile(rb"-?\d+(?=\s*[,}])")
 
 
 class NotJson(Exception):
@@ -25,6 +29,30 @@ class NotJson(Exception):
 class Rows(NamedTuple):
     names: list[str]  # of the fields, in order of first appearance
     raws: Callable[[str], list[Raw]]  # a field's value in each row
+    integers: Mapping[str, Array] = {}  # the same as int64, for all the fields or for none
+
+
+def of_integers(text: bytes, count: int) -> Rows | None:
+    """If the lines are records that differ only in their integers, a kernel reads them and makes no objects."""
+    first = text[: text.index(b"\n") + 1]
+    try:
+        names = list(_INTEGERS.decode(first))
+    except msgspec.DecodeError:
+        return None
+    frame = _INTEGER_VALUE.split(first)
+    if len(frame) != len(names) + 1:  # a name is repeated, or a part of one looks like a value
+        return None
+    values, ends = np.empty((len(names), count), np.int64), np.cumsum([len(each) for each in frame])
+    if not json_integers.read(
+        np.frombuffer(text, np.uint8), np.frombuffer(b"".join(frame), np.uint8), ends, values
+    ):
+        return None
+    integers = dict(zip(names, values, strict=True))
+
+    def raws(name: str) -> list[Raw]:
+        return [Raw(b"%d" % value) for value in integers[name]] if name in integers else [ABSENT] * count
+
+    return Rows(names, raws, integers)
 
 
 def decode(lines: list[bytes], numbers: Array, bare: str) -> Rows:
