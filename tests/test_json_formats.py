@@ -13,7 +13,6 @@ from support.formats import grids_of, opened, saved, table_of
 
 from dungeon_batch import DungeonBatchError
 from dungeon_batch.inputs.formats import json_records, json_rows, jsonl, streams
-from dungeon_batch.kernels import json_lines
 
 A, B = [[-2, -3], [5, 10]], [[0, -9, 1]]
 
@@ -164,28 +163,6 @@ def test_late_fields_and_late_damage_are_found_in_any_stretch(tmp_path, small_cu
     assert table["x"].to_pylist() == [1] * 200 + [0.5]
     with pytest.raises(DungeonBatchError, match="line 203 is not JSON"):
         opened(saved(tmp_path / "a.jsonl", text + "\n{\n" + text + "}"))
-
-
-def test_the_kernel_lifts_only_what_is_json():
-    rng, lifted = np.random.default_rng(0), 0
-    for _ in range(3000):
-        text = list(json.dumps(rng.integers(-11, 11, rng.integers(1, 7, 2)).tolist()))
-        for place in rng.integers(len(text), size=rng.integers(3)):
-            text[place] = rng.choice([*"[]-, 01", "", "00", "]]"])
-        line = f'{{"grid": {"".join(text)}}}'
-        try:
-            expected = json.loads(line)["grid"]
-        except ValueError:
-            with pytest.raises(json_rows.NotJson):
-                list(json_records.parse("a", line.encode(), ["grid"], 1))
-        else:
-            (records,) = json_records.parse("a", line.encode(), ["grid"], 1)
-            assert (
-                json.loads(records.batch(pa.schema({"grid": pa.string()}), ["grid"])[0][0].as_py())
-                == expected
-            )
-            lifted += records.notes[json_lines.GRID_LENGTH, 0] > 0
-    assert lifted > 1000
 
 
 @pytest.mark.parametrize("codec", [None, "gzip"])

@@ -182,14 +182,27 @@ def matches(_: Any, data: Any, at: Any, byte: Any) -> Any:
     """A bit for each byte of the block at `at` that equals `byte`, the first in the lowest place."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), BLOCK)
-        block = builder.load(
-            _address(context, builder, signature.args[0], args[0], args[1], BLOCK, vector), align=1
-        )
-        wanted = _broadcast(builder, vector, args[2])
-        return builder.bitcast(builder.icmp_unsigned("==", block, wanted), _I64)
+        return _compared(context, builder, signature, args, "==", args[2])
 
     return types.uint64(data, types.int64, types.uint8), build
+
+
+@intrinsic
+def matches_range(_: Any, data: Any, at: Any, low: Any, high: Any) -> Any:
+    """As `matches`, for the bytes from `low` to `high`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        compared = partial(_compared, context, builder, signature, args)
+        return builder.and_(compared(">=", args[2]), compared("<=", args[3]))
+
+    return types.uint64(data, types.int64, types.uint8, types.uint8), build
+
+
+def _compared(context: Any, builder: Any, signature: Any, args: Any, order: str, byte: Any) -> Any:
+    vector = ir.VectorType(ir.IntType(8), BLOCK)
+    address = _address(context, builder, signature.args[0], args[0], args[1], BLOCK, vector)
+    block = builder.load(address, align=1)
+    return builder.bitcast(builder.icmp_unsigned(order, block, _broadcast(builder, vector, byte)), _I64)
 
 
 @intrinsic

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from dungeon_batch.kernels.intrinsics import BLOCK, matches, trailing_zeros
+from dungeon_batch.kernels.intrinsics import BLOCK, matches, matches_range, trailing_zeros
 from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
 
 _LF, _CR, _TAB, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _MINUS, _ZERO, _NINE = map(np.uint8, b'\n\r\t "\\,-09')
 _OPEN, _CLOSE, _OPEN_CURLY, _CLOSE_CURLY = map(np.uint8, b"[]{}")
 _U = np.uint64
+_CONTEXT = 3  # the bytes before one that say whether it may stand in a grid
 
 STAND_IN = b"0"  # the value that takes a grid's place
 START, NUMBER, GRID_START, GRID_LENGTH = range(4)  # what `split` notes of each line
@@ -86,48 +87,43 @@ def _stand_in(key: Array, rest: Array, used: int) -> int:
 
 
 @helper
-def _plain_grid(data: Array, at: int) -> int:
+def _plain_grid(data: Array, start: int) -> int:
     """The length of the lists of lists of integers that begin here, if they are JSON as programs write it; or 0."""
-    if at + len("[[0]]") > len(data) or data[at] != _OPEN or data[at + 1] != _OPEN:
+    if len(data) < max(BLOCK, start + len("[[0]]")) or data[start] != _OPEN or data[start + 1] != _OPEN:
         return 0
-    end = _double_bracket(data, at)
-    if not end or not (_is_digit(data[at + 2]) or data[at + 2] == _MINUS):
+    if not (_ZERO <= data[start + 2] <= _NINE or data[start + 2] == _MINUS):
         return 0
-    # Whether a byte may stand where it does depends on the three before it, so this loop runs in vectors.
-    text, valid = data[at : end + 1], True
-    for k in range(len(text) - 3):
-        third, second, last, byte = text[_U(k)], text[_U(k + 1)], text[_U(k + 2)], text[_U(k + 3)]
-        after_gap = (last == _COMMA) | (last == _SPACE)
-        row_begins = ((last == _COMMA) & (second == _CLOSE)) | ((last == _SPACE) & (third == _CLOSE))
-        cell_begins = (last == _OPEN) | (after_gap ^ row_begins)
-        cell_goes_on = (last == _MINUS) | (_is_digit(last) & ((last != _ZERO) | _is_digit(second)))
-        valid &= (
-            (_is_digit(byte) & (cell_begins | cell_goes_on))
-            | ((byte == _MINUS) & cell_begins)
-            | ((byte == _COMMA) & (_is_digit(last) | (last == _CLOSE)))
-            | ((byte == _SPACE) & (last == _COMMA))
-            | ((byte == _CLOSE) & _is_digit(last))
-            | ((byte == _OPEN) & row_begins)
-        )
-    return end + 2 - at if valid else 0
+    at = start
+    while True:
+        block = min(at, len(data) - BLOCK)  # the last one overlaps, and the bytes beyond it are never allowed
+        refused = ~(_allowed(data, block) >> _U(at - block)) >> _U(_CONTEXT)
+        if refused:
+            end = at + _CONTEXT + trailing_zeros(refused)
+            closes = end < len(data) and data[end] == _CLOSE and data[end - 1] == _CLOSE
+            return end + 1 - start if closes else 0
+        at += BLOCK - _CONTEXT
 
 
 @inlined
-def _is_digit(byte: np.uint8) -> np.bool:
-    return (byte >= _ZERO) & (byte <= _NINE)
+def _allowed(data: Array, at: int) -> np.uint64:
+    """A bit for each byte of the block that may follow those before it in a grid. The grid's last may not."""
+    opens, closes = matches(data, at, _OPEN), matches(data, at, _CLOSE)
+    commas, spaces = matches(data, at, _COMMA), matches(data, at, _SPACE)
+    minuses, zeros = matches(data, at, _MINUS), matches(data, at, _ZERO)
+    digits = matches_range(data, at, _ZERO, _NINE)
+    row_begins = _after(commas & _after(closes)) | _after(spaces & _after(_after(closes)))
+    cell_begins = _after(opens) | (_after(commas | spaces) ^ row_begins)
+    cell_goes_on = _after(minuses | (digits & (~zeros | _after(digits))))
+    return _U(
+        (digits & (cell_begins | cell_goes_on))
+        | (minuses & cell_begins)
+        | (commas & _after(digits | closes))
+        | (spaces & _after(commas))
+        | (closes & _after(digits))
+        | (opens & row_begins)
+    )
 
 
 @inlined
-def _double_bracket(data: Array, at: int) -> int:
-    """Where the line's next `]]` is, or 0."""
-    while at + BLOCK < len(data):
-        stops = (matches(data, at, _CLOSE) & matches(data, at + 1, _CLOSE)) | matches(data, at, _LF)
-        if stops:
-            at += trailing_zeros(stops)
-            break
-        at += BLOCK
-    while at + 1 < len(data) and data[at] != _LF:
-        if data[at] == _CLOSE and data[at + 1] == _CLOSE:
-            return at
-        at += 1
-    return 0
+def _after(places: np.uint64) -> np.uint64:
+    return places << _U(1)
