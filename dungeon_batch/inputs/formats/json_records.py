@@ -24,7 +24,6 @@ from dungeon_batch.kernels.jit import Array
 
 SAMPLE_ROWS = 100  # a file's first, in which its field of grids is looked for
 _MOST_FIELDS = 1000
-_WORTH_A_KERNEL = 200  # rows; fewer would not repay compiling one
 _NULL, _STAND_IN = Raw(b"null"), Raw(json_lines.STAND_IN)
 _NESTED = re.compile(rb'"?\s*\[\s*\[')
 _FLAT_OR_OBJECT = re.compile(rb"\{|\[\s*[-\d]")
@@ -132,7 +131,7 @@ def parse(
         count, lines, passed, used = json_lines.split(data, key, rest, notes)
         remainder = rest[:used].tobytes()
         streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
-        rows = json_rows.of_integers(remainder, count) if count >= _WORTH_A_KERNEL else None
+        rows = json_rows.of_integers(remainder, count) if count else None
         rows = rows or json_rows.decode(remainder.split(b"\n")[:count], notes[json_lines.NUMBER], bare)
         yield Records(data[:passed], notes[:, :count], lines, rows, grid_fields)
         data = data[passed:]
