@@ -13,6 +13,7 @@ from dungeon_batch.planning.sizes import bundled
 from dungeon_batch.progress import Progress
 
 _WORTH_A_CLUSTER = 2**20  # fewer bytes are read sooner than one starts, and so are refused sooner
+_LARGEST_TASK = 2**27  # counting rows is so quick that smaller tasks would wait for the scheduler
 
 
 def survey_on_workers(
@@ -24,7 +25,7 @@ def survey_on_workers(
     surveyed: list[tuple[Stretch, Any]] = []
     with open_pool(cluster, Probe.of(stretches[0].stores, sources), progress) as pool:
         progress.say(f"Counting the rows in {size / 1e6:,.0f} MB.")
-        tasks = bundled(stretches, lambda stretch: len(stretch.span), pool.cores)
+        tasks = bundled(stretches, lambda stretch: len(stretch.span), pool.cores, _LARGEST_TASK)
         for outcome in pool.map(first_pass.survey_all, tasks):
             if isinstance(outcome.result, TaskKilledWorkers):
                 paths = dict.fromkeys(stretch.source.path for stretch in outcome.task)

@@ -28,9 +28,11 @@ def refuse_too_many(count: int) -> None:
         )
 
 
-def bundled(items: Sequence[T], size: Callable[[T], int], cores: int) -> Iterator[tuple[T, ...]]:
+def bundled(
+    items: Sequence[T], size: Callable[[T], int], cores: int, largest: int = _LARGEST_BUNDLE
+) -> Iterator[tuple[T, ...]]:
     """Group work into tasks. Small files share one, since a task costs the scheduler more than they do."""
-    most = min(sum(size(item) + _FILE_COST for item in items) // (cores * TASKS_PER_CORE), _LARGEST_BUNDLE)
+    most = min(sum(size(item) + _FILE_COST for item in items) // (cores * TASKS_PER_CORE), largest)
     bundle: list[T] = []
     held = 0
     for item in items:
