@@ -4,6 +4,7 @@ python jobs/benchmark.py [CASE...] [--repeats 3] [--scale 1] [--directory data/b
 """
 
 import argparse
+import compileall
 import os
 from pathlib import Path
 
@@ -179,6 +180,8 @@ def main() -> None:
     print(
         f"{len(os.sched_getaffinity(0))} cores; medians of {bench.repeats} (least to most); scale {bench.scale:g}"
     )
+    # Installing compiles the peers' bytecode, but not that of a checkout.
+    compileall.compile_dir(Path(__file__).parents[1] / "dungeon_batch", quiet=1)
     for encoding in ("nested", "polars", "json", "packed"):
         bench.prepare(_solve(inputs.cached(bench.root, encoding, WARMING_ROWS, files=1)))
     for cells in ("-15:5", "-1000:1000"):
