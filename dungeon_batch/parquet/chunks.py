@@ -1,11 +1,10 @@
-"""Write pages of our own as a column chunk: compression, checksums, headers and the chunk's metadata."""
+"""Write pages of our own as a column chunk: checksums, headers and the chunk's metadata."""
 
-import numpy as np
-import pyarrow as pa
 from zlib_ng.zlib_ng import crc32
 
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.parquet import thrift
+from dungeon_batch.parquet.compression import Compressor
 from dungeon_batch.parquet.encoding import Encodable, RawPage
 from dungeon_batch.parquet.structs import (
     Codec,
@@ -25,11 +24,11 @@ _CODECS = {"snappy": Codec.SNAPPY, "zstd": Codec.ZSTD, "none": Codec.UNCOMPRESSE
 
 def write_chunk(sink: Sink, values: Encodable, leaf: Leaf, compression: str) -> ColumnChunk:
     assert leaf.element.type is not None
-    codec, start = _CODECS[compression], sink.tell()
+    compressor, start = Compressor(compression), sink.tell()
     data_start, encodings = start, {Encoding.RLE}
     count = uncompressed = 0
     for page in values.pages(leaf):
-        stored = _compressed(page.body, compression)
+        stored = compressor.compress(page)
         header = thrift.encode(_header(page, stored))
         sink.write(header)
         sink.write(stored.data)
@@ -44,7 +43,7 @@ def write_chunk(sink: Sink, values: Encodable, leaf: Leaf, compression: str) -> 
         type=leaf.element.type,
         encodings=sorted(encodings),
         path_in_schema=leaf.path,
-        codec=codec,
+        codec=_CODECS[compression],
         num_values=count,
         total_uncompressed_size=uncompressed,
         total_compressed_size=sink.tell() - start,
@@ -54,10 +53,6 @@ def write_chunk(sink: Sink, values: Encodable, leaf: Leaf, compression: str) -> 
         size_statistics=sizes,
     )
     return ColumnChunk(file_offset=0, meta_data=stated)
-
-
-def _compressed(body: Array, compression: str) -> Array:
-    return body if compression == "none" else np.frombuffer(pa.compress(body, compression), np.uint8)
 
 
 def _header(page: RawPage, stored: Array) -> PageHeader:
