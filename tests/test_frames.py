@@ -109,6 +109,20 @@ def test_arrays_of_one_type_are_written_in_it():
     assert written.type.value_type.value_type == pa.int8()
 
 
+def test_a_dask_result_with_2d_arrays_can_be_written(client, tmp_path):
+    arrays = [None, None, np.array(GRIDS[0], np.int8), None, np.array([[-70_000]]), np.array(GRIDS[3])]
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_pandas(pd.DataFrame({"grid": pd.Series(arrays, dtype=object)}), npartitions=3)
+    solved = db.solve_frame(frame)
+    solved.to_parquet(tmp_path, compute_kwargs={"scheduler": client})
+    assert {
+        str(pq.read_schema(path).field("grid").type.value_type.value_type) for path in tmp_path.iterdir()
+    } == {"int64"}
+    assert pq.read_table(tmp_path)["grid"].to_pylist() == [None, None, GRIDS[0], None, [[-70_000]], GRIDS[3]]
+    assert pd.read_parquet(tmp_path)["min_hp"].dropna().to_dict() == {2: ANSWERS[0], 4: 70_001, 5: ANSWERS[3]}
+    assert solved["grid"].compute().dropna().map(np.shape).tolist() == [(3, 3), (1, 1), (1, 3)]
+
+
 def grids_written(frame):
     return pq.read_table(pa.BufferReader(frame.to_parquet()))["grid"]
 

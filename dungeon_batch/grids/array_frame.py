@@ -23,11 +23,16 @@ class ArrayFrame(pd.DataFrame):  # type: ignore[misc]
         return pd.DataFrame, (), self.__getstate__()
 
     def to_parquet(self, *args: Any, **options: Any) -> Any:
-        plain = pd.DataFrame(self.copy(deep=False))
-        plain.attrs = self.attrs
-        for place in array_columns(self):
-            plain.isetitem(place, _nested(self.iloc[:, place]))
-        return plain.to_parquet(*args, **options)
+        return with_lists(self).to_parquet(*args, **options)
+
+
+def with_lists(frame: pd.DataFrame) -> pd.DataFrame:
+    """A plain frame, with lists in place of the 2-D arrays."""
+    plain = pd.DataFrame(frame.copy(deep=False))
+    plain.attrs = frame.attrs
+    for place in array_columns(frame):
+        plain.isetitem(place, _nested(frame.iloc[:, place]))
+    return plain
 
 
 def array_columns(frame: pd.DataFrame) -> list[int]:

@@ -12,6 +12,7 @@ from dungeon_batch.grids.layout import detect, has_coordinates
 from dungeon_batch.grids.pandas_types import to_pandas
 from dungeon_batch.inputs.formats.format import Piece
 from dungeon_batch.pipeline import dask_internals
+from dungeon_batch.pipeline.dask_array_frame import DaskArrayFrame
 from dungeon_batch.pipeline.frames import Columns
 from dungeon_batch.pipeline.lazy_frame import PartitionReader
 from dungeon_batch.pipeline.solved_columns import added_to, solve_columns
@@ -32,7 +33,10 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
     solver = _Solver(
         list(empty.columns), [label for label in empty.columns if str(label) in needed], settings, strict
     )
-    return dask_internals.extended(frame, solver, solver.needs, meta)
+    solved = dask_internals.extended(frame, solver, solver.needs, meta)
+    if "object" in map(str, meta.dtypes):
+        return DaskArrayFrame(solved.expr)  # type: ignore[no-untyped-call]
+    return solved
 
 
 def _needed(schema: pa.Schema, settings: SolveSettings) -> list[str]:
