@@ -1,5 +1,6 @@
 """Real faults in a running job: signals, dying processes, failing reads and rival runs."""
 
+import os
 import resource
 import signal
 import subprocess
@@ -10,9 +11,11 @@ import pytest
 from support.clusters import HandCluster, Processes, free_port, wait_until
 from support.faulty import fault, open_gate
 from support.files import COMMAND, assert_solved, cli, parts, random_table, read, receipt, snapshot, write
+from support.tasks import planned_task
 
 import dungeon_batch as db
 from dungeon_batch.outputs.claim import Claim, Superseded
+from dungeon_batch.pipeline.task import make_parts
 from dungeon_batch.stores.local import LocalStore
 
 ROWS = 2400
@@ -94,6 +97,16 @@ def test_a_disk_that_takes_no_more(command, client, tmp_path):
     assert not (tmp_path / "out").exists()
     command[1](client=client)
     assert_solved(tmp_path / "out", ROWS)
+
+
+def test_a_task_that_starts_after_its_run_has_ended_makes_no_draft(files, tmp_path):
+    out = tmp_path / "out"
+    with planned_task(files[0][0], out) as task:
+        task.claim.withdraw()
+        os.utime(out, (0, 0))
+        with pytest.raises(Superseded):
+            make_parts(task)
+        assert out.stat().st_mtime == 0
 
 
 def test_workers_die_and_join_and_then_the_scheduler_dies(command, client, tmp_path):

@@ -20,6 +20,8 @@ from dungeon_batch.settings import Settings
 from dungeon_batch.stores.retries import retrying
 from dungeon_batch.stores.store import Entry, Store
 
+_SWEEPS = 3  # a task that saw the marker just before it went may still make a draft
+
 
 class Superseded(FatalError):
     """The run's marker is gone."""
@@ -83,12 +85,16 @@ class Claim:
         if self.store.stat(self.path(SUCCESS)):
             self.store.remove(self.path(PULSE))
             return
-        names = self.names()
-        if all(name in (UNFINISHED, PULSE) or DRAFT.fullmatch(name) for name in names):
+        for _ in range(_SWEEPS):
+            names = self.names()
+            if not all(name in (UNFINISHED, PULSE) or DRAFT.fullmatch(name) for name in names):
+                return
             for name in names:
                 self.store.remove(self.path(name))
             if not existed:
                 self.store.remove_if_empty(self.directory)
+            if existed or not self.store.stat(self.directory):
+                return
 
     def withdraw(self) -> None:
         """Remove the marker. Tasks that are still running notice, and stop."""

@@ -89,6 +89,7 @@ def _make_part(task: Task, partition: Partition) -> Receipt:
 
 def _write_part(task: Task, partition: Partition, encode_because: str) -> Receipt:
     added, worker = partition.settings.added, worker_name()
+    task.claim.check_now_and_then()  # a run that has ended is clearing its drafts away
     with task.claim.published(partition.name) as sink, ExitStack() as stack:
         if isinstance(partition, IdPartition):
             ends, layout = _open_recipe(task, partition, sink), None
