@@ -102,8 +102,8 @@ def test_a_named_index_that_feather_keeps_as_metadata_is_a_column(solve, tmp_pat
 
 def test_a_hugging_face_folder_is_solved_without_a_warning(solve, tmp_path):
     saved(tmp_path / "saved/data-00000-of-00001.arrow", ipc(pa.ipc.new_stream))
-    for name in ("state.json", "dataset_info.json"):
-        saved(tmp_path / "saved" / name, "{}")
+    saved(tmp_path / "saved/state.json", '{"_data_files": [{"filename": "data-00000-of-00001.arrow"}]}')
+    saved(tmp_path / "saved/dataset_info.json", "{}")
     assert solve(tmp_path / "saved")["grid"].to_pylist() == STACK.tolist()
     assert solve.summary.warnings == []
 

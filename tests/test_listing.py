@@ -80,7 +80,7 @@ def test_hive_keys_keep_their_text_and_can_give_the_shape(solve, tmp_path):
             None,
             {"a.csv": "csv", "b.TSV.gz": "csv"},
         ),
-        (["d.arrow", "cache-1f.arrow", "state.json", "dataset_info.json"], "", None, {"d.arrow": "arrow"}),
+        (["d.arrow", "cache-1f.arrow", "dataset_info.json"], "", None, {"d.arrow": "arrow"}),
         (["state.json"], "", None, {"state.json": "json"}),
         (["part-0.json", "_SUCCESS"], "", "jsonl", {"part-0.json": "jsonl"}),
         (["a.csv", "b.jsonl"], "*.csv", None, {"a.csv": "csv"}),

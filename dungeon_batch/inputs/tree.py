@@ -45,19 +45,22 @@ class Tree:
         return is_within(self.real(directory), self.output)
 
     def subdirectories(self, directory: str, names: list[str]) -> set[str]:
+        return {name for name, entry in self.among(directory, names).items() if entry.is_dir}
+
+    def among(self, directory: str, names: list[str]) -> dict[str, Entry]:
         """Those of these names that it has. A directory above an input may be huge, or closed to the user."""
         if directory in self._children or is_chained(directory):
-            return {child.name for child in self.children(directory) if child.is_dir}.intersection(names)
+            return {child.name: child for child in self.children(directory) if child.name in names}
         store = self._store_below(directory)
 
-        def is_there(name: str) -> bool:
+        def entry_of(name: str) -> Entry | None:
             try:
-                entry = store.stat(f"{directory}/{name}")
+                return store.stat(f"{directory}/{name}")
             except DeniedError:
-                return False
-            return entry is not None and entry.is_dir
+                return None
 
-        return {name for name, there in zip(names, store.in_parallel(is_there, names), strict=True) if there}
+        entries = store.in_parallel(entry_of, names)
+        return {name: entry for name, entry in zip(names, entries, strict=True) if entry}
 
     def files_below(self, root: str) -> Iterator[tuple[str, Entry]]:
         """Each file of the visible directories, hidden files too, with its path from the root."""

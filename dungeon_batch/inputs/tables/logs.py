@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError, listed
 from dungeon_batch.inputs.searching import Reach
-from dungeon_batch.inputs.tables import delta, hudi, iceberg, spark
+from dungeon_batch.inputs.tables import delta, hudi, hugging_face, iceberg, spark
 from dungeon_batch.inputs.tables.table import Keys, NotPlainFiles, Snapshot, TableFormat
 from dungeon_batch.inputs.tree import Tree, is_hidden
 from dungeon_batch.spelling import option
@@ -38,7 +38,7 @@ class TableLogs:
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._owners: dict[str, _Table | None] = {}
+        self._owners: dict[tuple[str, str], _Table | None] = {}  # by directory and format
         self._snapshots: dict[_Table, Snapshot] = {}
         self._dead: dict[_Table, set[str]] = defaultdict(set)
         self._found: dict[str, set[str]] = defaultdict(set)  # the names in each table, by its real root
@@ -53,14 +53,14 @@ class TableLogs:
         }
         for entry in entries:
             path = entry.path
-            if entry.is_link and self._place(parent(path))[0] is None:  # it may lead to a table's file
+            if entry.is_link and not self._place(parent(path), format)[0]:  # it may lead into a table
                 path = self._tree.real_file(entry)
             by_directory.setdefault(parent(path), []).append((base_name(path), entry))
         live: dict[str, Keys] = {}
         by_table: dict[_Table, dict[str, str]] = defaultdict(dict)
         for directory, files in by_directory.items():
-            table, below = (None, "") if is_ours(directory) else self._place(directory)
-            if table and (format == "parquet" or not table.format.parquet_only):
+            table, below = (None, "") if is_ours(directory) else self._place(directory, format)
+            if table and table.format.holds in (format, None):
                 by_table[table].update((below + name, file.path) for name, file in files)
             else:
                 live.update((file.path, ()) for _, file in files)
@@ -93,26 +93,28 @@ class TableLogs:
             for table, paths in self._dead.items()
         ]
 
-    def _place(self, directory: str) -> tuple[_Table | None, str]:
+    def _place(self, directory: str, format: str) -> tuple[_Table | None, str]:
         """The table, and the way from its root. A link may lead into a table, or out of one."""
         for path in (directory, self._tree.real(directory)):
-            if table := self._owner(path):
+            if table := self._owner(path, format):
                 return table, f"{path}/"[len(table.root) + 1 :]
         return None, ""
 
-    def _owner(self, directory: str) -> _Table | None:
-        if directory not in self._owners:
-            table = self._rooted_at(directory)
+    def _owner(self, directory: str, format: str) -> _Table | None:
+        if (directory, format) not in self._owners:
+            table = self._rooted_at(directory, format)
             if table is None and not is_top(directory) and not is_hidden(base_name(directory)):
-                table = self._owner(parent(directory))
-            self._owners[directory] = table
-        return self._owners[directory]
+                table = self._owner(parent(directory), format)
+            self._owners[directory, format] = table
+        return self._owners[directory, format]
 
-    def _rooted_at(self, directory: str) -> _Table | None:
-        logs = self._tree.subdirectories(directory, [format.log for format in _FORMATS])
+    def _rooted_at(self, directory: str, format: str) -> _Table | None:
+        if format == hugging_face.FORMAT.holds and hugging_face.is_root(self._tree, directory):
+            return _Table(hugging_face.FORMAT, directory)
+        logs = self._tree.subdirectories(directory, [kind.log for kind in _FORMATS])
         if iceberg.FORMAT.log in logs and not iceberg.is_log(self._tree, f"{directory}/{iceberg.FORMAT.log}"):
             logs.remove(iceberg.FORMAT.log)
-        return next((_Table(format, directory) for format in _FORMATS if format.log in logs), None)
+        return next((_Table(kind, directory) for kind in _FORMATS if kind.log in logs), None)
 
     def _snapshot(self, table: _Table) -> Snapshot:
         if table not in self._snapshots:

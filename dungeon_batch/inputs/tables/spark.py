@@ -46,4 +46,4 @@ def _from_root(uri: str, root: str) -> str:
     return name
 
 
-FORMAT = TableFormat("a Spark streaming sink", _LOG, snapshot, parquet_only=False)
+FORMAT = TableFormat("a Spark streaming sink", _LOG, snapshot, holds=None)

@@ -24,6 +24,6 @@ class Snapshot:
 @dataclass(frozen=True, slots=True)
 class TableFormat:
     title: str
-    log: str  # the directory in a table's root
+    log: str  # its name in a table's root
     snapshot: Callable[[Tree, str], Snapshot]
-    parquet_only: bool = True  # files of other formats are then no part of the table
+    holds: str | None = "parquet"  # files of other formats are no part of the table; None for any
