@@ -155,6 +155,19 @@ def test_every_cut_gives_each_row_once(tmp_path, small_cuts, rows, separators):
     assert [row | {"grid": json.loads(row["grid"])} for row in table_of(path).to_pylist()] == records
 
 
+@pytest.mark.parametrize("stray", [".5", "e1", "7"])
+def test_what_follows_a_late_grid_does_not_become_a_number(tmp_path, stray):
+    text = lines(*[{"grid": A}] * 200) + f'{{"grid":[[-9]]{stray}}}\n'
+    with pytest.raises(DungeonBatchError, match="line 201 is not JSON"):
+        opened(saved(tmp_path / "a.jsonl", text))
+
+
+@pytest.mark.parametrize(("last", "stored"), [("0", "[0]"), ("[[4]]", "[[4]]"), ("null", None)])
+def test_of_two_grids_with_one_name_the_last_counts(tmp_path, last, stored):
+    text = lines(*[{"grid": A}] * 200) + f'{{"grid":[[-9]],"grid":{last}}}\n'
+    assert table_of(saved(tmp_path / "a.jsonl", text))["grid"][-1].as_py() == stored
+
+
 def test_late_fields_and_late_damage_are_found_in_any_stretch(tmp_path, small_cuts):
     text = lines(*[{"grid": A, "x": 1}] * 200, {"grid": B, "x": 0.5, "late": "yes"})
     assert len(opened(saved(tmp_path / "a.jsonl", text)).blocks) > 100

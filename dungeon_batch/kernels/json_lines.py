@@ -51,7 +51,7 @@ def _line(data: Array, at: int, key: Array, rest: Array, used: int) -> tuple[int
         if in_string:
             in_string, escaped = escaped or byte != _QUOTE, byte == _BACKSLASH and not escaped
         elif byte == _QUOTE:
-            if depth == 1 and not grid_length and _stands_at(data, at, key):
+            if depth == 1 and _stands_at(data, at, key):  # of two fields with one name, the last counts
                 grid_start = at + len(key) + (data[at + len(key)] == _SPACE)
                 grid_length = _plain_grid(data, grid_start)
                 if grid_length:
@@ -83,7 +83,8 @@ def _stand_in(key: Array, rest: Array, used: int) -> int:
     for k in range(len(key)):
         rest[used + k] = key[k]
     rest[used + len(key)] = _ZERO
-    return used + len(key) + 1
+    rest[used + len(key) + 1] = _SPACE  # or a stray `.5` after the grid would make a number of it
+    return used + len(key) + 2
 
 
 @helper
