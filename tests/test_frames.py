@@ -123,6 +123,16 @@ def test_a_dask_result_with_2d_arrays_can_be_written(client, tmp_path):
     assert solved["grid"].compute().dropna().map(np.shape).tolist() == [(3, 3), (1, 1), (1, 3)]
 
 
+@pytest.mark.parametrize("last", [[[-1.5]], [[-300]]])
+def test_a_dask_result_is_written_in_types_that_hold_every_partition(tmp_path, last):
+    objects = {"grid": [np.array([[-7]], np.int8), last], "note": [None, "deep"]}
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_pandas(pd.DataFrame(objects, dtype=object), npartitions=2)
+    db.solve_frame(frame).to_parquet(tmp_path, compute_kwargs={"scheduler": "sync"})
+    written = pq.read_table(tmp_path, columns=list(objects))
+    assert written.to_pydict() == {"grid": [[[-7]], last], "note": [None, "deep"]}
+
+
 def grids_written(frame):
     return pq.read_table(pa.BufferReader(frame.to_parquet()))["grid"]
 
