@@ -22,6 +22,7 @@ _SLOT_BITS = 16
 _UNREAD_SLOT = 2**_SLOT_BITS
 _SCATTER = _U(0x9E3779B97F4A7C15)
 _DIGIT_BITS, _LOW_BITS = _U(0x1010101010101010), _U(0x0101010101010101)
+_DIGIT_HIGH_HALF = _U(ord("0") >> 4)
 # An element's kind is in the low two bits of its first byte, and a literal's is 0.
 _NEAR_COPY, _FAR_COPY = _U(1), _U(2)
 _NEAR, _FAR = _U(2**11), _U(2**16)  # how far back each reaches
@@ -35,7 +36,7 @@ def most_bytes(size: int) -> int:
 
 
 def compress(text: Array, elements: Array) -> int:
-    """Any bytes will do, though only grids shrink. Returns the bytes of `elements` filled."""
+    """Any bytes will do, though only grids shrink. Returns the bytes filled of `elements`, which has `most_bytes`."""
     return _compress(text, np.zeros(_UNREAD_SLOT + 1, np.uint16), np.zeros(_END, np.uint64), elements)
 
 
@@ -56,7 +57,7 @@ def _compress(text: Array, last_seen: Array, notes: Array, elements: Array) -> i
                 notes[_U(_START + noted + 1 + k)] = block + trailing_zeros(cuts)
                 cuts &= cuts - _U(1)
             noted += _AT_ONCE
-        if held > _HELD - BLOCK:
+        if held > _HELD - BLOCK:  # the next block may have a cut at each byte
             used = _pieces(text, last_seen, notes, held, elements, used)
             notes[_START], held = notes[_U(_START + held)], 0
     used = _pieces(text, last_seen, notes, held, elements, used)
@@ -111,11 +112,10 @@ def _slots(word: np.uint64, length: np.uint64) -> tuple[np.uint64, np.uint64]:
     """A cell has one slot whatever gap follows it. A row's last has no gap, so it is no use to later ones."""
     word = _own_bytes(word, length)
     digits = word & _DIGIT_BITS
-    number = word & (
-        (digits << _U(1)) - (digits >> _U(4)) | _LOW_BITS
-    )  # the low bit tells a minus from a gap
+    of_digits = (digits << _U(1)) - (digits >> _U(4))
+    number = word & (of_digits | _LOW_BITS)  # the low bit tells a minus from a gap
     slot = number * _SCATTER >> _U(64 - _SLOT_BITS)
-    ends_in_digit = word >> (_U(8) * min(length, _U(_LONGEST)) - _U(4)) == _U(3)
+    ends_in_digit = word >> (_U(8) * min(length, _U(_LONGEST)) - _U(4)) == _DIGIT_HIGH_HALF
     return slot, _U(_UNREAD_SLOT) if ends_in_digit else slot
 
 
