@@ -14,14 +14,19 @@ from bench.harness import OUT, WARMING_ROWS, Bench, goal, ours, peer
 _SIDE, _ROUND = 16, 50_000
 
 
-def write_jsonl(directory: Path, count: int) -> None:
+def write_jsonl(directory: Path, count: int, around_id: tuple[str, str] = ('"id": ', "")) -> None:
     """As `json.dumps` writes records."""
+    head, middle = "{" + around_id[0], around_id[1] + ', "dungeon": '
     with (directory / "dungeons.jsonl").open("wb") as file:
         for first in range(0, count, _ROUND):
             table = inputs.table("json", first, min(_ROUND, count - first), _SIDE)
             ids = table["id"].cast(pa.string())
-            lines = pc.binary_join_element_wise('{"id": ', ids, ', "dungeon": ', table["dungeon"], "}\n", "")
+            lines = pc.binary_join_element_wise(head, ids, middle, table["dungeon"], "}\n", "")
             file.write("".join(lines.to_pylist()).encode())
+
+
+def write_named_jsonl(directory: Path, count: int) -> None:
+    write_jsonl(directory, count, around_id=('"name": "cave-', '"'))
 
 
 def write_npy(directory: Path, count: int) -> None:
@@ -51,6 +56,8 @@ def _race(bench: Bench, write: Callable[[Path, int], None], count: int, rival: s
 def jsonl(bench: Bench) -> None:
     """A million dungeons in one JSON Lines file"""
     goal("faster than only converting it", _race(bench, write_jsonl, 1_000_000, "duckdb_convert"), least=2)
+    named = _race(bench, write_named_jsonl, 1_000_000, "duckdb_convert")
+    goal("the same, with a name in place of the id", named, least=2)
 
 
 def npy(bench: Bench) -> None:
