@@ -14,12 +14,11 @@ from msgspec import Raw
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
-from dungeon_batch.grids.batch import offsets_of
 from dungeon_batch.grids.layout import GRIDS, NAMES
 from dungeon_batch.inputs.formats import columns, json_rows, streams
 from dungeon_batch.inputs.formats.json_rows import ABSENT, NotJson, Rows
 from dungeon_batch.inputs.formats.json_types import Seen
-from dungeon_batch.kernels import arrays, json_lines
+from dungeon_batch.kernels import json_lines
 from dungeon_batch.kernels.jit import Array
 
 SAMPLE_ROWS = 100  # a file's first, in which its field of grids is looked for
@@ -54,6 +53,8 @@ class Records:
     def _seen(self, name: str) -> Seen:
         if (integers := self.rows.integers.get(name)) is not None:
             return Seen.of([int(integers.min()), int(integers.max())])
+        if name in self.rows.texts:
+            return Seen({str})
         try:
             return Seen.of(self._values(name))
         except msgspec.DecodeError:  # a number beyond the floats
@@ -64,6 +65,8 @@ class Records:
         return columns.batch_of(wanted, len(self))
 
     def _column(self, field: pa.Field) -> pa.Array:
+        if field.type == pa.string() and field.name in self.rows.texts:
+            return self.rows.texts[field.name]
         if field.name in self.grid_fields:
             return self._grids(field.name)
         if field.type == pa.int64() and field.name in self.rows.integers:
@@ -84,9 +87,7 @@ class Records:
         if name != self.grid_fields[0]:
             return pa.array(map(_grid_text, self.raws(name)), pa.string())
         starts, lengths = (self.notes[k].copy() for k in (json_lines.GRID_START, json_lines.GRID_LENGTH))
-        text = np.empty(lengths.sum(), np.uint8)
-        arrays.gather(self.data, starts, lengths, text)
-        lifted = buffers.from_runs(pa.string(), text, offsets_of(lengths))
+        lifted = json_rows.gathered(self.data, starts, lengths)
         if lengths.all() and self._has_only_stand_ins(name):
             return lifted
         pairs = zip(lifted.to_pylist(), self.raws(name), strict=True)
@@ -131,7 +132,7 @@ def parse(
         count, lines, passed, used = json_lines.split(data, key, rest, notes)
         remainder = rest[:used].tobytes()
         streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
-        rows = json_rows.of_integers(remainder, count) if count else None
+        rows = json_rows.of_one_frame(remainder, count) if count else None
         rows = rows or json_rows.decode(remainder.split(b"\n")[:count], notes[json_lines.NUMBER], bare)
         yield Records(data[:passed], notes[:, :count], lines, rows, grid_fields)
         data = data[passed:]

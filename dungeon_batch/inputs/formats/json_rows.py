@@ -10,16 +10,19 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from msgspec import Raw
 
-from dungeon_batch.kernels import json_integers
+from dungeon_batch.grids import buffers
+from dungeon_batch.grids.batch import offsets_of
+from dungeon_batch.kernels import arrays, json_fields
 from dungeon_batch.kernels.jit import Array
 
 ABSENT = Raw(b"null")  # equals a null that is written, but is another object
 _RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw)
 _MOST_ATTRIBUTES = 100  # a struct looks for a key in each in turn
-_INTEGERS = msgspec.json.Decoder(dict[str, int])
-_INTEGER_VALUE = re.compile(rb"-?\d+(?=\s*[,}])")
+_FLAT_RECORD = msgspec.json.Decoder(dict[str, int | str])
+_FIELD = re.compile(rb'"(?:[^"\\]|\\.)*"\s*:\s*(?:(?P<integer>-?\d+)|"(?P<text>(?:[^"\\]|\\.)*)")')
 
 
 class NotJson(Exception):
@@ -29,30 +32,55 @@ class NotJson(Exception):
 class Rows(NamedTuple):
     names: list[str]  # of the fields, in order of first appearance
     raws: Callable[[str], list[Raw]]  # a field's value in each row
-    integers: Mapping[str, Array] = {}  # the same as int64, for all the fields or for none
+    # The same as columns, which together hold all the fields or none.
+    integers: Mapping[str, Array] = {}
+    texts: Mapping[str, pa.Array] = {}
 
 
-def of_integers(text: bytes, count: int) -> Rows | None:
-    """If the lines are records that differ only in their integers, a kernel reads them and makes no objects."""
+def of_one_frame(text: bytes, count: int) -> Rows | None:
+    """If the lines differ only in integers and plain texts, a kernel reads them and makes no objects."""
     first = text[: text.index(b"\n") + 1]
     try:
-        names = list(_INTEGERS.decode(first))
+        record = _FLAT_RECORD.decode(first)
     except msgspec.DecodeError:
         return None
-    frame = _INTEGER_VALUE.split(first)
-    if len(frame) != len(names) + 1:  # a name is repeated, or a part of one looks like a value
+    frame = _around_values(first)
+    if len(frame) != len(record) + 1:  # a name is repeated
         return None
-    values, ends = np.empty((len(names), count), np.int64), np.cumsum([len(each) for each in frame])
-    if not json_integers.read(
-        np.frombuffer(text, np.uint8), np.frombuffer(b"".join(frame), np.uint8), ends, values
-    ):
+    data, ends = np.frombuffer(text, np.uint8), np.cumsum([len(piece) for piece in frame])
+    values, lengths = np.empty((2, len(record), count), np.int64)
+    if not json_fields.read(data, np.frombuffer(b"".join(frame), np.uint8), ends, values, lengths):
         return None
-    integers = dict(zip(names, values, strict=True))
+    integers, texts = {}, {}
+    for place, (name, sample) in enumerate(record.items()):
+        if isinstance(sample, int):
+            integers[name] = values[place]
+        else:
+            texts[name] = gathered(data, values[place], lengths[place])
 
     def raws(name: str) -> list[Raw]:
+        if name in texts:
+            return [Raw(f'"{value}"') for value in texts[name].to_pylist()]
         return [Raw(b"%d" % value) for value in integers[name]] if name in integers else [ABSENT] * count
 
-    return Rows(names, raws, integers)
+    return Rows(list(record), raws, integers, texts)
+
+
+def _around_values(record: bytes) -> list[bytes]:
+    """What stands before, between and after the values. A text's quotes are no part of it."""
+    pieces, start = [], 0
+    for field in _FIELD.finditer(record):
+        stop, next_start = field.span("integer" if field["integer"] else "text")
+        pieces.append(record[start:stop])
+        start = next_start
+    return [*pieces, record[start:]]
+
+
+def gathered(data: Array, starts: Array, lengths: Array) -> pa.Array:
+    """Stretches of UTF-8 as a column."""
+    text = np.empty(lengths.sum(), np.uint8)
+    arrays.gather(data, starts, lengths, text)
+    return buffers.from_runs(pa.string(), text, offsets_of(lengths))
 
 
 def decode(lines: list[bytes], numbers: Array, bare: str) -> Rows:
