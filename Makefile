@@ -1,10 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Files run in name order. By their count of tests, the slow test_bounds.py would run last and alone.
+# Files run in name order. So the kernel tests come first, and compile what the others then load.
 SUITE := -q -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo solve test lint fuzz soak test-cluster test-install test-lowest test-latest bench lock
+.PHONY: help demo solve test lint fuzz soak test-bounds test-cluster test-install test-lowest test-latest bench lock
 
 help:  ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -46,6 +46,9 @@ fuzz: $(VENV)/.developing  ## the property tests with new seeds, many examples a
 
 soak: $(VENV)/.developing  ## 100 random kills over a running job
 	$(BIN)/pytest -q -s --timeout 0 -m soak
+
+test-bounds: $(VENV)/.developing  ## the kernel tests again, with bounds checking
+	$(BIN)/pytest -q --timeout 1200 -m bounds
 
 test-cluster: $(VENV)/.developing  ## TLS across network namespaces, real S3, a full disk; needs root, iproute2, SeaweedFS
 	$(BIN)/pytest -q -m cluster

@@ -2,7 +2,10 @@ import os
 import subprocess
 import sys
 
+import pytest
 from support.files import ROOT
+
+pytestmark = pytest.mark.bounds
 
 CHECKED = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0"}  # unoptimised, it compiles much sooner
 OVERRUN = """
