@@ -67,11 +67,11 @@ def test_forms(tmp_path, name, content, expected):
         ("a.jsonl", lines({"input": {"dungeon": A}, "doors": [[0, 1]]}), "Several columns.*`column`"),
         ("a.json", json.dumps({"id": {"0": 7}, "grid": {"0": A}}), 'orient="records"'),
         ("a.jsonl", lines({f"k{k}": 1 for k in range(1001)}), "more than 1,000 fields"),
-        # With the time in its header, each pytest worker would give this case another name.
-        ("a.jsonl.gz", gzip.compress(lines(A, B).encode(), mtime=0)[:-9], "damaged"),
+        ("a.jsonl.gz", gzip.compress(lines(A, B).encode())[:-9], "damaged"),
         ("a.json", "[\n[[1]],\n[[2]]\n[[3]]]", "line 4 is not JSON"),
         ("a.json", lines(A).encode("utf-16"), "not UTF-8"),
     ],
+    ids=lambda value: "" if isinstance(value, bytes) else None,  # gzip's bytes hold the time
 )
 def test_refusals(tmp_path, name, content, message):
     with pytest.raises(DungeonBatchError, match=message):
