@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pyarrow.parquet as pq
 import pytest
 import s3fs
+from moto.core.base_backend import BackendDict
 from moto.server import ThreadedMotoServer
 
 import dungeon_batch as db
@@ -28,6 +29,7 @@ def moto_server():
         yield options_for(server.get_host_and_port()[1])
     finally:
         server.stop()
+        BackendDict.reset()  # moto keeps buckets for the whole process, so the next server would have them
 
 
 def exercise(options, client):
