@@ -3,10 +3,6 @@
 import sys
 from collections.abc import Iterator, Sequence
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import printable
 from dungeon_batch.results import Example, Report, Status, Summary, Verification
@@ -28,6 +24,11 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
     """Aligned columns: the first `left` of them hold text, the others numbers."""
     if not rows:
         return
+    # Most runs print no table, and need not wait for these.
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     grid = Table.grid(padding=(0, 0, 0, 2), collapse_padding=False, pad_edge=True)
     for index in range(len(rows[0])):
         grid.add_column(justify="left" if index < left else "right", no_wrap=True)
