@@ -54,6 +54,12 @@ def test_refusals_come_before_any_work(solve, tmp_path, table, options, message)
     assert not (tmp_path / "out").exists()
 
 
+def test_long_bad_values_do_not_make_later_text_pass_for_raw_bytes(solve):
+    texts = [b"x" * 4000] * 700 + [b"[[-1,-2]]".ljust(4000)] * 300
+    table = {"grid": texts, "rows": [1] * 1000, "cols": [2] * 1000}
+    assert results(solve(table)) == ["unparsable"] * 700 + [4] * 300
+
+
 def test_raw_bytes_with_a_cell_type(solve):
     assert results(solve(RAW, cell_type="int32")) == ANSWERS
     assert results(solve(RAW, cell_type="int64", overwrite=True)) == ["shape_mismatch"] * 4

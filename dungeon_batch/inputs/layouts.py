@@ -66,7 +66,7 @@ def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSet
 @retrying
 def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatch:
     """Enough of a file that has rows for its header to be decided, however it is cut into batches."""
-    request = Request(layout.columns, batch_bytes=headers.SAMPLE_BYTES)
+    request = Request(layout.columns)
     tables = (table for piece in file.pieces() for table in reading.batches(stores, piece, request))
     sample = _head(next(tables), headers.SAMPLE_ROWS)
     while not headers.is_sample_enough(layout.cells_in(sample)) and (table := next(tables, None)) is not None:

@@ -32,7 +32,6 @@ class Reader:
         self.path, self.footer = path, footer
         self._store, self._size, self._file = store, size, store.open(path, size)
         self._int96_unit = "ns"
-        self.batch_bytes = BATCH_BYTES
         self.on_dungeon_bytes: Callable[[int, bytes], None] | None = None  # told what the direct reader reads
 
     def close(self) -> None:
@@ -124,7 +123,7 @@ class Reader:
         expect(len(leaves) == 1)
         chunk = replace(self._chunk(group, leaves[0]), read=self._read_dungeon_bytes)
         expect(chunk.stated.total_uncompressed_size >= DIRECT_FROM_BYTES)
-        return direct.read(chunk, self.footer.columns.schema.arrow.field(name).type, self.batch_bytes)
+        return direct.read(chunk, self.footer.columns.schema.arrow.field(name).type, BATCH_BYTES)
 
     def _read_dungeon_bytes(self, start: int, count: int) -> bytes:
         data = self.read_bytes(start, count)
@@ -147,7 +146,7 @@ class Reader:
             if chunk.leaf.max_repetition and chunk.leaf is self.footer.columns.leaves[name][0]:
                 unread[name] = chunk.stated.num_values
         leaves = [chunk.leaf.number for chunk in chunks]
-        counts = weights.batch_rows(chunks, rows, self.batch_bytes)
+        counts = weights.batch_rows(chunks, rows, BATCH_BYTES)
         with decoding(self._store, self.path):
             reader = LeafReader(
                 self._file,

@@ -70,7 +70,6 @@ class Request:
     dungeons: str | None = None  # a column that may come in a narrower type than the file's
     copied: Collection[str] = ()  # read only so that damage is found; their values need not be exact
     reader: Reader | None = None  # of a Parquet file, if the part copies from one that is open
-    batch_bytes: int | None = None  # a wish for small batches, from a caller that will stop early
 
 
 class Condition(NamedTuple):

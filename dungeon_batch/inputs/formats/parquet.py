@@ -26,8 +26,6 @@ def describe(store: Store, entry: Entry) -> Outline:
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     with ExitStack() as stack:
         reader = request.reader or stack.enter_context(closing(open_parquet(store, piece.source)))
-        if request.batch_bytes:
-            reader.batch_bytes = request.batch_bytes
         reader.fit_int96(piece.blocks, set(request.names) - set(request.copied))
         for group in piece.blocks:
             if request.copied or request.dungeons:  # only solving is worth a second look at the pages
