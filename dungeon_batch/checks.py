@@ -143,6 +143,9 @@ def function(name: str, value: GridFunction | str) -> GridFunction | str:
 
 
 def switch(name: str, value: object) -> bool:
+    """Only a boolean: the text "false", as an environment variable gives it, would count as true."""
+    if not isinstance(value, bool) and str(getattr(value, "dtype", "")) != "bool":
+        raise _refusal(name, "True or False", value)
     return bool(value)
 
 

@@ -188,3 +188,9 @@ def test_every_config_loads_and_every_recipe_runs(path, client, tmp_path):
             db.generate(**config.keywords("generate") | {"output": tmp_path, "count": 20}, client=client).rows
             == 20
         )
+
+
+@pytest.mark.parametrize("value", ["false", "", 0, 1, None])
+def test_a_switch_in_python_takes_only_a_boolean(tmp_path, value):
+    with pytest.raises(db.UsageError, match="`overwrite` takes True or False"):
+        db.generate(tmp_path / "out", 1, overwrite=value)
