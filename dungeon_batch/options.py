@@ -204,6 +204,8 @@ OPTIONS = (
     _cluster("workers", _whole(1), "N", "Local worker processes. By default, only many cores get any."),
     _cluster("threads", _whole(1), "N", "Threads for each local worker. Alone: one worker, in this process."),
     _cluster("wait", _whole(1), "SECONDS", "How long to wait for a scheduler, or a worker that works.", 30),
+    _cluster("dashboard", checks.switch, "",
+             "Serve Dask's dashboard on loopback, where any user of this machine can look at it.", False),
     Option("storage_options", f"{_ON_CLUSTER} read show status", checks.table, "",
            "Options for fsspec's file systems, such as credentials.", None, "keyword only"),
     _switch("quiet", f"{_ON_CLUSTER} printing", "Print no progress and no summary."),

@@ -1,12 +1,17 @@
 """The cluster that a call starts for itself: on a big machine, and in a process that it must leave as it was."""
 
 import re
+import socket
+import ssl
 import subprocess
 import sys
+from contextlib import suppress
 
 import fsspec
+import psutil
 import pytest
-from support.files import ROOT
+from support.clusters import Processes, wait_until
+from support.files import COMMAND, ROOT, parts
 
 from dungeon_batch.cluster.local import THREADS_PER_PROCESS, Shape
 from dungeon_batch.stores.portability import are_portable
@@ -67,6 +72,29 @@ multiprocessing.current_process().daemon = True  # as in a worker of Celery
 assert others("daemon") == 0
 """
     assert run(BIG + script, tmp_path) == "no guard\n"
+
+
+def greeting(port, with_tls):
+    """What a port of our own job says to a client that has no certificate."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=0.5) as plain:
+        with context.wrap_socket(plain) if with_tls else plain as connection:
+            return connection.recv(4096)
+    return b""
+
+
+@pytest.mark.parametrize("flags", [["--threads", 1], ["--workers", 1]])
+def test_the_local_cluster_greets_no_stranger(tmp_path, flags):
+    endless = ["--count", 10**10, "--size", 8, "--solve", "--drop", "dungeon", "--partition-size", "20MB"]
+    with Processes() as own:
+        job = psutil.Process(own.start([*COMMAND, "generate", "--output", tmp_path, *endless, *flags]).pid)
+        wait_until(lambda: parts(tmp_path))
+        sockets = [each for process in (job, *job.children()) for each in process.net_connections()]
+        ports = {each.laddr.port for each in sockets if each.status == "LISTEN"}
+        said = b"".join(greeting(port, with_tls) for port in ports for with_tls in (False, True))
+    assert len(ports) >= 2
+    assert b"pickle-protocol" not in said
 
 
 def test_which_file_systems_another_process_can_reach(monkeypatch):

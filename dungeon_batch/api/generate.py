@@ -41,6 +41,7 @@ def generate(
     workers: int | None = None,
     threads: int | None = None,
     wait: int = DEFAULTS["wait"],
+    dashboard: bool = False,
     storage_options: Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> Summary:

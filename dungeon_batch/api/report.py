@@ -22,6 +22,7 @@ def report(
     workers: int | None = None,
     threads: int | None = None,
     wait: int = DEFAULTS["wait"],
+    dashboard: bool = False,
     storage_options: Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> Report:

@@ -20,6 +20,7 @@ def verify(
     workers: int | None = None,
     threads: int | None = None,
     wait: int = DEFAULTS["wait"],
+    dashboard: bool = False,
     storage_options: Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> Verification:

@@ -9,12 +9,12 @@ from importlib.util import find_spec
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client
+from distributed import Client, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
 
 from dungeon_batch.cluster import caller, local
 from dungeon_batch.cluster.local import Shape
-from dungeon_batch.errors import DungeonBatchError, UsageError
+from dungeon_batch.errors import DungeonBatchError, UsageError, missing_extra
 from dungeon_batch.options import DEFAULTS, Chosen
 from dungeon_batch.progress import Progress
 from dungeon_batch.spelling import option
@@ -45,6 +45,7 @@ class Cluster:
     workers: int | None = None
     threads: int | None = None
     wait: int = DEFAULTS["wait"]  # seconds without a scheduler or a worker before giving up
+    dashboard: bool = False
     _session: _Session = field(default_factory=_Session, init=False, repr=False, compare=False)
 
     @staticmethod
@@ -66,6 +67,8 @@ class Cluster:
                 f"{option('client')} takes a synchronous distributed.Client. "
                 f"For an address, use {option('scheduler')}."
             )
+        if cluster.dashboard and find_spec("bokeh") is None:
+            raise missing_extra(option("dashboard"), "dashboard")
         return cluster if given else replace(cluster, scheduler=dask.config.get("scheduler-address", None))
 
     @property
@@ -116,19 +119,22 @@ class Cluster:
             yield session.clients[shape]
 
     def _open(self, stack: ExitStack, shape: Shape | None, progress: Progress) -> Client:
-        dashboard = not progress.quiet and find_spec("bokeh") is not None
-        client = self._connect(self._start_local(shape, dashboard, stack) if shape else self.scheduler)
+        if shape:
+            started = self._start_local(shape, stack)
+            client = self._connect(started.scheduler_address, started.security)
+        else:
+            client = self._connect(self.scheduler)
         stack.callback(local.close, client)
-        if dashboard and "dashboard" in client.scheduler_info()["services"]:
+        if self.dashboard:
             progress.say(f"Dashboard: {client.dashboard_link}")
         return client
 
-    def _start_local(self, shape: Shape, dashboard: bool, stack: ExitStack) -> str:
+    def _start_local(self, shape: Shape, stack: ExitStack) -> LocalCluster:
         if shape.processes and not self.workers and not local.can_start_processes():
             shape = self.local_shape(in_this_process=True)
-        return local.start(shape, dashboard, stack)
+        return local.start(shape, self.dashboard, stack)
 
-    def _connect(self, address: str | None) -> Client:
+    def _connect(self, address: str | None, security: Security | None = None) -> Client:
         deadline = time.monotonic() + self.wait
         while self.scheduler_file and not os.path.exists(self.scheduler_file):  # Dask would wait for ever
             if time.monotonic() > deadline:
@@ -145,7 +151,7 @@ class Cluster:
                     scheduler_file=self.scheduler_file,
                     timeout=self.wait,
                     set_as_default=False,
-                    security=local.plain_tcp() if self.is_local else None,
+                    security=security,
                 )
         except Exception as error:
             cause = str(error.__cause__ or error) or type(error).__name__

@@ -63,13 +63,8 @@ def can_start_processes() -> bool:
     return not multiprocessing.current_process().daemon
 
 
-def plain_tcp() -> Security:
-    """For loopback, whatever the caller's config requires of other clusters."""
-    return Security(require_encryption=False)
-
-
-def start(shape: Shape, dashboard: bool, stack: ExitStack) -> str:
-    """Give the scheduler's address. The cluster ends with the stack."""
+def start(shape: Shape, dashboard: bool, stack: ExitStack) -> LocalCluster:
+    """Start a cluster that ends with the stack, and admits only clients that have its `security`."""
     stack.enter_context(caller.logs_silenced)
     if shape.processes:
         stack.enter_context(caller.spawning)
@@ -78,7 +73,7 @@ def start(shape: Shape, dashboard: bool, stack: ExitStack) -> str:
         return starter.submit(_start, shape, dashboard, stack).result()
 
 
-def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> str:
+def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> Any:
     """On a thread of its own, whose signal mask is no one else's."""
     if shape.processes:
         resource_tracker.ensure_running()  # started later, it would unblock SIGINT
@@ -94,8 +89,8 @@ def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> str:
             processes=shape.processes,
             memory_limit=shape.memory_limit,
             host="127.0.0.1",
-            protocol="tcp://",
-            security=plain_tcp(),
+            protocol="tls://",  # loopback admits every user of the machine, and Dask runs what it is sent
+            security=Security.temporary(),  # type: ignore[no-untyped-call]
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": dashboard},
             silence_logs=CRITICAL,
@@ -106,7 +101,7 @@ def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> str:
         for added in {server.local_directory for server in (cluster.scheduler, *cluster.workers.values())}:
             if added in sys.path and added not in import_path:
                 sys.path.remove(added)
-    return str(cluster.scheduler_address)
+    return cluster
 
 
 def close(cluster_or_client: Any) -> None:
