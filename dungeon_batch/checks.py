@@ -7,6 +7,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -92,6 +93,13 @@ def shares(name: str, value: Shares) -> tuple[float, ...]:
     return numbers
 
 
+def share(name: str, value: float | str) -> float:
+    with suppress(UsageError, ValueError):
+        (number,) = shares(name, value)
+        return number
+    raise _refusal(name, "a share from 0 to 1, such as 0.01", value)
+
+
 def split(name: str, value: Split) -> tuple[tuple[str, float], ...]:
     """Names with their shares, sorted, so that the order of typing makes no other split."""
     try:
@@ -99,7 +107,7 @@ def split(name: str, value: Split) -> tuple[tuple[str, float], ...]:
             pairs = list(value.items())
         else:
             pairs = [item.split("=") for item in _items(value, ",") if item.strip()]
-        named = sorted((side.strip(), shares(name, [share])[0]) for side, share in pairs)
+        named = sorted((side.strip(), shares(name, [part])[0]) for side, part in pairs)
     except (AttributeError, ValueError, UsageError):
         named = []
     if not named or not all(side for side, _ in named):

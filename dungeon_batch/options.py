@@ -9,7 +9,6 @@ from types import SimpleNamespace
 from typing import Any, Literal, TypeVar
 
 from dungeon_batch import checks, codes
-from dungeon_batch.checks import shares as shares  # copies of jobs/solve_new.py take it from here
 from dungeon_batch.errors import UsageError
 from dungeon_batch.file_formats import SUFFIXES
 from dungeon_batch.labels.catalogue import LABELS, SHORTCUTS
@@ -105,7 +104,7 @@ OPTIONS = (
     Option("count", "generate", _whole(0, 10**12), "N",
            "How many dungeons.", REQUIRED),
     Option("seed", "generate", _whole(0, 2**64 - 1), "S",
-           "Another seed gives other dungeons.", 0),
+           "Another seed gives other dungeons. If left out: the output's own, or for a new output a random one."),
     Option("size", "generate", _lengths, _LENGTHS,
            "The side of square dungeons, or a range or a list to draw it from."),
     Option("rows", "generate", _lengths, _LENGTHS,
@@ -114,9 +113,9 @@ OPTIONS = (
            f"A dungeon's width, or a range or a list to draw it from: {DEFAULT_SIDE} if left out.", last_wins=True),
     Option("cells", "generate", _span(codes.CELL_MIN, codes.CELL_MAX), "LO:HI",
            "The range of the cells: {}:{} if left out.".format(*DEFAULT_CELLS)),
-    Option("traps", "generate", shares, "P,..",
+    Option("traps", "generate", checks.shares, "P,..",
            "The share of negative cells. Of several, each dungeon draws one."),
-    Option("potions", "generate", shares, "P,..",
+    Option("potions", "generate", checks.shares, "P,..",
            "The share of positive cells. With either share, the other cells are 0."),
     Option("min_hp", "generate", _span(1, codes.LARGEST_ANSWER), "A:B",
            "Redraw each dungeon until its answer is in this range."),
@@ -166,22 +165,31 @@ OPTIONS = (
     # The run
     _choice("on_error", _SOLVING, ("keep", "fail"),
             "Keep a bad row with its code, or stop at it."),
+    Option("max_reject_share", "solve", checks.share, "X",
+           "Succeed with rejects up to this share, among the new rows and in the whole output, and fail with more."),
     _switch("skip_unreadable", "solve", "Leave damaged files out, and finish."),
-    _choice("on_missing", "solve", ("refuse", "keep", "drop"),
-            "What becomes of results whose input is gone."),
+    _choice("on_missing", "solve", ("refuse", "keep", "drop", "by-directory"),
+            "What becomes of results whose input is gone. by-directory drops them if its directory has an input."),
+    Option("on_changed", "solve", partial(checks.choice, choices=("replace", "keep")), "replace|keep",
+           "What becomes of the results of a file that now has other content. If left out they are replaced, "
+           "unless missing inputs are kept: then the job is refused.", choices=("replace", "keep")),
+    Option("partition_by", "solve", checks.names, "KEY,..",
+           "Hive keys of the input that become directories of the output."),
     Option("partition_size", _WRITING, checks.size, "SIZE",
            "The stored bytes that one partition aims for, such as 64MB."),
     _choice("compression", _WRITING, ("snappy", "zstd", "none"),
             "The codec of the columns that are encoded; copied ones keep theirs."),
     Option("log", _WRITING, checks.path, "FILE",
-           "Append a line of JSON for the start, each part, each retry or failure, and the end."),
-    _switch("overwrite", _WRITING, "Allow removing this tool's parts that do not fit the job."),
+           "Append a line of JSON for the start, each part, each retry, failure or removal, and the end."),
+    _switch("overwrite", _WRITING, "Allow replacing this tool's parts that do not fit the job."),
     _switch("dry_run", _WRITING, "Give the plan, and write nothing."),
 
     # Looking at an output
     Option("sample", "verify", _whole(0), "N",
-           "How many rows to recompute, labels included: 1000 if left out, or fewer of large grids."),
-    _switch("all", "verify", "Prove the answer of every row, beside recomputing the sample."),
+           "Check only this many rows, labels included, in place of proving every answer."),
+    _switch("all", "verify", "Prove every answer, as is the default, even if a config gives a sample."),
+    Option("prove", "verify", checks.names, "PART,..",
+           "Parts whose every answer is proved in spite of a sample, such as the new parts of a run."),
     Option("by", "report", checks.names, "COL,..",
            "Columns to group by."),
     Option("top", "report", _whole(0, 10_000), "N",

@@ -1,10 +1,12 @@
 """What the functions return. `--json` prints the same fields."""
 
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any, Generic, Self, TypedDict, TypeVar
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.views.templates import render
+
+R = TypeVar("R")
 
 
 class Example(TypedDict):
@@ -83,6 +85,14 @@ class WorkerFigures(StageSeconds):
     rows: int
 
 
+class PartFigures(StageSeconds):
+    part: str
+    worker: str
+    started: str  # in ISO 8601
+    rows: int
+    cells: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     """The outcome of `generate` or `solve`. Counts cover the whole output, reused parts too."""
@@ -107,6 +117,10 @@ class Summary:
     dry_run: bool
     plan: list[PlannedPart]  # of a dry run, the partitions to do
     warnings: list[str] = field(default_factory=list)  # about rows that may be missing, doubled or wrong
+    seed: int | None = None  # of a `generate`
+    new_parts: list[str] = field(
+        default_factory=list
+    )  # the names of those that this run was the first to seal
 
     def _repr_html_(self) -> str:
         return render("summary", summary=self)
@@ -128,15 +142,21 @@ class Verification:
         return render("verification", verification=self)
 
 
-class VerificationError(DungeonBatchError):
-    """`verify` has found problems, and `result` lists them all."""
-
-    def __init__(self, message: str, result: Verification) -> None:
+class _ErrorWithResult(DungeonBatchError, Generic[R]):
+    def __init__(self, message: str, result: R) -> None:
         super().__init__(message)
         self.result = result
 
-    def __reduce__(self) -> tuple[type["VerificationError"], tuple[str, Verification]]:
+    def __reduce__(self) -> tuple[type[Self], tuple[str, R]]:
         return type(self), (str(self), self.result)
+
+
+class VerificationError(_ErrorWithResult[Verification]):
+    """`verify` has found problems, and `result` lists them all."""
+
+
+class TooManyRejectsError(_ErrorWithResult[Summary]):
+    """`solve` has finished its output, with more rejects than `max_reject_share` allows. `result` is its Summary."""
 
 
 @dataclass(frozen=True)
@@ -146,9 +166,10 @@ class Status:
     output: str
     state: str  # "finished", "running" or "stopped"
     rows_done: int
-    rows_planned: int | None  # None if no run has recorded it
+    rows_planned: int | None  # None if it is not known
     parts: int
     updated_at: str | None  # the last activity, in ISO 8601; None if there has been none
+    reason: str | None = None  # why a stopped run stopped, if it could record that
 
     def _repr_html_(self) -> str:
         return render("status", status=self)
@@ -178,6 +199,7 @@ class Report:
     routes: dict[str, RouteFigures] = field(default_factory=dict)
     name: str | None = None  # the column that names the dungeons in `top`
     top: list[HardDungeon] = field(default_factory=list)
+    partitions: list[PartFigures] = field(default_factory=list)
 
     def _repr_html_(self) -> str:
         return render("report", report=self)

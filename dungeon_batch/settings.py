@@ -31,6 +31,7 @@ class SolveSettings(msgspec.Struct, frozen=True, omit_defaults=True):
     no_timing: bool = False
     header: str = "auto"
     split: Sides = ()
+    partition_by: tuple[str, ...] = ()
 
     @property
     def added(self) -> AddedColumns:
@@ -38,10 +39,22 @@ class SolveSettings(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def named_columns(self) -> list[str]:
-        return [*filter(None, (self.column, self.route_column)), *(self.keep or ()), *self.drop]
+        return [
+            *filter(None, (self.column, self.route_column)),
+            *(self.keep or ()),
+            *self.drop,
+            *self.partition_by,
+        ]
 
     def keeps(self, column: str) -> bool:
-        return column not in self.drop if self.keep is None else column in self.keep
+        """Whether the output has this column of the input."""
+        return column in self.partition_by or (
+            column not in self.drop if self.keep is None else column in self.keep
+        )
+
+    def stores(self, column: str) -> bool:
+        """Whether the parts hold this column of the input, and not their directories."""
+        return self.keeps(column) and column not in self.partition_by
 
     def check_choice(self, columns: Sequence[str]) -> None:
         """A misspelt `keep` would lose a column in silence."""

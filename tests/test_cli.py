@@ -176,7 +176,28 @@ def test_the_nightly_job_judges_the_new_rows_on_their_own(cluster, tmp_path):
     )
     assert "Verified" in job("solve_new.py", cluster, tmp_path, "nightly.toml").stdout
     write(tmp_path / "data/incoming/b.parquet", {"dungeon": [*GRIDS, None]})
-    assert "1 of the 5 new rows" in job("solve_new.py", cluster, tmp_path, "nightly.toml", status=1).stderr
+    bad_night = job("solve_new.py", cluster, tmp_path, "nightly.toml", status=1)
+    assert "1 of the 5 new rows" in bad_night.stderr
+    write(tmp_path / "data/incoming/c.parquet", random_table(3000).select(["dungeon"]))
+    proved = job("solve_new.py", cluster, tmp_path, "nightly.toml").stdout
+    assert 3000 < int(re.search(r"of which ([\d,]+) proved", proved)[1].replace(",", "")) < 4005
+
+
+def test_a_threshold_decides_whether_rejects_fail_the_command(cluster, tmp_path):
+    path = write(tmp_path / "a.parquet", {"dungeon": [*GRIDS, None]})
+    (tmp_path / "job.toml").write_text("[solve_new]\nmax_reject_share = 0.2")
+    solve = ["solve", path, "--output", tmp_path / "out", "--scheduler", cluster.address]
+    cli(*solve, status=3)
+    cli(*solve, "--config", tmp_path / "job.toml")
+    said = json.loads(cli(*solve, "--max-reject-share", 0.1, "--json", status=1).stdout)
+    assert (said["rejected"], "1 of the 5 rows in the output" in said["error"]) == (1, True)
+
+
+@pytest.mark.parametrize("script", ["pipeline.py", "solve_new.py"])
+def test_the_scripts_use_only_the_public_api(script):
+    source = (ROOT / "jobs" / script).read_text()
+    assert re.findall(r"^(?:import|from) .*", source, re.M) == ["import dungeon_batch as db"]
+    assert set(re.findall(r"\bdb\.(\w+)", source)) <= set(db.__all__)
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.toml")), ids=lambda path: path.name)

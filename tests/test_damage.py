@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyarrow.parquet.encryption as pe
 import pytest
-from support.files import ANSWERS, GRIDS, flip, parts, random_table, receipt, results, write
+from support.files import ANSWERS, GRIDS, flip, random_table, receipt, results, write
 from support.footers import edited_footer
 
 from dungeon_batch import DungeonBatchError, reference
@@ -135,7 +135,7 @@ def test_a_damaged_file_is_named_and_the_rest_finish(solve, tmp_path, column):
     with pytest.raises(DungeonBatchError, match=r"(?s)bad.parquet is damaged.*`skip_unreadable=True`"):
         solve(tmp_path / "in")
     assert not (tmp_path / "out/_SUCCESS").exists()
-    assert any("good" in part.name for part in parts(tmp_path / "out"))
+    assert set(range(5)) <= set(read(tmp_path / "out")["id"].to_pylist())
     assert solve(tmp_path / "in", skip_unreadable=True)["id"].to_pylist() == list(range(5))
     assert [each["path"] for each in solve.summary.skipped] == [str(bad)]
     assert [each["path"] for each in receipt(tmp_path / "out/seal.parquet")["skipped"]] == [str(bad)]

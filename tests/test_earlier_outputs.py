@@ -41,7 +41,6 @@ HARMS = {
     "running": (lambda made: unseal(made, MARKER), "is unfinished"),
     "failed": (lambda made: unseal(made, ".unfinished"), "is unfinished"),
     "half a part": (lambda made: unseal(made, DRAFT), "is unfinished"),
-    "about to change": (lambda made: (made / MARKER).touch(), "is unfinished"),
     "part lost": (lambda made: parts(made)[0].unlink(), "is missing"),
     "part cut": (lambda made: parts(made)[0].write_bytes(b"PAR1"), "disagrees with its seal"),
     "part twice": (lambda made: shutil.copy(parts(made)[0], made / "part-copy.parquet"), "not in the seal"),
@@ -85,3 +84,8 @@ def test_somebodys_own_seal_is_just_a_file(solve, tmp_path):
     write(tmp_path / "in/walrus.parquet", random_table(3, first=2))
     assert len(solve(tmp_path / "in")) == 5
     assert solve.summary.notes == []
+
+
+def test_a_sealed_output_is_an_input_while_its_successor_is_being_made(made):
+    (made / MARKER).touch()
+    assert len(listing(made).files) == len(parts(made)) + 1

@@ -14,9 +14,9 @@ from support.tasks import planned_task
 
 import dungeon_batch as db
 from dungeon_batch import reference
+from dungeon_batch.job.task import make_parts
 from dungeon_batch.parquet import direct
 from dungeon_batch.parquet.footer import read_footer
-from dungeon_batch.pipeline.task import make_parts
 from dungeon_batch.stores.local import LocalStore
 
 GRIDS = random_table(1500, side=12)["dungeon"].to_pylist()
@@ -53,8 +53,8 @@ def test_a_task_reads_ordinary_dungeons_directly_and_copies_their_chunks(tmp_pat
     path, out = write(tmp_path / "a.parquet", TABLES[encoding]), tmp_path / "out"
     with planned_task(path, out) as task:
         make_parts(task)  # compiling under a profiler is slow
-        (receipt,), rows = rows_read_directly(lambda: make_parts(task))
-    assert (rows, receipt.writer) == (len(GRIDS), "copy")
+        (outcome,), rows = rows_read_directly(lambda: make_parts(task))
+    assert (rows, outcome.part.receipt.writer) == (len(GRIDS), "copy")
     assert results(read(out)) == list(map(reference.min_hp, GRIDS))
 
 
@@ -85,7 +85,8 @@ def test_a_task_fetches_each_byte_of_a_remote_input_once(tmp_path, options):
     with planned_task(f"counted://{path}", tmp_path / "out", **options) as task:
         Counted.fetched = 0
         make_parts(task)
-    assert 0.9 < Counted.fetched / path.stat().st_size < 1.02  # the footer comes on top
+    # The footer comes on top, and the rest of the MiB in which a partition ends, for the digest.
+    assert 1 < Counted.fetched / path.stat().st_size < 1.15
     assert results(read(tmp_path / "out")) == list(map(reference.min_hp, GRIDS)) * 8
 
 
@@ -96,7 +97,7 @@ def test_a_task_reads_local_dungeons_once(tmp_path, encoding):
         return int(Path("/proc/thread-self/io").read_text().split()[1])
 
     path = large_input(tmp_path / "a.parquet", encoding)
-    with planned_task(path, tmp_path / "out") as task:
+    with planned_task(path, tmp_path / "out", partition_size=2**27) as task:
         make_parts(task)  # loading kernels reads files too
         before = bytes_read()
         make_parts(task)

@@ -1,5 +1,6 @@
 """Real faults in a running job: signals, dying processes, failing reads and rival runs."""
 
+import json
 import os
 import resource
 import signal
@@ -14,8 +15,9 @@ from support.files import COMMAND, assert_solved, cli, parts, random_table, read
 from support.tasks import planned_task
 
 import dungeon_batch as db
-from dungeon_batch.outputs.claim import Claim, Superseded
-from dungeon_batch.pipeline.task import make_parts
+from dungeon_batch.job.task import make_parts
+from dungeon_batch.outputs.contents import inspect
+from dungeon_batch.outputs.lock import OutputLock, Superseded
 from dungeon_batch.stores.local import LocalStore
 
 ROWS = 2400
@@ -92,7 +94,7 @@ def test_an_interrupt_stops_everything_and_says_how_to_resume(command, sent, fla
 
 
 def test_a_disk_that_takes_no_more(command, client, tmp_path):
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500))  # noqa: E731
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))  # noqa: E731
     assert "Free some space" in cli(*command[0], status=1, preexec_fn=limit).stderr
     assert not (tmp_path / "out").exists()
     command[1](client=client)
@@ -102,7 +104,7 @@ def test_a_disk_that_takes_no_more(command, client, tmp_path):
 def test_a_task_that_starts_after_its_run_has_ended_makes_no_draft(files, tmp_path):
     out = tmp_path / "out"
     with planned_task(files[0][0], out) as task:
-        task.claim.withdraw()
+        task.lock.withdraw()
         os.utime(out, (0, 0))
         with pytest.raises(Superseded):
             make_parts(task)
@@ -137,7 +139,7 @@ def test_every_worker_gets_work(files, client, tmp_path):
         return {note.read_text() for note in (tmp_path / "in").glob(".*.waiting")}
 
     with ThreadPoolExecutor() as threads:
-        job = threads.submit(db.solve, url, tmp_path / "out", client=client)
+        job = threads.submit(db.solve, url, tmp_path / "out", partition_size=1, client=client)
         try:
             wait_until(lambda: waiting_workers() == {"w0", "w1"})
         finally:
@@ -165,9 +167,9 @@ def test_passing_errors_are_retried_and_a_lasting_one_is_named(files, client, tm
     ) as error:
         db.solve(url, tmp_path / "out", client=client, skip_unreadable=True)
     assert "damaged" not in str(error.value)
-    assert [part.name[5] for part in parts(tmp_path / "out")] == ["0", "2", "3"]
+    assert read(tmp_path / "out")["id"].to_pylist() == [*range(10), *range(20, 40)]
     fault(own[1], "broken").unlink()
-    assert db.solve(url, tmp_path / "out", client=client).partitions_reused == 3
+    assert db.solve(url, tmp_path / "out", client=client).rows_reused == 30
 
 
 def test_a_cluster_with_no_workers_an_unfit_late_one_and_a_deadly_partition(files, tmp_path):
@@ -190,8 +192,17 @@ def test_a_cluster_with_no_workers_an_unfit_late_one_and_a_deadly_partition(file
         with pytest.raises(
             db.DungeonBatchError, match=r"^\S*/0.parquet, row groups 0 to 0: .*died.*\nThe rest is done"
         ):
-            db.solve(url, tmp_path / "other", scheduler=cluster.address, wait=100)
+            db.solve(
+                url,
+                tmp_path / "other",
+                partition_size=1,
+                log=tmp_path / "log",
+                scheduler=cluster.address,
+                wait=100,
+            )
         assert [part.name[5] for part in parts(tmp_path / "other")] == ["1", "2", "3"]
+        events = map(json.loads, (tmp_path / "log").read_text().splitlines())
+        assert {event["worker"] for event in events if event["event"] == "worker_lost"} == {"fit"}
 
 
 def test_workers_that_see_other_files_are_named_before_anything_changes(client, tmp_path, monkeypatch):
@@ -208,7 +219,7 @@ def test_a_newer_run_wins_over_a_live_one(files, client, tmp_path):
         older = threads.submit(db.solve, url, out, prefix="old_", client=client)
         wait_until(fault(own[0], "waiting").exists)
         try:
-            db.solve(tmp_path / "in", out, overwrite=True, threads=1)
+            db.solve(tmp_path / "in", out, overwrite=True, on_missing="drop", threads=1)
             sealed = snapshot(out)
         finally:
             fault(own[0], "held").unlink()
@@ -221,12 +232,12 @@ def test_a_newer_run_wins_over_a_live_one(files, client, tmp_path):
 def test_a_part_that_a_newer_run_has_removed_is_blamed_on_that_run(files, client, tmp_path):
     out = tmp_path / "out"
     db.solve(tmp_path / "in", out, client=client)
-    older = Claim(LocalStore(), str(out))
-    entries = [older.store.stat(str(part)) for part in parts(out)]
+    older = OutputLock(LocalStore(), str(out))
+    (part,) = inspect(older.store, str(out)).parts.values()
     with older.announced():
-        db.solve(files[0][0], out, overwrite=True, client=client)
+        db.solve(files[0][0], out, on_missing="drop", client=client)
         with pytest.raises(Superseded, match="newer run"), older.blaming_newer_run():
-            older.footer_digests(entries)
+            part.is_unaltered(older.store)
     assert_solved(out, 10)
 
 

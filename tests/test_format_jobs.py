@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import shutil
 
 import fsspec
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support.files import parts, receipt, results, snapshot
+from support.files import files_opened, parts, receipt, results, snapshot
 from support.formats import grids_of, opened, saved
 
 import dungeon_batch as db
@@ -73,12 +72,14 @@ def test_a_large_file_is_cut_resumed_and_not_read_again(solve, tmp_path):
     assert results(solve(path, partition_size=2**16)) == ANSWERS * 12
     assert solve.summary.partitions_reused == len(made) - 1
 
-    # Bytes that no reader would take, in the same state as far as a listing shows.
-    before, status = snapshot(out), path.stat()
-    path.write_bytes(b"?" * status.st_size)
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert db.solve(path, out, **NOWHERE).rows_reused == len(GRIDS) * 12
-    assert snapshot(out) == before
+    before = snapshot(out)
+    with files_opened() as opened:
+        assert db.solve(path, out, **NOWHERE).rows_reused == len(GRIDS) * 12
+    assert (str(path) in opened, snapshot(out)) == (False, before)
+    path.touch()
+    with files_opened() as opened:
+        assert len(solve(path)) == solve.summary.rows_reused
+    assert str(path) in opened
 
 
 def test_a_dry_run_needs_no_cluster(tmp_path):
@@ -90,7 +91,7 @@ def test_a_dry_run_needs_no_cluster(tmp_path):
 
 def test_only_new_files_are_solved_and_damaged_ones_can_be_skipped(solve, tmp_path):
     saved(tmp_path / "in/a.jsonl", as_lines(RECORDS[:2]))
-    saved(tmp_path / "in/empty.jsonl", "")
+    saved(tmp_path / "in/blank.jsonl", "\n")
     solve(tmp_path / "in")
     saved(tmp_path / "in/b.jsonl", as_lines(RECORDS[2:4]))
     saved(tmp_path / "in/c.jsonl", as_lines(RECORDS[4:6])[:-9])

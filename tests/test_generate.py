@@ -21,7 +21,7 @@ def dungeons(table):
 @pytest.fixture
 def generate(client, tmp_path):
     def run(name, count, **options):
-        run.summary = db.generate(tmp_path / name, count, client=client, **options)
+        run.summary = db.generate(tmp_path / name, count, client=client, **{"seed": 0} | options)
         return read(tmp_path / name)
 
     return run
@@ -45,7 +45,7 @@ def test_a_larger_count_extends_and_a_smaller_one_is_refused(generate, tmp_path)
     assert_solved(tmp_path / "out", 80)
     with pytest.raises(db.DungeonBatchError, match="up to id 79"):
         generate("out", 60, solve=True)
-    with pytest.raises(db.DungeonBatchError, match="made without `seed=1`"):
+    with pytest.raises(db.DungeonBatchError, match="made with `seed=0`, not `seed=1`"):
         generate("out", 80, solve=True, seed=1)
     generate("out", 60, solve=True, overwrite=True)
     assert_solved(tmp_path / "out", 60)

@@ -31,7 +31,9 @@ def documented(function, seed, count):
 @pytest.fixture
 def generate(client, tmp_path):
     def run(count, function, name="out", **options):
-        run.summary = db.generate(tmp_path / name, count, generator=function, client=client, **options)
+        run.summary = db.generate(
+            tmp_path / name, count, generator=function, client=client, **{"seed": 0} | options
+        )
         return read(tmp_path / name)
 
     return run
@@ -75,6 +77,42 @@ def test_a_changed_function_is_refused_on_resume(generate):
             generate(count, partial(caves, depth=8))
     replaced = generate(100, partial(caves, depth=8), overwrite=True)
     assert replaced["dungeon"].to_pylist() == documented(partial(caves, depth=8), 0, 100)
+
+
+def with_a_rare_boss(rng, count, boss, unused=None):
+    grids = rng.integers(-5, 5, (count, 2, 2))
+    grids[rng.random(count) < 0.0003, 0, 0] = boss
+    return grids
+
+
+def test_a_change_is_noticed_however_few_grids_it_touches(generate, tmp_path):
+    bosses = [
+        grid[0][0] == -100
+        for grid in generate(9000, partial(with_a_rare_boss, boss=-100), seed=2)["dungeon"].to_pylist()
+    ]
+    assert bosses.index(True) > 1024  # past the blocks that every run compares
+    with pytest.raises(db.DungeonBatchError, match="now gives other grids"):
+        generate(9000, partial(with_a_rare_boss, boss=-200), seed=2)
+    harmless = partial(with_a_rare_boss, boss=-100, unused=1)
+    generate(9100, harmless, seed=2)
+    assert generate.summary.rows_reused == 9000
+
+
+def test_an_unchanged_function_is_not_drawn_again(tmp_path):
+    (tmp_path / "helper.py").write_text("DEPTH = 5")
+    (tmp_path / "levels.py").write_text(
+        "import helper\ndef draw(rng, count):\n    open('calls', 'a').write('x')\n"
+        "    return rng.integers(-helper.DEPTH, 5, (count, 2, 2))"
+    )
+
+    def calls():
+        (tmp_path / "calls").write_text("")
+        cli("generate", "--generator", "levels:draw", "--count", 64 * 100, "--output", "out", cwd=tmp_path)
+        return len((tmp_path / "calls").read_text())
+
+    assert calls() > 100
+    (tmp_path / "helper.py").write_text("DEPTH = 5  # as before")
+    assert calls() > 100 > calls()
 
 
 def test_min_hp_and_hard_keep_some_of_its_grids(generate):

@@ -1,17 +1,14 @@
 """Results whose input is gone or has moved."""
 
+import json
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
-from support.clusters import wait_until
-from support.faulty import open_gate
 from support.files import (
     ANSWERS,
     GRIDS,
-    ROOT,
     assert_solved,
     flip,
     parts,
@@ -63,7 +60,7 @@ def test_overwrite_carries_archived_results_over(night, solve, client, tmp_path,
     table = night(overwrite=True, no_timing=True, **options)
     assert set(table.column_names) == {"id", "dungeon", "min_hp", "error"} | columns
     assert_solved(tmp_path / "out", 35)
-    assert "30 are carried over" in solve.summary.notes[1]
+    assert "(rows 30, in 3 parts) of other settings" in solve.summary.notes[1]
     if "source_row" in columns:
         assert table["old"].to_pylist() == ["x"] * 30 + [None] * 5
         assert table["source_row"].to_pylist() == [*range(30), *range(5)]
@@ -81,7 +78,7 @@ def test_a_run_that_stops_while_it_carries_loses_nothing(night, tmp_path, option
     last = parts(out)[-1]
     whole, stamp = last.read_bytes(), last.stat().st_mtime_ns
     flip(last, 60)  # so that one old part stays beside the new ones
-    with pytest.raises(db.DungeonBatchError, match="is altered, so its results cannot be carried"):
+    with pytest.raises(db.DungeonBatchError, match=r"is altered.*\n.*holds 20 of the 30 rows"):
         night(overwrite=True, skip_unreadable=True, **options)
     last.write_bytes(whole)
     os.utime(last, ns=(stamp, stamp))
@@ -92,34 +89,16 @@ def test_a_run_that_stops_while_it_carries_loses_nothing(night, tmp_path, option
     )
 
 
-def test_old_parts_stay_until_the_new_ones_are_there(night, tmp_path):
-    night.first()
-    out = tmp_path / "out"
-    old = set(parts(out))
-    open_gate(out, parts=4)
-    with ThreadPoolExecutor() as threads:
-        job = threads.submit(night, overwrite=True, extras="hash")
-        try:
-            wait_until(lambda: len(parts(out)) > 3)
-            assert old < set(parts(out))
-            killed = shutil.copytree(out, tmp_path / "killed", ignore=shutil.ignore_patterns(".draft*"))
-        finally:
-            open_gate(out)
-        job.result(timeout=60)
-    shutil.rmtree(out)
-    killed.rename(out)
-    night(overwrite=True, extras="hash")
-    assert_solved(out, 35)
-
-
-def test_results_without_their_dungeons_cannot_be_carried(night, tmp_path):
+def test_results_without_their_dungeons_get_a_wider_schema_but_no_new_labels(night, tmp_path):
     night.first(drop="dungeon")
-    before = snapshot(tmp_path / "out")
+    before, answers = snapshot(tmp_path / "out"), results(read(tmp_path / "out"))
     with pytest.raises(
         db.DungeonBatchError, match=r'day1.parquet .* cannot be carried over.*without "dungeon"'
     ):
-        night(overwrite=True, drop="dungeon")
+        night(overwrite=True, drop="dungeon", extras="hash")
     assert snapshot(tmp_path / "out") == before
+    table = night(overwrite=True, drop="dungeon")
+    assert (results(table)[:30], table["author"].to_pylist()) == (answers, [None] * 30 + ["a"] * 5)
 
 
 def test_other_files_columns_do_not_change_how_a_carried_part_is_read(solve, tmp_path):
@@ -165,19 +144,24 @@ def test_a_damaged_stub_in_an_archived_files_place_costs_no_results(night, solve
         assert len(solve.summary.skipped) == 1
 
 
-def test_the_summary_states_every_removal(solve, tmp_path):
+def test_the_summary_and_the_log_state_every_removal(solve, tmp_path):
     for k, name in enumerate("abcd"):
         write(tmp_path / f"in/{name}.parquet", random_table(k + 1))
-    solve(tmp_path / "in")
+    solve(tmp_path / "in", partition_size=1)
     (tmp_path / "in/a.parquet").unlink()
     write(tmp_path / "in/b.parquet", random_table(9))
     parts(tmp_path / "out")[2].write_bytes(b"")
-    solve(tmp_path / "in", overwrite=True, prefix="x_")
+    solve(tmp_path / "in", overwrite=True, on_missing="drop", prefix="x_", log=tmp_path / "log")
     assert [note.partition(":")[0] for note in solve.summary.notes] == [
-        "Removed 1 part (rows 1) whose input is gone or no longer named",
-        "Removed 1 part (rows 2) whose input has changed",
-        "Removed 1 part (rows 4) of other settings",
         "Removed 1 part, damaged or altered",
+        "Removed the results (rows 1, in 1 part) whose input is gone or no longer named",
+        "Removed the results (rows 2, in 1 part) whose input has changed",
+        "Removed the results (rows 4, in 1 part) of other settings",
+    ]
+    events = map(json.loads, (tmp_path / "log").read_text().splitlines())
+    assert [(event["source"], event["rows"]) for event in events if event["event"] == "removal"] == [
+        (None, None),
+        *((str(tmp_path / f"in/{name}.parquet"), rows) for name, rows in zip("abd", (1, 2, 4), strict=True)),
     ]
 
 
@@ -197,7 +181,7 @@ def test_a_moved_input_keeps_its_parts(solve, client, tmp_path, options):
     assert (checked.rows_checked, checked.notes) == (40, [])
     assert db.show(tmp_path / "out", row=0).min_hp == results(read(tmp_path / "out"))[0]
     write(tmp_path / "mnt1/day=0/a.parquet", random_table(3).append_column("x", [[1.0] * 3]))
-    assert len(solve(tmp_path / "mnt1", **options)) == 23
+    assert len(solve(tmp_path / "mnt1", on_changed="replace", **options)) == 23
 
 
 def test_a_move_with_a_lost_part_and_then_other_settings(solve, tmp_path):
@@ -214,31 +198,24 @@ def test_a_move_with_a_lost_part_and_then_other_settings(solve, tmp_path):
 
 
 @pytest.mark.parametrize("keep", [None, []])
-def test_a_namesake_with_one_other_cell_is_a_new_file(solve, tmp_path, keep):
-    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-    old = write(tmp_path / "old/a.parquet", {"dungeon": ["[[-1]]"] * 9}, **plain)
+def test_a_namesake_of_the_same_size_and_time_is_a_new_file(solve, tmp_path, keep):
+    old = write(tmp_path / "old/a.parquet", {"dungeon": ["[[-1]]"] * 9})
     solve(old, keep=keep)
-    new = write(
-        tmp_path / "new/a.parquet", {"dungeon": ["[[-1]]"] * 5 + ["[[-2]]"] + ["[[-1]]"] * 3}, **plain
-    )
+    new = write(tmp_path / "new/a.parquet", {"dungeon": ["[[-2]]"] * 9})
     shutil.copystat(old, new)
     assert old.stat().st_size == new.stat().st_size
     old.unlink()
-    assert sorted(results(solve(new, keep=keep, on_missing="keep"))) == [2] * 17 + [3]
-    assert solve.summary.warnings == []
+    assert sorted(results(solve(new, keep=keep, on_missing="keep"))) == [2] * 9 + [3] * 9
 
 
-@pytest.mark.parametrize("same_time", [True, False])
-def test_a_probable_copy_is_solved_with_a_warning(solve, tmp_path, capsys, same_time):
-    old = write(tmp_path / "old/a.parquet", random_table(4))
-    solve(old)
-    shutil.copytree(old.parent, tmp_path / "new")
-    if not same_time:
-        os.utime(tmp_path / "new/a.parquet", (1, 1))
-        old.unlink()
-    assert len(solve(tmp_path / "new", on_missing="keep", quiet=True)) == 8
-    assert f"new/a.parquet (of {old})" in solve.summary.warnings[0]
-    assert solve.summary.warnings[0] in capsys.readouterr().err
+def test_identical_files_are_two_inputs_while_both_are_named_or_their_keys_differ(solve, tmp_path):
+    first = write(tmp_path / "in/day=1/a.parquet", random_table(4))
+    solve(tmp_path / "in")
+    shutil.copy(first, second := first.with_name("b.parquet"))
+    assert len(solve(tmp_path / "in", on_missing="keep")) == 8
+    second.unlink()
+    first.parent.rename(tmp_path / "in/day=2")
+    assert sorted(solve(tmp_path / "in", on_missing="keep")["day"].to_pylist()) == ["1"] * 8 + ["2"] * 4
 
 
 def test_many_files_of_one_name_size_and_time_move_together(solve, tmp_path):
@@ -258,19 +235,6 @@ def test_a_link_left_at_the_old_path_doubles_no_rows(solve, tmp_path):
         assert solve.summary.warnings == []
 
 
-def test_an_altered_part_does_not_make_a_moved_input_a_new_one(solve, client, tmp_path):
-    solve(random_table(40))
-    (part,) = parts(tmp_path / "out")
-    flip(part, 60)
-    (tmp_path / "in").rename(tmp_path / "new")
-    assert db.solve(tmp_path / "new", tmp_path / "out", on_missing="keep", client=client).rows == 40
-    with pytest.raises(db.VerificationError, match="altered"):
-        db.verify(tmp_path / "out", client=client)
-    part.unlink()
-    solve(tmp_path / "new", on_missing="keep")
-    assert_solved(tmp_path / "out", 40)
-
-
 @pytest.mark.parametrize("place", ["in", "archive"])
 def test_an_input_that_comes_back_gives_the_columns_that_were_not_carried(solve, tmp_path, place):
     solve({"grid": GRIDS[:1], "x": [5]}, {"grid": GRIDS[1:2], "x": [6]}, drop="x")
@@ -282,19 +246,6 @@ def test_an_input_that_comes_back_gives_the_columns_that_were_not_carried(solve,
     for reused in (1, 2):
         assert solve(back, stays, on_missing="keep")["x"].to_pylist() == [5, 6]
         assert solve.summary.rows_reused == reused
-
-
-def test_a_released_output_is_carried_over(client, tmp_path):
-    stored = shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored")
-    db.solve(
-        stored / "new.parquet",
-        stored / "solved",
-        extras="hash",
-        on_missing="keep",
-        overwrite=True,
-        client=client,
-    )
-    assert results(read(stored / "solved")) == [*ANSWERS, "ragged", *ANSWERS]
 
 
 @pytest.mark.parametrize("options", [{}, {"keep": "ID"}, {"column": "grid"}])

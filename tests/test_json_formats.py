@@ -39,7 +39,7 @@ def lines(*values):
         ("a.jsonl", '{"grid": [[1e999]]}\n{"grid" : [ [2.0] ]}', ["out_of_range", [[2]]]),
         ("a.jsonl", '{"grid": [[1]], "grid": [[2]]}', [[[2]]]),
         ("a.jsonl", "\ufeff" + lines(A).replace("\n", "\r\n \r\n") + json.dumps(B), [A, B]),
-        ("a.jsonl", "", []),
+        ("a.jsonl", "\n", []),
         ("a.json", json.dumps(A, indent=1), [A]),
         ("a.json", json.dumps([A, [[1], []], None, B]), [A, "ragged", "missing", B]),
         ("a.json", json.dumps({"grid": A}, indent=1), [A]),

@@ -46,7 +46,7 @@ def test_finding_files(solve, tmp_path):
         1,
         4,
     ]
-    assert solve(f"{folder}/**/*.[pP]arquet", overwrite=True).sort_by("id")["id"].to_pylist() == [0, 1]
+    assert solve(f"{folder}/**/*.[pP]arquet", on_missing="drop").sort_by("id")["id"].to_pylist() == [0, 1]
     assert solve(f"{folder}/_t*/x.*", overwrite=True)["id"].to_pylist() == [2]
     assert solve(f"{folder}/d*/er/**", overwrite=True).sort_by("id")["id"].to_pylist() == [0, 1]
 
@@ -66,7 +66,7 @@ def test_hive_keys_keep_their_text_and_can_give_the_shape(solve, tmp_path):
             [1] * 3,
             False,
         )
-    assert solve.summary.partitions_reused == 3
+    assert solve.summary.rows_reused == 3
 
 
 @pytest.mark.parametrize(

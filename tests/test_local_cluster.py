@@ -78,7 +78,8 @@ def greeting(port, with_tls):
     """What a port of our own job says to a client that has no certificate."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=0.5) as plain:
+    with suppress(OSError):
+        plain = socket.create_connection(("127.0.0.1", port), timeout=0.5)
         with context.wrap_socket(plain) if with_tls else plain as connection:
             return connection.recv(4096)
     return b""

@@ -44,7 +44,7 @@ READERS = [
 
 
 def as_old_parquet_mr(path):
-    """Claim a writer whose chunks may not be copied, so that the file is re-encoded."""
+    """OutputLock a writer whose chunks may not be copied, so that the file is re-encoded."""
     with edited_footer(path) as footer:
         footer.created_by = b"parquet-mr version 1.2.8 (build 0)"
     return path
@@ -254,7 +254,7 @@ def test_compression_is_of_the_encoded_columns_and_no_part_of_the_job(
     paths = [
         write(tmp_path / name, {"dungeon": GRIDS}, compression="gzip") for name in ("a.parquet", "b.parquet")
     ]
-    solve(paths[0], as_old_parquet_mr(paths[1]), compression=compression, no_timing=True)
+    solve(paths[0], as_old_parquet_mr(paths[1]), compression=compression, no_timing=True, partition_size=1)
     assert list(map(codecs, parts(tmp_path / "out"))) == [["GZIP", codec, codec], [codec] * 3]
     before = snapshot(tmp_path / "out")
     solve(*paths, no_timing=True)

@@ -181,7 +181,7 @@ def test_skipping_loses_no_row_that_passes(mixed, expression):
 
 
 def test_an_unfinished_output_is_read_only_when_asked(solve, tmp_path):
-    solve(random_table(3), random_table(4, first=3))
+    solve(random_table(3), random_table(4, first=3), partition_size=1)
     for path in (tmp_path / "out/seal.parquet", tmp_path / "out/_SUCCESS", parts(tmp_path / "out")[0]):
         path.unlink()
     with pytest.raises(db.DungeonBatchError, match="unfinished"):

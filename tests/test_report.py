@@ -1,9 +1,12 @@
 import html
+import json
+import os
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
-from support.files import parts, random_table, read, write
+from support.files import cli, parts, random_table, read, write
 
 import dungeon_batch as db
 from dungeon_batch.reporting import terminal
@@ -64,7 +67,7 @@ def test_hardly_any_rows(solve, client, tmp_path, dungeons):
 
 
 def test_unfinished_and_incomplete_outputs(solve, client, tmp_path):
-    solve(random_table(10_001), random_table(5))
+    solve(random_table(10_001), random_table(5), partition_size=1)
     out = tmp_path / "out"
     for options, message in [
         ({"by": "id"}, "more than 10,000 groups"),
@@ -166,3 +169,18 @@ def test_groups_stay_apart_and_one_outlier_does_not_flatten_their_boxes(solve, c
     assert "on a scale from 0 to 10." in report._repr_html_()
     for view in ("\n".join(terminal.report(report)), html.unescape(report._repr_html_())):
         assert re.search(r'(?s)""[ <].*/level-1.txt.*/level-2.txt', view)
+
+
+def test_each_parts_timings_load_into_a_frame_and_leave_out_compiling(tmp_path):
+    path, cold = write(tmp_path / "a.parquet", random_table(20), row_group_size=10), tmp_path / "cache"
+    flags = ["--partition-size", 1, "--threads", 1, "--with", "stats", "--json"]
+    run = cli(
+        "solve", path, "--output", tmp_path / "out", *flags, env=os.environ | {"NUMBA_CACHE_DIR": str(cold)}
+    )
+    summary, frame = json.loads(run.stdout), pd.DataFrame(db.report(tmp_path / "out", quiet=True).partitions)
+    assert frame[["rows", "cells"]].to_dict("list") == {"rows": [10, 10], "cells": [160, 160]}
+    assert frame["part"].tolist() == [part.name for part in parts(tmp_path / "out")]
+    assert str(pd.to_datetime(frame["started"]).dt.tz) == "UTC"
+    assert frame["solve_seconds"].sum() == pytest.approx(summary["solve_seconds"])
+    assert any(cold.rglob("*.nbc"))
+    assert summary["solve_seconds"] < summary["seconds"] / 5  # compiling is nearly all of the run

@@ -29,7 +29,7 @@ def refused(solve, job, message, **options):
 
 def test_parts_keep_the_input_order(job):
     assert read(job[1])["id"].to_pylist() == list(range(60))
-    assert [(own["start"], own["stop"]) for own in map(receipt, parts(job[1]))] == [
+    assert [(own["start"], own["stop"]) for part in parts(job[1]) for own in receipt(part)["segments"]] == [
         (0, 1),
         (1, 2),
         (2, 3),
@@ -118,7 +118,7 @@ def test_a_dry_run_writes_nothing_and_warns_of_one_row_group(tmp_path):
     summary = db.solve(path, tmp_path / "out", dry_run=True, threads=4)
     assert (summary.rows, summary.partitions, summary.plan[0]["source"]) == (100, 1, str(path))
     assert "single row group" in summary.notes[0]
-    write(path, random_table(40_000), row_group_size=2500)
+    write(path, random_table(160_000), row_group_size=10_000)
     summary = db.solve(path, tmp_path / "out", dry_run=True, threads=4)
     assert (summary.partitions >= 4, summary.notes) == (True, [])
     assert not (tmp_path / "out").exists()
@@ -127,6 +127,6 @@ def test_a_dry_run_writes_nothing_and_warns_of_one_row_group(tmp_path):
 def test_a_newer_format_is_refused(solve, job):
     part = parts(job[1])[0]
     pq.write_table(
-        read(part).replace_schema_metadata({"dungeon_batch": json.dumps(receipt(part) | {"format": 3})}), part
+        read(part).replace_schema_metadata({"dungeon_batch": json.dumps(receipt(part) | {"format": 4})}), part
     )
     refused(solve, job, "newer dungeon-batch", overwrite=True)

@@ -9,9 +9,10 @@ import pytest
 from support.files import assert_solved, flip, parts, random_table, read, snapshot, write
 
 import dungeon_batch as db
-from dungeon_batch.outputs.claim import Claim
 from dungeon_batch.outputs.contents import inspect
-from dungeon_batch.outputs.receipts import FORMAT, SEAL, Seal, Source
+from dungeon_batch.outputs.lock import OutputLock
+from dungeon_batch.outputs.names import SEAL
+from dungeon_batch.outputs.receipts import FORMAT, Input, Seal
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.stores.local import LocalStore
@@ -64,7 +65,7 @@ def test_our_own_damaged_seal_is_made_again(solve, tmp_path):
 
 def test_a_seal_past_thrifts_limit_opens_for_us_and_for_every_reader(tmp_path):
     # 108 MB of paths.
-    inputs = tuple(Source(f"/{'deep/' * 800}{k}.parquet", 1, "1", 0) for k in range(27_000))
+    inputs = tuple(Input(f"/{'deep/' * 800}{k}.parquet", 1, "1", 0, id=str(k)) for k in range(27_000))
     seal = Seal(
         format=FORMAT,
         name=SEAL,
@@ -75,14 +76,14 @@ def test_a_seal_past_thrifts_limit_opens_for_us_and_for_every_reader(tmp_path):
         parts={},
         skipped=(),
     )
-    claim = Claim(LocalStore(), str(tmp_path))
-    with claim.announced():
-        claim.seal(seal, Schema(pa.schema({"id": pa.int64()})))
-    assert inspect(claim.store, claim.directory).seal == seal
+    lock = OutputLock(LocalStore(), str(tmp_path))
+    with lock.announced():
+        lock.seal(seal, Schema(pa.schema({"id": pa.int64()})))
+    assert inspect(lock.store, lock.directory).seal == seal
     assert pq.read_table(tmp_path).column_names == pl.read_parquet(tmp_path).columns == ["id"]
     assert list(pd.read_parquet(tmp_path)) == duckdb.read_parquet(f"{tmp_path}/*.parquet").columns == ["id"]
     flip(tmp_path / SEAL, 100)
-    assert inspect(claim.store, claim.directory).seal is None
+    assert inspect(lock.store, lock.directory).seal is None
 
 
 def test_too_many_parts_are_refused_at_planning(tmp_path):

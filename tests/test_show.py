@@ -29,8 +29,8 @@ def test_show_finds_a_dungeon_wherever_it_is(solve, client, tmp_path):
         ]:
             with pytest.raises(db.DungeonBatchError, match=message):
                 db.show(target, **options)
-    db.generate(tmp_path / "kept", 9, client=client)
-    db.generate(tmp_path / "dropped", 9, solve=True, drop="dungeon", client=client)
+    db.generate(tmp_path / "kept", 9, seed=3, client=client)
+    db.generate(tmp_path / "dropped", 9, seed=3, solve=True, drop="dungeon", client=client)
     assert (
         db.show(str(tmp_path / "dropped"), id=8).cells.tolist()
         == read(tmp_path / "kept")["dungeon"][8].as_py()

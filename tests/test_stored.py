@@ -1,15 +1,24 @@
 """What earlier releases stored still opens. Never make the files in tests/stored again."""
 
-import json
-import pickle
 import shutil
 
 import pyarrow.parquet as pq
 import pytest
-from support.files import ANSWERS, ROOT, parts, read, receipt, results
+from support.files import (
+    ANSWERS,
+    GRIDS,
+    ROOT,
+    assert_solved,
+    parts,
+    random_table,
+    read,
+    receipt,
+    results,
+    write,
+)
+from support.footers import as_format_2
 
 import dungeon_batch as db
-from dungeon_batch.outputs import receipts
 
 
 @pytest.fixture
@@ -29,29 +38,45 @@ def test_a_generated_output_is_extended(stored, client):
     assert db.verify(out, all=True, client=client).rows_checked == 30
 
 
-def test_a_solved_output_is_verified_and_added_to(stored, client):
-    out = stored / "solved"
-    assert db.verify(out, all=True, client=client).rows_checked == 5
-    for is_first in (True, False):
-        summary = db.solve(stored / "new.parquet", out, extras="route", on_missing="keep", client=client)
-        assert any("Run verify" in warning for warning in summary.warnings) == is_first
-    assert results(read(out)) == [*ANSWERS, "ragged", *ANSWERS]
-
-
-def test_even_a_quiet_run_over_an_unfinished_output_advises_verify(stored, client, capsys):
-    out = stored / "solved"
-    for name in ("seal.parquet", "_SUCCESS"):
+@pytest.mark.parametrize("sealed", [True, False])
+@pytest.mark.parametrize("job", [{"extras": "route"}, {"extras": "hash", "overwrite": True}])
+def test_a_solved_output_is_verified_and_added_to(stored, client, sealed, job):
+    out, new = stored / "solved", write(stored / "other.parquet", {"dungeon": [[[-29]]]})
+    assert db.verify(out, client=client).rows_checked == 5
+    for name in () if sealed else ("seal.parquet", "_SUCCESS"):
         (out / name).unlink()
-    db.solve(stored / "new.parquet", out, extras="route", on_missing="keep", quiet=True, client=client)
-    assert "Run verify" in capsys.readouterr().err
+    with pytest.raises(db.DungeonBatchError, match=r"first.parquet.*come again in .*new.parquet"):
+        db.solve(stored / "new.parquet", out, on_missing="keep", client=client, **job)
+    db.solve(new, out, on_missing="keep", client=client, **job)
+    assert results(read(out)) == [*ANSWERS, "ragged", 30]
+    assert db.verify(out, client=client).rows_checked == 6
 
 
-def test_a_job_with_no_new_option_names_its_parts_as_release_1_0_did(stored):
-    (part,) = parts(stored / "solved")
-    record = receipts.decode(pq.read_metadata(part).metadata, str(part))
-    on_a_worker = pickle.loads(pickle.dumps(record))
-    assert receipts.solved_part_name(on_a_worker.settings, on_a_worker.source, 0) == part.name
-    assert json.loads(receipts.encode(on_a_worker)[receipts.KEY]) == receipt(part)
+@pytest.mark.parametrize("on_missing", ["refuse", "keep", "by-directory"])
+def test_parts_without_a_digest_are_made_again_once(solve, tmp_path, on_missing):
+    solve(random_table(3), random_table(4, first=3), partition_size=1)
+    as_format_2(tmp_path / "out")
+    kept = parts(tmp_path / "out")[:1] if on_missing != "refuse" else []
+    if kept:
+        (tmp_path / "in/0.parquet").unlink()
+    for reused in (3 * len(kept), 7):
+        solve(tmp_path / "in", on_missing=on_missing)
+        assert solve.summary.rows_reused == reused
+        assert_solved(tmp_path / "out", 7)
+    assert [part for part in parts(tmp_path / "out") if receipt(part)["format"] == 2] == kept
+
+
+@pytest.mark.parametrize("keep", [None, "id", []])
+def test_a_file_that_was_renamed_before_it_had_a_digest_is_not_doubled(solve, tmp_path, keep):
+    solve(random_table(30), keep=keep)
+    as_format_2(tmp_path / "out")
+    (tmp_path / "in/0.parquet").rename(new := tmp_path / "in/new.parquet")
+    if keep != []:  # with nothing but answers kept, only the file's size and time can tell
+        write(new, random_table(30).take(list(range(29, -1, -1))))
+    with pytest.raises(db.DungeonBatchError, match=r"0.parquet.*come again in .*new.parquet"):
+        solve(new, keep=keep, on_missing="keep")
+    write(new, random_table(30, first=30))
+    assert len(solve(new, keep=keep, on_missing="keep")) == 60
 
 
 def test_a_dry_run_names_the_parts_that_the_workers_make(stored, solve, client, tmp_path):
@@ -82,3 +107,22 @@ def test_json_lines_of_format_2_that_were_moved_or_carried_are_kept(format_2, cl
     assert db.solve(new, out, extras="route", on_missing="keep", client=client).rows_reused == 7
     db.solve(new, out, extras="hash", on_missing="keep", overwrite=True, client=client)
     assert results(read(out).sort_by("id")) == [*ANSWERS, "ragged", 10, 20, 30]
+
+
+def test_an_output_of_format_3_keeps_its_history_and_knows_its_inputs(client, tmp_path):
+    stored = shutil.copytree(ROOT / "tests/stored/format-3", tmp_path / "stored")
+    out, job = (
+        stored / "solved",
+        {"partition_by": "day", "extras": "source", "on_missing": "keep", "client": client},
+    )
+    assert db.verify(out, client=client).rows_checked == 6
+    with pytest.raises(db.DungeonBatchError, match="come again"):
+        db.solve(
+            write(tmp_path / "new/day=1/all.parquet", {"id": [2, 1, 0], "dungeon": GRIDS[2::-1]}), out, **job
+        )
+    assert db.solve(stored / "in", out, **job).rows_reused == 6
+    table = pq.read_table(out).sort_by("id")
+    assert (results(table), table["day"].to_pylist()) == ([*ANSWERS, "ragged", 10], [1, 1, 1, 2, 2, 2])
+    assert table["source_file"][5].as_py() == str(stored / "in/day=2/d.parquet")
+    assert db.generate(stored / "generated", 30, size=3, solve=True, client=client).rows_reused == 20
+    assert db.verify(stored / "generated", client=client).rows_checked == 30

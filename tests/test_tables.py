@@ -134,11 +134,9 @@ def test_a_rerun_follows_the_table(table, solve):
     solve(table)
     (old,) = table.glob("day=1/*")
     commit_rows(table, 1, "overwrite")
-    assert len(solve(table, on_missing="keep")) == 2
-    assert "deleted or doubled" in solve.summary.warnings[0]
-    assert solve(table, on_missing="drop")["id"].to_pylist() == [1]
-    assert str(old) in listing(table).warnings_for_keeping([str(old), "/elsewhere/a.parquet"])[0]
-    assert listing(table).warnings_for_keeping(file.entry.path for file in listing(table).files) == []
+    with pytest.raises(DungeonBatchError, match=f"{old.name}, no longer live in the table.*by-directory"):
+        solve(table, on_missing="keep")
+    assert solve(table, on_missing="by-directory")["id"].to_pylist() == [1]
     refused("No file is left", old)
     assert str(old) in listing(*table.glob("day=1/*")).warnings[0]
 

@@ -13,14 +13,15 @@ from support.files import GRIDS, flip, parts, random_table, receipt, write
 
 import dungeon_batch as db
 from dungeon_batch.grids.decode import decode
+from dungeon_batch.inputs.dungeons import Found
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.inputs.opening import reopen
-from dungeon_batch.inputs.reading import batches
+from dungeon_batch.inputs.reading import FileState, batches
 from dungeon_batch.labels.catalogue import LABELS
 from dungeon_batch.outputs.output import open_output
-from dungeon_batch.pipeline.verifying.parts import Check, check_parts
-from dungeon_batch.pipeline.verifying.proofs import MOST_PLAIN_CELLS
 from dungeon_batch.stores.registry import Stores
+from dungeon_batch.verifying.parts import Check, check_parts
+from dungeon_batch.verifying.proofs import MOST_PLAIN_CELLS
 
 
 @pytest.fixture
@@ -121,7 +122,7 @@ def test_the_error_keeps_its_result_through_pickling(out, client):
 
 
 @pytest.mark.parametrize("drop", [(), "dungeon"])
-def test_all_finds_one_wrong_row_beyond_the_sample(solve, client, tmp_path, drop):
+def test_one_wrong_row_is_found_unless_only_a_sample_is_checked(solve, client, tmp_path, drop):
     cells = np.random.default_rng(0).integers(-20, 10, (150_000, 2)).astype(np.int8)
     texts = [f"[[{a}], [{b}]]" for a, b in cells.tolist()]
     solve(
@@ -131,8 +132,10 @@ def test_all_finds_one_wrong_row_beyond_the_sample(solve, client, tmp_path, drop
     assert db.verify(out, all=True, client=client).rows_checked == 150_000
     part = parts(out)[1]
     with_row(part, "min_hp", 69_001, pq.read_table(part)["min_hp"][69_001].as_py() + 1)
-    assert db.verify(out, client=client).rows_checked == 1000
-    assert f"{part} is wrong in row 69001" in problem(out, client, all=True)
+    assert db.verify(out, sample=1000, client=client).rows_checked == 1000
+    assert db.verify(out, sample=0, prove=parts(out)[2].name, client=client).rows_checked == 10_000
+    assert f"{part} is wrong in row 69001" in problem(out, client)
+    assert f"{part} is wrong in row 69001" in problem(out, client, sample=0, prove=part.name)
 
 
 @pytest.mark.parametrize(
@@ -161,9 +164,9 @@ def test_a_receipt_must_count_the_rejects(solve, client, tmp_path):
 
 @pytest.mark.parametrize("fault", ["lost", "doubled"])
 def test_the_parts_must_hold_each_row_once(out, client, fault):
-    part = next(part for part in parts(out) if receipt(part)["first_row"] == 30)
+    part = next(part for part in parts(out) if receipt(part)["segments"][0]["first_row"] == 30)
     if fault == "doubled":
-        forge(part, first_row=20, start=2, stop=3)
+        forge(part, segments=[receipt(part)["segments"][0] | {"first_row": 20, "start": 2, "stop": 3}])
     else:
         seal, empty = receipt(out / "seal.parquet"), pq.ParquetFile(out / "seal.parquet").read()
         del seal["parts"][part.name]
@@ -212,7 +215,8 @@ def test_neither_the_direct_reader_nor_the_backward_kernels_run(solve, tmp_path)
     solve(write(tmp_path / "a.parquet", random_table(3000), use_dictionary=False), extras="route")
     stores, out = Stores(), str(tmp_path / "out")
     (part,) = open_output(stores.of(out), out).parts
-    (finding,), files = files_run(check_parts, (stores, (Check(part, np.arange(3), every_row=True),)))
+    inputs = {each.input: Found(FileState.SAME, each.source) for each in part.receipt.segments}
+    (finding,), files = files_run(check_parts, (stores, (Check(part, inputs, np.arange(3), every_row=True),)))
     assert (finding.problem, finding.rows_checked) == ("", 3000)
     assert {"kernels/certificate.py", "grids/plain.py"} <= files
     shunned = {"parquet/direct.py", "kernels/dp.py"}

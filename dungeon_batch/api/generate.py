@@ -3,8 +3,8 @@ from typing import Any
 
 from dungeon_batch.checks import GridFunction, Names, PathLike, Range, Shares, Split
 from dungeon_batch.cluster.connection import Client
+from dungeon_batch.job import generate as generating
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.pipeline import generating
 from dungeon_batch.results import Summary
 
 
@@ -13,7 +13,7 @@ def generate(
     output: PathLike,
     count: int,
     *,
-    seed: int = DEFAULTS["seed"],
+    seed: int | None = None,
     size: Range | None = None,
     rows: Range | None = None,
     cols: Range | None = None,

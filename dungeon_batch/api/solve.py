@@ -3,8 +3,8 @@ from typing import Any
 
 from dungeon_batch.checks import Names, PathLike, Split
 from dungeon_batch.cluster.connection import Client
+from dungeon_batch.job import solve as solving
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.pipeline import solving
 from dungeon_batch.results import Summary
 
 
@@ -26,8 +26,11 @@ def solve(
     prefix: str = "",
     no_timing: bool = False,
     on_error: str = DEFAULTS["on_error"],
+    max_reject_share: float | None = None,
     skip_unreadable: bool = False,
     on_missing: str = DEFAULTS["on_missing"],
+    on_changed: str | None = None,
+    partition_by: Names = None,
     partition_size: int | str | None = None,
     compression: str = DEFAULTS["compression"],
     log: PathLike | None = None,

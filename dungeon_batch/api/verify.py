@@ -1,11 +1,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dungeon_batch.checks import PathLike
+from dungeon_batch.checks import Names, PathLike
 from dungeon_batch.cluster.connection import Client
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.pipeline.verifying import run
 from dungeon_batch.results import Verification
+from dungeon_batch.verifying import run
 
 
 @documented
@@ -14,6 +14,7 @@ def verify(
     *,
     sample: int | None = None,
     all: bool = False,
+    prove: Names = None,
     client: Client | None = None,
     scheduler: str | None = None,
     scheduler_file: PathLike | None = None,
@@ -24,7 +25,7 @@ def verify(
     storage_options: Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> Verification:
-    """Check every part against the seal, recompute a sample of rows, and with `all` prove every answer.
+    """Check every part against the seal, prove every answer, and recompute the labels of a sample.
 
     Raises VerificationError, naming each bad part, unless everything that could be checked is right.
     """

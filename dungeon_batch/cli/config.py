@@ -57,6 +57,7 @@ class Config:
         cluster = self.tables.get("cluster", {}) if "scheduler" in taken_by(command) else {}
         return {
             **cluster,
+            **(self.tables.get("solve_new", {}) if command == "solve" else {}),
             "storage_options": self.tables.get("storage_options"),
             **self.tables.get(command, {}),
         }

@@ -15,7 +15,7 @@ from dungeon_batch.cli.printing import print_json, print_result, promise_json
 from dungeon_batch.errors import UsageError
 from dungeon_batch.options import REQUIRED, Option, taken_by
 from dungeon_batch.progress import Progress
-from dungeon_batch.results import Summary
+from dungeon_batch.results import Summary, TooManyRejectsError
 
 
 def _example(command: str) -> str:
@@ -33,7 +33,12 @@ def run(command: str, keywords: Table) -> Any:
             )
     if command in ("show", "status"):
         keywords.pop("quiet", None)
-    result = getattr(dungeon_batch, command)(**keywords)
+    try:
+        result = getattr(dungeon_batch, command)(**keywords)
+    except TooManyRejectsError as error:
+        if not (as_json or keywords.get("quiet")):
+            print_result(command, error.result)
+        raise
     if command == "show":
         from dungeon_batch.reporting import drawing
 
@@ -47,9 +52,12 @@ def run(command: str, keywords: Table) -> Any:
     return result
 
 
-def status_of(result: object) -> int:
-    flawed = isinstance(result, Summary) and not result.dry_run and (result.rejected or result.skipped)
-    return DONE_WITH_REJECTS if flawed else DONE
+def status_of(result: object, keywords: Table) -> int:
+    """Return the exit status of a command that has finished. Rejects within a given threshold are no flaw."""
+    if not isinstance(result, Summary) or result.dry_run:
+        return DONE
+    has_rejects = result.rejected and keywords.get("max_reject_share") is None
+    return DONE_WITH_REJECTS if has_rejects or result.skipped else DONE
 
 
 def _as_one(record: Option, given: tuple[str, ...]) -> str:
@@ -71,7 +79,8 @@ def _invoke(**values: Any) -> int:
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
             repeatable = record.is_list and record.typed_as == "flag"
             typed[name] = _as_one(record, values[name]) if repeatable else values[name]
-    return status_of(run(command, merged(config.keywords(command), typed)))
+    keywords = merged(config.keywords(command), typed)
+    return status_of(run(command, keywords), keywords)
 
 
 def _command(name: str) -> click.Command:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from tempfile import gettempdir
 
 import dask
 from dask.system import CPU_COUNT
@@ -132,7 +133,13 @@ class Cluster:
     def _start_local(self, shape: Shape, stack: ExitStack) -> LocalCluster:
         if shape.processes and not self.workers and not local.can_start_processes():
             shape = self.local_shape(in_this_process=True)
-        return local.start(shape, self.dashboard, stack)
+        try:
+            return local.start(shape, self.dashboard, stack)
+        except (OSError, RuntimeError) as error:
+            raise DungeonBatchError(
+                f"Cannot start a local cluster ({error.__cause__ or error}). It needs a loopback address, and some "
+                f"room in {gettempdir()}, which TMPDIR sets."
+            ) from None
 
     def _connect(self, address: str | None, security: Security | None = None) -> Client:
         deadline = time.monotonic() + self.wait

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from logging import CRITICAL
 from multiprocessing import resource_tracker
-from typing import Any
+from typing import Any, cast
 
 import dask
 from distributed import LocalCluster, Security
@@ -73,7 +73,7 @@ def start(shape: Shape, dashboard: bool, stack: ExitStack) -> LocalCluster:
         return starter.submit(_start, shape, dashboard, stack).result()
 
 
-def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> Any:
+def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> LocalCluster:
     """On a thread of its own, whose signal mask is no one else's."""
     if shape.processes:
         resource_tracker.ensure_running()  # started later, it would unblock SIGINT
@@ -90,7 +90,7 @@ def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> Any:
             memory_limit=shape.memory_limit,
             host="127.0.0.1",
             protocol="tls://",  # loopback admits every user of the machine, and Dask runs what it is sent
-            security=Security.temporary(),  # type: ignore[no-untyped-call]
+            security=Security.temporary(),
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": dashboard},
             silence_logs=CRITICAL,
@@ -101,7 +101,7 @@ def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> Any:
         for added in {server.local_directory for server in (cluster.scheduler, *cluster.workers.values())}:
             if added in sys.path and added not in import_path:
                 sys.path.remove(added)
-    return cluster
+    return cast(LocalCluster, cluster)
 
 
 def close(cluster_or_client: Any) -> None:

@@ -14,7 +14,7 @@ from distributed import KilledWorker
 
 from dungeon_batch.cluster import internals, remote
 from dungeon_batch.cluster.connection import Cluster
-from dungeon_batch.cluster.watch import Check, Watch, lost, unfit, uninstalled
+from dungeon_batch.cluster.watch import Check, OnLost, Watch, lost, unfit, uninstalled
 from dungeon_batch.errors import DungeonBatchError, FatalError
 from dungeon_batch.progress import Progress
 
@@ -45,17 +45,19 @@ class _Sent(Generic[T]):
 
 
 @contextmanager
-def open_pool(cluster: Cluster, check: Check, progress: Progress) -> Iterator["Pool"]:
+def open_pool(
+    cluster: Cluster, check: Check, progress: Progress, on_lost: OnLost | None = None
+) -> Iterator["Pool"]:
     """A check whose `needs_this_process` is true keeps the default cluster from starting processes."""
     with cluster.connected(progress, getattr(check, "needs_this_process", False)) as client:
-        pool = Pool(client, cluster, check)
+        pool = Pool(client, cluster, check, on_lost)
         pool.await_workers(progress)
         yield pool
 
 
 class Pool:
-    def __init__(self, client: Any, cluster: Cluster, check: Check) -> None:
-        self._client, self._cluster, self._watch = client, cluster, Watch(client, cluster, check)
+    def __init__(self, client: Any, cluster: Cluster, check: Check, on_lost: OnLost | None) -> None:
+        self._client, self._cluster, self._watch = client, cluster, Watch(client, cluster, check, on_lost)
 
     @property
     def cores(self) -> int:
@@ -109,6 +111,7 @@ class Pool:
                     held_bytes += call.size
                     outcome.add_done_callback(finished.put)
                 if not running:
+                    self._start(self._watch.notice_losses()).result()  # since the watch last looked
                     return
                 outcome = finished.get()
                 if outcome.cancelled():  # the client has closed its loop

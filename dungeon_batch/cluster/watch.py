@@ -14,13 +14,15 @@ from dungeon_batch.spelling import option
 
 _WATCH_SECONDS = 1.0
 Check = Callable[[], set[str]]  # run on every new worker; it gives what makes that one unfit
+OnLost = Callable[[str], None]  # told the name of each worker that leaves while tasks run
 
 
 class Watch:
     """Its coroutines run on the client's loop."""
 
-    def __init__(self, client: Any, cluster: Cluster, check: Check) -> None:
-        self._client, self._cluster, self._check = client, cluster, check
+    def __init__(self, client: Any, cluster: Cluster, check: Check, on_lost: OnLost | None) -> None:
+        self._client, self._cluster, self._check, self._on_lost = client, cluster, check, on_lost
+        self._names: dict[str, str] = {}  # of the workers, by address
         self._checked: set[str] = set()
         self._last_working = time.monotonic()
         self.workers = self.cores = 0  # of those that take tasks
@@ -61,6 +63,7 @@ class Watch:
             raise lost()
         with self.talking():
             threads, stuck = await asyncio.wait_for(self._survey(keys), self._cluster.wait)
+        await self.notice_losses()
         if not self._cluster.is_local and (new := sorted(threads.keys() - self._checked)):
             with suppress(TimeoutError):  # they are asked again, and each task checks for itself too
                 await asyncio.wait_for(self._check_workers(new), self._cluster.wait)
@@ -69,6 +72,20 @@ class Watch:
             self.saw_work()
         elif time.monotonic() - self._last_working > self._cluster.wait:
             raise _stalled(stuck, self._cluster.wait)
+
+    async def notice_losses(self) -> None:
+        """Tell `on_lost` of the workers that have left. One that was restarted has a new address."""
+        if self._on_lost is None:
+            return
+        with self.talking():
+            addresses = await asyncio.wait_for(self._client.nthreads(), self._cluster.wait)
+            if addresses.keys() - self._names.keys():
+                known = await asyncio.wait_for(internals.workers(self._client), self._cluster.wait)
+                self._names |= {
+                    address: str(worker["name"]) for address, worker in known.items() if address in addresses
+                }
+        for address in self._names.keys() - addresses.keys():
+            self._on_lost(self._names.pop(address))
 
     async def _survey(self, keys: Collection[str]) -> tuple[dict[str, int], list[str] | None]:
         """The threads of each worker that takes tasks and, if no work can go on, the names of the paused."""

@@ -71,6 +71,11 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
         return astuple(replace(self, header="none") if self.header == "unknown" else self)
 
     @property
+    def can_narrow(self) -> bool:
+        """Whether the dungeons' column may be read in a narrower type than the file's."""
+        return self.kind in ("nested", "text", "bytes")
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """What must be read to decode a dungeon."""
         return (self.column, *self.shape, *filter(None, [self.type_column]))

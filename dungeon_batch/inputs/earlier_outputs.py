@@ -1,16 +1,17 @@
 """Our own outputs as inputs: one that is not whole would be solved and sealed as if it were."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 from dungeon_batch.errors import DungeonBatchError, listed
 from dungeon_batch.inputs.searching import Reach
 from dungeon_batch.inputs.tree import Tree
-from dungeon_batch.outputs.contents import DRAFT, MARKER, UNFINISHED, inspect
-from dungeon_batch.outputs.output import RESUME, output_of
-from dungeon_batch.outputs.receipts import PART_NAME, SEAL
+from dungeon_batch.outputs.contents import Contents, inspect
+from dungeon_batch.outputs.names import DRAFT, JOURNAL, MARKER, PART, SEAL
+from dungeon_batch.outputs.output import RESUME, Output
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import parent
+from dungeon_batch.stores.paths import base_name, parent
 from dungeon_batch.stores.store import DeniedError, Entry
 
 _ANY_PART = f"part-dungeons-{0:016}-{0:015}.parquet"
@@ -23,7 +24,7 @@ class EarlierOutputs:
         self._tree = tree
         self._checked: set[str] = set()
         self._of_named_parts: set[str] = set()
-        self._sealed: dict[str, Collection[str]] = {}  # the names that each seal lists
+        self._sealed: dict[str, Collection[str]] = {}  # by directory, the names that a seal lists there
         self._unsealed: set[str] = set()
 
     def holds(self, directory: str) -> bool:
@@ -43,9 +44,9 @@ class EarlierOutputs:
         matched = {parent(entry.path) for entry in (*reach.named, *reach.met)}
         # A glob also reaches a run that has no part yet.
         matched |= {directory for directory, names in reach.searched.items() if fnmatchcase(_ANY_PART, names)}
-        for directory in sorted(matched.union(reach.walked.values()) - self._checked):
-            self._checked.add(directory)
-            self._check(directory)
+        for directory in sorted(matched.union(reach.walked.values())):
+            if directory not in self._checked and any(map(_may_be_ours, self._tree.children(directory))):
+                self._check(*self._output_at_or_above(directory))
 
     def refuse_unlisted(self, entries: Sequence[Entry]) -> None:
         """A file that lies among sealed parts, such as a copy of one, would pass for one of them."""
@@ -56,39 +57,52 @@ class EarlierOutputs:
 
     def _note_named(self, entry: Entry) -> None:
         directory = parent(entry.path)
-        if PART_NAME.fullmatch(entry.name) and directory not in self._of_named_parts:
+        if PART.fullmatch(entry.name) and directory not in self._of_named_parts:
             self._of_named_parts.add(directory)
             try:
                 seal = self._tree.stores.stat(f"{directory}/{SEAL}")
             except DeniedError:
                 seal = None
-            if seal is None:
+            if seal is None and "=" not in base_name(directory):  # a partition's seal may lie in another
                 self._unsealed.add(directory)
 
-    def _check(self, directory: str) -> None:
-        if not any(map(_may_be_ours, self._tree.children(directory))):
-            return
-        contents = inspect(self._tree.stores.of(directory), directory or "/")
+    def _output_at_or_above(self, directory: str) -> tuple[str, Contents]:
+        """A partition directory belongs to the output above it."""
+        while True:
+            contents = inspect(self._tree.stores.of(directory), directory or "/")
+            self._checked.add(directory)
+            if not contents.is_empty or contents.leftovers or "=" not in base_name(directory):
+                return directory, contents
+            directory = parent(directory)
+            if directory in self._checked:
+                return directory, Contents()
+
+    def _check(self, directory: str, contents: Contents) -> None:
+        output = Output(directory, contents)
         # A draft alone may be that of a report, which is written anywhere.
-        of_a_run = [name for name in contents.leftovers if not DRAFT.fullmatch(name)]
-        if of_a_run or (contents.leftovers and contents.files and not contents.success):
+        of_a_run = [name for name in contents.leftovers if contents.parts or not DRAFT.fullmatch(name)]
+        if of_a_run and not output.finished:
             raise DungeonBatchError(
                 f"{directory} is unfinished: its run was killed, has failed or is still going. {RESUME} "
                 f"Or pass {option('as_files', True)} to take the parts that are there."
             )
+        if faults := output.faults():
+            raise _disagrees(directory, faults, RESUME)
+        if contents.parts and (damage := output.damaged_seal()):
+            raise _disagrees(directory, [damage], RESUME)
+        by_directory: dict[str, set[str]] = defaultdict(set)
+        for name in contents.seal.parts if contents.seal else contents.parts:
+            by_directory[parent(f"{directory}/{name}")].add(base_name(name))
+        self._checked.update(by_directory)
         if contents.seal:
-            if faults := output_of(directory, contents).faults():
-                raise _disagrees(directory, faults, RESUME)
-            self._sealed[directory] = contents.seal.parts
-        elif contents.files and SEAL in contents.damaged:
-            raise _disagrees(directory, [contents.damaged[SEAL]], RESUME)
-        elif contents.files:
-            self._unsealed.add(directory)
+            self._sealed |= {directory: (), **by_directory}
+        else:
+            self._unsealed.update(by_directory)
 
 
 def _may_be_ours(entry: Entry) -> bool:
     name = entry.name
-    return name in (SEAL, UNFINISHED) or bool(MARKER.fullmatch(name) or PART_NAME.fullmatch(name))
+    return name in (SEAL, JOURNAL) or bool(MARKER.fullmatch(name) or PART.fullmatch(name))
 
 
 def _disagrees(directory: str, faults: Sequence[str], remedy: str) -> DungeonBatchError:

@@ -10,7 +10,9 @@ from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs.formats.format import Block, Implied, Numbering, Outline, Piece, schema_of
 from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.schemas import Schema
+from dungeon_batch.settings import SolveSettings
 from dungeon_batch.stores.store import Entry
+from dungeon_batch.stores.versions import UNKNOWN
 
 _SOURCE_FILE, _SOURCE_ROW = "source_file", "source_row"  # as the label `source` names them
 
@@ -22,6 +24,12 @@ class InputFile:
     implied: Implied
     blocks: tuple[Block, ...]
     layout: Layout | None = None  # once its dungeons are found
+    notes: int = 0  # as `Outline.notes`
+
+    @property
+    def is_stamped(self) -> bool:
+        """Whether its store gives a sign of every change."""
+        return not self.source.stamp.startswith(UNKNOWN)
 
     @staticmethod
     def of(
@@ -37,12 +45,10 @@ class InputFile:
             numbering = None
         if numbering:
             arrow = arrow.append(pa.field(numbering.name, pa.int64()))
-        source = Source(
-            entry.path, entry.size, entry.version, sum(block.rows for block in outline.blocks), keys, format
-        )
-        return InputFile(
-            source, Schema(arrow, outline.schema.int96), Implied(constants, numbering), outline.blocks
-        )
+        rows = sum(block.rows for block in outline.blocks)
+        source = Source(entry.path, entry.size, entry.version, rows, keys, format, stamp=entry.stamp)
+        schema = Schema(arrow, outline.schema.int96)
+        return InputFile(source, schema, Implied(constants, numbering), outline.blocks, notes=outline.notes)
 
     @staticmethod
     def scanned(
@@ -81,6 +87,14 @@ class Failure:
     path: str
     message: str
     damaged: bool
+
+
+def path_columns(source: Source, settings: SolveSettings, output: pa.Schema) -> list[str]:
+    """Return the output's columns in which the job, and not the file, has put the file's path."""
+    names = [settings.prefix + _SOURCE_FILE] if "source" in settings.extras else []
+    if source.scan and len(schema_of(source.scan)) == 1:
+        names += [name for name in output.names if name.lower() == _SOURCE_FILE and name not in names]
+    return names
 
 
 def distinct(files: Sequence[InputFile]) -> list[InputFile]:

@@ -1,8 +1,9 @@
 """The first pass over files that have no footer: cut it into stretches, survey them anywhere, join the results."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 from dungeon_batch.errors import DamagedFileError, StorageError
@@ -13,17 +14,17 @@ from dungeon_batch.inputs.formats.format import FirstPass, Hints
 from dungeon_batch.inputs.formats.registry import format_named
 from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.contents import Contents
-from dungeon_batch.outputs.receipts import Scan, SolveReceipt, Source
+from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.retries import retrying
+from dungeon_batch.stores.store import Entry
 
 
 @dataclass(frozen=True, slots=True)
 class Stretch:
     """Some bytes of a file to survey."""
 
-    stores: Stores
     file: Listed
     hints: Hints
     span: range
@@ -32,30 +33,27 @@ class Stretch:
     def source(self) -> Source:
         """The state of the file, whose rows are not known yet."""
         entry = self.file.entry
-        return Source(entry.path, entry.size, entry.version, rows=0)
+        return Source(entry.path, entry.size, entry.version, rows=0, stamp=entry.stamp)
 
 
-Surveyor: TypeAlias = Callable[[Sequence[Stretch]], Iterable[tuple[Stretch, Any]]]  # in any order
+Surveyor: TypeAlias = Callable[[Sequence[Stretch]], Sequence[Any]]  # applies `survey` to each
 
 
-def survey_all(stretches: Sequence[Stretch]) -> list[Any]:
-    """A task. It gives each stretch's survey, or its Failure."""
-    return [_or_failure(stretch.file, _survey, stretch) for stretch in stretches]
+def survey(stores: Stores, stretch: Stretch) -> Any:
+    """Return what the format finds in the stretch, or a Failure."""
+    return _or_failure(stretch.file, _survey, stores, stretch)
 
 
 @retrying
-def _survey(stretch: Stretch) -> Any:
+def _survey(stores: Stores, stretch: Stretch) -> Any:
     entry = stretch.file.entry
-    with reading.unchanged(stretch.stores, stretch.source):
-        return _first_pass(stretch.file).survey(
-            stretch.stores.of(entry.path), entry, stretch.hints, stretch.span
-        )
+    with reading.unchanged(stores, stretch.source):
+        return _first_pass(stretch.file).survey(stores.of(entry.path), entry, stretch.hints, stretch.span)
 
 
-def in_this_process(stretches: Sequence[Stretch]) -> Iterable[tuple[Stretch, Any]]:
-    store = stretches[0].stores.farthest(stretch.file.entry.path for stretch in stretches)
-    surveys = store.in_parallel(lambda stretch: survey_all([stretch])[0], stretches)
-    return zip(stretches, surveys, strict=True)
+def _in_this_process(stores: Stores, stretches: Sequence[Stretch]) -> Sequence[Any]:
+    store = stores.farthest(stretch.file.entry.path for stretch in stretches)
+    return store.in_parallel(partial(survey, stores), stretches)
 
 
 def _needs_one(file: Listed) -> bool:
@@ -67,7 +65,7 @@ def scan_all(
     files: Sequence[Listed],
     hints: Hints,
     output: Contents | None = None,
-    surveyor: Surveyor = in_this_process,
+    surveyor: Surveyor | None = None,
 ) -> dict[str, Scan | Failure]:
     """By path, for the files that have no footer. Those that the output knows in this state are not read."""
     known = _remembered(output or Contents(), hints)
@@ -75,33 +73,35 @@ def scan_all(
     stretches: list[Stretch] = []
     for file in filter(_needs_one, files):
         entry = file.entry
-        if scan := known.get((entry.path, entry.size, entry.version, file.format)):
+        if not entry.size:
+            continue  # `describe` says why
+        if scan := known.get((entry, file.format)):
             scans[entry.path] = scan
         elif isinstance(
             spans := _or_failure(file, _first_pass(file).stretches, stores.of(entry.path), entry), Failure
         ):
             scans[entry.path] = spans
         else:
-            stretches += [Stretch(stores, file, hints, span) for span in spans]
+            stretches += [Stretch(file, hints, span) for span in spans]
 
     surveyed: dict[Listed, dict[int, Any]] = defaultdict(dict)
-    for stretch, survey in surveyor(stretches) if stretches else ():
-        surveyed[stretch.file][stretch.span.start] = survey
+    for stretch, found in zip(
+        stretches, (surveyor or partial(_in_this_process, stores))(stretches), strict=True
+    ):
+        surveyed[stretch.file][stretch.span.start] = found
     for file, by_start in surveyed.items():
         surveys = [by_start[start] for start in sorted(by_start)]
-        failure = next((survey for survey in surveys if isinstance(survey, Failure)), None)
+        failure = next((found for found in surveys if isinstance(found, Failure)), None)
         scans[file.entry.path] = failure or _or_failure(
             file, _first_pass(file).join, file.entry, hints, surveys
         )
     return scans
 
 
-def _remembered(output: Contents, hints: Hints) -> dict[tuple[str, int, str, str], Scan]:
-    sources = [*(output.seal.inputs if output.seal else ()), *(receipt.source for receipt in output.receipts)]
+def _remembered(output: Contents, hints: Hints) -> dict[tuple[Entry, str], Scan]:
+    inputs = output.inputs.values()
     return {
-        (source.path, source.size, source.version, source.format): source.scan
-        for source in sources
-        if source and source.scan and Hints.of(source.scan) == hints
+        (each.entry, each.format): each.scan for each in inputs if each.scan and Hints.of(each.scan) == hints
     }
 
 
@@ -110,9 +110,11 @@ def known_layouts(
 ) -> dict[Source, Layout]:
     """Finding a layout of text takes a file's first rows, which a rerun should not have to read."""
     stored = {
-        output.moves.get(receipt.source, receipt.source): receipt.layout
-        for receipt in output.receipts
-        if isinstance(receipt, SolveReceipt) and receipt.source.scan and receipt.settings == settings
+        output.inputs[segment.input].source: segment.layout
+        for part in output.all_parts
+        if part.receipt.settings == settings
+        for segment in part.receipt.segments
+        if not segment.carried
     }
     return {
         file.source: layout

@@ -1,9 +1,10 @@
 """From the user's files, directories and globs to a list of files."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from urllib.parse import unquote
+from uuid import uuid4
 
 from dungeon_batch.errors import DungeonBatchError, listed, printable
 from dungeon_batch.inputs import choosing
@@ -12,13 +13,13 @@ from dungeon_batch.inputs.searching import Reach, holds_the_input, search
 from dungeon_batch.inputs.tables.logs import TableLogs
 from dungeon_batch.inputs.tables.table import Keys
 from dungeon_batch.inputs.tree import Tree
+from dungeon_batch.outputs.names import hive_keys
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import is_web, parent, require_utf8, split_token
+from dungeon_batch.stores.paths import is_web, is_within, parent, require_utf8, split_token
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.store import Entry, special_file
-from dungeon_batch.stores.versions import require_version
+from dungeon_batch.stores.versions import UNKNOWN, require_version
 
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _SAMPLES = 5  # the paths that a warning names
 
 
@@ -36,15 +37,6 @@ class Listing:
     notes: list[str]
     tables: TableLogs
 
-    def warnings_for_keeping(self, earlier_inputs: Iterable[str]) -> list[str]:
-        """A table that compacts or updates a file writes its rows again, so keeping its results doubles them."""
-        if not (dead := set(filter(self.tables.is_dead, earlier_inputs))):
-            return []
-        return [
-            f"Keeping the results of {_counted(dead, 'file')} no longer live in the table: {_sample(dead)}. "
-            f"Their rows may be deleted or doubled. Pass {option('on_missing', 'drop')} to follow the table."
-        ]
-
 
 def find(
     stores: Stores,
@@ -52,19 +44,25 @@ def find(
     output: str | None = None,
     format: str | None = None,
     as_files: bool = False,
+    solved_paths: Callable[[], Collection[str]] = tuple,
 ) -> Listing:
-    """Each matching file once, in path order. Whatever lies in `output` is not an input."""
+    """Return each matching file once, in path order. Whatever lies in `output` is not an input.
+
+    An input that yields no file is refused, unless some of the `solved_paths` lie in it.
+    """
     if output:
         stores.of(output).require_publishing(output)  # before the inputs, whose listing may take minutes
-    finder = _Finder(Tree(stores, output), format, as_files)
+    finder = _Finder(Tree(stores, output), format, as_files, cache(solved_paths))
     for given in inputs:
         finder.add(given)
     return finder.listing()
 
 
 class _Finder:
-    def __init__(self, tree: Tree, format: str | None, as_files: bool) -> None:
-        self._tree, self._format, self._as_files = tree, format, as_files
+    def __init__(
+        self, tree: Tree, format: str | None, as_files: bool, solved_paths: Callable[[], Collection[str]]
+    ) -> None:
+        self._tree, self._format, self._as_files, self._solved_paths = tree, format, as_files, solved_paths
         self._outputs, self._tables = EarlierOutputs(tree), TableLogs(tree)
         self._files: dict[str, Listed] = {}  # by real path
         self._taken: set[str] = set()  # the paths that they were first reached by
@@ -73,6 +71,9 @@ class _Finder:
         self._named_but_dead: set[str] = set()
 
     def add(self, given: str) -> None:
+        stores = self._tree.stores
+        if not stores.stat(path := stores.locate(given)) and self._is_archived(path):
+            return  # an object store's directory goes with its last file
         reach = search(self._tree, given)
         given, _ = split_token(given)  # for messages
         if not self._as_files and self._format in (None, "parquet"):
@@ -80,7 +81,7 @@ class _Finder:
         format, entries = choosing.choose(self._tree.stores.of(reach.root), given, reach, self._format)
         passed_over = choosing.passed_over(reach, format, entries)
         live = {entry.path: () for entry in entries} if self._as_files else self._live(reach, format, entries)
-        if not entries:
+        if not entries and not self._is_archived(reach.root):
             others = f" Passed over: {_sample(passed_over)}." if passed_over else ""
             raise DungeonBatchError(
                 f"{given} has no file to read.{others} Check the path, name the files, or pass {option('format')}."
@@ -91,6 +92,10 @@ class _Finder:
         self._passed_over.update(passed_over)
         self._second_links.update(reach.second_links)
 
+    def _is_archived(self, path: str) -> bool:
+        real = self._tree.real(path)
+        return any(is_within(solved, real) for solved in self._solved_paths())
+
     def _live(self, reach: Reach, format: str, entries: list[Entry]) -> dict[str, Keys]:
         if not reach.is_file:
             self._outputs.refuse_unlisted(entries)
@@ -99,7 +104,7 @@ class _Finder:
             self._named_but_dead.add(reach.root)
         return live
 
-    def _take(self, entry: Entry, format: str, hive_keys: Keys, logged_keys: Keys) -> None:
+    def _take(self, entry: Entry, format: str, directory_keys: Keys, logged_keys: Keys) -> None:
         path = self._tree.real_file(entry)
         if path in self._files:
             self._second_links.add(entry.path)
@@ -111,9 +116,9 @@ class _Finder:
         if entry.is_special:
             raise special_file(entry.path)
         require_version(entry)
-        keys = tuple((dict(hive_keys) | dict(logged_keys)).items()) if logged_keys else hive_keys
-        real_entry = Entry(path, entry.size, entry.version, False) if path != entry.path else entry
-        self._files[path] = Listed(real_entry, keys, format)
+        keys = tuple((dict(directory_keys) | dict(logged_keys)).items()) if logged_keys else directory_keys
+        stamp = entry.stamp or UNKNOWN + uuid4().hex  # so that each run looks at the bytes
+        self._files[path] = Listed(Entry(path, entry.size, entry.version, False, stamp=stamp), keys, format)
         self._taken.add(entry.path)
 
     def listing(self) -> Listing:
@@ -161,5 +166,4 @@ def _hive_keys(directory: str, root: str) -> Keys:
     first = min(len(root.split("/")), len(parts))
     while first > 0 and parts[first - 1].find("=") > 0:
         first -= 1
-    pairs = (part.split("=", 1) for part in parts[first:] if part.find("=") > 0)
-    return tuple({unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}.items())
+    return hive_keys(parts[first:])

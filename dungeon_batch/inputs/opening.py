@@ -11,17 +11,23 @@ from dungeon_batch.inputs.formats.registry import format_named
 from dungeon_batch.inputs.letter_case import spelt_alike
 from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.output import Output, find_output
-from dungeon_batch.outputs.receipts import SEAL, Scan, Source
+from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.progress import Progress
 from dungeon_batch.schemas import Schema
 from dungeon_batch.stores.registry import Stores
-from dungeon_batch.stores.store import Entry
 
 
 def describe(stores: Stores, file: Listed, scan: Scan | None = None, traced: bool = True) -> InputFile:
     """A file that has no footer comes with its scan."""
     describer = format_named(file.format).describe
     if isinstance(describer, FirstPass):
+        if not file.entry.size:
+            stores.of(file.entry.path).open(
+                file.entry.path, 0
+            ).close()  # a broken link is out of reach, not empty
+            raise DamagedFileError(
+                f"{file.entry.path} is damaged: it is empty, as a failed export leaves a file."
+            )
         assert scan
         return InputFile.scanned(file.entry, file.keys, file.format, scan, traced)
     return InputFile.of(file.entry, file.keys, file.format, describer(stores.of(file.entry.path), file.entry))
@@ -29,9 +35,8 @@ def describe(stores: Stores, file: Listed, scan: Scan | None = None, traced: boo
 
 def reopen(stores: Stores, source: Source) -> InputFile:
     """A file that a receipt names, or a part."""
-    entry = Entry(source.path, source.size, source.version, False)
     with reading.unchanged(stores, source):
-        return describe(stores, Listed(entry, source.keys, source.format), source.scan)
+        return describe(stores, Listed(source.entry, source.keys, source.format), source.scan)
 
 
 def describe_all(
@@ -84,7 +89,7 @@ def open_files(
     for path in paths:
         directory = stores.resolve(path)
         if not as_files and (output := find_output(stores.of(directory), directory)):
-            found += [Listed(output.contents.files[name].entry, ()) for name in _names(output, unfinished)]
+            found += _files_of(output, unfinished)
         else:
             listed_here = listing.find(stores, [path], format=format, as_files=as_files)
             for warning in listed_here.warnings:
@@ -97,11 +102,10 @@ def open_files(
     return spelt_alike(files)
 
 
-def _names(output: Output, unfinished: bool) -> list[str]:
-    """The files that hold an output's rows. With no rows, the seal stands in for its schema."""
+def _files_of(output: Output, unfinished: bool) -> list[Listed]:
+    """Return the files that hold an output's rows. With no rows, the seal stands in for its schema."""
     if not unfinished:
         output.require_finished("`unfinished=True` reads the parts that exist.")
-    receipts = [part.receipt for part in output.parts]
-    if not output.finished:
-        receipts = output.contents.current_receipts
-    return [receipt.name for receipt in receipts] or [SEAL]
+    if not output.parts and output.contents.seal_file:
+        return [Listed(output.contents.seal_file.entry, ())]
+    return [Listed(part.file.entry, part.file.keys) for part in output.parts]

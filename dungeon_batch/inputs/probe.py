@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dungeon_batch.inputs.reading import FileState, state_of
-from dungeon_batch.outputs.claim import Claim
+from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.stores.paths import is_url, protocol_of
 from dungeon_batch.stores.portability import are_portable, protocols_in_use
@@ -20,17 +20,17 @@ class Probe:
 
     stores: Stores
     files: Sequence[Source]
-    claim: Claim | None
+    lock: OutputLock | None
     needs_this_process: bool  # no other could reach all the files
 
     @staticmethod
-    def of(stores: Stores, files: Sequence[Source], claim: Claim | None = None) -> "Probe":
-        paths = [file.path for file in files] + ([claim.directory] if claim else [])
+    def of(stores: Stores, files: Sequence[Source], lock: OutputLock | None = None) -> "Probe":
+        paths = [file.path for file in files] + ([lock.directory] if lock else [])
         protocols = {protocol_of(path) for path in paths if is_url(path)}
-        if claim is None:  # such tasks open other files too, as `verify` does the inputs
+        if lock is None:  # such tasks open other files too, as `verify` does the inputs
             protocols |= protocols_in_use()
         sample = files[:: len(files) // _PROBED_FILES + 1]
-        return Probe(stores, sample, claim, not are_portable(protocols))
+        return Probe(stores, sample, lock, not are_portable(protocols))
 
     def __call__(self) -> set[str]:
         problems = set()
@@ -40,10 +40,10 @@ class Probe:
                 problems.add(f"cannot see {file.path}. {_SHARE}")
             elif state is FileState.CHANGED:
                 problems.add(f"sees another file at {file.path}. {_SHARE}")
-        if self.claim and not self.claim.holds():
-            problems.add(unseen_output(self.claim))
+        if self.lock and not self.lock.holds():
+            problems.add(unseen_output(self.lock))
         return problems
 
 
-def unseen_output(claim: Claim) -> str:
-    return f"cannot see the output {claim.directory}. {_SHARE}"
+def unseen_output(lock: OutputLock) -> str:
+    return f"cannot see the output {lock.directory}. {_SHARE}"

@@ -1,6 +1,7 @@
 """Read the rows of a described file, whatever its format, and notice if it is no longer that file."""
 
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError
+from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Implied, Piece, Request
@@ -17,21 +18,22 @@ from dungeon_batch.inputs.letter_case import in_file_spelling, respelt_as
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.stores.registry import Stores
+from dungeon_batch.stores.versions import stamps_differ
 
 
 class FileState(StrEnum):
     SAME = "the same"
     CHANGED = "changed"
     GONE = "gone"
+    DAMAGED = "damaged"
     OUT_OF_REACH = "out of reach"  # for callers that go on after a StorageError
 
 
 def state_of(stores: Stores, source: Source) -> FileState:
     if (entry := stores.stat(source.path)) is None:
         return FileState.GONE
-    return (
-        FileState.SAME if (entry.size, entry.version) == (source.size, source.version) else FileState.CHANGED
-    )
+    is_same = (entry.size, entry.version) == (source.size, source.version)
+    return FileState.SAME if is_same and not stamps_differ(source.stamp, entry.stamp) else FileState.CHANGED
 
 
 @contextmanager
@@ -63,11 +65,23 @@ def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.Recor
             batch = _with_implied(batch, piece.implied, row, request.names)
             yield batch.rename_columns(job_names) if job_names else batch
             row += len(batch)
+        if request.digest:
+            request.digest.finish()
         if piece.source.scan and row != piece.first_row + piece.rows:
-            raise DamagedFileError(
-                f"{path} no longer has the rows that its first pass counted, though its size and time are the same. "
-                "Touch it, so that it is read afresh."
-            )
+            raise DungeonBatchError(f"{path} has changed since its rows were counted. Run the command again.")
+
+
+def cut(tables: Iterable[pa.RecordBatch], lengths: Iterable[int]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Cut a stream into consecutive runs of these lengths. Yield the batches with the number of their run."""
+    tables, table = iter(tables), pa.record_batch([])
+    for number, left in enumerate(lengths):
+        while left:
+            table = table if len(table) else next(tables)
+            count = min(left, len(table))
+            if count:
+                yield number, table[:count]
+            table, left = table[count:], left - count
+    deque(tables, maxlen=0)  # a reader makes some of its checks at the end
 
 
 def _with_implied(

@@ -5,6 +5,8 @@ CPU's features, and the naming of cache files. tests/test_private_interfaces.py 
 """
 
 import hashlib
+import threading
+import time
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
@@ -23,6 +25,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels allocate nothing, so reference counting (an atomic operation per array per call) can go.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy"}
 _CALLEE = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+class _Loading(threading.local):
+    seconds = 0.0
+
+
+_loading = _Loading()
+
+
+def work_clock() -> float:
+    """Return seconds by a clock that stands still while this thread compiles or loads a kernel."""
+    return time.perf_counter() - _loading.seconds
 
 
 def helper(function: F) -> F:
@@ -45,7 +59,9 @@ def kernel(function: F) -> F:
             (a.dtype, a.flags.num & LAYOUT_FLAGS) if isinstance(a, np.ndarray) else None for a in args
         )
         if key not in variants:
+            began = time.perf_counter()
             variants[key] = _compiled(function, tuple(map(numba.typeof, args)))
+            _loading.seconds += time.perf_counter() - began
         return variants[key](*args)
 
     return cast(F, call)

@@ -1,214 +1,310 @@
-"""What an output directory holds, file by file."""
+"""What an output directory holds: its parts, its seal, and the inputs that they tell of."""
 
-import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import msgspec
 import xxhash
 
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
-from dungeon_batch.outputs import receipts, sealing
-from dungeon_batch.outputs.receipts import PART_NAME, SEAL, Origin, Receipt, Seal, Source, Unfinished
+from dungeon_batch.outputs import names, receipts, sealing
+from dungeon_batch.outputs.coverage import Coverage
+from dungeon_batch.outputs.receipts import Input, Journal, Move, Receipt, Seal, Segment, SolveReceipt, Source
 from dungeon_batch.parquet import metadata
-from dungeon_batch.parquet.footer import decoding, read_footer
+from dungeon_batch.parquet.footer import decoding, fingerprint, read_footer
 from dungeon_batch.parquet.refusals import MAGIC, UnsupportedFileError
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import Settings
+from dungeon_batch.stores.digests import add_digests
+from dungeon_batch.stores.paths import base_name
 from dungeon_batch.stores.store import Entry, Store
-
-SUCCESS, UNFINISHED = "_SUCCESS", ".unfinished"
-MARKER, DRAFT = re.compile(r"\.run-[0-9a-f]{32}"), re.compile(r"\.draft-[0-9a-f]{32}")
 
 
 @dataclass(frozen=True, slots=True)
-class OwnFile:
-    """A part or the seal, as its footer describes it."""
+class Part:
+    """A part, as its footer describes it."""
 
     entry: Entry
-    record: Receipt | Seal[Settings]
+    receipt: Receipt
+    schema: Schema  # of the columns that it stores
+    footer_digest: str
+
+    @property
+    def name(self) -> str:
+        return self.receipt.name
+
+    @property
+    def file(self) -> Source:
+        """The part as something to read. Its partition directories give it further columns."""
+        keys = names.hive_keys(self.name.split("/")[:-1])
+        return Source(self.entry.path, self.entry.size, self.entry.version, self.receipt.rows, keys)
+
+    def placed_segments(self) -> Iterator[tuple[int, Segment]]:
+        """Yield each segment with the row of the part at which it begins."""
+        offset = 0
+        for segment in self.receipt.segments:
+            yield offset, segment
+            offset += segment.rows
+
+    def segment_at(self, row: int) -> tuple[Segment, int]:
+        """Return the segment that holds a row of the part, and that row's number in its input."""
+        offset, segment = next(each for each in self.placed_segments() if row < each[0] + each[1].rows)
+        return segment, segment.first_row + row - offset
+
+    def is_unaltered(self, store: Store) -> bool:
+        """Whether its data matches its receipt. This reads the whole part."""
+        found = fingerprint(store, self.entry.path, self.entry.size)
+        return (found.data, found.rows) == (self.receipt.digest, self.receipt.rows)
+
+
+@dataclass(frozen=True, slots=True)
+class SealFile:
+    entry: Entry
+    seal: Seal[Settings]
     schema: Schema
-    footer_digest: str = ""
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Contents:
-    files: dict[str, OwnFile] = field(default_factory=dict)
+    """An output's files by name. A swap that a run has begun counts as done."""
+
+    parts: dict[str, Part] = field(default_factory=dict)
+    waiting: dict[str, Part] = field(default_factory=dict)  # by the names that they will have
+    seal_file: SealFile | None = None
     damaged: dict[str, str] = field(default_factory=dict)  # named as ours are, and why each is of no use
-    # Those of the damaged that have another footer, and its sealed digest.
-    altered: dict[str, str] = field(default_factory=dict)
     foreign: list[str] = field(default_factory=list)
     leftovers: list[str] = field(default_factory=list)  # what a run leaves until it has finished
     success: bool = False
-    unfinished: Unfinished | None = None
+    journal: Journal | None = None
 
     @property
     def seal(self) -> Seal[Settings] | None:
-        record = self.files[SEAL].record if SEAL in self.files else None
-        return record if isinstance(record, Seal) else None
+        return self.seal_file.seal if self.seal_file else None
 
     @property
-    def receipts(self) -> list[Receipt]:
-        return [file.record for file in self.files.values() if not isinstance(file.record, Seal)]
+    def is_empty(self) -> bool:
+        return not (self.parts or self.waiting or self.seal)
+
+    @property
+    def all_parts(self) -> list[Part]:
+        """The published parts, then the waiting ones."""
+        return [*self.parts.values(), *self.waiting.values()]
+
+    @property
+    def manifest(self) -> Journal | Seal[Settings] | None:
+        """The newest record of the output's inputs."""
+        return self.journal or self.seal
+
+    @cached_property
+    def vouched(self) -> dict[str, str]:
+        """The footer digests, by name, of the parts that some seal has listed."""
+        if self.journal or not self.seal:
+            return self.journal.footers if self.journal else {}
+        listed = self.seal.parts.keys() & self.parts.keys()
+        return self.seal.footers or {name: self.parts[name].footer_digest for name in listed}
+
+    @cached_property
+    def recorded(self) -> set[str]:
+        """The ids of the inputs whose results readers have seen, whatever has become of their parts."""
+        listed = {input.id for input in self.manifest.inputs} if self.manifest else set()
+        return listed | {segment.input for part in self.parts.values() for segment in part.receipt.segments}
+
+    @cached_property
+    def inputs(self) -> dict[str, Input]:
+        """By id, every input that the manifest lists or that some part has rows of."""
+        inputs, shares, covered = {}, defaultdict(list), Coverage()
+        for part in self.all_parts:
+            for segment in part.receipt.segments:
+                inputs[segment.input] = Input.of(segment.source, segment.input)
+                if segment.input_digest and covered.add([segment.span]):
+                    shares[segment.input].append(segment.input_digest)
+        inputs |= {input.id: input for input in (self.manifest.inputs if self.manifest else ())}
+        for id, digests in shares.items():
+            if not inputs[id].digest and covered.rows(id) == inputs[id].rows:
+                inputs[id] = msgspec.structs.replace(inputs[id], digest=add_digests(digests))
+        return inputs
 
     @property
     def columns(self) -> list[str]:
-        """Those that came from the inputs, as this output spells them."""
-        models = {id(file.schema): file for file in self.files.values()}.values()
-        added = {
+        """The columns that came from the inputs, as this output spells them."""
+        models = {id(part.schema): part for part in self.all_parts}.values()
+        return [
             name
-            for file in models
-            if file.record.settings.added
-            for name in file.record.settings.added.schema.names
-        }
-        return [name for file in models for name in file.schema.arrow.names if name not in added]
+            for part in models
+            for name in part.schema.arrow.names
+            if not (added := part.receipt.settings.added) or name not in added.schema.names
+        ]
 
-    @property
-    def promised(self) -> tuple[Source, ...]:
-        """The inputs whose results were whole here, whatever has become of their parts."""
-        return self.seal.inputs if self.seal else self.unfinished.archived if self.unfinished else ()
-
-    @property
-    def moves(self) -> dict[Source, Source]:
-        """From an input as its parts give it to the same file where it was last seen."""
-        known = self.seal or self.unfinished
-        moved = known.moved if known else ()
-        return {move.source: msgspec.structs.replace(move.source, path=move.path) for move in moved}
-
-    @property
-    def carried(self) -> frozenset[str]:
-        """The names of the parts that were made from older parts, and have only the columns that those had."""
-        known = self.seal or self.unfinished
-        return frozenset(known.carried if known else ())
-
-    @property
-    def current_receipts(self) -> list[Receipt]:
-        """With no seal to go by, the newest run's parts, in name order.
-
-        A stopped run may leave parts of another job, of an input's older state, or that overlap.
-        """
-        by_age, moves = sorted(self.receipts, key=lambda receipt: receipt.started), self.moves
-        if not by_age:
-            return []
-        origins = {receipt.name: receipts.origin_after(receipt, moves) for receipt in by_age}
-        newest_states = {origin.title: origin for origin in origins.values()}
-        newest, ends, kept = self.files[by_age[-1].name], dict[Origin, int](), []
-        for receipt in sorted(by_age, key=lambda receipt: receipt.first_row):
-            origin = origins[receipt.name]
-            if (
-                receipt.settings == newest.record.settings
-                and self.files[receipt.name].schema.same_columns(newest.schema)
-                and origin == newest_states[origin.title]
-                and receipt.first_row >= ends.get(origin, 0)
-            ):
-                kept.append(receipt)
-                ends[origin] = receipt.first_row + receipt.rows
-        return sorted(kept, key=lambda receipt: receipt.name)
+    def with_altered(self, altered: Iterable[Part], cause: str) -> "Contents":
+        """Return the contents in which these parts count as damaged."""
+        parts, waiting, damaged = dict(self.parts), dict(self.waiting), dict(self.damaged)
+        for part in altered:
+            is_waiting = waiting.get(part.name) is part
+            del (waiting if is_waiting else parts)[part.name]
+            name = names.waiting(part.name) if is_waiting else part.name
+            damaged[name] = f"{part.entry.path} is altered: {cause}."
+        return replace(self, parts=parts, waiting=waiting, damaged=damaged)
 
 
-def inspect(store: Store, directory: str, known: Contents | None = None) -> Contents:
-    """Read the directory and its footers, except those that `known` has in the same state."""
+def list_files(store: Store, directory: str) -> dict[str, Entry]:
+    """Return what lies in an output and in its partition directories, by name."""
+    found, level = dict[str, Entry](), [directory]
+    while level:
+        entries = [entry for listed in store.in_parallel(store.list, level) for entry in listed]
+        level = [entry.path for entry in entries if _is_partition(entry)]
+        start = len(directory.rstrip("/")) + 1
+        found |= {entry.path[start:]: entry for entry in entries if not _is_partition(entry)}
+    return dict(sorted(found.items()))
+
+
+def _is_partition(entry: Entry) -> bool:
+    return entry.is_dir and not entry.is_link and entry.name.find("=") > 0
+
+
+def inspect(store: Store, directory: str, known: Iterable[Part] = ()) -> Contents:
+    """Read the directory and its footers, except those of the known parts that have not changed."""
     if (itself := store.stat(directory)) and not itself.is_dir:
         raise DungeonBatchError(f"{directory} is a file, and an output is a directory. Name another path.")
-    contents = Contents()
-    candidates = _sort_by_name(store, store.list(directory), contents)
-    schemas: dict[object, Schema] = {}
-
-    def read(entry: Entry) -> OwnFile | DungeonBatchError | Entry | None:
-        """The entry itself if it is not ours, and None if another run has removed it meanwhile."""
-        if known and entry.name in known.files and known.files[entry.name].entry == entry:
-            return known.files[entry.name]
-        try:
-            return own_file(store, entry, schemas) or entry
-        except DungeonBatchError as error:
-            if (now := store.stat(entry.path)) is None and entry.version:
-                return None
-            if now and (now.size, now.version) != (entry.size, entry.version):
-                return read(now)
-            # Damage can make a part look unsupported, and release 1.0 wrote seals past the limit.
-            if isinstance(error, DamagedFileError | UnsupportedFileError):
-                return error
-            raise
-
-    for entry, outcome in zip(candidates, store.in_parallel(read, candidates), strict=True):
-        if isinstance(outcome, OwnFile):
-            contents.files[entry.name] = outcome
-        elif isinstance(outcome, Entry):
-            contents.foreign.append(entry.name)
-        elif outcome is not None:
-            contents.damaged[entry.name] = str(outcome)
-    if SEAL in contents.damaged and not _may_be_our_seal(store, f"{directory}/{SEAL}", contents):
-        del contents.damaged[SEAL]
-        contents.foreign.append(SEAL)
-    _set_aside_altered(contents)
-    return contents
-
-
-def _sort_by_name(store: Store, entries: Iterable[Entry], contents: Contents) -> list[Entry]:
-    """Enter what a name is enough for, and return the files that are named as a part or the seal."""
+    entries = list_files(store, directory)
+    contents = Contents(journal=read_journal(store, entries.get(names.JOURNAL)))
     candidates = []
-    for entry in entries:
+    for name, entry in entries.items():
         regular = not (entry.is_dir or entry.is_special)
-        if MARKER.fullmatch(entry.name) or DRAFT.fullmatch(entry.name):
-            contents.leftovers.append(entry.name)
-        elif entry.name == UNFINISHED and regular:
-            contents.leftovers.append(entry.name)
-            contents.unfinished = read_unfinished(store, entry)
-        elif entry.name == SUCCESS and regular and not entry.size:
-            contents.success = True
-        elif (entry.name == SEAL or PART_NAME.fullmatch(entry.name)) and regular:
-            candidates.append(entry)
+        if names.MARKER.fullmatch(name) or names.DRAFT.fullmatch(name) or (name == names.JOURNAL and regular):
+            contents.leftovers.append(name)
+        elif name == names.SUCCESS and regular and not entry.size:
+            contents = replace(contents, success=True)
+        elif regular and (entry.name == names.SEAL or names.PART.fullmatch(entry.name)):
+            candidates.append(name)
+        elif regular and names.WAITING.fullmatch(name):
+            contents.leftovers.append(name)
+            candidates.append(name)
         elif not entry.name.startswith("."):  # readers skip dot files, such as a file manager leaves
-            contents.foreign.append(entry.name)
-    return candidates
+            contents.foreign.append(name)
+
+    unchanged, schemas = {part.entry: part for part in known}, dict[object, Schema]()
+
+    def read(name: str) -> Part | SealFile | DungeonBatchError | bool:
+        return unchanged.get(entries[name]) or _read_or_error(store, name, entries[name], schemas)
+
+    for name, found in zip(candidates, store.in_parallel(read, candidates), strict=True):
+        if isinstance(found, Part):
+            (contents.parts if found.name == name else contents.waiting)[found.name] = found
+        elif isinstance(found, SealFile) and not contents.seal:
+            contents = replace(contents, seal_file=found)
+        elif isinstance(found, DungeonBatchError) or (found and names.WAITING.fullmatch(name)):
+            contents.damaged[name] = str(found)
+        elif found:
+            contents.foreign.append(name)
+    for name in [name for name in contents.damaged if base_name(name) == names.SEAL]:
+        if not (contents.parts and _begins_as_parquet(store, entries[name])):  # it may be somebody's own
+            del contents.damaged[name]
+            contents.foreign.append(name)
+    contents = _with_ids(_after_swap(contents))
+    sealed = contents.vouched
+    altered = [
+        part for name, part in contents.parts.items() if sealed.get(name, "") not in ("", part.footer_digest)
+    ]
+    return (
+        contents.with_altered(altered, "its footer is not the one that was sealed") if altered else contents
+    )
 
 
-def read_unfinished(store: Store, entry: Entry | None) -> Unfinished | None:
-    """None if there is none, or if a run has replaced it since it was listed."""
-    if entry is None:
-        return None
+def _read_or_error(
+    store: Store, name: str, entry: Entry, schemas: dict[object, Schema]
+) -> Part | SealFile | DungeonBatchError | bool:
+    """Return the file, or why it is damaged. True means that it is not ours, and False that it has just gone."""
     try:
-        return msgspec.json.decode(store.read(entry.path, 0, entry.size), type=Unfinished)
-    except (DungeonBatchError, msgspec.DecodeError) as error:
-        if (now := store.stat(entry.path)) != entry:
-            return read_unfinished(store, now)
-        if isinstance(error, DungeonBatchError):
-            raise
-        return None
+        return read_own_file(store, name, entry, schemas) or True
+    except DungeonBatchError as error:
+        if (now := store.stat(entry.path)) is None and entry.version:
+            return False
+        if now and (now.size, now.version) != (entry.size, entry.version):
+            return _read_or_error(store, name, now, schemas)
+        if isinstance(error, DamagedFileError | UnsupportedFileError):  # damage can look like either
+            return error
+        raise
 
 
-def own_file(store: Store, entry: Entry, schemas: dict[object, Schema]) -> OwnFile | None:
-    """None if the file is not ours. Files of one schema share it through `schemas`."""
+def read_own_file(
+    store: Store, name: str, entry: Entry, schemas: dict[object, Schema]
+) -> Part | SealFile | None:
+    """Return None if the file is not ours. Files of one schema share it through `schemas`."""
     footer = read_footer(store, entry.path, entry.size)
     key_values = footer.key_values
     record = receipts.decode(key_values, entry.path)
     if isinstance(record, Seal) and record.annex:
         record = receipts.decode(sealing.read_annex(store, entry.path, entry.size, record.annex), entry.path)
-    if record is None:
+    # A record of another name came along when someone copied or rewrote a part.
+    if record is None or name not in (record.name, names.waiting(record.name)):
         return None
     key = key_values.get(metadata.ARROW), record.int96
     if key not in schemas:
         with decoding(store, entry.path):
             schemas[key] = Schema(metadata.stored_schema(key_values), frozenset(record.int96))
-    return OwnFile(entry, record, schemas[key], xxhash.xxh3_64_hexdigest(footer.thrift))
+    if isinstance(record, Seal):
+        return SealFile(entry, record, schemas[key])
+    return Part(entry, record, schemas[key], xxhash.xxh3_64_hexdigest(footer.thrift))
 
 
-def _may_be_our_seal(store: Store, path: str, contents: Contents) -> bool:
-    """An unreadable file of that name is replaced only among our parts, and if it begins as Parquet does."""
-    if not contents.files:
-        return False
+def read_journal(store: Store, entry: Entry | None) -> Journal | None:
+    """Return None if there is none, or if it is damaged."""
+    if entry is None or entry.is_dir or entry.is_special:
+        return None
+    try:
+        return msgspec.json.decode(store.read(entry.path, 0, entry.size), type=Journal)
+    except (DungeonBatchError, msgspec.DecodeError) as error:
+        if (now := store.stat(entry.path)) != entry:  # a run has replaced it since it was listed
+            return read_journal(store, now)
+        if isinstance(error, DungeonBatchError):
+            raise
+        return None
+
+
+def _begins_as_parquet(store: Store, entry: Entry) -> bool:
     with suppress(DungeonBatchError):
-        entry = store.stat(path)
-        return entry is None or MAGIC.startswith(store.read(path, 0, min(entry.size, len(MAGIC))))
+        return MAGIC.startswith(store.read(entry.path, 0, min(entry.size, len(MAGIC))))
     return False
 
 
-def _set_aside_altered(contents: Contents) -> None:
-    """A part whose footer is not the sealed one counts as damaged, so that no later run seals the change."""
-    known = contents.seal or contents.unfinished
-    for name, digest in known.footers.items() if known else ():
-        if name in contents.files and contents.files[name].footer_digest != digest:
-            contents.altered[name] = digest
-            path = contents.files.pop(name).entry.path
-            contents.damaged[name] = f"{path} is altered: its footer is not the one that was sealed."
+def _after_swap(contents: Contents) -> Contents:
+    if not (contents.journal and contents.journal.swapping):
+        return contents
+    retired = set(contents.journal.retired)
+    parts = {name: part for name, part in contents.parts.items() if name not in retired} | contents.waiting
+    return replace(contents, parts=dict(sorted(parts.items())), waiting={}, seal_file=None, success=False)
+
+
+def _with_ids(contents: Contents) -> Contents:
+    """Give ids to the inputs of formats 1 and 2, which knew a file by its path, size and version."""
+    moves = {move.source: move.path for move in (contents.manifest.moved if contents.manifest else ())}
+    parts = {name: _part_with_id(part, moves) for name, part in contents.parts.items()}
+
+    def identified(inputs: Iterable[Input]) -> tuple[Input, ...]:
+        return tuple(each if each.id else Input.of(each, receipts.hash_of(each.source)) for each in inputs)
+
+    journal, file = contents.journal, contents.seal_file
+    if journal:
+        journal = msgspec.structs.replace(journal, inputs=identified(journal.inputs))
+    if file:
+        file = replace(file, seal=msgspec.structs.replace(file.seal, inputs=identified(file.seal.inputs)))
+    return replace(contents, parts=parts, journal=journal, seal_file=file)
+
+
+def _part_with_id(part: Part, moves: Mapping[Source, str]) -> Part:
+    if not isinstance(part.receipt, SolveReceipt) or part.receipt.format >= 3:
+        return part
+    (segment,) = part.receipt.segments
+    source = msgspec.structs.replace(segment.source, path=moves.get(segment.source, segment.source.path))
+    segment = msgspec.structs.replace(segment, input=receipts.hash_of(source))
+    return replace(part, receipt=msgspec.structs.replace(part.receipt, segments=(segment,)))
+
+
+def moves_still_needed(contents: Contents, parts: Iterable[Part]) -> tuple[Move, ...]:
+    """Return the moves of format 2 by which some of these parts get their input's id."""
+    moved = contents.manifest.moved if contents.manifest else ()
+    named = {segment.source for part in parts for segment in part.receipt.segments} if moved else set()
+    return tuple(move for move in moved if move.source in named)

@@ -1,66 +1,95 @@
 """An output as its readers see it: the parts that the seal vouches for."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError, listed
-from dungeon_batch.outputs.contents import SUCCESS, Contents, inspect
-from dungeon_batch.outputs.receipts import SEAL, GenerateReceipt, Receipt, SolveReceipt, Source
-from dungeon_batch.parquet.footer import fingerprint
+from dungeon_batch.outputs.contents import Contents, Part, inspect
+from dungeon_batch.outputs.coverage import Coverage
+from dungeon_batch.outputs.names import SEAL, SUCCESS
+from dungeon_batch.outputs.receipts import GenerateReceipt, Input, Segment
 from dungeon_batch.schemas import Schema
-from dungeon_batch.settings import Settings
+from dungeon_batch.settings import Settings, SolveSettings
 from dungeon_batch.spelling import option
+from dungeon_batch.stores.paths import base_name
 from dungeon_batch.stores.store import Store
 
 RESUME = "Run its generate or solve command again to finish it."
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
-    file: Source  # the part itself, as something to read
-    receipt: Receipt
-    moved_to: Source | None = None
-
-    @property
-    def input(self) -> Source | None:
-        """The file that the part was solved from, where it was last seen; None if it was generated."""
-        return self.moved_to or self.receipt.source
-
-    def is_unaltered(self, store: Store) -> bool:
-        """Reads the whole part."""
-        found = fingerprint(store, self.file.path, self.file.size)
-        return (found.data, found.rows) == (self.receipt.digest, self.receipt.rows)
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Output:
     directory: str
     contents: Contents
-    parts: list[Part]  # in name order
 
-    @property
-    def schema(self) -> Schema:
-        return self.contents.files[SEAL if self.contents.seal else self.parts[0].receipt.name].schema
+    @cached_property
+    def parts(self) -> list[Part]:
+        """In name order. With no seal to go by, the newest run's parts and all that fit them."""
+        parts, file = list(self.contents.parts.values()), self.contents.seal_file
+        if file:
+            ids = {input.id for input in file.seal.inputs}
+            return [
+                part
+                for part in parts
+                if file.seal.parts.get(part.name) == part.receipt.rows
+                and part.receipt.settings == file.seal.settings
+                and all(segment.input in ids for segment in part.receipt.segments)
+                and part.schema.same_columns(file.schema)
+            ]
+        newest, covered = max(parts, key=lambda part: part.receipt.started, default=None), Coverage()
+        return [
+            part
+            for part in parts
+            if newest
+            and part.receipt.settings == newest.receipt.settings
+            and part.schema.same_columns(newest.schema)
+            and covered.add(part.receipt.spans)
+        ]
 
     @property
     def settings(self) -> Settings:
         return (self.contents.seal or self.parts[0].receipt).settings
 
     @property
+    def schema(self) -> Schema:
+        """The columns that the parts store, then those of their partition directories."""
+        stored, settings = (self.contents.seal_file or self.parts[0]).schema, self.settings
+        keys = settings.partition_by if isinstance(settings, SolveSettings) else ()
+        fields = [*stored.arrow, *(pa.field(key, pa.string()) for key in keys)]
+        return Schema(pa.schema(fields, stored.arrow.metadata), stored.int96)
+
+    @property
     def finished(self) -> bool:
         return self.contents.success and self.contents.seal is not None
 
+    def input_of(self, segment: Segment) -> Input:
+        return self.contents.inputs[segment.input]
+
+    def origin(self, part: Part, row: int) -> str:
+        """Return where a row of a part came from: its id, or its input file and row."""
+        if isinstance(part.receipt, GenerateReceipt):
+            return f"id {part.receipt.start + row}"
+        segment, input_row = part.segment_at(row)
+        return f"{base_name(self.input_of(segment).path)} row {input_row}"
+
     def faults(self) -> list[str]:
-        """How the parts that the seal lists differ from those that are there."""
-        there = {part.receipt.name for part in self.parts}
+        """Return how the parts that the seal lists differ from those that are there."""
+        there = {part.name for part in self.parts}
         sealed = self.contents.seal.parts if self.contents.seal else ()
         return [self._fault(name) for name in sealed if name not in there]
 
     def _fault(self, name: str) -> str:
-        if name in self.contents.files:
+        if name in self.contents.parts:
             return f"{self.directory}/{name} is stale: the seal lists another part of this name."
         if name in self.contents.foreign:
             return f"{self.directory}/{name} is altered: its receipt is gone."
         return self.contents.damaged.get(name) or f"{self.directory}/{name} is missing."
+
+    def damaged_seal(self) -> str | None:
+        """Return why the seal cannot be read, if it is there and cannot."""
+        return next((why for name, why in self.contents.damaged.items() if base_name(name) == SEAL), None)
 
     def skip_notes(self) -> list[str]:
         skipped = self.contents.seal.skipped if self.contents.seal else ()
@@ -68,8 +97,8 @@ class Output:
 
     def unlisted_files(self) -> list[str]:
         contents = self.contents
-        names = {*contents.files, *contents.damaged, *contents.foreign}
-        return sorted(names - {SEAL, SUCCESS, *contents.seal.parts}) if contents.seal else []
+        names = {*contents.parts, *contents.damaged, *contents.foreign} - {*contents.leftovers}
+        return sorted(names - {SUCCESS, *contents.seal.parts}) if contents.seal else []
 
     def require_whole(self) -> None:
         if faults := self.faults():
@@ -83,42 +112,19 @@ class Output:
 
 
 def find_output(store: Store, directory: str) -> Output | None:
-    """The parts that the seal vouches for; with no seal, all that there are. None if it is no output of ours."""
+    """Return None if the directory is no output of ours."""
     entry = store.stat(directory)
     if entry is None or not entry.is_dir:
         return None
     contents = inspect(store, directory)
-    if not contents.files:
-        if contents.leftovers or contents.damaged:
-            causes = listed(contents.damaged.values(), between="\n")
-            raise DungeonBatchError(
-                f"{causes}\n{directory} is unfinished, and has no readable part. {RESUME}".lstrip()
-            )
-        return None
-    return output_of(directory, contents)
-
-
-def output_of(directory: str, contents: Contents) -> Output:
-    parts, moves = [], contents.moves
-    for receipt in _vouched_for(contents):
-        entry = contents.files[receipt.name].entry
-        moved_to = moves.get(receipt.source) if isinstance(receipt, SolveReceipt) else None
-        parts.append(Part(Source(entry.path, entry.size, entry.version, receipt.rows), receipt, moved_to))
-    return Output(directory, contents, parts)
-
-
-def _vouched_for(contents: Contents) -> list[Receipt]:
-    if (seal := contents.seal) is None:
-        return contents.receipts
-    inputs, moves, schema = set(seal.inputs), contents.moves, contents.files[SEAL].schema
-    return [
-        receipt
-        for receipt in contents.receipts
-        if seal.parts.get(receipt.name) == receipt.rows
-        and receipt.settings == seal.settings
-        and (isinstance(receipt, GenerateReceipt) or moves.get(receipt.source, receipt.source) in inputs)
-        and contents.files[receipt.name].schema.same_columns(schema)
-    ]
+    if contents.parts or contents.seal:
+        return Output(directory, contents)
+    if contents.leftovers or contents.damaged:
+        causes = listed(contents.damaged.values(), between="\n")
+        raise DungeonBatchError(
+            f"{causes}\n{directory} is unfinished, and has no readable part. {RESUME}".lstrip()
+        )
+    return None
 
 
 def open_output(store: Store, directory: str) -> Output:

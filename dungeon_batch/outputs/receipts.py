@@ -1,24 +1,23 @@
-"""What parts and seals say about themselves. These structures are the stored format: add, never change."""
+"""The records that parts and seals hold about themselves. They are the stored format: add, never change."""
 
-import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import msgspec
 import xxhash
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids.layout import Layout
-from dungeon_batch.recipes.recipe import Recipe
+from dungeon_batch.outputs.names import SEAL, Keys
 from dungeon_batch.settings import GenerateSettings, Settings, SolveSettings
 from dungeon_batch.stores.paths import base_name
+from dungeon_batch.stores.store import Entry
 
-FORMAT = 2
+FORMAT = 3
 KEY = b"dungeon_batch"
-SEAL = "seal.parquet"
-PART_NAME = re.compile(r"part-[\w.-]*-[0-9a-f]{16}-\d{6,}\.parquet")
-EXAMPLES = 5  # the rejects that a receipt lists
+EXAMPLES = 5  # the rejects that a segment lists
+RECIPE = ""  # stands for an input's id in a generated output
 
 S = TypeVar("S", bound=Settings, covariant=True)
 
@@ -35,22 +34,67 @@ class Scan(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One state of an input file."""
+    """A file as a listing showed it, and how it is read."""
 
     path: str
     size: int
     version: str  # the modification time in nanoseconds, or the ETag
     rows: int
-    keys: tuple[tuple[str, str | None], ...] = ()  # from hive directories
+    keys: Keys = ()
     format: str = "parquet"
     scan: Scan | None = None
+    stamp: str = ""  # as `Entry.stamp`; formats 1 and 2 have none
 
     @property
-    def title(self) -> str:
-        return self.path
+    def entry(self) -> Entry:
+        return Entry(self.path, self.size, self.version, False, stamp=self.stamp)
 
 
-Origin: TypeAlias = Source | Recipe  # where rows come from
+class Input(Source, frozen=True, omit_defaults=True):
+    """A file whose results an output holds, where it was last seen."""
+
+    id: str = ""  # stays the same when the file is touched or renamed
+    digest: str = ""  # of its bytes; empty until all its rows are solved, and in formats 1 and 2
+    archived: bool = False  # a run has kept its results although the file was gone
+
+    @classmethod
+    def of(cls, source: Source, id: str, digest: str = "") -> Self:
+        return cls(**{name: getattr(source, name) for name in Source.__struct_fields__}, id=id, digest=digest)
+
+    @property
+    def source(self) -> Source:
+        return Source(*msgspec.structs.astuple(self)[: len(Source.__struct_fields__)])
+
+
+class Span(NamedTuple):
+    """Consecutive rows of one input, or consecutive ids."""
+
+    input: str
+    first_row: int
+    rows: int
+
+
+class Segment(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """The rows that a part has from one input."""
+
+    input: str = ""  # the id
+    source: Source  # as it was when the part was made
+    layout: Layout
+    start: int  # the first block
+    stop: int
+    first_row: int  # within the input
+    rows: int
+    cells: int  # of the dungeons that were not rejected
+    errors: dict[str, int] = {}
+    examples: tuple[tuple[int, str], ...] = ()  # the first rejects: row of the input, and code
+    explanations: tuple[str, ...] = ()  # of the examples, where there is more to say than the code does
+    input_digest: str = ""  # those of an input's segments add up to the digest of its bytes
+    samples: dict[str, bytes] | None = None  # hashes of a few rows, by column; see `job/doubles.py`
+    carried: bool = False  # made from an older part, so it may lack some of the input's columns
+
+    @property
+    def span(self) -> Span:
+        return Span(self.input, self.first_row, self.rows)
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -61,13 +105,9 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class _Receipt(Record, frozen=True, omit_defaults=True, kw_only=True):
-    start: int  # the first block of the source, or the first id
-    stop: int
-    first_row: int  # within the origin
     rows: int
-    cells: int  # of the dungeons that were not rejected
+    cells: int
     errors: dict[str, int]
-    examples: tuple[tuple[int, str], ...]  # the first rejects: row of the source, and code
     attempts: int  # dungeons drawn, including those that were thrown away
     digest: str  # XXH3-64 of the bytes before the footer
     writer: str  # "copy" or "encode"
@@ -77,39 +117,39 @@ class _Receipt(Record, frozen=True, omit_defaults=True, kw_only=True):
     read_seconds: float
     solve_seconds: float
     write_seconds: float
-    explanations: tuple[str, ...] = ()  # of the examples, where there is more to say than the code does
+
+    @property
+    def seconds(self) -> float:
+        return self.read_seconds + self.solve_seconds + self.write_seconds
 
 
 class SolveReceipt(_Receipt, frozen=True, omit_defaults=True, kw_only=True):
     settings: SolveSettings
-    source: Source
-    layout: Layout
+    segments: tuple[Segment, ...] = ()  # in the order of their rows
 
     @property
-    def origin(self) -> Source:
-        return self.source
+    def spans(self) -> list[Span]:
+        return [segment.span for segment in self.segments]
 
-    @property
-    def holds_dungeons(self) -> bool:
-        """Whether the part has every column that its dungeons are decoded from."""
-        return all(map(self.settings.keeps, self.layout.columns))
-
-    def title(self, row: int) -> str:
-        return f"{base_name(self.source.path)} row {self.first_row + row}"
+    def holds_dungeons(self, segment: Segment) -> bool:
+        """Whether the part has every column that the segment's dungeons are decoded from."""
+        return all(map(self.settings.keeps, segment.layout.columns))
 
 
 class GenerateReceipt(_Receipt, frozen=True, omit_defaults=True, kw_only=True):
     settings: GenerateSettings
-    source: None  # this and the next are stored as null
-    layout: None
-    generator_check: str = ""  # shows that the user's function still gives the same grids
+    start: int  # the first id
+    stop: int
+    generator_check: str = ""  # digests of the first grids that the user's function gave
+    generator_source: str = ""  # a digest of that function's code
 
     @property
-    def origin(self) -> Recipe:
-        return self.settings.recipe
+    def segments(self) -> tuple[Segment, ...]:
+        return ()
 
-    def title(self, row: int) -> str:
-        return f"id {self.first_row + row}"
+    @property
+    def spans(self) -> list[Span]:
+        return [Span(RECIPE, self.start, self.rows)]
 
 
 Receipt: TypeAlias = SolveReceipt | GenerateReceipt
@@ -121,9 +161,9 @@ class Skipped(msgspec.Struct, frozen=True):
 
 
 class Move(msgspec.Struct, frozen=True):
-    """An input that is no longer where its parts say."""
+    """How format 2 recorded that an input was no longer where its parts say."""
 
-    source: Source  # as those parts give it
+    source: Source
     path: str
 
 
@@ -137,73 +177,78 @@ class Annex(msgspec.Struct, frozen=True):
 
 class Seal(Record, Generic[S], frozen=True, omit_defaults=True, kw_only=True):
     settings: S
-    inputs: tuple[Source, ...]
+    inputs: tuple[Input, ...]
     parts: dict[str, int]  # name to rows
     skipped: tuple[Skipped, ...]
     footers: dict[str, str] = {}  # a part's name to the XXH3-64 of its footer; empty in format 1
     moved: tuple[Move, ...] = ()
-    carried: tuple[str, ...] = ()  # the parts that were made from older parts, so may lack an input's columns
+    generator_source: str = ""  # the code of the user's function, as it last gave all the parts' dungeons
     sealed_at: float = 0.0  # seconds since 1970
     annex: Annex | None = None
 
 
-class Unfinished(msgspec.Struct, frozen=True):
-    """Stands in for the seal from a run's first change until some run finishes, and keeps what the seal knew."""
+class Removal(msgspec.Struct, frozen=True):
+    """Results that a run removes or replaces."""
+
+    source: str | None  # None for generated rows and for damaged parts
+    parts: tuple[str, ...]
+    rows: int | None  # None for damaged parts
+    reason: str
+
+
+class Journal(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a run has set out to do, and what the seal knew. It is there until some run seals the output."""
 
     rows_planned: int
-    archived: tuple[Source, ...]  # the files that are no longer inputs, and whose results must stay
-    footers: dict[str, str]
-    moved: tuple[Move, ...]
-    carried: tuple[str, ...] = ()
+    inputs: tuple[Input, ...] = msgspec.field(default=(), name="archived")
+    footers: dict[str, str] = {}  # of the parts that a seal has vouched for
+    moved: tuple[Move, ...] = ()
+    generator_source: str = ""
+    seed: int | None = None
+    retired: tuple[str, ...] = ()  # the seal and the parts that go once their successors all exist
+    swapping: bool = False  # they all do, so whichever run comes next finishes the swap
+    removals: tuple[Removal, ...] = ()  # what the swap removes
 
 
 class _Version(msgspec.Struct):
     format: int
 
 
-class _Settings(msgspec.Struct):
+class _Head(msgspec.Struct):
+    name: str
     settings: dict[str, Any]
 
 
-def origin_after(receipt: Receipt, moves: Mapping[Source, Source]) -> Origin:
-    return moves.get(receipt.source, receipt.source) if isinstance(receipt, SolveReceipt) else receipt.origin
-
-
 def encode(record: Record) -> dict[bytes, bytes]:
-    return {KEY: msgspec.json.encode(_with_own_defaults(record))}
+    return {KEY: msgspec.json.encode(record)}
 
 
 def decode(key_values: Mapping[bytes, bytes], path: str) -> Receipt | Seal[Settings] | None:
-    """The file's own record. One with another name came along when someone copied or rewrote a part."""
-    stored, name = key_values.get(KEY, b""), base_name(path)
+    """Return the record in a footer, or None if it has none of ours."""
+    stored = key_values.get(KEY, b"")
     try:
         if msgspec.json.decode(stored, type=_Version).format > FORMAT:
             raise DungeonBatchError(
                 f"{path} was written by a newer dungeon-batch. Upgrade this one to read it."
             )
-        generated = "recipe" in msgspec.json.decode(stored, type=_Settings).settings
+        head = msgspec.json.decode(stored, type=_Head)
+        generated = "recipe" in head.settings
         kind: Any = GenerateReceipt if generated else SolveReceipt
-        if name == SEAL:
+        if base_name(head.name) == SEAL:
             kind = Seal[GenerateSettings] if generated else Seal[SolveSettings]
         record: Receipt | Seal[Settings] = msgspec.json.decode(stored, type=kind)
+        if (
+            isinstance(record, SolveReceipt) and record.format < 3
+        ):  # the fields of its one segment are its own
+            return msgspec.structs.replace(record, segments=(msgspec.json.decode(stored, type=Segment),))
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
-    return record if record.name == name else None
+    return record
 
 
-def generated_part_name(settings: GenerateSettings, first_id: int) -> str:
-    return f"part-dungeons-{_identity(settings, None)}-{first_id:015d}.parquet"
-
-
-def solved_part_name(settings: SolveSettings, source: Source, first_block: int) -> str:
-    stem = base_name(source.path).rsplit(".", 1)[0].removeprefix("part-")
-    stem = re.sub(r"[^\w.-]+", "_", stem, flags=re.ASCII)
-    stem = stem if len(stem) <= 80 else f"{stem[:40]}_{stem[-39:]}"  # files are numbered at either end
-    return f"part-{stem}-{_identity(settings, source)}-{first_block:06d}.parquet"
-
-
-def _identity(*job: object) -> str:
-    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(list(map(_with_own_defaults, job))))
+def hash_of(*values: object) -> str:
+    """Return 16 hex digits that depend on the values alone, in whichever process they are."""
+    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(list(map(_with_own_defaults, values))))
 
 
 def _with_own_defaults(value: object) -> object:

@@ -30,7 +30,7 @@ def write(sink: Sink, seal: Seal[Settings], schema: Schema) -> None:
             sink.write(packed)
             key_values = receipts.encode(
                 msgspec.structs.replace(
-                    seal, inputs=(), parts={}, skipped=(), footers={}, moved=(), carried=(), annex=annex
+                    seal, inputs=(), parts={}, skipped=(), footers={}, moved=(), annex=annex
                 )
             )
         writer.write_footer(key_values)

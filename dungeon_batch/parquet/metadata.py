@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
+import xxhash
 
 from dungeon_batch.parquet.footer import ARROW as ARROW
 from dungeon_batch.parquet.footer import Footer
@@ -140,6 +141,14 @@ def for_part(output: Schema, footer: Footer) -> Schema:
     fields = [noted(f, PARQUET_TYPE, notes[f.name]) if f.name in notes else f for f in output.arrow]
     pandas = {key: value for key, value in (output.arrow.metadata or {}).items() if key == PANDAS}
     return replace(output, arrow=pa.schema(fields, _lasting(source.metadata or {}) | pandas or None))
+
+
+def digest_of_notes(footer: Footer) -> int:
+    """Return a digest of what a part takes over from this footer. Files that differ in it cannot share a part."""
+    arrow = footer.columns.schema.arrow
+    types = [(field.name, text) for field in arrow if (text := note(field, PARQUET_TYPE))]
+    entries = sorted((_lasting(footer.key_values) | _lasting(arrow.metadata or {})).items())
+    return xxhash.xxh3_64_intdigest(repr((types, entries))) if types or entries else 0
 
 
 def _lasting(key_values: Mapping[bytes, bytes]) -> dict[bytes, bytes]:

@@ -18,6 +18,8 @@ from dungeon_batch.parquet.refusals import damaged, refuse_lacking_types, unsupp
 from dungeon_batch.parquet.structs import Codec
 from dungeon_batch.parquet.tree import Leaf
 from dungeon_batch.spelling import option
+from dungeon_batch.stores.digests import StretchDigest
+from dungeon_batch.stores.ranges import joined
 from dungeon_batch.stores.store import Store
 
 BATCH_BYTES = 2**22
@@ -33,16 +35,21 @@ class Reader:
         self._store, self._size, self._file = store, size, store.open(path, size)
         self._int96_unit = "ns"
         self.on_dungeon_bytes: Callable[[int, bytes], None] | None = None  # told what the direct reader reads
+        self.digest: StretchDigest | None = None  # offered the bytes that are costly to read again
 
     def close(self) -> None:
         self._file.close()
 
     def fetch(self, group: int, names: Collection[str]) -> None:
         """Until the next call, only these columns of this row group are read, and perhaps several times."""
-        if self.footer.group_rows[group]:
-            spans = [self._chunk(group, leaf).stated.span for leaf in self._leaves(names)]
-            self._file.close()
-            self._file = self._store.open_fetched(self.path, self._size, spans)
+        if not self.footer.group_rows[group]:
+            return
+        spans = joined(self._chunk(group, leaf).stated.span for leaf in self._leaves(names))
+        self._file.close()
+        self._file = self._store.open_fetched(self.path, self._size, spans)
+        if self.digest and self._store.is_remote:
+            for span in spans:
+                self.digest.offer_range(self.read_bytes, span)
 
     def read_bytes(self, start: int, count: int) -> bytes:
         with decoding(self._store, self.path):
@@ -129,6 +136,8 @@ class Reader:
         data = self.read_bytes(start, count)
         if self.on_dungeon_bytes:
             self.on_dungeon_bytes(start, data)
+        if self.digest:
+            self.digest.offer(start, data)
         return data
 
     def _through_pyarrow(

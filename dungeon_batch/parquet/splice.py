@@ -119,6 +119,7 @@ class SpliceWriter:
         self._donors: dict[str, Donor] = {}
         self._groups: list[RowGroup] = []
         self._held_rows = self._held_bytes = 0
+        self._int96_units: list[pa.DataType] = []
         self._copier = Copier(sink)
         sink.write(MAGIC)
         self._begin_group()
@@ -126,6 +127,13 @@ class SpliceWriter:
             original.reader.on_dungeon_bytes = self._copier.offer
 
     def write(self, batch: pa.RecordBatch) -> None:
+        if (
+            self._input is None and self._schema.int96
+        ):  # each file's times are read in the unit that fits them
+            units = [field.type for field in batch.schema if field.name in self._schema.int96]
+            if self._held_rows and units != self._int96_units:
+                self._flush(0)
+            self._int96_units = units
         self._held_bytes += sum(encoder.hold(batch) for encoder in self._encoders)
         self._held_rows += len(batch)
         if self._input is None:

@@ -35,6 +35,7 @@ class Shipped:
 
     pickled: bytes = field(repr=False)
     check: str  # a digest of each of its first blocks, one after another
+    source: str  # a digest of its code
     mean_cells: float
     # It seeds a global generator from its own, so two threads would take each other's numbers.
     takes_turns: bool
@@ -59,6 +60,7 @@ def ship(recipe: Recipe, function: GridFunction, count: int) -> Shipped:
     shipped = Shipped(
         pickled,
         check="".join(digests),
+        source=user_function.source_digest(function, pickled),
         mean_cells=cells / len(digests) / BLOCK_IDS,
         takes_turns=len(states) > 1,
         repeats=len(digests) > 1 and len(set(digests)) == 1,

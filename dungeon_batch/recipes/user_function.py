@@ -11,11 +11,13 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from types import ModuleType
 
 import cloudpickle
 import numpy as np
+import xxhash
 
 from dungeon_batch.checks import GridFunction
 from dungeon_batch.errors import FatalError, UsageError, quoted
@@ -84,10 +86,39 @@ def pickled(function: GridFunction) -> bytes:
         return bytes(cloudpickle.dumps(function))
 
 
+def source_digest(function: GridFunction, pickled_function: bytes) -> str:
+    """Return a digest that changes with the function's code, its arguments, or the user's code that it may call."""
+    module_name = name_of(function).partition(":")[0]
+    package, digest = module_name.partition(".")[0], xxhash.xxh3_128(pickled_function)
+    for name, module in sorted(sys.modules.copy().items()):
+        top, attributes = name.partition(".")[0], getattr(module, "__dict__", {})
+        if not isinstance(path := attributes.get("__file__"), str) or top == "dungeon_batch":
+            continue
+        if top == package or not path.startswith(_installed()):
+            with suppress(OSError):
+                digest.update(Path(path).read_bytes())
+    for library in ("numpy", *sorted(_libraries_named_in(sys.modules.get(module_name)))):
+        digest.update(f"{library} {getattr(sys.modules.get(library), '__version__', '')}".encode())
+    return digest.hexdigest()
+
+
+def _libraries_named_in(module: ModuleType | None) -> set[str]:
+    values = vars(module).values() if module else ()
+    names = (
+        value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+        for value in values
+    )
+    return {name.partition(".")[0] for name in names if isinstance(name, str)}
+
+
+@cache
+def _installed() -> tuple[str, ...]:
+    return (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+
+
 def _is_loose_file(module: str) -> bool:
     path = getattr(sys.modules.get(module), "__file__", None)
-    installed = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
-    return path is not None and not path.startswith(installed)
+    return path is not None and not path.startswith(_installed())
 
 
 @contextmanager

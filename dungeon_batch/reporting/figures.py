@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,7 @@ from dungeon_batch.results import (
     Bar,
     Figures,
     GroupFigures,
+    PartFigures,
     Report,
     RouteFigures,
     StageSeconds,
@@ -43,7 +45,7 @@ Refine = Callable[[set[Window]], dict[Window, Histogram]]
 def report(chosen: Chosen) -> Report:
     cluster, progress, stores = Cluster.of(chosen), Progress(chosen.quiet), Stores(chosen.storage_options)
     by, directory = chosen.by or (), stores.resolve(chosen.output)
-    output = _without_stale_parts(open_output(stores.of(directory), directory))
+    output = open_output(stores.of(directory), directory)
     top = _NAMED if chosen.top is None and chosen.name is not None else chosen.top or 0
     scan = _scan_of(stores, output, chosen, top if chosen.html is None else max(top, _DRAWN))
     html = None if chosen.html is None else page_target(stores, chosen.html, output)
@@ -77,6 +79,7 @@ def report(chosen: Chosen) -> Report:
         groups=groups,
         stages=_seconds(receipts),
         workers=_workers(receipts),
+        partitions=list(map(_part_figures, receipts)),
         notes=_notes(output),
         name=chosen.name,
         top=hardest.listing(output, scanned.hardest[:top]),
@@ -85,14 +88,6 @@ def report(chosen: Chosen) -> Report:
         walks = hardest.walks(stores, output, scanned.hardest[:_DRAWN])
         stores.of(html).write_whole(html, page.render(result, receipts, walks).encode())
     return result
-
-
-def _without_stale_parts(output: Output) -> Output:
-    """A stopped run may leave old parts beside their replacements, and no row may count twice."""
-    if output.contents.seal:
-        return output
-    current = {receipt.name for receipt in output.contents.current_receipts}
-    return replace(output, parts=[part for part in output.parts if part.receipt.name in current])
 
 
 def _scan_of(stores: Stores, output: Output, chosen: Chosen, most_hardest: int) -> Scan:
@@ -171,6 +166,17 @@ def _seconds(receipts: Sequence[Receipt]) -> StageSeconds:
         "read_seconds": sum(receipt.read_seconds for receipt in receipts),
         "solve_seconds": sum(receipt.solve_seconds for receipt in receipts),
         "write_seconds": sum(receipt.write_seconds for receipt in receipts),
+    }
+
+
+def _part_figures(receipt: Receipt) -> PartFigures:
+    return {
+        "part": receipt.name,
+        "worker": receipt.worker,
+        "started": datetime.fromtimestamp(receipt.started, UTC).isoformat(timespec="microseconds"),
+        "rows": receipt.rows,
+        "cells": receipt.cells,
+        **_seconds([receipt]),
     }
 
 

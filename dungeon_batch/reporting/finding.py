@@ -17,7 +17,7 @@ from dungeon_batch.grids import buffers, objects
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.inputs import reading
-from dungeon_batch.inputs.dungeons import dungeons_at, why_unreachable
+from dungeon_batch.inputs.dungeons import dungeon_at
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.inputs.layouts import with_layouts
@@ -94,10 +94,9 @@ def _from_output(stores: Stores, output: Output, title: str, chosen: Chosen) -> 
         index, row = _by_row(part_rows, title, checks.whole(option("id"), chosen.id, 0))
     else:
         index, row = _by_id(stores, [reopen(stores, part.file) for part in output.parts], title, chosen.id)
-    if reason := why_unreachable(stores, output.parts[index]):
-        raise DungeonBatchError(f"{reason}. Put the file back to see the dungeon.")
-    ((_, batch),) = dungeons_at(stores, output.parts[index], np.array([row]))
-    return batch
+    if isinstance(found := dungeon_at(stores, output, output.parts[index], row), str):
+        raise DungeonBatchError(f"{found}. Put the file back to see the dungeon.")
+    return found
 
 
 def _from_input(stores: Stores, path: str, title: str, chosen: Chosen) -> Batch:

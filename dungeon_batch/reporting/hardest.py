@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-import numpy as np
-
-from dungeon_batch.inputs.dungeons import dungeons_at, why_unreachable
+from dungeon_batch.inputs.dungeons import dungeon_at
 from dungeon_batch.outputs.output import Output
 from dungeon_batch.reporting.scan import Hard
 from dungeon_batch.reporting.walk import Walk
@@ -15,15 +13,15 @@ from dungeon_batch.views.words import key_label
 
 
 def listing(output: Output, hardest: Sequence[Hard]) -> list[HardDungeon]:
-    receipts = {part.receipt.name: part.receipt for part in output.parts}
-    ends = accumulate((receipt.rows for receipt in receipts.values()), initial=0)
-    first_rows = dict(zip(receipts, ends, strict=False))
+    parts = {part.name: part for part in output.parts}
+    ends = accumulate((part.receipt.rows for part in output.parts), initial=0)
+    first_rows = dict(zip(parts, ends, strict=False))
     return [
         {
             "min_hp": -hard.minus_answer,
             "name": hard.name,
             "row": first_rows[hard.part] + hard.row,
-            "origin": receipts[hard.part].title(hard.row),
+            "origin": output.origin(parts[hard.part], hard.row),
         }
         for hard in hardest
     ]
@@ -35,8 +33,7 @@ def walks(stores: Stores, output: Output, hardest: Sequence[Hard]) -> list[Walk]
     result = []
     for hard in hardest:
         part = parts[hard.part]
-        if not why_unreachable(stores, part):
-            ((_, batch),) = dungeons_at(stores, part, np.array([hard.row]))
-            title = part.receipt.title(hard.row) if hard.name is None else key_label(hard.name)
+        if not isinstance(batch := dungeon_at(stores, output, part, hard.row), str):
+            title = output.origin(part, hard.row) if hard.name is None else key_label(hard.name)
             result.append(Walk.of(title, batch.array(0)))
     return result

@@ -1,9 +1,8 @@
 """Where a page may be written: a slip of the keyboard must not cost anyone their data."""
 
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.outputs.contents import SUCCESS
+from dungeon_batch.outputs.names import SEAL, SUCCESS
 from dungeon_batch.outputs.output import Output
-from dungeon_batch.outputs.receipts import SEAL
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.paths import base_name, is_within, locate, parent
 from dungeon_batch.stores.registry import Stores
@@ -40,10 +39,8 @@ def _objection(stores: Stores, given: str, output: Output) -> str | None:
 
 
 def _inputs(output: Output) -> set[str]:
-    paths = {part.input.path for part in output.parts if part.input}
-    if seal := output.contents.seal:
-        paths |= {source.path for source in seal.inputs} | {skipped.path for skipped in seal.skipped}
-    return paths
+    skipped = output.contents.seal.skipped if output.contents.seal else ()
+    return {each.path for each in output.contents.inputs.values()} | {each.path for each in skipped}
 
 
 def _is_page(store: Store, entry: Entry, name: str) -> bool:

@@ -14,9 +14,9 @@ from dungeon_batch.grids import buffers
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.inputs.opening import reopen
+from dungeon_batch.job.plan import bundled
 from dungeon_batch.kernels.jit import Array
-from dungeon_batch.outputs.output import Part
-from dungeon_batch.planning.sizes import bundled
+from dungeon_batch.outputs.contents import Part
 from dungeon_batch.progress import Progress
 from dungeon_batch.reporting.tally import Histogram, RouteTally, Tally
 from dungeon_batch.reporting.values import Key, comparable, keys, python_values

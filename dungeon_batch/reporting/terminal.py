@@ -52,6 +52,8 @@ def _first(lines: Sequence[str]) -> Iterator[str]:
 
 def summary(result: Summary, verb: str) -> Iterator[str]:
     yield from _plan(result) if result.dry_run else _work(result, verb)
+    if result.seed is not None:
+        yield f"  seed {result.seed}"
     if result.rejected:
         yield f"Rejected {count(result.rejected, 'row')}, kept with a null min_hp and the code in the error column:"
         yield from table([[code, EXPLANATIONS[code], number(n)] for code, n in result.errors.items()], left=2)
@@ -99,7 +101,7 @@ def _work(result: Summary, verb: str) -> Iterator[str]:
 def verification(result: Verification) -> Iterator[str]:
     yield f"Verified {result.output} in {result.seconds:.1f} s."
     yield f"  parts {result.parts:,}, all as sealed and unaltered"
-    yield f"  rows {result.rows:,}, of which {result.rows_checked:,} recomputed"
+    yield f"  rows {result.rows:,}, of which {result.rows_checked:,} proved"
     yield from _first([f"  {note}" for note in result.notes])
 
 
@@ -110,6 +112,8 @@ def status(result: Status) -> Iterator[str]:
     yield f"  rows {result.rows_done:,} of {planned}{share}, in {count(result.parts, 'part')}"
     if result.updated_at:
         yield f"  last activity {result.updated_at}"
+    if result.reason:
+        yield f"It stopped because of this: {result.reason}"
     if result.state == "stopped":
         yield "Run its generate or solve command again to finish it."
 

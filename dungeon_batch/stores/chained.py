@@ -80,7 +80,7 @@ class ChainedStore(RemoteStore):
             return Entry(path, 0, "", True)
         if outer.is_dir or not links <= _ARCHIVES:
             return self._by_content(path, info.get("size"))
-        return Entry(path, info["size"], f"{outer.version}-{outer.size}", False)
+        return Entry(path, info["size"], f"{outer.version}-{outer.size}", False, stamp=outer.stamp)
 
     def list(self, directory: str) -> list[Entry]:
         """A chained URL names one file, which has no neighbours."""

@@ -13,6 +13,7 @@ import pyarrow as pa
 from dungeon_batch.errors import StorageError
 from dungeon_batch.stores.retries import retrying
 from dungeon_batch.stores.store import Entry, Store, classified, ended_early, special_file
+from dungeon_batch.stores.versions import local_stamp
 
 _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
@@ -124,7 +125,8 @@ class LocalStore(Store):
 def _entry(path: str, status: os.stat_result, is_link: bool) -> Entry:
     is_dir = stat.S_ISDIR(status.st_mode)
     is_special = not (is_dir or stat.S_ISREG(status.st_mode))
-    return Entry(path, status.st_size, str(status.st_mtime_ns), is_dir, is_special, is_link)
+    stamp = local_stamp(status.st_ctime_ns, status.st_ino)
+    return Entry(path, status.st_size, str(status.st_mtime_ns), is_dir, is_special, is_link, stamp)
 
 
 def _regular(path: str) -> str:

@@ -17,7 +17,7 @@ from dungeon_batch.stores.paths import protocol_of
 from dungeon_batch.stores.ranges import Ranges, joined
 from dungeon_batch.stores.retries import retrying
 from dungeon_batch.stores.store import DeniedError, Entry, Store, classified, ended_early
-from dungeon_batch.stores.versions import UNKNOWN, WHOLE_READ_LIMIT, version_of
+from dungeon_batch.stores.versions import UNKNOWN, WHOLE_READ_LIMIT, stamp_of, version_of
 
 CHUNK = 2**23
 _EXTRAS = {"s3": "s3", "http": "http", "https": "http"}
@@ -31,6 +31,7 @@ Info = Mapping[str, Any]  # fsspec's description of a file
 class RemoteReader(Store):
     options: Mapping[str, Any] = field(hash=False, repr=False)
 
+    is_remote = True
     least_read = CHUNK
     poll_seconds = 3.0
     parallel_calls = 32
@@ -129,7 +130,8 @@ class RemoteReader(Store):
                     if size > WHOLE_READ_LIMIT:
                         break
                 else:
-                    return Entry(url, size, f"xxh3-{digest.hexdigest()}", False)
+                    version = f"xxh3-{digest.hexdigest()}"
+                    return Entry(url, size, version, False, stamp=version)
         return Entry(url, stated_size or size, UNKNOWN + uuid4().hex, False)
 
     def _chunks(self, system: Any, inner: str) -> Iterator[bytes]:
@@ -243,7 +245,7 @@ def _file(url: str, info: Info) -> Entry | None:
     if info["type"] == "other":
         return Entry(url, 0, version, False, is_special=True)
     return (
-        Entry(url, int(size), version, False)
+        Entry(url, int(size), version, False, stamp=stamp_of(info, protocol_of(url)))
         if size is not None and version and info["type"] != "link"
         else None
     )

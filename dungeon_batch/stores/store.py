@@ -42,6 +42,8 @@ class Entry:
     is_dir: bool
     is_special: bool = False  # a pipe, a device or a socket
     is_link: bool = False  # the rest then describes what it leads to
+    # Changes whenever the bytes may have, even if size and modification time do not. Not every store has one.
+    stamp: str = ""
 
     @property
     def name(self) -> str:
@@ -51,6 +53,7 @@ class Entry:
 class Store(ABC):
     """Every method retries what may pass, and raises StorageError for a path that it cannot reach."""
 
+    is_remote: ClassVar[bool] = False
     least_read: ClassVar[int]  # the bytes that make a read worth its cost
     poll_seconds: ClassVar[float]  # how often a task can afford to look at a file
     parallel_calls: ClassVar[int]  # many where the network is the wait, few where Python is

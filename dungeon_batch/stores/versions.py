@@ -1,5 +1,6 @@
-"""What shows that a remote file has changed. Receipts store it, so it must stay as releases have written it."""
+"""What shows that a file has changed. Receipts store it, so it must stay as releases have written it."""
 
+import time
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -8,7 +9,7 @@ from dungeon_batch.errors import StorageError
 from dungeon_batch.stores.store import Entry
 
 WHOLE_READ_LIMIT = 2**28  # of a file that has to be fetched whole to be checked, or to be read at all
-UNKNOWN = "unknown-"  # begins a version that is made to equal no other
+UNKNOWN = "unknown-"  # begins a version or a stamp that is made to equal no other
 
 # The first that a file system gives. New ones go at the end.
 _KEYS = (
@@ -24,6 +25,8 @@ _KEYS = (
         "Last-Modified",
     ),
 )
+_TIMES = {"mtime", "LastModified", "modificationTime", "last_modified", "modified", "Last-Modified"}
+_COARSEST_CLOCK = 2  # seconds, as on FAT
 
 
 def version_of(info: Mapping[str, Any], protocol: str) -> str:
@@ -35,6 +38,30 @@ def version_of(info: Mapping[str, Any], protocol: str) -> str:
         modified = str(info.get("modify", ""))
         return modified if modified[:14].isdigit() else ""
     return str(next(filter(None, map(info.get, _KEYS)), "")).strip('"')
+
+
+def local_stamp(changed_ns: int, inode: int) -> str:
+    """Return the time of a file's last change of any kind, which no program can set, and its inode."""
+    if changed_ns % 10**9 == 0 and abs(time.time() - changed_ns // 10**9) < _COARSEST_CLOCK:
+        return ""  # a further change could get the same time
+    return f"{changed_ns}@{inode}"
+
+
+def stamp_of(info: Mapping[str, Any], protocol: str) -> str:
+    """Return an empty text if fsspec's description has only a modification time, which a replacement can keep."""
+    if "ino" in info and isinstance(info.get("created"), float):
+        return local_stamp(int(info["created"] * 10**9), info["ino"])
+    is_time = protocol == "ftp" or next(filter(info.get, _KEYS), None) in _TIMES
+    return "" if is_time else version_of(info, protocol)
+
+
+def stamps_differ(planned: str, seen: str) -> bool:
+    """Whether two hosts see different files. Some mounts give each host its own inodes, so those do not count."""
+    return (
+        bool(planned and seen)
+        and not planned.startswith(UNKNOWN)
+        and planned.split("@")[0] != seen.split("@")[0]
+    )
 
 
 def require_version(entry: Entry) -> None:

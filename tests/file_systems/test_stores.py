@@ -60,7 +60,7 @@ def test_a_changed_input_is_solved_again(place, job, tmp_path):
     place.put("in/tier=a%2Fb/a.parquet", one_cell(-8))
     with pytest.raises(db.DungeonBatchError, match="changed"):
         db.verify(out, **job)
-    assert db.solve(f"{place.url}/in/*/*.parquet", out, **job).partitions_reused == 1
+    assert db.solve(f"{place.url}/in/*/*.parquet", out, **job).rows_reused == 1
     assert read(out).sort_by("min_hp").select(["tier", "min_hp"]).to_pydict() == {
         "tier": ["2", "a/b"],
         "min_hp": [2, 9],

@@ -11,6 +11,7 @@ from uuid import uuid4
 import fsspec
 import pytest
 from support.files import parts, read
+from support.footers import as_format_2
 from support.stores import READABLE, one_cell
 
 import dungeon_batch as db
@@ -181,6 +182,7 @@ def test_a_token_that_release_1_0_recorded_leaves_with_the_next_run(place, job, 
     url, out = place.url.replace("://", "://SECRET@") + "/a.parquet", tmp_path / "out"
     as_long = f"{place.url}/./././/a.parquet"
     db.solve(as_long, out, **job)
+    as_format_2(out)
     (part,) = parts(out)
     part.write_bytes(part.read_bytes().replace(as_long.encode(), url.encode()))
     assert b"SECRET" in part.read_bytes()

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,20 @@ def receipt(path):
 
 def snapshot(directory):
     return {path.name: (path.stat().st_mtime_ns, path.stat().st_ino) for path in directory.iterdir()}
+
+
+_watching = []
+sys.addaudithook(lambda event, arguments: event == "open" and [own.add(arguments[0]) for own in _watching])
+
+
+@contextmanager
+def files_opened():
+    """Yield the paths that Python opens in this process during the block."""
+    _watching.append(set())
+    try:
+        yield _watching[-1]
+    finally:
+        _watching.pop()
 
 
 def flip(path, at):

@@ -15,11 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dungeon_batch import DungeonBatchError, reference
-from dungeon_batch.inputs.files import Failure
+from dungeon_batch.job.task import make_parts
 from dungeon_batch.parquet import reader, weights
 from dungeon_batch.parquet.footer import read_footer
 from dungeon_batch.parquet.pages import Chunk
-from dungeon_batch.pipeline.task import make_parts
 from dungeon_batch.stores.registry import Stores
 from support.files import parts, results
 from support.tasks import planned_task
@@ -70,7 +69,7 @@ def refusal(path, out):
     """The message with which solving ends, if it does not finish."""
     try:
         with planned_task(path, out, column="dungeon") as task:
-            failures = [outcome for outcome in make_parts(task) if isinstance(outcome, Failure)]
+            failures = [failure for outcome in make_parts(task) for failure in outcome.failures]
     except DungeonBatchError as error:
         return str(error)
     return failures[0].message if failures else None

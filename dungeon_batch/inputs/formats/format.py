@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.parquet.reader import Reader
 from dungeon_batch.schemas import Schema
+from dungeon_batch.stores.digests import StretchDigest
 from dungeon_batch.stores.store import Entry, Store
 
 T = TypeVar("T")
@@ -39,6 +40,7 @@ class Outline:
     schema: Schema
     blocks: tuple[Block, ...]
     numbering: Numbering | None = None
+    notes: int = 0  # a digest of the metadata that its part inherits
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +72,7 @@ class Request:
     dungeons: str | None = None  # a column that may come in a narrower type than the file's
     copied: Collection[str] = ()  # read only so that damage is found; their values need not be exact
     reader: Reader | None = None  # of a Parquet file, if the part copies from one that is open
+    digest: StretchDigest | None = None  # to be offered the bytes that are read anyway
 
 
 class Condition(NamedTuple):

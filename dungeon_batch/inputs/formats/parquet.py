@@ -20,15 +20,18 @@ def describe(store: Store, entry: Entry) -> Outline:
     with decoding(store, entry.path):
         schema, blocks = footer.columns.schema, tuple(map(Block, footer.group_rows, footer.group_sizes))
     index = metadata.named_range_index(schema.arrow, sum(footer.group_rows))
-    return Outline(schema, blocks, Numbering(*index) if index else None)
+    return Outline(schema, blocks, Numbering(*index) if index else None, metadata.digest_of_notes(footer))
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     with ExitStack() as stack:
         reader = request.reader or stack.enter_context(closing(open_parquet(store, piece.source)))
+        reader.digest = request.digest
         reader.fit_int96(piece.blocks, set(request.names) - set(request.copied))
         for group in piece.blocks:
-            if request.copied or request.dungeons:  # only solving is worth a second look at the pages
+            if (
+                request.copied or request.dungeons or request.digest
+            ):  # only solving is worth a second look at the pages
                 reader.fetch(group, {*request.names, *request.copied})
                 reader.audit(group, set(request.names) - {request.dungeons})
             yield from reader.batches(group, request.names, request.dungeons)

@@ -1,0 +1,51 @@
+"""Hand a plan's partitions to the workers, and gather what becomes of each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dungeon_batch.cluster.pool import Pool, TaskKilledWorkers
+from dungeon_batch.cluster.watch import unfit
+from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.inputs.probe import unseen_output
+from dungeon_batch.job.events import Events
+from dungeon_batch.job.plan import Partition, into_tasks
+from dungeon_batch.job.task import Outcome, Task, failed_whole, make_parts
+from dungeon_batch.outputs.lock import Superseded
+from dungeon_batch.stores.retries import retried_errors
+
+
+def dispatch(
+    pool: Pool, model: Task, partitions: Sequence[Partition], events: Events
+) -> Iterator[tuple[Partition, Outcome]]:
+    """Yield each partition with its outcome, as they finish. Each task is the model with some partitions."""
+    waiting = into_tasks(partitions, pool.cores)
+    # Tasks that were running when workers died are retried one at a time, to find which of them kills workers.
+    for alone in (False, True):
+        suspects: list[Partition] = []
+        for outcome in pool.map(_make_parts, (replace(model, partitions=some) for some in waiting), alone):
+            given, result = outcome.task.partitions, outcome.result
+            if isinstance(result, TaskKilledWorkers) and not alone:
+                suspects += given
+                events.emit("retry", worker=outcome.worker, error=f"{given[0]}: {result}")
+            elif isinstance(result, TaskKilledWorkers):
+                yield given[0], failed_whole(given[0], result)
+            elif isinstance(result, Superseded) and model.lock.holds():
+                raise unfit(outcome.worker, unseen_output(model.lock))
+            elif isinstance(result, DungeonBatchError):
+                raise result
+            else:
+                outcomes, retried = result
+                for error in retried:
+                    events.emit("retry", worker=outcome.worker, error=error)
+                yield from zip(given, outcomes, strict=True)
+        waiting = ((partition,) for partition in suspects)
+
+
+def _make_parts(task: Task) -> tuple[list[Outcome], list[str]]:
+    """On a worker: return the outcomes, and the storage errors that were tried again on the way."""
+    retried: list[str] = []
+    token = retried_errors.set(retried)
+    try:
+        return make_parts(task), retried
+    finally:
+        retried_errors.reset(token)

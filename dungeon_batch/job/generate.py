@@ -1,0 +1,223 @@
+"""From checked options to a run of `generate`, whose plan is the ids that the output lacks."""
+
+import secrets
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from dungeon_batch import codes
+from dungeon_batch.checks import GridFunction, Lengths
+from dungeon_batch.cluster.connection import Cluster
+from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.inputs.dungeons import generated_dungeons
+from dungeon_batch.inputs.files import Failure
+from dungeon_batch.job.events import recorded
+from dungeon_batch.job.plan import IdPartition, Plan, fits, refuse_other_job, refuse_too_many, target_size
+from dungeon_batch.job.run import Run
+from dungeon_batch.job.workers import Workers
+from dungeon_batch.options import DEFAULT_CELLS, DEFAULT_SIDE, Chosen
+from dungeon_batch.outputs import names
+from dungeon_batch.outputs.contents import Contents, Part, inspect
+from dungeon_batch.outputs.coverage import Coverage
+from dungeon_batch.outputs.receipts import RECIPE, GenerateReceipt, hash_of
+from dungeon_batch.parquet import metadata
+from dungeon_batch.progress import Progress
+from dungeon_batch.recipes import by_function, draw, user_function
+from dungeon_batch.recipes.by_function import BLOCK_IDS, Shipped
+from dungeon_batch.recipes.recipe import Recipe
+from dungeon_batch.results import Summary
+from dungeon_batch.schemas import Schema
+from dungeon_batch.settings import GenerateSettings
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.registry import Stores
+
+_ROW_OVERHEAD = 16  # the bytes of work that a dungeon is, apart from its cells
+_SEED_BITS = 48  # TOML and every reader of JSON take such a number exactly
+
+
+def generate(chosen: Chosen) -> Summary:
+    began, cluster, stores = time.monotonic(), Cluster.of(chosen), Stores(chosen.storage_options)
+    output, progress = stores.resolve(chosen.output), Progress(chosen.quiet)
+    contents = inspect(stores.of(output), output)
+    stored = _stored_recipe(contents)
+    if chosen.seed is None:
+        known = stored.seed if stored else contents.journal.seed if contents.journal else None
+        chosen.seed = secrets.randbits(_SEED_BITS) if known is None else known
+    no_timing = chosen.no_timing and chosen.solve  # without solving, it changes nothing
+    function = None if chosen.generator is None else user_function.resolve(chosen.generator)
+    recipe = _built_in_recipe(chosen) if function is None else _recipe_of_function(chosen, function)
+    settings = chosen.make(GenerateSettings, recipe=recipe, no_timing=no_timing)
+    settings.check()
+    with recorded("generate", output, None if chosen.dry_run else chosen.log) as events, cluster.shared():
+        draw.try_out(recipe, chosen.count)
+        shipped = None if function is None else by_function.ship(recipe, function, chosen.count)
+        warnings = by_function.warnings(recipe, shipped)
+        for warning in warnings:
+            progress.warn(warning)
+        workers = Workers(stores, None if chosen.dry_run else cluster, progress)
+        job = chosen.make(GenerateJob, workers=workers, output=output, settings=settings, function=shipped)
+        run = chosen.make(
+            Run,
+            stores=stores,
+            output=output,
+            job=job,
+            cluster=cluster,
+            progress=progress,
+            events=events,
+            verb="Generating",
+            began=began,
+        )
+        return replace(run.execute(contents), warnings=warnings)
+
+
+def _stored_recipe(contents: Contents) -> Recipe | None:
+    """Return the recipe of the dungeons that readers see, or else of those that wait."""
+    records = [*filter(None, [contents.seal]), *(part.receipt for part in contents.all_parts)]
+    return next(
+        (each.settings.recipe for each in records if isinstance(each.settings, GenerateSettings)), None
+    )
+
+
+def _built_in_recipe(chosen: Chosen) -> Recipe:
+    default = chosen.size or Lengths((DEFAULT_SIDE, DEFAULT_SIDE))
+    rows, cols = chosen.rows or default, chosen.cols or default
+    return chosen.make(
+        Recipe,
+        rows=rows.span,
+        cols=cols.span,
+        row_list=rows.listed,
+        col_list=cols.listed,
+        square=chosen.size is not None,
+        cells=chosen.cells or DEFAULT_CELLS,
+    )
+
+
+def _recipe_of_function(chosen: Chosen, function: GridFunction) -> Recipe:
+    """It may give any shapes and any cells."""
+    sides, cells = (1, codes.MAX_CELLS), (codes.CELL_MIN, codes.CELL_MAX)
+    return chosen.make(Recipe, rows=sides, cols=sides, cells=cells, generator=user_function.name_of(function))
+
+
+@dataclass(kw_only=True)
+class GenerateJob:
+    workers: Workers
+    output: str
+    settings: GenerateSettings
+    count: int
+    partition_size: int | None = None
+    overwrite: bool = False
+    function: Shipped | None = None
+    _drawn_alike: dict[str, bool] = field(default_factory=dict)  # by a part's footer digest
+
+    def plan(self, contents: Contents, cores: int, unreadable: Sequence[Failure]) -> Plan:
+        refuse_other_job(contents, self.output, self.settings, self.overwrite)
+        schema, covered = self._schema(), Coverage()
+        self._refuse_shrinking(contents)
+        usable = [
+            part
+            for part in contents.all_parts
+            if fits(part, self.settings, schema) and _ids(part).stop <= self.count
+        ]
+        reused = [
+            part for part in self._of_this_function(usable, contents) if covered.add(part.receipt.spans)
+        ]
+        source = self.function.source if self.function else ""
+        plan = Plan(
+            settings=self.settings, schema=schema, reused=reused, partitions=(), generator_source=source
+        )
+        missing = list(covered.gaps(RECIPE, self.count))
+        return replace(plan, partitions=self._cut(missing, cores, waits=bool(plan.unused(contents.parts))))
+
+    def _refuse_shrinking(self, contents: Contents) -> None:
+        stored_ids = (
+            0 if self.overwrite else max((_ids(part).stop for part in contents.parts.values()), default=0)
+        )
+        if stored_ids > self.count:
+            raise DungeonBatchError(
+                f"{self.output} holds dungeons up to id {stored_ids - 1:,}, and {option('count', self.count)} would "
+                f"remove some. Raise {option('count')}, choose another {option('output')}, or pass "
+                f"{option('overwrite', True)}."
+            )
+
+    def _of_this_function(self, parts: list[Part], contents: Contents) -> list[Part]:
+        """Return the parts whose dungeons the user's function still gives. If its code has changed, draw them again."""
+        if (function := self.function) is None:
+            return parts
+        was_sealed_for_it = contents.manifest and contents.manifest.generator_source == function.source
+        doubtful = []
+        for part in parts:
+            receipt, digest = part.receipt, part.footer_digest
+            assert isinstance(receipt, GenerateReceipt)
+            if not function.agrees_with(receipt.generator_check):
+                self._drawn_alike[digest] = False
+            elif receipt.generator_source == function.source or (
+                was_sealed_for_it and contents.vouched.get(part.name) == digest
+            ):
+                self._drawn_alike[digest] = True
+            elif digest not in self._drawn_alike:
+                doubtful.append((part, function))
+        verdicts = self.workers.map(
+            "Drawing again", _is_drawn_alike, doubtful, lambda i: (i[0].file, i[0].entry.size)
+        )
+        self._drawn_alike |= {
+            part.footer_digest: alike for (part, _), alike in zip(doubtful, verdicts, strict=True)
+        }
+        others = [part for part in parts if not self._drawn_alike[part.footer_digest]]
+        if any(contents.parts.get(part.name) is part for part in others) and not self.overwrite:
+            raise DungeonBatchError(
+                f"The generator {self.settings.recipe.generator} now gives other grids than {self.output} holds. "
+                f"Restore the function and its version of NumPy, choose another {option('output')}, or pass "
+                f"{option('overwrite', True)}."
+            )
+        return [part for part in parts if self._drawn_alike[part.footer_digest]]
+
+    def _schema(self) -> Schema:
+        drawn = [pa.field(name, column.type) for name, column in self.settings.columns.items()]
+        added = self.settings.added.schema if self.settings.added else pa.schema([])
+        return Schema(metadata.with_pandas(pa.schema([*drawn, *added]), [], added))
+
+    def _cut(self, missing: list[range], cores: int, waits: bool) -> list[IdPartition]:
+        recipe, job_hash = self.settings.recipe, hash_of(self.settings, None)
+        row_size = (self.function or recipe).mean_cells * recipe.cell_dtype.itemsize + _ROW_OVERHEAD
+        target = target_size(int(sum(map(len, missing)) * row_size), cores, self.partition_size)
+        step = int(target / row_size) + 1
+        if self.function:  # a block that two partitions share is drawn twice
+            step += -step % BLOCK_IDS
+        refuse_too_many(sum(len(gap[::step]) for gap in missing))
+        return [
+            IdPartition(
+                self.settings,
+                names.generated_part(job_hash, start),
+                waits,
+                range(start, min(start + step, gap.stop)),
+                self.function,
+            )
+            for gap in missing
+            for start in gap[::step]
+        ]
+
+
+def _ids(part: Part) -> range:
+    assert isinstance(part.receipt, GenerateReceipt)
+    return range(part.receipt.start, part.receipt.stop)
+
+
+def _is_drawn_alike(stores: Stores, item: tuple[Part, Shipped]) -> bool:
+    part, function = item
+    assert isinstance(part.receipt, GenerateReceipt)
+    drawn = (each.batch for each in draw.batches(part.receipt.settings.recipe, _ids(part), function))
+    return _digest(drawn) == _digest(generated_dungeons(stores, part, np.arange(part.receipt.rows)))
+
+
+def _digest(batches: Iterable[Batch]) -> list[int]:
+    """Return digests that do not depend on how the dungeons, which lie one after another, are cut into batches."""
+    digests = [xxhash.xxh3_128() for _ in range(3)]
+    for batch in batches:
+        for digest, numbers in zip(digests, (batch.rows, batch.cols, batch.cells), strict=True):
+            digest.update(numbers.astype("<i4").tobytes())
+    return [digest.intdigest() for digest in digests]

@@ -1,0 +1,254 @@
+"""Which of today's files the output knows by their content, and what becomes of the results of all others."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from dungeon_batch.errors import DungeonBatchError, listed
+from dungeon_batch.inputs.files import Failure, InputFile
+from dungeon_batch.outputs.contents import Contents
+from dungeon_batch.outputs.coverage import Coverage
+from dungeon_batch.outputs.receipts import Input, Source, hash_of
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.paths import parent, split_token
+
+# Why an input's results go. Each follows "Removed 3 parts".
+GONE = "whose input is gone or no longer named"
+CHANGED = "whose input has changed"
+UNFINISHED = "of a damaged input that was never finished"
+REDONE = "whose input is solved again"
+
+
+def files_to_digest(files: Iterable[InputFile], contents: Contents) -> list[Source]:
+    """Return the files that only their bytes can tell from a known input. Any of another size is new."""
+    known = contents.inputs.values()
+    seen, sizes = set(map(_state, known)), {input.size for input in known if input.digest}
+    sources = (file.source for file in files)
+    return [
+        source for source in sources if source.rows and source.size in sizes and _state(source) not in seen
+    ]
+
+
+def _state(source: Source) -> Hashable:
+    """Return what stays equal only while nobody touches the file."""
+    return source.path, source.size, source.version, source.stamp
+
+
+def _reading(source: Source) -> Hashable:
+    """Return what must be equal for the same bytes to give the same rows."""
+    return source.rows, source.keys, source.format, source.scan
+
+
+def looks_alike(one: Source, other: Source) -> bool:
+    """Whether one may be the other under a new name, as far as can be told without a digest."""
+    return (one.size, one.version, one.rows, one.keys) == (other.size, other.version, other.rows, other.keys)
+
+
+def identify(
+    files: Sequence[InputFile], contents: Contents, digests: Mapping[str, str]
+) -> dict[str, InputFile]:
+    """Return the files by id, in their order. No two files get the results of one known input."""
+    # Results that readers have seen come before those that only wait.
+    free = dict(sorted(contents.inputs.items(), key=lambda item: item[0] not in contents.recorded))
+    ids: dict[str, str] = {}
+    tests: list[Callable[[Source, str], Hashable]] = [
+        lambda source, _: _state(source),
+        lambda source, digest: digest and (digest, source.path),  # touched
+        lambda _, digest: digest,  # renamed or moved
+    ]
+    for test in tests:
+        candidates = defaultdict(list)
+        for input in reversed(free.values()):
+            if key := test(input, input.digest):
+                candidates[key, _reading(input)].append(input.id)
+        for source in (file.source for file in files if file.source.path not in ids):
+            if alike := candidates.get((test(source, digests.get(source.path, "")), _reading(source))):
+                ids[source.path] = free.pop(alike.pop()).id
+    return {ids.get(file.source.path) or _new_id(file.source, contents): file for file in files}
+
+
+def _new_id(source: Source, contents: Contents) -> str:
+    id = hash_of(source)
+    while id in contents.inputs:  # a file that had this very state has moved elsewhere
+        id = hash_of(id)
+    return id
+
+
+@dataclass(slots=True)
+class History:
+    """What a run does with each input."""
+
+    present: dict[str, InputFile]  # by id
+    kept: dict[str, Input] = field(default_factory=dict)  # their results stay, with no file to read
+    removed: dict[str, str] = field(default_factory=dict)  # why their results go
+    arrivals: dict[str, InputFile] = field(default_factory=dict)  # present, with rows that the output lacks
+    successors: set[str] = field(default_factory=set)  # present, and solved before under another id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """Decides what becomes of the results of the inputs that no file matches."""
+
+    output: str
+    contents: Contents
+    present: dict[str, InputFile]
+    digests: Mapping[str, str]  # by path
+    unreadable: Sequence[Failure]
+    is_dead: Callable[[str], bool]  # whether a path lies in a table, and is not live there
+    on_missing: str
+    on_changed: str | None
+
+    def decide(self) -> History:
+        history = History(self.present, arrivals=dict(self._unpublished))
+        unmatched = [
+            input
+            for id, input in self.contents.inputs.items()
+            if input.rows and id in self.contents.recorded and id not in self.present
+        ]
+        changed, gone = [], []
+        for input in unmatched:
+            if successor := self._successor(input):
+                history.removed[input.id] = REDONE
+                history.successors.add(successor)
+                if self._is_whole(input):
+                    history.arrivals.pop(successor, None)
+            elif input.path in self._unreadable_paths:
+                self._hold(input, history)
+            elif input.path in self._by_path and not input.archived:
+                changed.append(input)
+            else:
+                gone.append(input)
+        self._decide_changed(changed, history)
+        self._decide_gone(gone, history)
+        for input in history.kept.values():
+            if not self._is_whole(input):
+                raise self._incomplete(input)
+        return history
+
+    @cached_property
+    def _published(self) -> Coverage:
+        return Coverage(span for part in self.contents.parts.values() for span in part.receipt.spans)
+
+    @cached_property
+    def _unpublished(self) -> dict[str, InputFile]:
+        recorded = self.contents.recorded
+        return {id: file for id, file in self.present.items() if file.source.rows and id not in recorded}
+
+    @cached_property
+    def _by_path(self) -> dict[str, str]:
+        return {file.source.path: id for id, file in self.present.items()}
+
+    @cached_property
+    def _unpublished_by_size(self) -> dict[int, list[str]]:
+        by_size = defaultdict(list)
+        for id, file in self._unpublished.items():
+            by_size[file.source.size].append(id)
+        return by_size
+
+    @cached_property
+    def _unreadable_paths(self) -> set[str]:
+        return {failure.path for failure in self.unreadable}
+
+    def _is_whole(self, input: Input) -> bool:
+        return self._published.rows(input.id) == input.rows
+
+    def _never_finished(self, input: Input) -> bool:
+        return not (input.digest or input.archived or self._is_whole(input))
+
+    def _digest_of(self, id: str) -> str:
+        known = self.contents.inputs.get(id)
+        return self.digests.get(self.present[id].source.path) or (known.digest if known else "")
+
+    def _successor(self, input: Input) -> str | None:
+        """Return the id of the file that is this input, but whose rows have to be made anew."""
+        here = self._by_path.get(split_token(input.path)[0])  # release 1.0 stored a URL with its token
+        if self._never_finished(input):
+            alike = self._unpublished_by_size.get(input.size, ())
+            return here or next((id for id in alike if looks_alike(input, self.present[id].source)), None)
+        if here in self._unpublished:
+            source = self.present[here].source
+            if not input.digest:  # formats 1 and 2 have only this to go by
+                return here if input.size == source.size and input.version in ("", source.version) else None
+            if _state(input) == _state(source) or input.digest == self._digest_of(here):
+                return here
+        for id in self._unpublished_by_size.get(input.size, ()) if input.digest else ():
+            if input.digest == self._digest_of(id) and input.keys == self.present[id].source.keys:
+                return id
+        return None
+
+    def _hold(self, input: Input, history: History) -> None:
+        """A file that cannot be read costs none of its results. But an output never holds a piece of a file."""
+        nothing_to_keep = self._never_finished(input) or not self._published.rows(input.id)
+        if nothing_to_keep or (self.on_missing == "drop" and not self._is_whole(input)):
+            history.removed[input.id] = UNFINISHED
+        else:
+            history.kept[input.id] = input
+
+    def _decide_changed(self, changed: Sequence[Input], history: History) -> None:
+        if changed and self.on_changed is None and self.on_missing == "keep":
+            raise DungeonBatchError(
+                f"{self.output} holds results of an earlier {_paths(changed)}, which now has other content. Pass "
+                f"{option('on_changed', 'replace')} if the new content corrects the old, or "
+                f"{option('on_changed', 'keep')} if the old file was archived and its results must stay."
+            )
+        for input in changed:
+            if self.on_changed == "keep":
+                history.kept[input.id] = replace(input, archived=True)
+            else:
+                history.removed[input.id] = CHANGED
+
+    def _decide_gone(self, gone: Sequence[Input], history: History) -> None:
+        if self.on_missing == "refuse":
+            self._refuse_missing([input for input in gone if input.path not in self._by_path])
+        if self.on_missing == "keep":
+            self._refuse_dead([input for input in gone if self.is_dead(input.path)])
+        occupied, unsettled = set(map(parent, self._by_path)), set(map(parent, self._unreadable_paths))
+        for input in gone:
+            if self.on_missing == "drop":
+                goes = not (self.on_changed == "keep" and input.path in self._by_path)
+            elif self.on_missing != "by-directory":
+                goes = False
+            elif self.is_dead(input.path):
+                goes = True
+            elif parent(input.path) in unsettled:  # the damaged file may be what replaces this one
+                history.kept[input.id] = input
+                continue
+            else:
+                # Formats 1 and 2 have no stamp, and did not record which results a run had kept.
+                goes = parent(input.path) in occupied and bool(input.stamp) and not input.archived
+            if goes:
+                history.removed[input.id] = GONE
+            else:
+                history.kept[input.id] = replace(input, archived=True)
+
+    def _refuse_missing(self, gone: Collection[Input]) -> None:
+        if gone:
+            raise DungeonBatchError(
+                f"{self.output} holds results of {_paths(gone)}, now gone or not among the inputs. Pass "
+                f"{option('on_missing', 'keep')} to keep those results, {option('on_missing', 'drop')} to remove "
+                f"them, or {option('on_missing', 'by-directory')} to remove them only where the directory still "
+                "holds an input."
+            )
+
+    def _refuse_dead(self, dead: Collection[Input]) -> None:
+        if dead:
+            raise DungeonBatchError(
+                f"{self.output} holds results of {_paths(dead)}, no longer live in the table, so those rows are "
+                f"deleted or lie in other files. Pass {option('on_missing', 'by-directory')} or "
+                f"{option('on_missing', 'drop')} to follow the table."
+            )
+
+    def _incomplete(self, input: Input) -> DungeonBatchError:
+        damage = "".join(f"{cause}\n" for cause in list(self.contents.damaged.values())[:3])
+        state = "cannot be read" if input.path in self._unreadable_paths else "is no longer an input"
+        return DungeonBatchError(
+            f"{damage}{self.output} holds {self._published.rows(input.id):,} of the {input.rows:,} rows of "
+            f"{input.path}, which {state}. Put the file back to finish it, or pass {option('on_missing', 'drop')}."
+        )
+
+
+def _paths(inputs: Iterable[Input]) -> str:
+    return listed(sorted({split_token(input.path)[0] for input in inputs}), most=3)

@@ -1,0 +1,104 @@
+"""The one schema of a solved output."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import pyarrow as pa
+
+from dungeon_batch.errors import DungeonBatchError, quoted
+from dungeon_batch.inputs.files import InputFile, deciding_the_schema
+from dungeon_batch.inputs.formats.format import Implied
+from dungeon_batch.inputs.letter_case import spelt_alike
+from dungeon_batch.outputs.contents import Part
+from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.parquet import metadata
+from dungeon_batch.parquet.refusals import refuse_lacking_types
+from dungeon_batch.schemas import Schema, enum_values, unify
+from dungeon_batch.settings import SolveSettings
+from dungeon_batch.spelling import option
+
+
+def output_schema(
+    output: str,
+    settings: SolveSettings,
+    files: Sequence[InputFile],
+    current: Collection[Part],
+    history: Iterable[tuple[Part, Source]],
+    overwrite: bool,
+) -> Schema:
+    """Return the schema that the output has, if that still serves. Only `overwrite` may change it.
+
+    `current` has the parts that would stay under that schema, and `history` those whose inputs cannot be read again.
+    """
+    archived = _as_inputs(history)
+    files = spelt_alike([*files, *archived])
+    same_job = [part for part in current if part.receipt.settings == settings]
+    newest = max(same_job, key=lambda part: part.receipt.started, default=None)
+    if newest and not overwrite:
+        _refuse_wider(output, newest.schema, files, settings)
+        return newest.schema
+    # A column that is dropped may have been in the archived files alone.
+    fresh = _of_files(files, settings, check_names=not (archived and (newest or settings.keep is None)))
+    if newest and _in_name_order(newest.schema).same_columns(_in_name_order(fresh)):
+        return newest.schema
+    return fresh
+
+
+def _as_inputs(history: Iterable[tuple[Part, Source]]) -> list[InputFile]:
+    """Return a file for each schema that the parts have without their answers."""
+    files = []
+    for part, source in {id(part.schema): (part, source) for part, source in history}.values():
+        assert part.receipt.settings.added
+        arrow, added = part.schema.arrow, part.receipt.settings.added.schema.names
+        fields = [field for field in arrow if field.name not in added]
+        fields += [pa.field(key, pa.string()) for key, _ in part.file.keys]
+        schema = Schema(pa.schema(fields, arrow.metadata), part.schema.int96)
+        files.append(InputFile(source, schema, Implied((), None), ()))
+    return files
+
+
+def _in_name_order(schema: Schema) -> Schema:
+    return Schema(pa.schema(sorted(schema.arrow, key=lambda field: field.name)), schema.int96)
+
+
+def _of_files(files: Sequence[InputFile], settings: SolveSettings, check_names: bool) -> Schema:
+    """Return the stored columns of all the files, then those that solving adds."""
+    files = deciding_the_schema(files)
+    if check_names:
+        settings.check_choice([name for file in files for name in file.schema.arrow.names])
+    kept = unify([(file.source.path, _stored(file, settings)) for file in files])
+    added = settings.added
+    added.refuse_clashes([*kept.arrow.names, *settings.partition_by])
+    whole = pa.schema([*kept.arrow, *added.schema])
+    inputs = [file.schema.arrow for file in files]
+    return Schema(metadata.with_shared(metadata.with_pandas(whole, inputs, added.schema), inputs), kept.int96)
+
+
+def _refuse_wider(output: str, fixed: Schema, files: Sequence[InputFile], settings: SolveSettings) -> None:
+    """Every file must fit the schema that the output already has."""
+    added, overwrite = settings.added, option("overwrite", True)
+    old = Schema(
+        pa.schema(field for field in fixed.arrow if field.name not in added.schema.names), fixed.int96
+    )
+    for file in deciding_the_schema(files):
+        path, kept = file.source.path, _stored(file, settings)
+        added.refuse_clashes(kept.arrow.names)
+        both = unify([(output, old), (path, kept)], remedy=f"{option('drop')} and {overwrite}")
+        for field in both.arrow:
+            if field not in old.arrow or (field.name in old.int96) != (field.name in both.int96):
+                kind = f"nullable {field.type}" if field.nullable else str(field.type)
+            elif enum_values(field) != enum_values(old.arrow.field(field.name)):
+                kind = "an Enum of other values"
+            else:
+                continue
+            raise DungeonBatchError(
+                f"{path} needs the column {quoted(field.name)} as {kind}, which the schema of {output} does "
+                f"not allow. Pass {overwrite} to make every part again with a wider schema, or with "
+                f"{option('drop')} as well to leave the column out."
+            )
+
+
+def _stored(file: InputFile, settings: SolveSettings) -> Schema:
+    schema = file.schema
+    fields = [field for field in schema.arrow if settings.stores(field.name)]
+    refuse_lacking_types(file.source.path, fields)
+    return Schema(pa.schema(fields), frozenset(filter(settings.stores, schema.int96)))

@@ -1,0 +1,187 @@
+"""From checked options to a run of `solve`: list the inputs, describe them, and tell which are known."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+from dungeon_batch.cluster.connection import Cluster
+from dungeon_batch.errors import UsageError, listed, quoted
+from dungeon_batch.inputs import first_pass, listing
+from dungeon_batch.inputs.files import Failure, InputFile
+from dungeon_batch.inputs.formats.format import Hints
+from dungeon_batch.inputs.layouts import with_layouts
+from dungeon_batch.inputs.letter_case import spelt_alike
+from dungeon_batch.inputs.opening import describe_all
+from dungeon_batch.job import history
+from dungeon_batch.job.doubles import refuse_doubles
+from dungeon_batch.job.events import recorded
+from dungeon_batch.job.plan import Plan, refuse_other_job
+from dungeon_batch.job.plan_solve import SolvePlanner
+from dungeon_batch.job.run import Run, unfinished
+from dungeon_batch.job.workers import Workers
+from dungeon_batch.options import Chosen
+from dungeon_batch.outputs.contents import Contents, inspect
+from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.progress import Progress
+from dungeon_batch.results import Summary, TooManyRejectsError
+from dungeon_batch.settings import SolveSettings
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.registry import Stores
+
+
+def solve(chosen: Chosen) -> Summary:
+    began, cluster, stores = time.monotonic(), Cluster.of(chosen), Stores(chosen.storage_options)
+    settings, output = chosen.make(SolveSettings), stores.resolve(chosen.output)
+    if both := [key for key in settings.partition_by if key in settings.drop]:
+        raise UsageError(
+            f"{option('partition_by')} and {option('drop')} both name {listed(map(quoted, both))}."
+        )
+    progress = Progress(chosen.quiet)
+    workers = Workers(stores, None if chosen.dry_run else cluster, progress)
+    contents = cache(lambda: inspect(stores.of(output), output))
+
+    def solved_paths() -> list[str]:
+        """Where results are kept, a night on which all these files are archived is no mistake."""
+        keeps = chosen.on_missing in ("keep", "by-directory")
+        return [input.path for input in contents().inputs.values()] if keeps else []
+
+    with recorded("solve", output, None if chosen.dry_run else chosen.log) as events, cluster.shared():
+        found = listing.find(stores, chosen.inputs, output, chosen.format, chosen.as_files, solved_paths)
+        for warning in found.warnings:
+            progress.warn(warning)
+        files, unreadable = _described(workers, found.files, contents(), settings, chosen.make(Hints))
+        if (
+            unreadable
+            and not files
+            and not (chosen.skip_unreadable and all(each.damaged for each in unreadable))
+        ):
+            raise unfinished(unreadable)
+        job = chosen.make(
+            SolveJob,
+            workers=workers,
+            output=output,
+            settings=settings,
+            files=files,
+            unreadable=unreadable,
+            is_dead=found.tables.is_dead,
+        )
+        run = chosen.make(
+            Run,
+            stores=stores,
+            output=output,
+            job=job,
+            cluster=cluster,
+            progress=progress,
+            events=events,
+            verb="Solving",
+            began=began,
+        )
+        done = run.execute(contents())
+        done = replace(done, notes=[*found.notes, *done.notes], warnings=found.warnings)
+        if chosen.max_reject_share is not None and not chosen.dry_run:
+            _limit_rejects(done, chosen.max_reject_share)
+        return done
+
+
+def _limit_rejects(done: Summary, limit: float) -> None:
+    """A long history would hide one bad night, so the new rows are judged on their own as well."""
+    counts = {
+        "new rows": (done.rejected - done.rejected_reused, done.rows - done.rows_reused),
+        "rows in the output": (done.rejected, done.rows),
+    }
+    for what, (rejected, rows) in counts.items():
+        if rows and rejected / rows > limit:
+            raise TooManyRejectsError(
+                f"{rejected:,} of the {rows:,} {what} were rejected, more than {option('max_reject_share', limit)} "
+                "allows. The output is finished. Mend or remove the bad files, or raise the threshold.",
+                done,
+            )
+
+
+def _described(
+    workers: Workers,
+    listed_files: Sequence[listing.Listed],
+    contents: Contents,
+    settings: SolveSettings,
+    hints: Hints,
+) -> tuple[list[InputFile], list[Failure]]:
+    """Return the files that can be read, each with the layout of its dungeons, and those that cannot."""
+
+    def survey(stretches: Sequence[first_pass.Stretch]) -> list[Any]:
+        return workers.map(
+            "Counting the rows in", first_pass.survey, stretches, lambda s: (s.source, len(s.span))
+        )
+
+    stores = workers.stores
+    scans = first_pass.scan_all(stores, listed_files, hints, contents, survey)
+    traced = "source_file" not in settings.added.schema.names  # or the label gives the same columns
+    files, unreadable = describe_all(stores, listed_files, scans, traced)
+    files = spelt_alike(files, settings.named_columns, contents.columns)
+    known = first_pass.known_layouts(files, contents, settings)
+    fresh = iter(with_layouts(stores, [file for file in files if file.source not in known], settings))
+    files = [
+        replace(file, layout=known[file.source]) if file.source in known else next(fresh) for file in files
+    ]
+    return files, unreadable
+
+
+@dataclass(kw_only=True)
+class SolveJob:
+    """Reads what planning needs to know of the inputs. A run plans several times, and nothing is read twice."""
+
+    workers: Workers
+    output: str
+    settings: SolveSettings
+    files: Sequence[InputFile]
+    unreadable: Sequence[Failure]
+    is_dead: Callable[[str], bool]
+    skip_unreadable: bool = False
+    on_missing: str = "refuse"
+    on_changed: str | None = None
+    overwrite: bool = False
+    partition_size: int | None = None
+    _digests: dict[Source, str | Failure] = field(default_factory=dict)
+    _searched: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())  # arrivals, for kept inputs
+
+    def plan(self, contents: Contents, cores: int, unreadable: Sequence[Failure]) -> Plan:
+        refuse_other_job(contents, self.output, self.settings, self.overwrite)
+        undigested = [
+            each for each in history.files_to_digest(self.files, contents) if each not in self._digests
+        ]
+        self._digests |= self.workers.digests(undigested)
+        digests = {source.path: found for source, found in self._digests.items() if isinstance(found, str)}
+        unreadable = [
+            *self.unreadable,
+            *unreadable,
+            *(f for f in self._digests.values() if isinstance(f, Failure)),
+        ]
+        failed = {failure.path for failure in unreadable}
+        decided = history.Policy(
+            output=self.output,
+            contents=contents,
+            present=history.identify(
+                [f for f in self.files if f.source.path not in failed], contents, digests
+            ),
+            digests=digests,
+            unreadable=unreadable,
+            is_dead=self.is_dead,
+            on_missing=self.on_missing,
+            on_changed=self.on_changed,
+        ).decide()
+        plan = SolvePlanner(
+            output=self.output,
+            settings=self.settings,
+            contents=contents,
+            history=decided,
+            unreadable=unreadable,
+            skip_unreadable=self.skip_unreadable,
+            overwrite=self.overwrite,
+            partition_size=self.partition_size,
+        ).plan(cores)
+        arrivals, kept = frozenset(decided.arrivals), frozenset(decided.kept)
+        if arrivals and kept and not (arrivals <= self._searched[0] and kept <= self._searched[1]):
+            refuse_doubles(self.workers, self.output, contents, decided)
+            self._searched = arrivals, kept
+        return plan

@@ -1,0 +1,126 @@
+"""The counts and times of a part in the making, which become its receipt."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from dungeon_batch import codes
+from dungeon_batch.errors import FatalError
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.job import doubles
+from dungeon_batch.job.plan import IdPartition, Partition
+from dungeon_batch.kernels.jit import work_clock
+from dungeon_batch.outputs.receipts import EXAMPLES, FORMAT, GenerateReceipt, Receipt, Segment, SolveReceipt
+from dungeon_batch.schemas import Schema
+from dungeon_batch.spelling import option
+from dungeon_batch.version import __version__
+
+
+def rejection(path: str, row: int, code: int, explanation: str = "") -> FatalError:
+    return FatalError(
+        f"{path}, row {row}: {codes.explain(code, explanation)}. "
+        f"Mend the row, or leave out {option('on_error', 'fail')} to keep it with its code."
+    )
+
+
+class SegmentStats:
+    """Counts the rows of one segment as they are solved. `blank` has all that is known beforehand."""
+
+    def __init__(self, blank: Segment, telling_columns: Sequence[str]) -> None:
+        self.blank, self._telling = blank, telling_columns
+        self._errors: Counter[str] = Counter()
+        self._examples: list[tuple[int, str]] = []
+        self._explanations: list[str] = []
+        self._to_sample, self._samples = doubles.sampled_rows(blank.rows), defaultdict[str, bytes](bytes)
+        self._cells = self._rows = 0
+
+    @property
+    def next_row(self) -> int:
+        return self.blank.first_row + self._rows
+
+    def count(self, table: pa.RecordBatch, dungeons: Batch, places: range, stop_at_reject: bool) -> None:
+        """Count the segment's next rows, which lie at these places of a batch."""
+        own = dungeons.codes[places.start : places.stop]
+        if own.any():
+            self._count_rejects(dungeons, places, stop_at_reject)
+        ahead = [row - self._rows for row in self._to_sample if 0 <= row - self._rows < len(places)]
+        if sampled := [places.start + place for place in ahead if not own[place]]:
+            for name, hashes in doubles.hash_rows(table, self._telling, dungeons, np.array(sampled)).items():
+                self._samples[name] += hashes.tobytes()
+        self._cells += int(dungeons.counts[places.start : places.stop].sum())
+        self._rows += len(places)
+
+    def _count_rejects(self, dungeons: Batch, places: range, stop_at_reject: bool) -> None:
+        rejected = places.start + np.flatnonzero(dungeons.codes[places.start : places.stop])
+        for place in rejected[: max(EXAMPLES - len(self._examples), 0)].tolist():
+            row, code = self.next_row + place - places.start, dungeons.codes[place]
+            if stop_at_reject:
+                raise rejection(self.blank.source.path, row, code, dungeons.explanation(place))
+            self._examples.append((row, codes.NAMES[code]))
+            self._explanations.append(dungeons.explanation(place))
+        for number, count in enumerate(np.bincount(dungeons.codes[rejected]).tolist()):
+            if count:
+                self._errors[codes.NAMES[number]] += count
+
+    def segment(self) -> Segment:
+        """Return `blank` itself if no row was solved, since its answers were copied."""
+        if not self._rows:
+            return self.blank
+        return replace(
+            self.blank,
+            rows=self._rows,
+            cells=self._cells,
+            errors=dict(self._errors),
+            examples=tuple(self._examples),
+            explanations=tuple(self._explanations) if any(self._explanations) else (),
+            samples=doubles.as_samples(self._samples),
+        )
+
+
+class PartStats:
+    def __init__(self, partition: Partition, worker: str) -> None:
+        self._partition, self._worker = partition, worker
+        self._started, self._lap = time.time(), work_clock()
+        self._seconds = dict.fromkeys(("read", "solve", "write"), 0.0)
+        self.segments: list[SegmentStats] = []
+        self.drawn_cells = self.attempts = 0
+
+    def spent(self, stage: Literal["read", "solve", "write"]) -> None:
+        """Book the time since the last call to this stage."""
+        began, self._lap = self._lap, work_clock()
+        self._seconds[stage] += self._lap - began
+
+    def receipt(self, schema: Schema, digest: str, encoded_because: str) -> Receipt:
+        partition, segments = self._partition, tuple(each.segment() for each in self.segments)
+        common: dict[str, Any] = {
+            "format": FORMAT,
+            "name": partition.name,
+            "package": __version__,
+            "int96": tuple(sorted(schema.int96)),
+            "rows": partition.rows,
+            "cells": self.drawn_cells + sum(segment.cells for segment in segments),
+            "errors": dict(sum((Counter(each.errors) for each in segments if each.errors), Counter[str]())),
+            "attempts": self.attempts,
+            "digest": digest,
+            "writer": "encode" if encoded_because else "copy",
+            "writer_reason": encoded_because,
+            "worker": self._worker,
+            "started": self._started,
+            **{f"{stage}_seconds": seconds for stage, seconds in self._seconds.items()},
+        }
+        if not isinstance(partition, IdPartition):
+            return SolveReceipt(**common, settings=partition.settings, segments=segments)
+        function = partition.function
+        return GenerateReceipt(
+            **common,
+            settings=partition.settings,
+            start=partition.ids.start,
+            stop=partition.ids.stop,
+            generator_check=function.check if function else "",
+            generator_source=function.source if function else "",
+        )

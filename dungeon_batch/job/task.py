@@ -1,0 +1,228 @@
+"""A task on a worker, from top to bottom: read or draw each batch, decode it, solve it, write it, and publish."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.cluster.remote import worker_name
+from dungeon_batch.errors import DiskFullError, DungeonBatchError, FatalError
+from dungeon_batch.grids import buffers
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.decode import decode
+from dungeon_batch.inputs import reading
+from dungeon_batch.inputs.files import Failure
+from dungeon_batch.inputs.formats.format import Piece
+from dungeon_batch.inputs.formats.registry import format_named
+from dungeon_batch.job.plan import FilePartition, IdPartition, Partition, StoredPartition
+from dungeon_batch.job.sources import FileRows, InputsFailed, Slice, StoredRows, blaming, joined
+from dungeon_batch.job.stats import PartStats
+from dungeon_batch.labels.labeller import Labeller
+from dungeon_batch.outputs import names, receipts
+from dungeon_batch.outputs.contents import Part
+from dungeon_batch.outputs.lock import OutputLock
+from dungeon_batch.parquet import metadata
+from dungeon_batch.parquet.reader import Reader
+from dungeon_batch.parquet.splice import CannotCopy, Original, SpliceWriter, copyable, encoding_writer
+from dungeon_batch.parquet.writer import KeyValues, Sink, Writer
+from dungeon_batch.recipes import draw
+from dungeon_batch.schemas import Schema
+from dungeon_batch.stores.registry import Stores
+from dungeon_batch.stores.retries import retrying
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    stores: Stores
+    lock: OutputLock
+    schema: Schema
+    stop_at_reject: bool
+    partitions: tuple[Partition, ...]
+    compression: str = "snappy"
+
+
+class Outcome(NamedTuple):
+    """What became of a partition. A part may lack some small inputs, which then have a failure each."""
+
+    part: Part | None
+    failures: Sequence[Failure] = ()
+
+
+class _Rows(NamedTuple):
+    """A batch on its way into a part."""
+
+    columns: dict[str, pa.Array]  # those that are encoded, before the added ones
+    dungeons: Batch | None  # None if the answers are among the columns
+    routes: pa.Array | None = None
+    origins: Sequence[tuple[str, range]] = ()  # the files that the rows come from, and their numbers there
+
+
+class _SourceAndWriter(NamedTuple):
+    batches: Iterator[_Rows]
+    writer: Writer
+    inherited: KeyValues  # from the input's footer
+    encoded_because: str  # empty if the writer copies the input's column chunks
+
+
+def make_parts(task: Task) -> list[Outcome]:
+    """A partition that fails costs no other, unless the cause would stop them all."""
+    return [_outcome(task, partition) for partition in task.partitions]
+
+
+def _outcome(task: Task, partition: Partition) -> Outcome:
+    try:
+        return Outcome(_make_part(task, partition))
+    except (FatalError, DiskFullError):
+        raise
+    except InputsFailed as failed:
+        assert isinstance(partition, FilePartition)
+        paths = {failure.path for failure in failed.failures}
+        others = tuple(each for each in partition.pieces if each.piece.source.path not in paths)
+        part, failures = _outcome(task, replace(partition, pieces=others)) if others else Outcome(None)
+        return Outcome(part, [*failed.failures, *failures])
+    except (DungeonBatchError, MemoryError, pa.ArrowException) as error:
+        return failed_whole(partition, error)
+
+
+def failed_whole(partition: Partition, error: Exception) -> Outcome:
+    cause = error if isinstance(error, DungeonBatchError) else f"{type(error).__name__}: {error}"
+    path = partition.pieces[0].piece.source.path if isinstance(partition, FilePartition) else partition.name
+    return Outcome(None, [Failure(path, f"{partition}: {cause}", damaged=False)])
+
+
+@retrying
+def _make_part(task: Task, partition: Partition) -> Part:
+    try:
+        return _write_part(task, partition, encode_because="")
+    except CannotCopy as reason:
+        return _write_part(task, partition, encode_because=str(reason))
+
+
+def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:
+    lock, worker = task.lock, worker_name()
+    name = names.waiting(partition.name) if partition.waits else partition.name
+    stats = PartStats(partition, worker)
+    lock.check_now_and_then()  # a run that has ended is clearing its drafts away
+    with lock.published(name) as sink, ExitStack() as stack:
+        if isinstance(partition, IdPartition):
+            batches, writer, inherited, encoded_because = _open_recipe(task, partition, stats, sink)
+        else:
+            batches, writer, inherited, encoded_because = _open_files(
+                stack, task, partition, stats, sink, encode_because
+            )
+        stack.callback(writer.close)
+
+        for rows in batches:
+            lock.check_now_and_then()
+            stats.spent("read")
+            columns = rows.columns | _solved(partition, rows, worker)
+            stats.spent("solve")
+            writer.write(pa.RecordBatch.from_arrays(list(columns.values()), list(columns)))
+            stats.spent("write")
+
+        digest = writer.end_data()
+        stats.spent("write")
+        receipt = stats.receipt(task.schema, digest, encoded_because)
+        writer.write_footer({**inherited, **receipts.encode(receipt)})
+    return lock.published_part(name, receipt, task.schema)
+
+
+def _solved(partition: Partition, rows: _Rows, worker: str) -> dict[str, pa.Array]:
+    """Return the columns that solving adds."""
+    if (added := partition.settings.added) is None or rows.dungeons is None:
+        return {}
+    columns = added.compute(Labeller(rows.dungeons), worker, rows.routes)
+    if "source" in added.labels:
+        files = [buffers.repeated(path, len(numbers)) for path, numbers in rows.origins]
+        numbers = np.concatenate([np.arange(own.start, own.stop) for _, own in rows.origins])
+        columns[f"{added.prefix}source_file"] = pa.concat_arrays(files)
+        columns[f"{added.prefix}source_row"] = buffers.from_numbers(numbers)
+    return columns
+
+
+def _open_files(
+    stack: ExitStack,
+    task: Task,
+    partition: FilePartition | StoredPartition,
+    stats: PartStats,
+    sink: Sink,
+    encode_because: str,
+) -> _SourceAndWriter:
+    """The part copies the column chunks of its source, unless there is a reason to encode them again."""
+    source: FileRows | StoredRows
+    if isinstance(partition, FilePartition):
+        source = FileRows(task.stores, partition, task.schema)
+    else:
+        source = StoredRows(task.stores, partition, task.schema)
+    schema, inherited, tuned = task.schema, dict[bytes, bytes](), _plain_routes(partition)
+    reason, copied = encode_because or source.why_not_copied, list[str]()
+    with blaming(partition):
+        reader = _open_parquet(stack, task.stores, source.first_piece)
+    if reader:
+        schema, inherited = (
+            metadata.for_part(schema, reader.footer),
+            metadata.inherited(reader.footer, schema.arrow),
+        )
+        copied = [] if reason else copyable(reader, source.unchanged_columns.__contains__, task.schema)
+    if reader and copied:
+        original = Original(reader, source.first_piece.blocks, copied)
+        writer: Writer = SpliceWriter(sink, schema, tuned, original, task.compression)
+        slices: Iterator[list[Slice]] = ([each] for each in source.slices(stats, copied, reader))
+    else:
+        reason = reason or ("no column is kept as it is stored" if reader else "the input is not Parquet")
+        writer = encoding_writer(sink, schema, tuned | source.plain_texts, task.compression)
+        slices = joined(source.slices(stats, (), None))
+    encoded = [name for name in source.columns if name not in copied]
+    return _SourceAndWriter(
+        (_decoded(task, partition, each, encoded) for each in slices), writer, inherited, reason
+    )
+
+
+def _open_parquet(stack: ExitStack, stores: Stores, piece: Piece) -> Reader | None:
+    source = piece.source
+    if (open_parquet := format_named(source.format).open_parquet) is None:
+        return None
+    with reading.unchanged(stores, source):  # reading its rows checks that again
+        reader = open_parquet(stores.of(source.path), source)
+    return stack.enter_context(closing(reader))
+
+
+def _decoded(
+    task: Task, partition: FilePartition | StoredPartition, slices: Sequence[Slice], encoded: Collection[str]
+) -> _Rows:
+    table = slices[0].table if len(slices) == 1 else pa.concat_batches([each.table for each in slices])
+    present = dict(zip(table.schema.names, table.columns, strict=True))
+    columns = {name: present[name] for name in encoded if name in present}
+    if isinstance(partition, StoredPartition) and not partition.solves:
+        return _Rows(columns or {"": pa.nulls(len(table))}, None)  # the writer must still learn their number
+    dungeons, origins, start = decode(table, slices[0].stats.blank.layout), [], 0
+    for stats, own in slices:
+        origins.append((stats.blank.source.path, range(stats.next_row, stats.next_row + len(own))))
+        stats.count(table, dungeons, range(start, start + len(own)), task.stop_at_reject)
+        start += len(own)
+    route_column = partition.settings.route_column
+    return _Rows(columns, dungeons, None if route_column is None else present[route_column], origins)
+
+
+def _plain_routes(partition: Partition) -> dict[str, str]:
+    """Distinct texts overflow a dictionary, and fastparquet loses texts that go on without one."""
+    added = partition.settings.added
+    return {f"{added.prefix}route": "PLAIN"} if added and "route" in added.labels else {}
+
+
+def _open_recipe(task: Task, partition: IdPartition, stats: PartStats, sink: Sink) -> _SourceAndWriter:
+    columns = partition.settings.columns
+    tuned = {name: column.parquet_encoding for name, column in columns.items() if column.parquet_encoding}
+    writer = encoding_writer(sink, task.schema, tuned | _plain_routes(partition), task.compression)
+    return _SourceAndWriter(_drawn(partition, stats), writer, {}, "generated")
+
+
+def _drawn(partition: IdPartition, stats: PartStats) -> Iterator[_Rows]:
+    columns = partition.settings.columns
+    for drawn in draw.batches(partition.settings.recipe, partition.ids, partition.function):
+        stats.attempts += drawn.attempts
+        stats.drawn_cells += int(drawn.batch.counts.sum())
+        yield _Rows({name: column.make(drawn) for name, column in columns.items()}, drawn.batch)
