@@ -1,4 +1,3 @@
-import pickle
 from functools import partial
 
 import dask
@@ -76,24 +75,42 @@ def test_dask_is_lazy_and_its_meta_is_right(client):
         db.solve_frame(frame, column="nope")
 
 
-def test_a_result_with_2d_arrays_keeps_them_and_can_be_written(tmp_path):
+def test_2d_arrays_become_arrow_lists_that_pandas_writes_and_reads(tmp_path):
     arrays = [np.array(GRIDS[0], np.int8), np.asfortranarray(GRIDS[1]), None, np.array(GRIDS[3], ">i4")]
     frame = pd.DataFrame({"grid": pd.Series(arrays, dtype=object), "name": list("abcd")})
-    solved = db.solve_frame(frame)
-    assert frame["grid"].dtype == solved["grid"].dtype == object
-    assert solved["grid"].dropna().str.len().tolist() == [3, 2, 1]
-    assert type(pickle.loads(pickle.dumps(solved))) is pd.DataFrame
-    assert all(kept is given for kept, given in zip(solved["grid"], arrays, strict=True))
-    assert solved["grid"].dropna().map(np.shape).tolist() == [(3, 3), (2, 2), (1, 3)]
-    assert "[[-2, -3]" in str(solved["grid"].to_json()).replace(",", ", ")
+    solved, lists = db.solve_frame(frame), [GRIDS[0], GRIDS[1], None, GRIDS[3]]
+    assert all(kept is given for kept, given in zip(frame["grid"], arrays, strict=True))
+    assert (type(solved), solved["grid"].iloc[0]) == (pd.DataFrame, GRIDS[0])
+    assert solved["grid"].dropna().list.len().tolist() == [3, 2, 1]
     shuffled = pd.concat([solved, solved]).sort_values("name", ascending=False).iloc[::2]
     shuffled.to_parquet(tmp_path / "a.parquet")
-    written = [GRIDS[0], GRIDS[1], None, GRIDS[3]]
-    assert pq.read_table(tmp_path / "a.parquet")["grid"].to_pylist() == written[::-1]
-    assert shuffled["grid"].iloc[0] is arrays[3]
+    assert pq.read_table(tmp_path / "a.parquet")["grid"].to_pylist() == lists[::-1]
     for again in (solved, pd.read_parquet(tmp_path / "a.parquet")):
         again = db.solve_frame(again, prefix="new_")
         assert again["new_min_hp"].equals(again["min_hp"])
+
+
+def test_pandas_converts_only_the_objects_that_are_grids_or_that_it_cannot_write():
+    frame = pd.DataFrame({"grid": GRIDS[:1], "mask": [np.eye(2, dtype=bool)], "path": [[(0, 0), (0, 1)]]})
+    solved = db.solve_frame(frame)
+    assert [isinstance(solved[name].dtype, pd.ArrowDtype) for name in frame] == [True, True, False]
+    assert solved["mask"][0] == [[True, False], [False, True]]
+
+
+def test_grids_that_fit_no_arrow_type_stay_objects_and_are_solved():
+    frame = pd.DataFrame({"grid": [[[-1]], [[2**70]], "-3"]})
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_pandas(frame, npartitions=3)
+    for solved in (db.solve_frame(frame), db.solve_frame(lazy).compute()):
+        assert solved["grid"].tolist() == frame["grid"].tolist()
+        assert solved["min_hp"].tolist() == [2, pd.NA, 4]
+
+
+def test_results_with_cells_of_different_types_concatenate_to_the_wider():
+    narrow, wide = (pd.DataFrame({"grid": [grid]}) for grid in (np.int8([[-7]]), np.int32([[-70_000]])))
+    both = pd.concat([db.solve_frame(narrow), db.solve_frame(wide)])
+    assert isinstance(both["grid"].dtype, pd.ArrowDtype)
+    assert grids_written(both).to_pylist() == [[[-7]], [[-70_000]]]
 
 
 def test_arrays_beside_lists_and_masked_cells_are_written_as_they_are():
@@ -120,15 +137,15 @@ def test_a_dask_result_with_2d_arrays_can_be_written(client, tmp_path):
     } == {"int64"}
     assert pq.read_table(tmp_path)["grid"].to_pylist() == [None, None, GRIDS[0], None, [[-70_000]], GRIDS[3]]
     assert pd.read_parquet(tmp_path)["min_hp"].dropna().to_dict() == {2: ANSWERS[0], 4: 70_001, 5: ANSWERS[3]}
-    assert solved["grid"].compute().dropna().map(np.shape).tolist() == [(3, 3), (1, 1), (1, 3)]
 
 
+@pytest.mark.parametrize("step", [lambda frame: frame, lambda frame: frame.persist()])
 @pytest.mark.parametrize("last", [[[-1.5]], [[-300]]])
-def test_a_dask_result_is_written_in_types_that_hold_every_partition(tmp_path, last):
+def test_a_dask_result_is_written_in_types_that_hold_every_partition(tmp_path, last, step):
     objects = {"grid": [np.array([[-7]], np.int8), last], "note": [None, "deep"]}
     with dask.config.set({"dataframe.convert-string": False}):
         frame = dd.from_pandas(pd.DataFrame(objects, dtype=object), npartitions=2)
-    db.solve_frame(frame).to_parquet(tmp_path, compute_kwargs={"scheduler": "sync"})
+    db.solve_frame(step(frame)).to_parquet(tmp_path, compute_kwargs={"scheduler": "sync"})
     written = pq.read_table(tmp_path, columns=list(objects))
     assert written.to_pydict() == {"grid": [[[-7]], last], "note": [None, "deep"]}
 
@@ -204,21 +221,6 @@ def test_a_failure_says_where_in_the_text_the_fault_is():
     for function in (partial(db.solve_frame, on_error="fail"), db.to_numpy):
         with pytest.raises(db.DungeonBatchError, match=r"Row 0: ragged \(line 3"):
             function(frame, header="none")
-
-
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda grids: grids.map(np.sum),
-        lambda grids: grids.map(np.transpose).astype(object),
-        lambda grids: 1 - grids * 2 + -grids,
-        lambda grids: grids.explode(),
-        lambda grids: pd.Series([grids.sum()]),
-    ],
-)
-def test_a_result_with_2d_arrays_works_as_an_object_column_does(use):
-    frame = pd.DataFrame({"grid": list(np.arange(12).reshape(2, 2, 3))})
-    pd.testing.assert_series_equal(use(db.solve_frame(frame)["grid"]), use(frame["grid"]))
 
 
 @pytest.mark.parametrize("options", [{}, {"drop": "grid", "extras": "route"}, {"route_column": "moves"}])

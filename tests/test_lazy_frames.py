@@ -11,7 +11,8 @@ GRIDS = random_table(300, side=4)["dungeon"].to_pylist()
 KINDS = pd.DataFrame({"kind": range(5), "bonus": range(5)})
 SOURCES = {
     "read": db.read,
-    "read_parquet": lambda path: dd.read_parquet(path, filesystem="arrow", dtype_backend="pyarrow"),
+    "read_parquet": dd.read_parquet,
+    "arrow filesystem": lambda path: dd.read_parquet(path, filesystem="arrow", dtype_backend="pyarrow"),
 }
 STEPS = {
     "none": lambda frame: frame,

@@ -7,15 +7,18 @@ import subprocess
 import sys
 from multiprocessing import spawn
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from dungeon_batch.cluster import internals
 from dungeon_batch.kernels import jit
 from dungeon_batch.parquet.arrow_internals import LeafReader, abandon
 from dungeon_batch.pipeline import dask_internals
+from dungeon_batch.pipeline.dask_sources import with_arrow_sources
 
 
 def test_pyarrow_parquet_reader_selects_leaves_and_changes_its_batch_size():
@@ -54,7 +57,7 @@ def test_multiprocessing_get_preparation_data_names_the_main_module():
 
     with internals.main_hidden():
         assert main_keys() == []
-    assert main_keys() != [] or not hasattr(sys.modules["__main__"], "__file__")
+    assert main_keys() != []
 
 
 def test_dask_from_map_projectable_and_len_let_a_count_ask_for_no_column():
@@ -80,6 +83,27 @@ def test_dask_blockwise_and_projection_tell_a_step_the_columns_that_are_asked_of
     frame = dask_internals.from_map(lambda _, columns: whole[columns], [0], whole[:0])
     frame = dask_internals.extended(frame.repartition(npartitions=1), doubled, list, whole[:0])
     assert (len(frame), frame["b"].sum().compute(), asked) == (2, 12, [([], []), (["b"], ["b"])])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        dd.read_parquet,
+        lambda path: dd.read_parquet(path, filesystem="arrow"),
+        lambda path: dd.from_pandas(pd.read_parquet(path), 2),
+    ],
+)
+def test_dask_sources_can_be_replaced_below_steps_that_only_move_rows(source, tmp_path):
+    pq.write_table(pa.table({"id": [0, 1, 2], "lists": [[5], [6], [7]]}), tmp_path / "a.parquet")
+    frame = source(str(tmp_path))
+    frame = (
+        dd.concat([frame[frame["id"] > 0], frame.head(1, compute=False)]).assign(one=1).dropna(subset="id")
+    )
+    frame = frame.merge(pd.DataFrame({"id": [0, 1, 2]}), on="id").sample(frac=1.0).shuffle("id")
+    frame = frame.set_index("id").loc[0:].reset_index().repartition(npartitions=1).partitions[0]
+    frame = with_arrow_sources(frame.nlargest(3, "id").sort_values("id").drop(columns="one"))
+    assert isinstance(frame.dtypes["lists"], pd.ArrowDtype)
+    assert frame["lists"].compute().tolist() == [[5], [6], [7]]
 
 
 def test_numpy_flags_num_tells_apart_what_numba_compiles_apart():
@@ -120,6 +144,7 @@ print(numba.njit(allocating)())
 
 def test_numba_cache_goes_by_qualname_and_a_second_process_compiles_nothing(tmp_path):
     script = """
+import dask.dataframe as dd
 import numpy as np
 from numba.core import event
 from dungeon_batch.kernels import arrays

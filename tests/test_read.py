@@ -28,7 +28,7 @@ def test_read_solve_and_write_with_nested_lists(tmp_path):
     assert found.select(table.column_names).to_pydict() == table.to_pydict()
     assert (results(found), found["tier"].to_pylist()) == (ANSWERS, ["01"] * 4)
     assert db.read(tmp_path / "out")["min_hp"].sum().compute() == sum(ANSWERS)
-    assert pd.read_parquet(tmp_path / "out", dtype_backend="pyarrow")["min_hp"].tolist() == ANSWERS
+    assert pd.read_parquet(tmp_path / "out")["min_hp"].tolist() == ANSWERS
 
 
 def test_read_gives_tensors_and_views_in_types_that_dask_can_write(tmp_path):

@@ -9,34 +9,33 @@ import pyarrow as pa
 from dask.dataframe.dispatch import make_meta
 
 from dungeon_batch.grids.layout import detect, has_coordinates
-from dungeon_batch.grids.pandas_types import to_pandas
 from dungeon_batch.inputs.formats.format import Piece
-from dungeon_batch.pipeline import dask_internals
-from dungeon_batch.pipeline.dask_array_frame import DaskArrayFrame
+from dungeon_batch.pipeline import dask_internals, dask_types
+from dungeon_batch.pipeline.dask_sources import with_arrow_sources
 from dungeon_batch.pipeline.frames import Columns
 from dungeon_batch.pipeline.lazy_frame import PartitionReader
-from dungeon_batch.pipeline.solved_columns import added_to, solve_columns
+from dungeon_batch.pipeline.pandas_types import to_pandas
+from dungeon_batch.pipeline.solved_columns import added_to, columns_of, solve_columns
 from dungeon_batch.settings import SolveSettings
 
 
 def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
+    """Return the frame with the added columns, in dtypes that Dask can write after any later step."""
+    frame = with_arrow_sources(frame)
     empty = make_meta(frame)
     meta = added_to(empty, settings, strict)  # every refusal comes now
     if origin := dask_internals.origin_of(frame):
         reader, pieces = origin
         if isinstance(reader, PartitionReader):
             return dask_internals.from_map(_SolvingReader(reader, settings, strict), pieces, meta)
-    columns = Columns.of(empty)
+    columns = columns_of(empty)
     # What objects hold is known only once they are computed, and coordinates give away a table of cells.
     needs_all = columns.objects or has_coordinates(columns.schema)
     needed = columns.schema.names if needs_all else _needed(columns.schema, settings)
-    solver = _Solver(
-        list(empty.columns), [label for label in empty.columns if str(label) in needed], settings, strict
-    )
-    solved = dask_internals.extended(frame, solver, solver.needs, meta)
-    if "object" in map(str, meta.dtypes):
-        return DaskArrayFrame(solved.expr)  # type: ignore[no-untyped-call]
-    return solved
+    types = dask_types.arrow_types(frame, _kept(list(meta.columns), settings))
+    labels = list(empty.columns)
+    solver = _Solver(labels, [label for label in labels if str(label) in needed], types, settings, strict)
+    return dask_internals.extended(frame, solver, solver.needs, dask_types.converted(meta, types))
 
 
 def _needed(schema: pa.Schema, settings: SolveSettings) -> list[str]:
@@ -51,10 +50,11 @@ def _kept(columns: list[Any], settings: SolveSettings) -> list[Any]:
 
 @dataclass(frozen=True)
 class _Solver:
-    """Gives some columns of a solved partition."""
+    """The task that returns the requested columns of a solved partition."""
 
     labels: list[Any]  # of the frame that is solved
     needed: list[Any]  # for solving
+    types: dict[Any, pa.DataType]  # of the kept columns that are converted to Arrow
     settings: SolveSettings
     strict: bool
 
@@ -66,15 +66,16 @@ class _Solver:
 
     def __call__(self, partition: pd.DataFrame, columns: list[Any]) -> pd.DataFrame:
         kept = _kept(columns, self.settings)
+        result = dask_types.converted(partition[kept], self.types)
         if kept == columns:
-            return partition[kept]
-        solved = to_pandas(solve_columns(Columns.of(partition[self.needed]), self.settings, self.strict))
-        return partition[kept].assign(**{name: solved[name].array for name in columns if name not in kept})
+            return result
+        solved = to_pandas(solve_columns(columns_of(partition[self.needed]), self.settings, self.strict))
+        return result.assign(**{name: solved[name].array for name in columns if name not in kept})
 
 
 @dataclass(frozen=True)
 class _SolvingReader:
-    """Reads and solves in one task, so that grids which are only solved never take their wide type."""
+    """The task that reads and solves a partition, so that grids which are not kept can stay in a narrow type."""
 
     reader: PartitionReader
     settings: SolveSettings

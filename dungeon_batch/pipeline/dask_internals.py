@@ -1,4 +1,7 @@
-"""All that we use of dask.dataframe beyond its documented calls. tests/test_private_interfaces.py names it."""
+"""Dask expressions that read and solve only the columns that a computation needs.
+
+They subclass Dask's private classes, which tests/test_private_interfaces.py checks.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +16,7 @@ from dask.dataframe.dask_expr.io import FromMapProjectable
 
 
 class _Countable(FromMapProjectable):
-    """What `from_map` makes, except that counting its rows asks for no column. Dask would read them all."""
+    """A `from_map` expression whose `len` reads no column. Dask's own would read them all."""
 
     def _simplify_up(self, parent: Any, dependents: Any) -> Any:
         if isinstance(parent, Len) and self.columns and self.ndim == 2:
@@ -22,7 +25,7 @@ class _Countable(FromMapProjectable):
 
 
 def from_map(function: Callable[..., pd.DataFrame], items: Sequence[Any], meta: pd.DataFrame) -> dd.DataFrame:
-    """Each partition is `function(item, columns=...)`, with the columns that a computation needs."""
+    """Return a frame whose partitions are `function(item, columns=...)`, for the columns that are needed."""
     expression = _Countable(  # type: ignore[no-untyped-call]
         func=function,
         iterables=[items],
@@ -38,7 +41,7 @@ def from_map(function: Callable[..., pd.DataFrame], items: Sequence[Any], meta: 
 
 
 def origin_of(frame: dd.DataFrame) -> tuple[Any, Sequence[Any]] | None:
-    """The function and the items of a frame that is just as `from_map` above returned it."""
+    """Return the function and items of a frame that comes straight from `from_map`, or None for any other."""
     made: Any = frame.expr
     is_ours = isinstance(made, _Countable)
     if is_ours and made.operand("columns") is None and made.operand("_partitions") is None:
@@ -85,7 +88,7 @@ def extended(
     needs: Callable[[list[Any]], list[Any]],
     meta: pd.DataFrame,
 ) -> dd.DataFrame:
-    """Each partition becomes `function(partition, columns)`, with the columns of `meta` that a computation needs.
+    """Return a frame whose partitions are `function(partition, columns)`, for the needed columns of `meta`.
 
     The partition has at least the columns `needs(columns)`.
     """

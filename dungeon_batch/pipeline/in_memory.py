@@ -3,10 +3,7 @@
 from functools import partial
 from typing import Any
 
-import pandas as pd
-
 from dungeon_batch.errors import UsageError
-from dungeon_batch.grids.array_frame import ArrayFrame, array_columns
 from dungeon_batch.labels.catalogue import LABELS
 from dungeon_batch.options import Chosen
 from dungeon_batch.pipeline.frames import is_a
@@ -27,12 +24,7 @@ def solve_frame(chosen: Chosen) -> Any:
         return dask_frames.solve(frame, settings, strict)
     if is_a(frame, "polars", "LazyFrame"):
         return _solve_lazy_polars(frame, settings, strict)
-    solved = added_to(frame, settings, strict)
-    return (
-        ArrayFrame(solved).__finalize__(solved)
-        if type(solved) is pd.DataFrame and array_columns(solved)
-        else solved
-    )
+    return added_to(frame, settings, strict)
 
 
 def _solve_lazy_polars(frame: Any, settings: SolveSettings, strict: bool) -> Any:

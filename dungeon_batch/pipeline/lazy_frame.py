@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 
 from dungeon_batch.errors import UsageError, listed, quoted
-from dungeon_batch.grids.pandas_types import for_dask, to_pandas
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import InputFile, deciding_the_schema
 from dungeon_batch.inputs.filtering import RowFilter, columns_named, expression_of
@@ -18,6 +17,7 @@ from dungeon_batch.inputs.opening import open_files
 from dungeon_batch.options import Chosen
 from dungeon_batch.parquet.encoding import is_grid_type
 from dungeon_batch.pipeline import dask_internals
+from dungeon_batch.pipeline.pandas_types import for_dask, to_pandas
 from dungeon_batch.schemas import Schema, conform, unify, wider
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dungeon_batch.cluster.remote import worker_name
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids.pandas_types import to_pandas
+from dungeon_batch.grids.layout import detect
 from dungeon_batch.labels.labeller import Labeller
 from dungeon_batch.pipeline.frames import Columns, is_a
 from dungeon_batch.settings import SolveSettings
@@ -16,14 +16,15 @@ from dungeon_batch.spelling import option
 
 
 def added_to(frame: Any, settings: SolveSettings, strict: bool) -> Any:
-    """The kept columns of an Arrow, pandas or Polars frame, and then the added ones."""
-    columns = Columns.of(frame)
+    """Return the kept columns of an Arrow, pandas or Polars frame, followed by the added ones."""
+    columns = columns_of(frame)
     settings.check_choice(columns.schema.names)
     settings.added.refuse_clashes(filter(settings.keeps, columns.schema.names))
     kept = [k for k, name in enumerate(columns.schema.names) if settings.keeps(name)]
     added = solve_columns(columns, settings, strict)
     if isinstance(frame, pd.DataFrame):
-        return frame.iloc[:, kept].assign(**{name: new.array for name, new in to_pandas(added).items()})
+        grids = detect(columns.schema, settings.column, settings.cell_type).column if len(frame) else None
+        return _joined_in_pandas(frame.iloc[:, kept], added, grids)
     if is_a(frame, "polars", "DataFrame"):
         return type(frame)([*map(frame.to_series, kept), *type(frame)(added)])
     solved = frame.select(kept)
@@ -32,6 +33,34 @@ def added_to(frame: Any, settings: SolveSettings, strict: bool) -> Any:
             field, column if isinstance(frame, pa.Table) else column.combine_chunks()
         )
     return solved
+
+
+def columns_of(frame: Any) -> Columns:
+    """Return a frame's columns. `Columns.of` alone would take a `PortableDtype` for objects, by its `str`."""
+    if isinstance(frame, pd.DataFrame):
+        frame = frame.copy(deep=False)
+        for place, (_, series) in enumerate(frame.items()):
+            if isinstance(series.dtype, pd.ArrowDtype):
+                frame.isetitem(place, pd.arrays.ArrowExtensionArray(pa.array(series)))
+    return Columns.of(frame)
+
+
+def _joined_in_pandas(kept: pd.DataFrame, added: pa.Table, grids: str | None) -> pd.DataFrame:
+    """Return both as one frame that can be written to Parquet and read back."""
+    from dungeon_batch.pipeline import pandas_types  # it loads dask.dataframe
+
+    arrays = {label: pa.array(kept[label]) for label in pandas_types.unreadable_columns(kept)}
+    for label, series in kept.items():
+        if series.dtype == object and (str(label) == grids or any(map(_has_several_axes, series))):
+            array = pandas_types.to_arrow(series)
+            if array is not None and pa.types.is_list(array.type):
+                arrays[label] = array
+    new = {name: series.array for name, series in pandas_types.to_pandas(added).items()}
+    return pandas_types.with_arrays(kept, arrays).assign(**new)
+
+
+def _has_several_axes(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > 1
 
 
 def solve_columns(columns: Columns, settings: SolveSettings, strict: bool) -> pa.Table:

@@ -11,7 +11,8 @@ from dungeon_batch.grids import cells, shapes
 from dungeon_batch.grids.batch import Batch, flag
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.options import Chosen
-from dungeon_batch.pipeline.frames import Columns, is_a
+from dungeon_batch.pipeline.frames import is_a
+from dungeon_batch.pipeline.solved_columns import columns_of
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.spelling import option
 
@@ -88,7 +89,10 @@ def to_numpy(chosen: Chosen) -> Array:
     if is_a(frame, "dask.dataframe", "DataFrame"):
         from dask.delayed import delayed
 
-        partitions = delayed([delayed(_batches)(part, settings) for part in frame.to_delayed()]).compute()
+        from dungeon_batch.pipeline.dask_sources import with_arrow_sources
+
+        lazy = with_arrow_sources(frame).to_delayed()
+        partitions = delayed([delayed(_batches)(partition, settings) for partition in lazy]).compute()
         return _stacked([batch for batches in partitions for batch in batches], chosen.pad)
     if is_a(frame, "polars", "LazyFrame"):
         frame = frame.collect()
@@ -96,7 +100,7 @@ def to_numpy(chosen: Chosen) -> Array:
 
 
 def _batches(frame: Any, settings: SolveSettings) -> list[Batch]:
-    return list(Columns.of(frame).batches(settings))
+    return list(columns_of(frame).batches(settings))
 
 
 def _stacked(batches: list[Batch], pad: int | None) -> Array:
