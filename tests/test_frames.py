@@ -106,6 +106,14 @@ def test_grids_that_fit_no_arrow_type_stay_objects_and_are_solved():
         assert solved["min_hp"].tolist() == [2, pd.NA, 4]
 
 
+@pytest.mark.parametrize("form", [list, np.array])
+def test_a_boolean_beside_floats_does_not_become_a_cell(form):
+    frame = pd.DataFrame({"grid": [form([[-1.0]]), form([[True]])]})
+    for solved in (db.solve_frame(frame), db.solve_frame(dd.from_pandas(frame, 1)).compute()):
+        assert solved["min_hp"].tolist() == [2, pd.NA]
+        assert "True" in str(solved["grid"][1])
+
+
 def test_results_with_cells_of_different_types_concatenate_to_the_wider():
     narrow, wide = (pd.DataFrame({"grid": [grid]}) for grid in (np.int8([[-7]]), np.int32([[-70_000]])))
     both = pd.concat([db.solve_frame(narrow), db.solve_frame(wide)])

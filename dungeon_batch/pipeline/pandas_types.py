@@ -33,10 +33,24 @@ def to_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray | None:
     # Python numbers cost far more than NumPy's rows, but only they may be a mix of integers and floats.
     for keep_arrays in (True, False):
         try:
-            return pa.array([_as_lists(value, keep_arrays) for value in series], from_pandas=True)
+            array = pa.array([_as_lists(value, keep_arrays) for value in series], from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError, ValueError):
             continue
+        # Beside floats, pyarrow turns True into 1.0, which would pass for a cell.
+        return None if _holds_floats(array.type) and any(map(_has_bool, series)) else array
     return None
+
+
+def _holds_floats(kind: pa.DataType) -> bool:
+    return _holds_floats(kind.value_type) if buffers.is_list(kind) else bool(pa.types.is_floating(kind))
+
+
+def _has_bool(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return _has_bool(value.tolist()) if value.dtype == object else bool(value.dtype == bool)
+    return (
+        any(map(_has_bool, value)) if isinstance(value, list | tuple) else isinstance(value, bool | np.bool_)
+    )
 
 
 def _as_lists(value: Any, keep_arrays: bool) -> Any:
