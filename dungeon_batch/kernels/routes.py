@@ -6,6 +6,8 @@ from dungeon_batch.kernels.dp import WALL, entering
 from dungeon_batch.kernels.jit import Array, inlined, kernel
 
 RIGHT, DOWN = b"RD"
+_SPACE, _COMMA, _RETURN, _LINE_FEED = b" ,\r\n"
+_TO_UPPER = 0xDF  # clears the bit by which ASCII's two cases differ
 
 
 @inlined
@@ -114,19 +116,27 @@ def viable(
 def replay(
     cells: Array, starts: Array, rows: Array, cols: Array, offsets: Array, steps: Array, needed: Array
 ) -> None:
-    """The health that each given route needs, or 0 if it does not lead from corner to corner."""
+    """Write the health that each given route needs, or 0 if it does not lead from corner to corner.
+
+    Steps may be of either letter case, among spaces and commas, and before one line end.
+    """
     for d in range(len(starts)):
-        route = steps[offsets[d] : offsets[d + 1]]
-        rights = downs = needed[d] = 0
+        first, stop = offsets[d], offsets[d + 1]
+        stop -= stop > first and steps[stop - 1] == _LINE_FEED
+        stop -= stop > first and steps[stop - 1] == _RETURN
+        route = steps[first:stop]
+        rights = downs = separators = needed[d] = 0
         for step in route:
-            rights += step == RIGHT
-            downs += step == DOWN
-        if (downs + 1, rights + 1) != (rows[d], cols[d]) or rights + downs != len(route):
+            rights += step & _TO_UPPER == RIGHT
+            downs += step & _TO_UPPER == DOWN
+            separators += (step == _SPACE) | (step == _COMMA)
+        if (downs + 1, rights + 1) != (rows[d], cols[d]) or rights + downs + separators != len(route):
             continue
         place, total = starts[d], np.int64(cells[starts[d]])
         least = min(0, int(total))
         for step in route:
-            place += cols[d] if step == DOWN else 1
-            total += cells[place]
-            least = min(least, int(total))
+            if (step != _SPACE) & (step != _COMMA):
+                place += cols[d] if step & _TO_UPPER == DOWN else 1
+                total += cells[place]
+                least = min(least, int(total))
         needed[d] = 1 - least

@@ -86,3 +86,24 @@ def richest(
                 dip = dips[at] = _lesser(0, _either(steps_right, dip, dips[at]) + line[at])
             total = -WALL
         needed[d] = 1 - dip
+
+
+@kernel
+def total(cells: Array, starts: Array, rows: Array, cols: Array, sums: Array, needed: Array) -> None:
+    """Take the greatest sum of any route, as if health counted only at the end.
+
+    `sums` is scratch, as long as the widest row.
+    """
+    for d in range(len(starts)):
+        width = cols[d]
+        for j in range(width):
+            sums[j] = -WALL
+        best = 0
+        for i in range(rows[d]):
+            line = cells[starts[d] + i * width :]
+            if i:
+                best = -WALL
+            for j in range(width):
+                at = np.uint64(j)
+                best = sums[at] = line[at] - _lesser(-best, -sums[at])
+        needed[d] = 1 - min(best, 0)

@@ -38,7 +38,8 @@ _LABELS = (
     Label("forward", _integers("forward_hp"), "shortcuts:forward", definitions.forward),
     Label("richest", _integers("richest_hp"), "shortcuts:richest", definitions.richest),
     Label("viable", _integers("viable_count"), "routes:viable", definitions.viable),
+    Label("total", _integers("total_hp"), "shortcuts:total", definitions.total),
 )
 # fmt: on
 LABELS = {label.name: label for label in _LABELS}
-SHORTCUTS = ("greedy", "forward", "richest")  # the labels that are a wrong solution's answer
+SHORTCUTS = ("greedy", "forward", "richest", "total")  # the labels that are a wrong solution's answer

@@ -12,6 +12,7 @@ from dungeon_batch import reference
 
 Place = tuple[int, int]
 Values = tuple[object, ...]
+_AS_STEPS = str.maketrans("rd", "RD", " ,")
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,23 @@ class Dungeon:
         return self.walk(lambda i, j: self.need[i][j + 1] <= self.need[i + 1][j])
 
     @cached_property
+    def greatest_sums(self) -> list[list[int]]:
+        """For each cell, the greatest sum of a route from it to the end."""
+        sums = [list(line) for line in self.grid]
+        for i in reversed(range(self.rows)):
+            for j in reversed(range(self.cols)):
+                below = [sums[i + 1][j]] if i + 1 < self.rows else []
+                sums[i][j] += max(below + sums[i][j + 1 : j + 2], default=0)
+        return sums
+
+    @cached_property
     def hash(self) -> int:
         transposed = [list(column) for column in zip(*self.grid, strict=True)]
         unsigned = _scramble(_scramble(_one_way_hash(self.grid)) + _scramble(_one_way_hash(transposed)))
         return unsigned - 2**64 if unsigned >= 2**63 else unsigned
 
     def walk(self, prefers_right: Callable[[int, int], bool]) -> str:
-        """The route that follows a preference wherever both steps are open."""
+        """Return the route that follows a preference wherever both steps are open."""
         steps, i, j = [], 0, 0
         for _ in range(self.rows + self.cols - 2):
             if i == self.rows - 1 or (j < self.cols - 1 and prefers_right(i, j)):
@@ -57,7 +68,8 @@ class Dungeon:
         return "".join(steps)
 
     def health_needed(self, route: str) -> int | None:
-        """None unless the route leads from corner to corner."""
+        """Return the health that a typed route needs, or None unless it leads from corner to corner."""
+        route = route.removesuffix("\n").removesuffix("\r").translate(_AS_STEPS)
         rights, downs = self.cols - 1, self.rows - 1
         if (route.count("R"), route.count("D"), len(route)) != (rights, downs, rights + downs):
             return None
@@ -137,14 +149,12 @@ def forward(dungeon: Dungeon) -> Values:
 
 
 def richest(dungeon: Dungeon) -> Values:
-    rows, cols = dungeon.rows, dungeon.cols
-    richest_rest = [list(line) for line in dungeon.grid]  # the greatest sum from each cell to the end
-    for i in reversed(range(rows)):
-        for j in reversed(range(cols)):
-            below = [richest_rest[i + 1][j]] if i + 1 < rows else []
-            richest_rest[i][j] += max(below + richest_rest[i][j + 1 : j + 2], default=0)
-    chosen = dungeon.walk(lambda i, j: richest_rest[i][j + 1] >= richest_rest[i + 1][j])
-    return (dungeon.health_needed(chosen),)
+    sums = dungeon.greatest_sums
+    return (dungeon.health_needed(dungeon.walk(lambda i, j: sums[i][j + 1] >= sums[i + 1][j])),)
+
+
+def total(dungeon: Dungeon) -> Values:
+    return (max(1, 1 - dungeon.greatest_sums[0][0]),)
 
 
 def viable(dungeon: Dungeon) -> Values:

@@ -38,7 +38,7 @@ def viable(labeller: Labeller) -> list[pa.Array]:
 
 
 def replayed(labeller: Labeller, proposed: pa.Array) -> pa.Array:
-    """The health that each proposed route needs; null where it is no route."""
+    """Return the health that each proposed route needs; null where it is no route."""
     steps, offsets = buffers.byte_runs(proposed)
     needed = labeller.blank()
     routes.replay(*labeller.batch.grids, offsets, steps, needed)

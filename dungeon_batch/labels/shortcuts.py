@@ -1,4 +1,4 @@
-"""The health that each shortcut asks for. `hard` keeps the dungeons on which that is more than `min_hp`."""
+"""The health that each shortcut asks for. `hard` keeps the dungeons on which that is not `min_hp`."""
 
 from collections.abc import Callable
 
@@ -17,6 +17,8 @@ def health_needed(shortcut: str, batch: Batch) -> Array:
     needed = np.empty(len(batch), np.int64)
     if shortcut == "greedy":
         shortcuts.greedy(*batch.grids, needed)
+    elif shortcut == "total":
+        shortcuts.total(*batch.grids, np.empty(batch.cols.max(initial=0), np.int64), needed)
     else:
         sums, dips = np.empty((2, batch.cols.max(initial=0)), np.int64)
         _ROW_BY_ROW[shortcut](*batch.grids, sums, dips, needed)
@@ -33,3 +35,7 @@ def forward(labeller: Labeller) -> list[pa.Array]:
 
 def richest(labeller: Labeller) -> list[pa.Array]:
     return labeller.columns(health_needed("richest", labeller.batch))
+
+
+def total(labeller: Labeller) -> list[pa.Array]:
+    return labeller.columns(health_needed("total", labeller.batch))

@@ -1,6 +1,7 @@
 from itertools import accumulate
 
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import oracles
@@ -11,6 +12,7 @@ from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
 from dungeon_batch.labels.added import AddedColumns
 from dungeon_batch.labels.catalogue import LABELS
+from dungeon_batch.labels.definitions import Dungeon
 from dungeon_batch.labels.labeller import Labeller
 
 EXTRAS = "route,bottleneck,table,greedy,stats"
@@ -45,6 +47,40 @@ def test_replayed_routes(grid, data):
     ]
 
 
+TYPED = ["RRD", "rrd", "R r D", "R,R,D", " r, r, d, ", "RRD\n", "r r d \r\n"]
+UNTYPED = [
+    "RRD.",
+    "R\tRD",
+    "R\nRD",
+    "RRD\n\n",
+    "RRD\n ",
+    "\nRRD",
+    "[R,R,D]",
+    "R;R;D",
+    "RRDD",
+    "rrr",
+    "RR",
+    "22$",
+    "",
+]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.binary()])
+def test_routes_are_read_as_they_are_typed(kind):
+    grid, routes = [[-1, -2, -4], [-8, -16, -32]], [*TYPED, *UNTYPED]
+    expected = [40] * len(TYPED) + [None] * len(UNTYPED)
+    found = labelled([grid] * len(routes), columns={"guess": pa.array(routes, kind)}, route_column="guess")
+    assert [row["route_hp"] for row in found] == expected
+    assert list(map(Dungeon(grid).health_needed, routes)) == expected
+
+
+@given(st.lists(st.text("RDrd ,\r\n\x12é", max_size=5), min_size=1, max_size=20))
+def test_the_kernel_and_the_definition_read_any_text_alike(routes):
+    for grid in ([[-3]], [[-3], [-5]], [[-1, -2], [-4, -8]]):
+        found = labelled([grid] * len(routes), columns={"guess": routes}, route_column="guess")
+        assert [row["route_hp"] for row in found] == list(map(Dungeon(grid).health_needed, routes))
+
+
 def sums_along(grid, route):
     return list(accumulate(grid[i][j] for i, j in oracles.places(route)))
 
@@ -67,13 +103,14 @@ def by_trying_every_route(grid):
         "min_hp": min(needs.values()),
         "forward_hp": needs[kept.pop()],
         "richest_hp": needs[max(routes, key=lambda route: (sums_along(grid, route)[-1], route))],
+        "total_hp": max(1, 1 - max(sums_along(grid, route)[-1] for route in routes)),
         "viable_count": len({place for route in survivors for place in oracles.places(route)}),
     }
 
 
 @given(st.lists(own_grids, min_size=1, max_size=4))
 def test_shortcuts_and_viable_cells_agree_with_trying_every_route(own):
-    rejected, *rows = labelled([[[1], []], *own], extras="forward,richest,viable")
+    rejected, *rows = labelled([[[1], []], *own], extras="forward,richest,viable,total")
     assert rows == list(map(by_trying_every_route, own))
     assert set(rejected.values()) == {None}
 
