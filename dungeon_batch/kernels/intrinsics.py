@@ -12,6 +12,7 @@ from numba.extending import models, register_model
 
 LANES = 8  # of int32, and the side of a tile of cells
 NARROW_LANES = 16  # of int16. Both fill 256 bits, which a narrower CPU takes as two registers
+LANES_BY_BITS = {16: NARROW_LANES, 32: LANES, 64: 1}
 BLOCK = 64  # the bytes that `matches` compares
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -22,7 +23,7 @@ class _Lanes(types.Type):  # type: ignore[misc]
     """A register of integers."""
 
     def __init__(self, item: Any) -> None:
-        count = NARROW_LANES if item.bitwidth == 16 else LANES
+        count = LANES_BY_BITS[item.bitwidth]
         self.item, self.vector = item, ir.VectorType(ir.IntType(item.bitwidth), count)
         super().__init__(f"dungeon_batch.lanes({item})")
 
@@ -151,6 +152,50 @@ def shift_in(_: Any, lanes: Any, value: Any) -> Any:
         return builder.insert_element(moved, args[1], _I32(0))
 
     return lanes(lanes, lanes.item), build
+
+
+@intrinsic
+def load(_: Any, table: Any, row: Any) -> Any:
+    """Return a row of a table that has a column for each lane."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_row(context, builder, signature, args), align=1)
+
+    return _Lanes(table.dtype)(table, types.int64), build
+
+
+@intrinsic
+def store(_: Any, table: Any, row: Any, lanes: Any) -> Any:
+    """Write a row of a table that has a column for each lane."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _row(context, builder, signature, args), align=1)
+        return context.get_dummy_value()
+
+    return types.none(table, types.int64, _Lanes(table.dtype)), build
+
+
+def _row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.args[0]
+    vector = _Lanes(kind.dtype).vector
+    first = builder.mul(args[1], _I64(vector.count))
+    return _address(context, builder, kind, args[0], first, vector.count, vector)
+
+
+def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
+    """Return the intrinsic that combines two registers lane by lane."""
+
+    def combine(_: Any, first: Any, second: Any) -> Any:
+        return first(first, first), lambda context, builder, signature, args: emit(builder, *args)
+
+    return intrinsic(combine)
+
+
+plus, minus, times = map(_lanewise, (ir.IRBuilder.add, ir.IRBuilder.sub, ir.IRBuilder.mul))
+bit_and, bit_xor = map(_lanewise, (ir.IRBuilder.and_, ir.IRBuilder.xor))
+lesser = _lanewise(lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
+greater = _lanewise(lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
+exceeds = _lanewise(lambda builder, a, b: builder.sext(builder.icmp_signed(">", a, b), a.type))  # -1 or 0
 
 
 @intrinsic

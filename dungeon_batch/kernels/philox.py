@@ -9,6 +9,7 @@ from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
 
 # Each purpose has a stream of its own, so that no draw shifts another.
 CELLS, ROWS, COLS, TRAP_SHARE, POTION_SHARE, KINDS, TRAPS, POTIONS, FIRST_TARGET, ORDER = range(10)
+CELL_RANGE, SHUFFLE, PAIRS, SWAPS = range(10, 14)
 
 _U = np.uint64
 _LOW, _HALF = _U(0xFFFFFFFF), _U(32)
@@ -26,6 +27,13 @@ def uniform(
     scratch = np.empty((4, _CHUNK), np.uint32), np.empty(4 * _CHUNK, np.uint32), np.empty(16 * _CHUNK, dtype)
     _uniform(_U(seed), purpose, ids, attempts, counts, low, span, per_word, *scratch, values)
     return values
+
+
+def seeds(seed: int, purpose: int, ids: Array, attempts: Array) -> Array:
+    """Return 60 random bits for each id, as the first state of a SplitMix64 generator."""
+    counts = np.full(len(ids), 2)
+    halves = uniform(seed, purpose, ids, attempts, counts, 0, 2**30 - 1, np.dtype(np.int32)).astype(_U)
+    return halves[::2] << _U(30) | halves[1::2]
 
 
 @inlined
