@@ -17,9 +17,11 @@ Names: TypeAlias = str | Sequence[str] | None  # "a,b" or ["a", "b"]
 Range: TypeAlias = int | str | Sequence[int]  # 8, "4:32" or (4, 32)
 Shares: TypeAlias = float | str | Sequence[float] | None  # 0.3, "0.1,0.3" or [0.1, 0.3]
 Split: TypeAlias = str | Mapping[str, float] | None  # "train=0.9,test=0.1" or {"train": 0.9, "test": 0.1}
+Ranges: TypeAlias = Range | Sequence[Range]  # "-15:5", (-15, 5), "-15:5,-9:9" or [(-15, 5), "-9:9"]
 GridFunction: TypeAlias = Callable[[Any, int], Any]  # a NumPy generator and a count, to that many grids
 Text = TypeVar("Text", str, str | None)
 
+DEFAULT_SIDE, DEFAULT_CELLS = 16, (-15, 5)
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
@@ -51,6 +53,19 @@ def span(name: str, value: Range, least: int, most: int) -> tuple[int, int]:
     if low is None or high is None or not least <= low <= high <= most:
         raise _refusal(name, f"a whole number or a range LOW:HIGH, from {least:,} to {most:,}", value)
     return low, high
+
+
+def spans(name: str, value: Any, least: int, most: int) -> tuple[tuple[int, int], ...]:
+    """One range or a list of them, sorted. A sequence of two numbers is one range, as for every other option."""
+    items = _items(value, ",")
+    has_two_ends = [len(_items(item, ":")) == 2 for item in items]
+    # Each range of a list needs both ends, or the slip "-15,5" would give grids of one value.
+    is_list = bool(items) and all(has_two_ends)
+    try:
+        return tuple(sorted(span(name, item, least, most) for item in (items if is_list else [value])))
+    except UsageError:
+        wanted = f"a whole number, a range LOW:HIGH or a list of ranges such as -15:5,-9:9, from {least:,} to {most:,}"
+        raise _refusal(name, wanted, value) from None
 
 
 class Lengths(NamedTuple):

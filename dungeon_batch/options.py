@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any, Literal, TypeVar
 
 from dungeon_batch import checks, codes
+from dungeon_batch.checks import DEFAULT_CELLS, DEFAULT_SIDE
 from dungeon_batch.checks import shares as shares  # copies of jobs/solve_new.py take it from here
 from dungeon_batch.errors import UsageError
 from dungeon_batch.file_formats import SUFFIXES
@@ -33,7 +34,6 @@ class Option:
     typed_as: Literal["flag", "argument", "keyword only"] = "flag"
     table: str | None = None  # in a config, if not its command's
     choices: tuple[str, ...] = ()
-    last_wins: bool = False  # a list whose repeated flag does not add up, since in release 1.0 it did not
 
     @property
     def is_switch(self) -> bool:
@@ -78,7 +78,6 @@ def _span(least: int, most: int) -> Callable[[str, Any], tuple[int, int]]:
 
 
 _lengths, _LENGTHS = partial(checks.lengths, most=codes.MAX_CELLS), "N|A:B|A,B,.."
-DEFAULT_SIDE, DEFAULT_CELLS = 16, (-15, 5)
 _WRITING, _SOLVING, _ON_CLUSTER = "generate solve", "solve solve_frame", "generate solve verify report"
 _ADDING = "generate solve solve_frame"
 
@@ -109,11 +108,11 @@ OPTIONS = (
     Option("size", "generate", _lengths, _LENGTHS,
            "The side of square dungeons, or a range or a list to draw it from."),
     Option("rows", "generate", _lengths, _LENGTHS,
-           f"A dungeon's height, or a range or a list to draw it from: {DEFAULT_SIDE} if left out.", last_wins=True),
+           f"A dungeon's height, or a range or a list to draw it from: {DEFAULT_SIDE} if left out."),
     Option("cols", "generate", _lengths, _LENGTHS,
-           f"A dungeon's width, or a range or a list to draw it from: {DEFAULT_SIDE} if left out.", last_wins=True),
-    Option("cells", "generate", _span(codes.CELL_MIN, codes.CELL_MAX), "LO:HI",
-           "The range of the cells: {}:{} if left out.".format(*DEFAULT_CELLS)),
+           f"A dungeon's width, or a range or a list to draw it from: {DEFAULT_SIDE} if left out."),
+    Option("cells", "generate", partial(checks.spans, least=codes.CELL_MIN, most=codes.CELL_MAX), "LO:HI,..",
+           "The range of the cells: {}:{} if left out. Of several, each dungeon draws one.".format(*DEFAULT_CELLS)),
     Option("traps", "generate", shares, "P,..",
            "The share of negative cells. Of several, each dungeon draws one."),
     Option("potions", "generate", shares, "P,..",
@@ -121,7 +120,7 @@ OPTIONS = (
     Option("min_hp", "generate", _span(1, codes.LARGEST_ANSWER), "A:B",
            "Redraw each dungeon until its answer is in this range."),
     Option("target_hp", "generate", _span(1, codes.LARGEST_ANSWER), "A[:B]",
-           "Build each dungeon to an exact answer. The answers of a range come out evenly."),
+           "Rearrange each dungeon to an exact answer. The answers of a range come out evenly."),
     Option("hard", "generate", partial(checks.some_of, choices=SHORTCUTS), "SHORTCUT,..",
            f"Keep only dungeons that each of these shortcuts gets wrong: {', '.join(SHORTCUTS)}."),
     Option("generator", "generate", checks.function, "MODULE:FUNCTION",

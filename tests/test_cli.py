@@ -1,11 +1,10 @@
 import json
 import os
 import re
-import subprocess
 import sys
 
 import pytest
-from support.files import COMMAND, GRIDS, ROOT, cli, parts, random_table, read, write
+from support.files import GRIDS, ROOT, cli, parts, random_table, read, write
 
 import dungeon_batch as db
 from dungeon_batch.cli.config import Config, merged
@@ -77,17 +76,25 @@ def test_messages_name_real_options_and_never_spell_a_flag_by_hand():
             assert re.findall(rf"({flags})\b", source) == [], path
 
 
-def test_a_repeated_list_flag_adds_up_or_warns(cluster, tmp_path):
+def test_a_repeated_list_flag_adds_up(cluster, tmp_path):
     generate = ["generate", "--count", "40", "--quiet", "--scheduler", cluster.address]
     cli(*generate, "--output", tmp_path / "size", "--size", 4, "--size", 8)
     assert set(read(tmp_path / "size")["rows"].to_pylist()) == {4, 8}
-    as_in_1_0 = ["--output", tmp_path / "rows", "--rows", "2", "--rows", "3", "--cols", "5", "--cols", "5"]
-    done = subprocess.run([*COMMAND, *generate, *as_in_1_0], capture_output=True, text=True, check=True)
-    assert (
-        done.stderr
-        == "Warning: Only the last --rows counts: 3. Write a list in one flag, as in --rows 4,8.\n"
+    cli(
+        *generate,
+        "--output",
+        tmp_path / "rows",
+        "--rows",
+        2,
+        "--rows",
+        3,
+        "--cells",
+        "-9:1",
+        "--cells",
+        "-4:2",
     )
-    assert set(read(tmp_path / "rows")["rows"].to_pylist()) == {3}
+    assert set(read(tmp_path / "rows")["rows"].to_pylist()) == {2, 3}
+    assert set(read(tmp_path / "rows")["cell_low"].to_pylist()) == {-9, -4}
 
 
 def test_flags_win_over_configs(tmp_path):

@@ -61,12 +61,65 @@ def test_a_range_of_answers_keeps_the_mix(generate):
     )
 
 
-def test_a_range_that_one_shape_cannot_reach(generate, tmp_path):
+def test_a_range_that_chance_does_not_reach(generate, tmp_path):
     with pytest.raises(
-        db.DungeonBatchError, match=r"out of reach for 1 x 1 dungeons.*answers from 1 to 16.*`target_hp`"
+        db.DungeonBatchError, match=r"out of reach for 4 x 4 .*answers from 1 to \d+.*`target_hp`"
     ):
-        generate("out", 10**6, rows="1:9", cols=1, min_hp="17:99")
+        generate("out", 10**6, size=4, min_hp="105:106")
     assert not (tmp_path / "out").exists()
+    assert set(results(generate("out", 2, size=4, target_hp="105:106", solve=True))) == {105, 106}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "advice", "change"),
+    [
+        (
+            {"size": 200, "cells": "-1000:1000", "hard": "forward"},
+            'weaker potions: `cells="-1000:400"`',
+            {"cells": "-1000:400"},
+        ),
+        (
+            {"size": 4, "cells": "-9:-9", "hard": "greedy"},
+            'stronger potions: `cells="-9:4"`',
+            {"cells": "-9:4"},
+        ),
+        (
+            {"size": 4, "cells": "-9:-9,-5:5", "hard": "greedy"},
+            '"-9:4"` in place of -9:-9',
+            {"cells": "-9:4,-5:5"},
+        ),
+        (
+            {"size": 4, "target_hp": "2:106", "hard": "greedy"},
+            'with `target_hp="2:54"`',
+            {"target_hp": "2:54"},
+        ),
+        ({"size": 3, "hard": "greedy,forward,richest,total"}, "larger grids: 8 x 8", {"size": 8}),
+    ],
+)
+def test_the_advice_on_a_hopeless_hard_recipe_works(generate, tmp_path, recipe, advice, change):
+    with pytest.raises(db.DungeonBatchError, match=f"out of reach .*{advice}"):
+        generate("out", 20, seed=0, **recipe)
+    assert not (tmp_path / "out").exists()
+    assert len(generate("out", 20, seed=0, **recipe | change)) == 20
+
+
+@pytest.mark.parametrize(
+    "cells", ["-3:-1,-300:200", ["-300:200", (-3, -1)], np.array([[-3, -1], [-300, 200]])]
+)
+def test_a_list_of_cells_is_recorded_and_rebuilt(generate, client, tmp_path, cells):
+    table = generate("out", 60, seed=0, cells=cells, solve=True, encoding="packed")
+    spans = [(row["cell_low"], row["cell_high"]) for row in table.to_pylist()]
+    assert set(spans) == {(-3, -1), (-300, 200)}
+    for (low, high), grid in zip(spans, dungeons(table), strict=True):
+        assert low <= np.min(grid) < (low + high) / 2 < np.max(grid) <= high
+    assert db.verify(tmp_path / "out", client=client).rows_checked == 60
+    with pytest.raises(db.DungeonBatchError, match='made with `cells="-300:200,-3:-1"`, not `cells="-3:-1"`'):
+        generate("out", 60, seed=0, cells="-3:-1", solve=True, encoding="packed")
+
+
+@pytest.mark.parametrize("cells", [(-15, 5), ["-15", "5"], ["-15:5"], [(-15, 5)]])
+def test_one_range_of_cells_is_no_list(generate, cells):
+    assert generate("spelt", 5, seed=0, cells=cells) == generate("default", 5, seed=0)
 
 
 def test_dropped_dungeons_are_rebuilt_from_the_receipt(generate, client, tmp_path):
@@ -101,6 +154,11 @@ def test_sizes_and_lists(generate, options, shapes):
     assert {np.shape(grid) for grid in dungeons(generate("out", 100, **options))} == shapes
 
 
+def test_total_can_fail_in_a_corridor(generate):
+    table = generate("out", 30, rows=1, cols=2, hard="total", solve=True, extras="total")
+    assert all(row["total_hp"] < row["min_hp"] for row in table.to_pylist())
+
+
 def test_no_dungeons(generate):
     assert generate("out", 0).column_names == ["id", "dungeon", "rows", "cols"]
 
@@ -133,7 +191,19 @@ def test_no_dungeons(generate):
         ({"target_hp": 2, "traps": "0,0.5"}, "are 1 to 1"),
         ({"target_hp": 2, "traps": 1}, "are 32 to 466"),
         ({"target_hp": "1:76", "size": 3, "traps": 0.05}, r"keep their kind.*above \d+"),
-        ({"hard": "lazy"}, "greedy, forward, richest"),
+        ({"min_hp": "467:500"}, "16 x 16 dungeons .* are 1 to 466"),
+        ({"min_hp": "17:99", "rows": "1:9", "cols": 1}, "from 1 x 1 to 9 x 1 .* are 1 to 16"),
+        ({"min_hp": "1:31", "cells": "-4:-1"}, "are 32 to 125"),
+        ({"target_hp": 99, "cells": "-15:5,-3:5"}, "all of them allow are 1 to 94"),
+        ({"cells": "-15,5"}, "a list of ranges such as"),
+        ({"cells": "-15:5,3"}, "a list of ranges such as"),
+        ({"cells": ["-15:5", "9:3"]}, "a list of ranges such as"),
+        ({"cells": []}, "a list of ranges such as"),
+        ({"cells": "-15:5,0:5", "traps": 0.5}, 'Start `cells="0:5"` below 0'),
+        ({"cells": "-15:5,-9:0", "hard": "total"}, '"total"` is impossible .* without potions'),
+        ({"hard": "total", "size": "1:9"}, "impossible for 1 x 1"),
+        ({"hard": "total", "target_hp": "1:9"}, "Start `target_hp` at 2"),
+        ({"hard": "lazy"}, "greedy, forward, richest, total"),
         ({"hard": "greedy", "size": "2:9"}, "impossible for 2 x 2"),
         ({"hard": "forward", "target_hp": "1:9"}, "Start `target_hp` at 2"),
         ({"hard": "greedy", "size": 3, "cells": "-9:-9"}, "none of 200,000 attempts defeated"),

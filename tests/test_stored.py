@@ -65,14 +65,25 @@ def format_2(tmp_path):
     return shutil.copytree(ROOT / "tests/stored/format-2", tmp_path / "stored")
 
 
-def test_a_designed_dataset_of_format_2_is_extended_as_if_made_at_once(format_2, client, tmp_path):
-    design = {"seed": 5, "size": "2,4", "target_hp": "3:12", "split": "train=0.8,test=0.2"}
-    job = {**design, "solve": True, "extras": "hash,forward", "client": client}
-    out, fresh = format_2 / "generated", tmp_path / "fresh"
+DESIGNED = {"seed": 5, "size": "2,4", "split": "train=0.8,test=0.2", "extras": "hash,forward"}
+GRIDLESS = {"seed": 6, "size": "5,7", "cells": "-9:6", "traps": 0.6, "potions": 0.3, "hard": "greedy"}
+GRIDLESS |= {"extras": "hash", "drop": "dungeon", "no_timing": True}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "hashes"),  # the sum of the hashes of the 30 dungeons that release 1.1 draws
+    [("generated", DESIGNED, -2014204340560901092), ("gridless", GRIDLESS, -2437022744619153961)],
+)
+def test_targets_of_format_2_grow_with_the_dungeons_that_they_had(
+    format_2, client, tmp_path, name, options, hashes
+):
+    job, out = {**options, "target_hp": "3:12", "solve": True, "client": client}, format_2 / name
+    assert db.verify(out, all=True, client=client).rows_checked == 20
     assert db.generate(out, 30, **job).rows_reused == 20
     assert db.verify(out, all=True, client=client).rows_checked == 30
-    db.generate(fresh, 30, **job, no_timing=True)
-    assert read(out).select(read(fresh).column_names).equals(read(fresh))
+    assert read(out)["grid_hash"].to_numpy().sum() == hashes
+    db.generate(tmp_path / "new", 30, **job)
+    assert read(tmp_path / "new")["grid_hash"].to_numpy().sum() != hashes
 
 
 def test_json_lines_of_format_2_that_were_moved_or_carried_are_kept(format_2, client):

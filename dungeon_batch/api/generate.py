@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dungeon_batch.checks import GridFunction, Names, PathLike, Range, Shares, Split
+from dungeon_batch.checks import GridFunction, Names, PathLike, Range, Ranges, Shares, Split
 from dungeon_batch.cluster.connection import Client
 from dungeon_batch.options import DEFAULTS, checked, documented
 from dungeon_batch.pipeline import generating
@@ -17,7 +17,7 @@ def generate(
     size: Range | None = None,
     rows: Range | None = None,
     cols: Range | None = None,
-    cells: Range | None = None,
+    cells: Ranges | None = None,
     encoding: str = DEFAULTS["encoding"],
     traps: Shares = None,
     potions: Shares = None,
@@ -48,6 +48,7 @@ def generate(
     """Write `count` dungeons into the directory `output`. Each depends only on the recipe, the seed and its id.
 
     Calling it again resumes, and a larger `count` extends the dataset. For `size`, `rows` and `cols`, a
-    sequence of two numbers is a range; a list of two is written as text, "4,8".
+    sequence of two numbers is a range; a list of two is written as text, "4,8". `cells` also takes a list of
+    ranges, such as ["-15:5", (-30, 15)].
     """
     return generating.generate(checked("generate", locals()))

@@ -13,8 +13,7 @@ from dungeon_batch.cli.boundary import DONE, DONE_WITH_REJECTS, exit_with
 from dungeon_batch.cli.config import Config, Table, merged
 from dungeon_batch.cli.printing import print_json, print_result, promise_json
 from dungeon_batch.errors import UsageError
-from dungeon_batch.options import REQUIRED, Option, taken_by
-from dungeon_batch.progress import Progress
+from dungeon_batch.options import REQUIRED, taken_by
 from dungeon_batch.results import Summary
 
 
@@ -52,17 +51,6 @@ def status_of(result: object) -> int:
     return DONE_WITH_REJECTS if flawed else DONE
 
 
-def _as_one(record: Option, given: tuple[str, ...]) -> str:
-    """The value of a list's flag, which may be repeated as well as hold commas."""
-    if not record.last_wins:
-        return ",".join(given)
-    if len(set(given)) > 1:
-        Progress(quiet=False).warn(
-            f"Only the last {record.spelt} counts: {given[-1]}. Write a list in one flag, as in {record.spelt} 4,8."
-        )
-    return given[-1]
-
-
 def _invoke(**values: Any) -> int:
     context = click.get_current_context()
     command, config = str(context.command.name), Config(values.pop("config"))
@@ -70,7 +58,7 @@ def _invoke(**values: Any) -> int:
     for name, record in flags.options_of(command).items():
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
             repeatable = record.is_list and record.typed_as == "flag"
-            typed[name] = _as_one(record, values[name]) if repeatable else values[name]
+            typed[name] = ",".join(values[name]) if repeatable else values[name]
     return status_of(run(command, merged(config.keywords(command), typed)))
 
 

@@ -1,4 +1,4 @@
-"""Move a grid's cells by one at a time, round after round, and search for the move that gives an answer.
+"""Shift a grid's values by one at a time, round after round, and search for the move that gives an answer.
 
 docs/datasets.md defines the moves, and stored datasets depend on them. The search is free to change.
 The casts keep each loop in the narrow type of its arrays, so that it runs in wide vectors.
@@ -36,17 +36,17 @@ def measure_room(
     starts: Array,
     counts: Array,
     signs: Array,
-    low: int,
-    high: int,
+    lows: Array,
+    highs: Array,
     keep_kind: bool,
     room: Array,
 ) -> None:
-    """How far each cell can move in its dungeon's direction."""
+    """Write how far each cell can move in its dungeon's direction."""
     narrow = cells.dtype.type
     for d in range(len(starts)):
         first, stop = np.uint64(starts[d]), np.uint64(starts[d] + counts[d])
         lowers = signs[d] < 0
-        trap_end = potion_end = zero_end = narrow(low if lowers else high)
+        trap_end = potion_end = zero_end = narrow(lows[d] if lowers else highs[d])
         if keep_kind:
             trap_end, potion_end, zero_end = narrow(min(trap_end, -1)), narrow(max(potion_end, 1)), narrow(0)
         for k in range(first, stop):

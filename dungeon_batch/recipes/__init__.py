@@ -1,1 +1,1 @@
-"""Dungeons from a seed: a module for each way of drawing them."""
+"""Dungeons from a seed. A distribution draws the cells; `target` and `redrawing` wrap any distribution."""

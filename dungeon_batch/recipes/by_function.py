@@ -16,9 +16,9 @@ from dungeon_batch.errors import FatalError
 from dungeon_batch.grids import objects
 from dungeon_batch.grids.batch import Batch, offsets_of
 from dungeon_batch.kernels.jit import Array
-from dungeon_batch.recipes import demands, user_function
+from dungeon_batch.recipes import attempts, user_function
 from dungeon_batch.recipes.recipe import BATCH_ROWS, ROUND_CELLS, Recipe
-from dungeon_batch.recipes.traits import Drawn, Traits
+from dungeon_batch.recipes.traits import Drawn, Traits, attempts_allowed
 
 BLOCK_IDS = 64  # stored datasets depend on it
 _CHECKED_BLOCKS, _CHECKED_CELLS = 16, 2**20
@@ -68,7 +68,7 @@ def ship(recipe: Recipe, function: GridFunction, count: int) -> Shipped:
             f"The generator {recipe.generator} gave other grids when it was called again with the same rng, so "
             "the job could not be resumed or repeated. Take all its randomness from rng, and keep no state."
         )
-    if recipe.redraws:
+    if recipe.filters:
         blocks.filled(0)
     return shipped
 
@@ -105,13 +105,13 @@ def batches(recipe: Recipe, ids: range, shipped: Shipped) -> Iterator[Drawn]:
 def _wanted(blocks: Sequence[tuple[Batch, Array]], first_id: int, ids: range) -> Iterator[Drawn]:
     """The dungeons of consecutive blocks that are among `ids`. One block of large grids makes many batches."""
     batch = _joined([grids for grids, _ in blocks])
-    attempts = np.concatenate([tries for _, tries in blocks])
+    tries = np.concatenate([of_block for _, of_block in blocks])
     places = np.arange(max(ids.start - first_id, 0), min(ids.stop - first_id, len(batch)))
     portions = batch.starts[places] // (2 * ROUND_CELLS)
     for chosen in np.split(places, np.flatnonzero(np.diff(portions)) + 1):
         grids, nothing = batch.take(chosen), np.zeros(len(chosen))
-        traits = Traits(first_id + chosen, grids.rows, grids.cols, nothing, nothing, nothing)
-        yield Drawn(traits, grids, int(attempts[chosen].sum()))
+        traits = Traits(first_id + chosen, grids.rows, grids.cols, nothing, nothing, nothing, {})
+        yield Drawn(traits, grids, int(tries[chosen].sum()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,18 +135,18 @@ class _Blocks:
     def filled(self, block: int) -> tuple[Batch, Array]:
         """The block's first grids that meet the demands, and the attempts that each took."""
         recipe, calls = self.recipe, self.calls(block)
-        if not recipe.redraws:
+        if not recipe.filters:
             return next(calls), np.ones(BLOCK_IDS, np.int64)
         kept: list[Batch] = []
         hits, drawn = [-1], 0  # the number of each grid that is kept, among all that were drawn
         while len(hits) <= BLOCK_IDS:
             batch = next(calls)
             answers = batch.min_hps()
-            is_hit = demands.hard_among(recipe, batch, answers, demands.in_range(recipe, answers))
+            is_hit = attempts.hard_among(recipe, batch, answers, attempts.in_range(recipe, answers))
             if len(places := np.flatnonzero(is_hit)[: BLOCK_IDS + 1 - len(hits)]):
                 kept.append(batch.take(places))
                 hits += (drawn + places).tolist()
-            elif drawn - hits[-1] > demands.attempts_allowed(batch.counts.max()):
+            elif drawn - hits[-1] > attempts_allowed(batch.counts.max()):
                 asked = " with ".join(
                     recipe.spelt(name) for name in ("min_hp", "hard") if getattr(recipe, name)
                 )

@@ -1,4 +1,4 @@
-"""Which way of drawing a recipe takes. In each, a dungeon depends on the recipe and its id, and on nothing else."""
+"""Draw the dungeons of a recipe. Each depends on the recipe and its id, and on nothing else."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,21 +6,25 @@ from dataclasses import replace
 import numpy as np
 
 from dungeon_batch.kernels.jit import Array
-from dungeon_batch.recipes import by_chance, by_function, redrawing, to_target
+from dungeon_batch.recipes import advice, attempts, by_function, redrawing
 from dungeon_batch.recipes.recipe import Recipe
 from dungeon_batch.recipes.traits import Drawn, Traits
 
 _TRIAL_CELLS = 2**14
+_FEW_IDS, _FEW_IDS_CELLS = (
+    8,
+    2**20,
+)  # one large grid may be lucky, so a trial takes a few if they are this small
 
 
 def draw(recipe: Recipe, ids: Array) -> Drawn:
-    """Any ids of a built-in recipe."""
+    """Return the dungeons of any ids of a built-in recipe."""
     assert recipe.is_built_in
-    return _draw(recipe, Traits.of(recipe, ids))
+    return _draw(recipe, attempts.traits_of(recipe, ids))
 
 
 def batches(recipe: Recipe, ids: range, function: by_function.Shipped | None) -> Iterator[Drawn]:
-    """A range of ids of any recipe, a few megabytes at a time."""
+    """Yield the dungeons of a range of ids of any recipe, a few megabytes at a time."""
     if function:
         yield from by_function.batches(recipe, ids, function)
         return
@@ -30,9 +34,10 @@ def batches(recipe: Recipe, ids: range, function: by_function.Shipped | None) ->
 
 def try_out(recipe: Recipe, count: int) -> None:
     """Draw the first few dungeons of a recipe that can fail, so that it does before an output is touched."""
-    if not (recipe.is_built_in and recipe.redraws and count):
+    if not (recipe.is_built_in and attempts.can_miss(recipe) and count):
         return
-    traits = Traits.of(recipe, np.arange(min(count, int(_TRIAL_CELLS / recipe.mean_cells) + 1)))
+    enough = max(_TRIAL_CELLS / recipe.mean_cells + 1, min(_FEW_IDS, _FEW_IDS_CELLS / recipe.mean_cells))
+    traits = attempts.traits_of(recipe, np.arange(min(count, int(enough))))
     if not recipe.target_hp:
         _draw(recipe, traits)
         return
@@ -41,7 +46,9 @@ def try_out(recipe: Recipe, count: int) -> None:
 
 
 def _draw(recipe: Recipe, traits: Traits) -> Drawn:
-    grids = to_target.grids if recipe.target_hp else by_chance.grids
-    if recipe.redraws:
-        return redrawing.draw(recipe, traits, grids)
-    return Drawn(traits, grids(recipe, traits, np.zeros_like(traits.ids)), len(traits.ids))
+    if not attempts.can_miss(recipe):
+        return Drawn(traits, attempts.grids(recipe, traits, np.zeros_like(traits.ids)), len(traits.ids))
+    found = redrawing.first_hits(recipe, traits)
+    if isinstance(found, redrawing.Failure):
+        raise advice.out_of_reach(recipe, found)
+    return found

@@ -1,32 +1,46 @@
-"""A recipe. Receipts hold it, so its fields and their defaults are a stored format: add, never change."""
+"""The recipe of a dataset, and how options make one.
 
+Receipts hold a recipe and its JSON is hashed, so its fields, their order and their defaults are a stored format.
+Add a field at the end, with a default that means what earlier releases did.
+"""
+
+from dataclasses import dataclass
 from statistics import fmean
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
 import xxhash
 
+from dungeon_batch import codes
+from dungeon_batch.checks import DEFAULT_CELLS, DEFAULT_SIDE, Lengths
 from dungeon_batch.spelling import option
+
+Span: TypeAlias = tuple[int, int]  # a range that includes both ends
 
 ROUND_CELLS, BATCH_ROWS = 2**21, 2**15  # drawn at a time
 
 
 class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
-    """With an id, all that a generated dungeon depends on. Ranges include both ends."""
+    """All that a generated dungeon depends on, besides its id."""
 
     seed: int
-    rows: tuple[int, int]
-    cols: tuple[int, int]
-    cells: tuple[int, int]
+    rows: Span
+    cols: Span
+    cells: Span
     traps: tuple[float, ...] = ()
     potions: tuple[float, ...] = ()
-    min_hp: tuple[int, int] | None = None
+    min_hp: Span | None = None
     generator: str | None = None  # the name of a user's function
     square: bool = False  # from `size`: an id's width is its height
     row_list: tuple[int, ...] = ()  # the heights to choose from, if not all in `rows`
     col_list: tuple[int, ...] = ()
-    target_hp: tuple[int, int] | None = None
+    target_hp: Span | None = None
     hard: tuple[str, ...] = ()
+    cell_list: tuple[Span, ...] = ()  # the ranges to choose from; `cells` then spans them all
+    rearranges: bool = (
+        False  # how `target_hp` is reached. Format 2 only shifted values, which shows the answer
+    )
 
     @property
     def title(self) -> str:
@@ -34,21 +48,21 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_built_in(self) -> bool:
-        """Whether the recipe alone rebuilds its dungeons. Those of a user's function can only be read from a part."""
+        """Whether the recipe alone rebuilds its dungeons. Those of a user's function are only in the parts."""
         return self.generator is None
 
     @property
-    def has_shares(self) -> bool:
-        return bool(self.traps or self.potions)
+    def cell_ranges(self) -> tuple[Span, ...]:
+        return self.cell_list or (self.cells,)
 
     @property
-    def redraws(self) -> bool:
-        """Whether a grid may be thrown away."""
-        return bool(self.min_hp or self.hard or (self.target_hp and self.has_shares))
+    def filters(self) -> bool:
+        """Whether `min_hp` or `hard` throws some grids away."""
+        return bool(self.min_hp or self.hard)
 
     @property
     def key(self) -> int:
-        """Of the random stream. A recipe that release 1.0 could write has its seed; any other shares nothing."""
+        """The Philox key: the seed if only the first seven fields are set, else a hash of the recipe."""
         if self == Recipe(self.seed, self.rows, self.cols, self.cells, self.traps, self.potions, self.min_hp):
             return self.seed
         return xxhash.xxh3_64_intdigest(msgspec.json.encode(self))
@@ -75,12 +89,14 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
         return min(int(ROUND_CELLS / self.mean_cells) + 1, BATCH_ROWS)
 
     def as_options(self) -> dict[str, object]:
-        """By the names of the options that make this recipe, with ranges as they are typed."""
+        """Return the options that make this recipe, with ranges as they are typed."""
         values = msgspec.structs.asdict(self)
-        for name in ("rows", "cols", "cells", "min_hp", "target_hp"):
-            values[name] = values[name] and _range_text(values[name])
+        for name in ("rows", "cols", "min_hp", "target_hp"):
+            values[name] = values[name] and span_text(values[name])
         values["rows"] = values.pop("row_list") or values["rows"]
         values["cols"] = values.pop("col_list") or values["cols"]
+        values["cells"] = ",".join(f"{low}:{high}" for low, high in self.cell_list) or span_text(self.cells)
+        del values["cell_list"], values["rearranges"]
         if values.pop("square"):
             values["size"] = values.pop("rows")
             del values["cols"]
@@ -89,9 +105,61 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
         return values
 
     def spelt(self, name: str) -> str:
-        """A range, or `hard`, as the user would type it."""
-        return option(name, ",".join(self.hard) if name == "hard" else _range_text(getattr(self, name)))
+        """Return one of the recipe's options as the user would type it."""
+        value = self.as_options()[name]
+        return option(name, ",".join(map(str, value)) if isinstance(value, tuple) else value)
 
 
-def _range_text(ends: tuple[int, int]) -> str:
-    return ":".join(map(str, dict.fromkeys(ends)))
+def span_text(span: Span) -> str:
+    """Return a range as it is typed: "4:8", or "4" if the ends are equal."""
+    return ":".join(map(str, dict.fromkeys(span)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeOptions:
+    """The checked options of `generate` that decide its dungeons."""
+
+    seed: int
+    size: Lengths | None = None
+    rows: Lengths | None = None
+    cols: Lengths | None = None
+    cells: tuple[Span, ...] = (DEFAULT_CELLS,)
+    traps: tuple[float, ...] = ()
+    potions: tuple[float, ...] = ()
+    min_hp: Span | None = None
+    target_hp: Span | None = None
+    hard: tuple[str, ...] = ()
+
+
+def recipe_of(options: RecipeOptions, generator: str | None, stored: Recipe | None) -> Recipe:
+    """Return the recipe that the options ask for. `generator` is the name of the user's function, if any.
+
+    `stored` is the recipe of the parts already in the output. If the same options made it, it is returned, so
+    that a dataset goes on with the method that it began with.
+    """
+    if generator is not None:  # it may give any shapes and any cells
+        sides, cells = (1, codes.MAX_CELLS), (codes.CELL_MIN, codes.CELL_MAX)
+        return Recipe(
+            options.seed, sides, sides, cells, min_hp=options.min_hp, generator=generator, hard=options.hard
+        )
+    default = options.size or Lengths((DEFAULT_SIDE, DEFAULT_SIDE))
+    rows, cols = options.rows or default, options.cols or default
+    lows, highs = zip(*options.cells, strict=True)
+    recipe = Recipe(
+        options.seed,
+        rows.span,
+        cols.span,
+        (min(lows), max(highs)),
+        options.traps,
+        options.potions,
+        options.min_hp,
+        square=options.size is not None,
+        row_list=rows.listed,
+        col_list=cols.listed,
+        target_hp=options.target_hp,
+        hard=options.hard,
+        cell_list=options.cells if len(options.cells) > 1 else (),
+        rearranges=options.target_hp is not None,
+    )
+    shifting = msgspec.structs.replace(recipe, rearranges=False)
+    return shifting if stored == shifting else recipe

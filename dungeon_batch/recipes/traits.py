@@ -1,56 +1,89 @@
-"""What each id draws before its cells."""
+"""What each id draws before its cells, and what a distribution of cells must provide."""
 
-import math
-from dataclasses import dataclass, fields
-from itertools import count
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
 
 import numpy as np
 
-from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.batch import Batch, offsets_of
 from dungeon_batch.kernels import philox
 from dungeon_batch.kernels.jit import Array
-from dungeon_batch.recipes.recipe import Recipe
+from dungeon_batch.recipes.recipe import Recipe, Span
 
-_GOLDEN = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
+# Stored datasets with a target depend on these, since its method changes as the attempts run out.
+_FEWEST_ATTEMPTS, MOST_ATTEMPTS, _MOST_CELLS_PER_ID = 64, 200_000, 2**28
 
 
 @dataclass(frozen=True, slots=True)
 class Traits:
-    """The shape, shares and target of each id, which it keeps through all its attempts."""
+    """The values that each id keeps through all its attempts. Every array has a place for each id."""
 
     ids: Array
     rows: Array
     cols: Array
-    trap_shares: Array
-    potion_shares: Array
-    targets: Array  # this and the shares are 0 where the recipe has none
-
-    @staticmethod
-    def of(recipe: Recipe, ids: Array) -> "Traits":
-        rows = _length_each(recipe, philox.ROWS, ids, recipe.rows, recipe.row_list)
-        return Traits(
-            ids,
-            rows,
-            rows if recipe.square else _length_each(recipe, philox.COLS, ids, recipe.cols, recipe.col_list),
-            _share_each(recipe, philox.TRAP_SHARE, ids, recipe.traps),
-            _share_each(recipe, philox.POTION_SHARE, ids, recipe.potions),
-            _target_each(recipe, ids),
-        )
+    lows: Array  # this and the next are the range of its cells
+    highs: Array
+    targets: Array  # 0 where the recipe has none
+    parameters: dict[str, Array]  # the distribution's own, by the column that stores each
 
     def take(self, where: Array) -> "Traits":
-        return Traits(*(getattr(self, field.name)[where] for field in fields(self)))
+        common = self.ids, self.rows, self.cols, self.lows, self.highs, self.targets
+        ids, rows, cols, lows, highs, targets = (values[where] for values in common)
+        parameters = {name: values[where] for name, values in self.parameters.items()}
+        return Traits(ids, rows, cols, lows, highs, targets, parameters)
+
+    @property
+    def most_attempts(self) -> Array:
+        return attempts_allowed(self.rows * self.cols)
+
+    def batch(self, cells: Array) -> Batch:
+        """Return the ids' grids, given their cells one grid after another."""
+        return Batch.of(cells, offsets_of(self.rows * self.cols)[:-1], self.rows, self.cols)
 
 
 @dataclass(frozen=True, slots=True)
 class Drawn:
-    """What every way of drawing returns."""
+    """Finished dungeons, with the traits of their ids."""
 
     traits: Traits
     batch: Batch  # its grids lie one after another
     attempts: int  # the grids that were drawn to get these
 
 
-def _one_each(recipe: Recipe, purpose: int, ids: Array, low: int, high: int) -> Array:
+class Distribution(Protocol):
+    """A way of drawing cells. To add one, write its module and list it in `attempts.DISTRIBUTIONS`."""
+
+    options: ClassVar[tuple[str, ...]]  # the fields of a recipe that choose this distribution
+    columns: ClassVar[tuple[str, ...]]  # the keys of `parameters`, which are stored as float64
+    keeps_kinds: ClassVar[bool]  # whether a target must leave each cell a trap, a potion or 0
+
+    def __init__(self, recipe: Recipe) -> None: ...
+
+    def check(self) -> None:
+        """Raise UsageError if the recipe's parameters do not fit together."""
+
+    def parameters(self, ids: Array) -> dict[str, Array]:
+        """Return the parameters that each id draws."""
+
+    def cells(self, traits: Traits, attempts: Array, span: Span) -> Array:
+        """Return the cells of each id at its attempt, one grid after another. The ids share the range `span`."""
+
+    def extremes(self, span: Span) -> Span:
+        """Return the worst and the best cell that every id with this range can have."""
+
+    def remedy(self, kind: str) -> str:
+        """Return how to get cells of a kind, "traps" or "potions", into every dungeon."""
+
+
+def attempts_allowed(cells: Array) -> Array:
+    """Return how many attempts a dungeon of so many cells gets before the job fails."""
+    most: Array = np.clip(_MOST_CELLS_PER_ID // cells, _FEWEST_ATTEMPTS, MOST_ATTEMPTS)
+    return most
+
+
+def one_each(recipe: Recipe, purpose: int, ids: Array, low: int, high: int) -> Array:
+    """Return an integer from `low` to `high` for each id."""
     if low == high:
         return np.full(len(ids), low)
     attempts, counts = np.zeros_like(ids), np.ones_like(ids)
@@ -58,29 +91,8 @@ def _one_each(recipe: Recipe, purpose: int, ids: Array, low: int, high: int) -> 
     return values.astype(np.int64)
 
 
-def _length_each(
-    recipe: Recipe, purpose: int, ids: Array, span: tuple[int, int], listed: tuple[int, ...]
-) -> Array:
-    if listed:
-        return np.array(listed)[_one_each(recipe, purpose, ids, 0, len(listed) - 1)]
-    return _one_each(recipe, purpose, ids, *span)
-
-
-def _share_each(recipe: Recipe, purpose: int, ids: Array, shares: tuple[float, ...]) -> Array:
-    if len(shares) < 2:
-        return np.broadcast_to(float(sum(shares)), len(ids))
-    return np.array(shares)[_one_each(recipe, purpose, ids, 0, len(shares) - 1)]
-
-
-def _target_each(recipe: Recipe, ids: Array) -> Array:
-    """Each lap of ids has every answer once. Golden strides spread even a part of a lap over the whole range."""
-    if recipe.target_hp is None:
-        return np.broadcast_to(0, len(ids))
-    low, high = recipe.target_hp
-    answers = high - low + 1
-    stride = next(length for length in count(answers * _GOLDEN >> 64) if math.gcd(length, answers) == 1)
-    laps, places = np.divmod(ids, answers)
-    firsts = _one_each(recipe, philox.FIRST_TARGET, laps, 0, min(answers, 2**31) - 1)
-    exact = places if answers < 2**31 else places.astype(object)  # the products may pass 64 bits
-    targets: Array = low + ((firsts + exact * stride) % answers).astype(np.int64)
-    return targets
+def choice_each(recipe: Recipe, purpose: int, ids: Array, choices: Sequence[float]) -> Array:
+    """Return one of the choices for each id."""
+    if len(choices) == 1:
+        return np.full(len(ids), choices[0])
+    return np.array(choices)[one_each(recipe, purpose, ids, 0, len(choices) - 1)]

@@ -77,10 +77,10 @@ def test_each_id_gets_its_first_attempt_in_range_and_keeps_its_shape():
 
 def test_shares():
     drawn = draw(Recipe(0, (20, 20), (20, 20), (-9, 4), (0.0, 0.6), (0.1, 0.4)), np.arange(400))
-    cells, traits = drawn.batch.cells.reshape(400, -1), drawn.traits
+    cells, shares = drawn.batch.cells.reshape(400, -1), drawn.traits.parameters
     assert set(np.unique(cells)) == set(range(-9, 5))
     for traps in (0.0, 0.6):
         for potions in (0.1, 0.4):
-            own = cells[(traits.trap_shares == traps) & (traits.potion_shares == potions)]
+            own = cells[(shares["trap_share"] == traps) & (shares["potion_share"] == potions)]
             assert 70 < len(own) < 130
             assert ((own < 0).mean(), (own > 0).mean()) == pytest.approx((traps, potions), abs=0.01)

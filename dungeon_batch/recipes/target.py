@@ -1,0 +1,151 @@
+"""`target_hp`: give each id an answer, and bring its grid to that answer.
+
+A grid is rearranged, which leaves its values as chance drew them. It is first made as hard as the greatest
+target, whatever its own is, so that only the one route that is then eased depends on its answer. Values are
+shifted for what remains. docs/datasets.md describes each step, and stored datasets depend on them.
+"""
+
+import math
+from itertools import count
+
+import numpy as np
+
+from dungeon_batch.codes import LARGEST_ANSWER
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.kernels import dp, moves, philox, splitmix, swaps
+from dungeon_batch.kernels.jit import Array
+from dungeon_batch.labels.labeller import Labeller
+from dungeon_batch.recipes.recipe import Recipe
+from dungeon_batch.recipes.traits import Traits, one_each
+
+_GOLDEN = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
+_HIDING_PART, _SWAPPING_PART = 1024, 64  # one in so many of an id's attempts, the first, do this
+_FREE_GUESSES = 12  # after these, every second guess halves the bracket, which bounds the worst case
+
+
+def targets(recipe: Recipe, ids: Array) -> Array:
+    """Return each id's target. With K answers, each lap of K ids has every answer once, in an order of its own."""
+    if recipe.target_hp is None:
+        return np.broadcast_to(0, len(ids))
+    low, high = recipe.target_hp
+    answers = high - low + 1
+    laps, places = np.divmod(ids, answers)
+    order = _shuffled if recipe.rearranges else _strided
+    return low + order(recipe, laps, places, answers)
+
+
+def _shuffled(recipe: Recipe, laps: Array, places: Array, answers: int) -> Array:
+    keys, shuffled = (
+        philox.seeds(recipe.key, philox.SHUFFLE, laps, np.zeros_like(laps)),
+        np.empty_like(places),
+    )
+    half_bits = max(((answers - 1).bit_length() + 1) // 2, 2)  # halves of one bit would mix badly
+    splitmix.shuffle(places, answers, half_bits, keys, shuffled)
+    return shuffled
+
+
+def _strided(recipe: Recipe, laps: Array, places: Array, answers: int) -> Array:
+    """Return the order of format 2: a fixed stride from a random start."""
+    stride = next(length for length in count(answers * _GOLDEN >> 64) if math.gcd(length, answers) == 1)
+    firsts = one_each(recipe, philox.FIRST_TARGET, laps, 0, min(answers, 2**31) - 1)
+    exact = places if answers < 2**31 else places.astype(object)  # the products may pass 64 bits
+    strided: Array = ((firsts + exact * stride) % answers).astype(np.int64)
+    return strided
+
+
+def reach(recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, keep_kinds: bool) -> Batch:
+    """Return the drawn grids with their targets as answers. One whose target is beyond it ends as near as it can."""
+    cells = drawn.cells.copy()
+    grids = traits.batch(cells.view())  # a batch's array is read-only, and still shows the changes
+    if recipe.rearranges:
+        _rearrange(recipe, grids, cells, traits, attempts)
+    is_off = grids.min_hps() != traits.targets
+    if len(off := np.flatnonzero(is_off)):
+        shifted = _shifted(recipe, grids.take(off), traits.take(off), attempts[off], keep_kinds)
+        cells[np.repeat(is_off, grids.counts)] = shifted
+    return grids
+
+
+def _rearrange(recipe: Recipe, grids: Batch, cells: Array, traits: Traits, attempts: Array) -> None:
+    """Swap `cells`, the writable cells of `grids`, towards the targets.
+
+    A route that was eased a long way stands out, and few shortcuts miss it. So an id whose attempts keep failing
+    is hardened only to its own target, and in the end is left to shifting.
+    """
+    assert recipe.target_hp
+    hides = attempts * _HIDING_PART < traits.most_attempts
+    is_swapped = attempts * _SWAPPING_PART < traits.most_attempts
+    least, most = (np.where(is_swapped, traits.targets, other) for other in (0, LARGEST_ANSWER))
+    zero, layout = np.zeros(1, np.int64), (cells, grids.starts, grids.rows, grids.cols)
+    (pair_seed,) = philox.seeds(recipe.key, philox.PAIRS, zero, zero)
+    seeds = philox.seeds(recipe.key, philox.SWAPS, traits.ids, attempts)
+    swaps.harden(*layout, least, np.where(hides, recipe.target_hp[1], least), pair_seed, seeds)
+    scratch = np.empty((4, (grids.rows + grids.cols).max()), np.int64)
+    swaps.ease(*layout, *Labeller(grids).optimal_routes, most, seeds, scratch)
+
+
+def _shifted(recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, keep_kinds: bool) -> Array:
+    """Return the cells, lowered or raised by 1 in a random order until each grid has its target.
+
+    A move of one cell by 1 changes the answer by 0 or 1, so no answer on the way is skipped.
+    """
+    answers = drawn.min_hps()
+    grids = _MovingGrids(
+        recipe, drawn, traits, attempts, np.where(answers < traits.targets, -1, 1), keep_kinds
+    )
+    bounds, errors = np.zeros((len(drawn), 2), np.int64), np.empty((len(drawn), 2))
+    errors[:, 0] = abs(answers - traits.targets) - 0.5
+    last_side = np.full(len(drawn), -1, np.int8)
+
+    turns = np.where(answers == traits.targets, 0, traits.highs - traits.lows << grids.bits)
+    chosen = np.flatnonzero(turns)
+    overshoots = grids.overshoots(chosen, turns)
+    chosen, overshoots = chosen[overshoots >= 0], overshoots[overshoots >= 0]
+    for guess in count():
+        halve = guess >= _FREE_GUESSES and guess % 2 == 0
+        chosen = chosen[: moves.close_in(chosen, overshoots, bounds, errors, last_side, halve, turns)]
+        if not len(chosen):
+            break
+        overshoots = grids.overshoots(chosen, turns)
+    grids.move(np.flatnonzero(turns), turns)
+    return grids.cells
+
+
+class _MovingGrids:
+    """Grids with a direction and an order of their cells. `cells` has them as they were last moved."""
+
+    def __init__(
+        self, recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, signs: Array, keep_kinds: bool
+    ) -> None:
+        self._drawn, self._targets, self._signs = drawn, traits.targets, signs
+        self.cells = drawn.cells.copy()
+        self.bits = np.frexp(drawn.counts - 1)[1].astype(np.int64)  # a round has 2^bits turns
+
+        key_counts = np.full(len(drawn), moves.ORDER_KEYS)
+        keys = philox.uniform(
+            recipe.key, philox.ORDER, traits.ids, attempts, key_counts, 0, 2**24 - 1, np.dtype(np.int32)
+        )
+        self._ranks = np.empty(len(self.cells), np.min_scalar_type(recipe.rows[1] * recipe.cols[1] - 1))
+        moves.rank(drawn.starts, drawn.counts, self.bits, keys.reshape(-1, moves.ORDER_KEYS), self._ranks)
+
+        self._room = np.empty(len(self.cells), f"u{self.cells.itemsize}")
+        moves.measure_room(
+            drawn.cells, drawn.starts, drawn.counts, signs, traits.lows, traits.highs, keep_kinds, self._room
+        )
+        if recipe.hard:  # few shortcuts fail without potions, so every second attempt does not lower those
+            spared = np.repeat((signs < 0) & (attempts % 2 == 1), drawn.counts)
+            self._room *= ~(spared & (drawn.cells > 0))
+
+    def move(self, chosen: Array, turns: Array) -> None:
+        drawn = self._drawn
+        by_cell = drawn.cells, self._room, self._ranks
+        moves.move(*by_cell, drawn.starts, drawn.counts, self.bits, self._signs, turns, chosen, self.cells)
+
+    def overshoots(self, chosen: Array, turns: Array) -> Array:
+        """Return how far past its target each chosen grid's answer is after its turns; negative if it falls short."""
+        self.move(chosen, turns)
+        drawn, cells = self._drawn, self.cells.view()
+        cells.flags.writeable = False  # as a batch has them, or the DP would be compiled again
+        answers = dp.solve(cells, drawn.starts[chosen], drawn.rows[chosen], drawn.cols[chosen])
+        overshoots: Array = (self._targets[chosen] - answers) * self._signs[chosen]
+        return overshoots
