@@ -64,6 +64,7 @@ class Figures(TypedDict):
     mean: float | None
     share_one: float | None
     quantiles: dict[str, int]
+    histogram: list[Bar]
     routes: dict[str, RouteFigures]  # by column, without the prefix
 
 

@@ -35,7 +35,7 @@ def test_the_readmes_commands_run(cluster, tmp_path, monkeypatch):
         cli(*words, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("page", ["README.md", "datasets.md", "python.md"])
+@pytest.mark.parametrize("page", ["README.md", "datasets.md", "python.md", "reports.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert blocks(page, "python")

@@ -11,7 +11,7 @@ import dungeon_batch as db
 
 HOSTILE = '"><img src=x onerror=alert(1)>&amp;'
 ELEMENTS = {"div", "style", "b", "span", "code", "table", "tr", "th", "td", "figure", "figcaption"}
-SHAPES = {"svg", "g", "rect", "text", "title", "polyline", "circle"}
+SHAPES = {"svg", "g", "rect", "text", "title", "polyline", "circle", "path", "line"}
 
 
 class View(HTMLParser):

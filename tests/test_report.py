@@ -16,6 +16,11 @@ def assert_exact(figures, answers):
     assert list(figures["quantiles"].values()) == np.quantile(answers, levels, method="inverted_cdf").tolist()
     assert (figures["solved"], figures["min"], figures["max"]) == (len(answers), answers.min(), answers.max())
     assert (figures["mean"], figures["share_one"]) == pytest.approx((answers.mean(), (answers == 1).mean()))
+    bars = figures["histogram"]
+    assert [bar["count"] for bar in bars] == [
+        ((b["low"] <= answers) & (answers <= b["high"])).sum() for b in bars
+    ]
+    assert sum(bar["count"] for bar in bars) == len(answers)
 
 
 @pytest.mark.parametrize(
@@ -31,10 +36,31 @@ def test_figures_are_exact(client, tmp_path, cells):
     assert [group["key"] for group in found.groups] == [{"rows": 1}, {"rows": 2}, {"rows": 3}]
     for group in found.groups:
         assert_exact(group, answers[rows == group["key"]["rows"]])
-    assert [bar["count"] for bar in found.histogram] == [
-        ((b["low"] <= answers) & (answers <= b["high"])).sum() for b in found.histogram
-    ]
-    assert sum(bar["count"] for bar in found.histogram) == sum(each["rows"] for each in found.workers) == 5003
+    assert sum(each["rows"] for each in found.workers) == 5003
+
+
+def test_groups_have_their_own_tails_and_are_drawn_on_one_scale(solve, client, tmp_path):
+    answers = {
+        "easy": [*range(1, 11)] * 30 + [500],
+        "hard": [*range(51, 101)] * 6 + [10**9],  # too far apart for exact bins
+        "same": [50] * 5,
+    }
+    dungeons = [f"[[{1 - answer}]]" for own in answers.values() for answer in own]
+    kinds = [kind for kind, own in answers.items() for _ in own]
+    solve({"dungeon": [*dungeons, "?"], "kind": [*kinds, "unsolved"]})
+    *groups, unsolved = db.report(tmp_path / "out", by="kind", html=tmp_path / "r.html", client=client).groups
+    for group, own in zip(groups, answers.values(), strict=True):
+        assert_exact(group, np.array(own))
+    assert groups[1]["histogram"][-1] == {"low": 101, "high": 10**9, "count": 1}
+    assert unsolved["histogram"] == []
+
+    outlines = re.findall(r'<path class="db-main" d="(.*?)"', (tmp_path / "r.html").read_text())
+    edges = [list(map(float, re.findall(r"[MH]([\d.]+)", outline))) for outline in outlines]
+    assert [(min(own), max(own)) for own in edges] == [
+        (0, 1000),
+        (500, 1000),
+        (490, 500),
+    ]  # ten for each answer
 
 
 def test_rejects_outliers_odd_keys_and_hostile_text(solve, client, tmp_path):
@@ -100,13 +126,13 @@ def test_routes_are_scored_in_all_and_by_group(solve, client, tmp_path):
     }
     options = {
         "route_column": "answer",
-        "extras": "greedy,forward,richest",
+        "extras": "greedy,forward,richest,total",
         "prefix": "p_",
         "partition_size": 1,
     }
     frame = solve(write(tmp_path / "a.parquet", columns, row_group_size=25), **options).to_pandas()
     report = db.report(tmp_path / "out", by="model", html=tmp_path / "r.html", client=client)
-    assert list(report.routes) == ["route_hp", "greedy_hp", "forward_hp", "richest_hp"]
+    assert list(report.routes) == ["route_hp", "greedy_hp", "forward_hp", "richest_hp", "total_hp"]
     for column, figures in report.routes.items():
         assert figures == pytest.approx(route_figures(frame, column))
         for group, (_, rows) in zip(report.groups, frame.groupby("model"), strict=True):
@@ -163,6 +189,6 @@ def test_groups_stay_apart_and_one_outlier_does_not_flatten_their_boxes(solve, c
     names = ["", *(f"{'long/' * 20}level-{k}.txt" for k in (1, 2))]
     solve({"dungeon": [[[-(10**9)]]] + [[[-9]]] * 149, "file": names * 50})
     report = db.report(tmp_path / "out", by="file", client=client)
-    assert "on a scale from 0 to 10." in report._repr_html_()
+    assert "one scale of min_hp, from 10 to 10," in report._repr_html_()
     for view in ("\n".join(terminal.report(report)), html.unescape(report._repr_html_())):
         assert re.search(r'(?s)""[ <].*/level-1.txt.*/level-2.txt', view)

@@ -59,20 +59,19 @@ def report(chosen: Chosen) -> Report:
         no_rows = Tally.of(np.zeros(0, np.int64), Counter(), dict.fromkeys(scan.routes, RouteTally()))
         tallies = {(): no_rows} | scanned.tallies
         quantiles = _quantiles(tallies, refine)
-        histogram = _bars(tallies[()].histogram, quantiles[()], refine)
+        bars = _bars(tallies, quantiles, refine)
     receipts = [part.receipt for part in output.parts]
     groups: list[GroupFigures] = [
         {
             "key": {name: key.value for name, key in zip(by, group, strict=True)},
-            **_figures(tallies[group], quantiles[group]),
+            **_figures(tallies[group], quantiles[group], bars[group]),
         }
         for group in sorted(filter(None, tallies))
     ]
     result = Report(
         output=directory,
         finished=output.finished,
-        **_figures(tallies[()], quantiles[()]),
-        histogram=histogram,
+        **_figures(tallies[()], quantiles[()], bars[()]),
         by=list(by),
         groups=groups,
         stages=_seconds(receipts),
@@ -114,7 +113,7 @@ def _scan_of(stores: Stores, output: Output, chosen: Chosen, most_hardest: int) 
 
 
 def _quantiles(tallies: Mapping[Group, Tally], refine: Refine) -> dict[Group, dict[str, int]]:
-    """Nearest-rank quantiles. Each pass narrows the bin that holds one about a thousandfold, until it is one value."""
+    """Return nearest-rank quantiles. Each pass narrows a quantile's bin about a thousandfold, until it is exact."""
     sought = {
         (group, percent): tally.histogram.locate(-(-total * percent // 100) - 1)
         for group, tally in tallies.items()
@@ -130,19 +129,27 @@ def _quantiles(tallies: Mapping[Group, Tally], refine: Refine) -> dict[Group, di
     }
 
 
-def _bars(whole: Histogram, quantiles: dict[str, int], refine: Refine) -> list[Bar]:
-    """Bars of equal width. A far tail gets one bar of its own, or it would flatten all the others."""
-    top = quantiles.get("0.99", 0)
-    if whole.greatest - whole.least < 2 * (top - whole.least) + _BARS:
-        return whole.bars(_BARS)
-    if whole.shift == 0:
-        body = Histogram(whole.least, top, whole.counts[: top - whole.least + 1])
-    else:
-        (body,) = refine({((), whole.least, top)}).values()
-    return [*body.bars(_BARS), {"low": top + 1, "high": whole.greatest, "count": whole.total - body.total}]
+def _bars(
+    tallies: Mapping[Group, Tally], quantiles: Mapping[Group, dict[str, int]], refine: Refine
+) -> dict[Group, list[Bar]]:
+    """Return each group's bars, of equal width. A far tail gets one last bar, or it would flatten the others."""
+    bars, with_tail = {}, {}
+    for group, tally in tallies.items():
+        whole, top = tally.histogram, quantiles[group].get("0.99", 0)
+        if whole.greatest - whole.least < 2 * (top - whole.least) + _BARS:
+            bars[group] = whole.bars(_BARS)
+        else:
+            with_tail[group, whole.least, top] = whole
+    coarse = {window for window, whole in with_tail.items() if whole.shift}
+    finer = refine(coarse) if coarse else {}  # one pass for all groups
+    for (group, least, top), whole in with_tail.items():
+        body = finer.get((group, least, top)) or Histogram(least, top, whole.counts[: top - least + 1])
+        tail: Bar = {"low": top + 1, "high": whole.greatest, "count": whole.total - body.total}
+        bars[group] = [*body.bars(_BARS), tail]
+    return bars
 
 
-def _figures(tally: Tally, quantiles: dict[str, int]) -> Figures:
+def _figures(tally: Tally, quantiles: dict[str, int], bars: list[Bar]) -> Figures:
     solved, rejected = tally.histogram.total, tally.errors.total()
     return {
         "rows": solved + rejected,
@@ -154,6 +161,7 @@ def _figures(tally: Tally, quantiles: dict[str, int]) -> Figures:
         "mean": tally.sum / solved if solved else None,
         "share_one": tally.ones / solved if solved else None,
         "quantiles": quantiles,
+        "histogram": bars,
         "routes": {column: _route_figures(routes, solved) for column, routes in tally.routes.items()},
     }
 

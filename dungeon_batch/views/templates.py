@@ -1,12 +1,11 @@
 """Fill the templates beside this module. Jinja loads only when one is needed."""
 
-import operator
 from functools import cache
 from typing import TYPE_CHECKING
 
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import printable
-from dungeon_batch.views import words
+from dungeon_batch.views import group_chart, words
 
 if TYPE_CHECKING:
     import jinja2
@@ -28,14 +27,13 @@ def _environment() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["explanations"] = EXPLANATIONS
+    environment.globals |= {"explanations": EXPLANATIONS, "chart": group_chart}
     environment.filters |= {
         "bar_label": words.bar_label,
         "counted": words.count,
         "key_label": words.key_label,
         "number": words.number,
         "percent": words.percent,
-        "quantile": operator.getitem,  # Jinja's own `map` would take the dot of a level for a path
         "quantile_label": words.quantile_label,
         "route_cells": words.route_cells,
     }

@@ -36,7 +36,7 @@ def route_cells(figures: Mapping[str, Any]) -> list[str]:
     return [
         percent(figures["share_optimal"]),
         percent(figures["share_illegal"]),
-        "-" if excess is None else f"{excess:.2g}" if 0 < excess < 0.01 else f"{excess:,.2f}",
+        "-" if excess is None else f"{excess:.2g}" if 0 < abs(excess) < 0.01 else f"{excess:,.2f}",
     ]
 
 
