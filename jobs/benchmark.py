@@ -14,7 +14,7 @@ from bench.frames import frames
 from bench.gil import gil
 from bench.harness import OUT, WARMING_ROWS, Bench, Command, goal, ours, peer
 from bench.kernel import kernel
-from bench.recipes import target
+from bench.recipes import leak, target
 from bench.verify import verify
 
 
@@ -153,6 +153,7 @@ CASES = {
         generate,
         fused,
         target,
+        leak,
         memory,
         files,
         verify,
