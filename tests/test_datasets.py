@@ -1,19 +1,25 @@
-"""The training config, and the examples of docs/datasets.md that are not run as plain Python."""
+"""The example configs, and what the examples of docs/datasets.md make."""
 
+import json
 import os
 import re
 import subprocess
 import sys
 from collections import Counter
 from importlib.util import find_spec
+from itertools import product
+from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pytest
 from support.files import ROOT
 
 import dungeon_batch as db
+from dungeon_batch import reference
 from dungeon_batch.cli.config import Config
+from dungeon_batch.labels.catalogue import SHORTCUTS
 
 PAGE = (ROOT / "docs/datasets.md").read_text()
 
@@ -31,14 +37,102 @@ def benchmark(client, tmp_path, monkeypatch):
     return make
 
 
-def test_the_training_config_is_balanced(benchmark):
+def run_example(heading, **replacements):
+    """Run the first Python example under a heading, and return its variables."""
+    code = re.search(rf"# {re.escape(heading)}\n.*?```python\n(.*?)```", PAGE, re.S)[1]
+    for name, value in replacements.items():
+        code, found = re.subn(rf'(?m)^test\["{name}"\] = .*', f'test["{name}"] = {value}', code)
+        assert found == 1
+    exec(code, variables := {})
+    return variables
+
+
+def test_the_training_config_is_balanced_and_defeats_every_shortcut(benchmark):
     frame = benchmark()
-    assert Counter(frame["min_hp"]) == dict.fromkeys(range(1, 101), 5)
+    assert Counter(frame["min_hp"]) == dict.fromkeys(range(101, 201), 5)
     assert set(frame["split"]) == {"train", "validation", "test"}
+    assert not any((frame[f"{name}_hp"] == frame["min_hp"]).any() for name in SHORTCUTS)
+
+
+def test_the_page_begins_with_the_training_config(benchmark):
+    hashes = benchmark()["grid_hash"].tolist()
+    Path("benchmark").rename("of_the_config")
+    run_example("A balanced benchmark")
+    assert pd.read_parquet("benchmark")["grid_hash"].tolist()[: len(hashes)] == hashes
+
+
+def test_the_sweep_config_has_a_group_for_each_mix(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = Config([str(ROOT / "configs/sweep.toml")])
+    made = db.generate(**config.keywords("generate") | {"count": 2000, "client": client})
+    groups = db.report(made.output, **config.keywords("report"), client=client).groups
+    assert len(groups) == Path("data/sweep.html").read_text().count("<path") == 27
+
+
+def test_the_numpy_example_marks_each_dungeons_own_cells(benchmark):
+    benchmark()
+    run_example("To NumPy")
+    with np.load("train.npz") as saved:
+        grids, masks, answers = saved["grids"], saved["mask"], saved["answers"]
+    own = [grid[mask].reshape(mask[:, 0].sum(), -1).tolist() for grid, mask in zip(grids, masks, strict=True)]
+    assert list(map(reference.min_hp, own)) == answers.tolist()
+    assert {len(grid) for grid in own} == {12, 16, 20}
+
+
+def test_each_prompt_holds_the_grid_of_its_answer(benchmark):
+    frame = benchmark()
+    run_example("Prompts and answers as JSON Lines")
+    for side, rows in frame.groupby("split"):
+        records = list(map(json.loads, Path(f"{side}.jsonl").read_text().splitlines()))
+        assert [record["id"] for record in records] == rows["id"].tolist()
+        for record in records:
+            assert reference.min_hp(json.loads(record["prompt"].splitlines()[-1])) == record["answer"]
+
+
+def test_scoring_counts_right_replies_by_difficulty(benchmark):
+    frame = benchmark().query("split == 'test'")
+    numbers = [str(answer) if answer <= 150 else "no idea" for answer in frame["min_hp"]]
+    steps = [" ".join(row.route.lower()) + "\n" if row.rows == 12 else "left" for row in frame.itertuples()]
+    heading = "Scoring a model's numbers and routes"
+    scores = run_example(heading, number=numbers, steps=repr(steps).replace("\\", "\\\\"))["scores"]
+    assert len(scores) > 8
+    for (rows, difficulty), score in scores.iterrows():
+        assert (score["number"], score["route"]) == (difficulty.right <= 150, rows == 12)
+
+
+def test_the_larger_test_grids_have_the_same_answers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_example("Larger grids for the test")
+    train, test = pd.read_parquet("small_train"), pd.read_parquet("large_test")
+    assert train["rows"].max() < test["rows"].min()
+    assert Counter(train["min_hp"]) == Counter(test["min_hp"].tolist() * 5)
+
+
+def test_the_judges_files_agree(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_example("Test files for a judge")
+    cases = list(Path("judge").glob("*.in"))
+    assert len(cases) == 20
+    for case in cases:
+        shape, *grid = (list(map(int, line.split())) for line in case.read_text().splitlines())
+        assert list(np.shape(grid)) == shape
+        assert case.with_suffix(".out").read_text() == f"{reference.min_hp(grid)}\n"
+
+
+@pytest.mark.parametrize("level", [[[-2, -1], [1, -2]], [[2, -1], [1, 0]], [[-3, 4], [0, -4]]])
+def test_no_edit_is_smaller_than_the_examples(level):
+    with_answer = run_example("The smallest edit that gives a level an answer")["with_answer"]
+    least = {}
+    for changes in sorted(product(range(-5, 6), repeat=4), key=lambda each: sum(map(abs, each))):
+        edited = (level + np.reshape(changes, (2, 2))).tolist()
+        least.setdefault(reference.min_hp(edited), sum(map(abs, changes)))
+    for target in range(1, 5):
+        edited = with_answer(level, target)
+        assert (reference.min_hp(edited), abs(np.subtract(edited, level)).sum()) == (target, least[target])
 
 
 def test_the_duckdb_lines(benchmark):
-    frame = benchmark(size=2, cells="-2:1", target_hp="1:7")  # small grids repeat
+    frame = benchmark(size=2, cells="-2:1", target_hp="1:7", hard=None)  # small grids repeat
     with duckdb.connect() as connection:
         for statement in re.findall(r"```sql\n(.*?)```", PAGE, re.S):
             connection.execute(statement)
@@ -56,7 +150,7 @@ def test_the_hugging_face_example(benchmark, tmp_path):
     counts = Counter(benchmark()["split"])
     (example,) = re.findall(r"```py\n(.*?)```", PAGE, re.S)
     check = (
-        f"assert sides.num_rows == {dict(counts)}\nassert len(sides['test'][0]['dungeon'][0]) in (8, 12, 16)"
+        f"assert sides.num_rows == {dict(counts)}\nassert len(sides['test'][0]['dungeon'][0]) in (12, 16, 20)"
     )
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "cache")}
     subprocess.run([sys.executable, "-c", example + check], env=offline, check=True, timeout=120)
