@@ -53,7 +53,8 @@ def harden(
         bits = 64
     sizes = most_cells, most_cells, cols.max(), 4
     tables = (np.zeros((size, LANES_BY_BITS[bits]), f"int{bits}") for size in sizes)
-    _harden(cells, starts, rows, cols, np.lexsort((rows, cols)), targets, tops, seed, salts, *tables)
+    order = np.lexsort((targets, rows, cols))  # neighbours with like targets finish in the same round
+    _harden(cells, starts, rows, cols, order, targets, tops, seed, salts, *tables)
 
 
 @kernel

@@ -10,7 +10,6 @@ from itertools import count
 
 import numpy as np
 
-from dungeon_batch.codes import LARGEST_ANSWER
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.kernels import dp, moves, philox, splitmix, swaps
 from dungeon_batch.kernels.jit import Array
@@ -19,7 +18,8 @@ from dungeon_batch.recipes.recipe import Recipe
 from dungeon_batch.recipes.traits import Traits, one_each
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
-_HIDING_PART, _SWAPPING_PART = 1024, 64  # one in so many of an id's attempts, the first, do this
+# The first 1/1024 of an id's attempts harden to the greatest target, and the first 1/64 swap cells at all.
+_HIDING_PART, _SWAPPING_PART = 1024, 64
 _FREE_GUESSES = 12  # after these, every second guess halves the bracket, which bounds the worst case
 
 
@@ -75,13 +75,18 @@ def _rearrange(recipe: Recipe, grids: Batch, cells: Array, traits: Traits, attem
     assert recipe.target_hp
     hides = attempts * _HIDING_PART < traits.most_attempts
     is_swapped = attempts * _SWAPPING_PART < traits.most_attempts
-    least, most = (np.where(is_swapped, traits.targets, other) for other in (0, LARGEST_ANSWER))
-    zero, layout = np.zeros(1, np.int64), (cells, grids.starts, grids.rows, grids.cols)
+    goals = np.where(is_swapped, traits.targets, 0)
+    tops = np.where(hides, recipe.target_hp[1], goals)
+    zero = np.zeros(1, np.int64)
     (pair_seed,) = philox.seeds(recipe.key, philox.PAIRS, zero, zero)
     seeds = philox.seeds(recipe.key, philox.SWAPS, traits.ids, attempts)
-    swaps.harden(*layout, least, np.where(hides, recipe.target_hp[1], least), pair_seed, seeds)
+    swaps.harden(cells, grids.starts, grids.rows, grids.cols, goals, tops, pair_seed, seeds)
+
+    above = np.flatnonzero(is_swapped & (grids.min_hps() > goals))
+    layout = grids.starts[above], grids.rows[above], grids.cols[above]
+    routes = Labeller(Batch.of(grids.cells, *layout)).optimal_routes
     scratch = np.empty((4, (grids.rows + grids.cols).max()), np.int64)
-    swaps.ease(*layout, *Labeller(grids).optimal_routes, most, seeds, scratch)
+    swaps.ease(cells, *layout, *routes, goals[above], seeds[above], scratch)
 
 
 def _shifted(recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, keep_kinds: bool) -> Array:
