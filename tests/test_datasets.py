@@ -93,7 +93,7 @@ def test_scoring_counts_right_replies_by_difficulty(benchmark):
     frame = benchmark().query("split == 'test'")
     numbers = [str(answer) if answer <= 150 else "no idea" for answer in frame["min_hp"]]
     steps = [" ".join(row.route.lower()) + "\n" if row.rows == 12 else "left" for row in frame.itertuples()]
-    heading = "Scoring a model's numbers and routes"
+    heading = "Scoring numbers and routes by difficulty"
     scores = run_example(heading, number=numbers, steps=repr(steps).replace("\\", "\\\\"))["scores"]
     assert len(scores) > 8
     for (rows, difficulty), score in scores.iterrows():
