@@ -86,7 +86,7 @@ def test_a_dungeon_does_not_depend_on_its_neighbours_or_their_lanes(worst):
         {"target_hp": (94, 280), "cells": (-9, -3)},
         {"target_hp": (32, 32), "cells": (-1, -1)},
         {"target_hp": (1, 94), "cells": (-300, 5), "cell_list": ((-300, 1), (-3, 5))},
-        {"target_hp": (900, 901), "rows": (600, 600), "cols": (600, 600)},
+        {"target_hp": (900, 900), "rows": (513, 513), "cols": (513, 513)},
         {"target_hp": (9000, 9001), "rows": (1, 1), "cols": (300_000, 300_000)},
         {"target_hp": (1, 1), "cells": (0, 9)},
         {"target_hp": (1, 300), "rows": (3, 3), "cols": (3, 3), "cells": (-(2**31), 2**31 - 1)},
