@@ -9,8 +9,6 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from dungeon_batch import codes
-from dungeon_batch.checks import GridFunction, Lengths
 from dungeon_batch.cluster.connection import Cluster
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids.batch import Batch
@@ -20,7 +18,7 @@ from dungeon_batch.job.events import recorded
 from dungeon_batch.job.plan import IdPartition, Plan, fits, refuse_other_job, refuse_too_many, target_size
 from dungeon_batch.job.run import Run
 from dungeon_batch.job.workers import Workers
-from dungeon_batch.options import DEFAULT_CELLS, DEFAULT_SIDE, Chosen
+from dungeon_batch.options import Chosen
 from dungeon_batch.outputs import names
 from dungeon_batch.outputs.contents import Contents, Part, inspect
 from dungeon_batch.outputs.coverage import Coverage
@@ -29,7 +27,7 @@ from dungeon_batch.parquet import metadata
 from dungeon_batch.progress import Progress
 from dungeon_batch.recipes import by_function, draw, user_function
 from dungeon_batch.recipes.by_function import BLOCK_IDS, Shipped
-from dungeon_batch.recipes.recipe import Recipe
+from dungeon_batch.recipes.recipe import Recipe, RecipeOptions, recipe_of
 from dungeon_batch.results import Summary
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import GenerateSettings
@@ -50,7 +48,8 @@ def generate(chosen: Chosen) -> Summary:
         chosen.seed = secrets.randbits(_SEED_BITS) if known is None else known
     no_timing = chosen.no_timing and chosen.solve  # without solving, it changes nothing
     function = None if chosen.generator is None else user_function.resolve(chosen.generator)
-    recipe = _built_in_recipe(chosen) if function is None else _recipe_of_function(chosen, function)
+    generator = None if function is None else user_function.name_of(function)
+    recipe = recipe_of(chosen.make(RecipeOptions), generator, stored)
     settings = chosen.make(GenerateSettings, recipe=recipe, no_timing=no_timing)
     settings.check()
     with recorded("generate", output, None if chosen.dry_run else chosen.log) as events, cluster.shared():
@@ -81,26 +80,6 @@ def _stored_recipe(contents: Contents) -> Recipe | None:
     return next(
         (each.settings.recipe for each in records if isinstance(each.settings, GenerateSettings)), None
     )
-
-
-def _built_in_recipe(chosen: Chosen) -> Recipe:
-    default = chosen.size or Lengths((DEFAULT_SIDE, DEFAULT_SIDE))
-    rows, cols = chosen.rows or default, chosen.cols or default
-    return chosen.make(
-        Recipe,
-        rows=rows.span,
-        cols=cols.span,
-        row_list=rows.listed,
-        col_list=cols.listed,
-        square=chosen.size is not None,
-        cells=chosen.cells or DEFAULT_CELLS,
-    )
-
-
-def _recipe_of_function(chosen: Chosen, function: GridFunction) -> Recipe:
-    """It may give any shapes and any cells."""
-    sides, cells = (1, codes.MAX_CELLS), (codes.CELL_MIN, codes.CELL_MAX)
-    return chosen.make(Recipe, rows=sides, cols=sides, cells=cells, generator=user_function.name_of(function))
 
 
 @dataclass(kw_only=True)
