@@ -1,6 +1,5 @@
 """Tables whose logs say which files count. Delta's are written by deltalake, the others by their layouts."""
 
-import gzip
 import json
 import sys
 from pathlib import Path
@@ -42,18 +41,6 @@ def table(tmp_path):
     return tmp_path / "lake/levels"
 
 
-@pytest.fixture(params=["with deltalake", "without"])
-def has_deltalake(request, monkeypatch):
-    """Call it once the table is written."""
-
-    def settle():
-        if request.param == "without":
-            monkeypatch.setitem(sys.modules, "deltalake", None)
-        return request.param != "without"
-
-    return settle
-
-
 def commit_rows(table, first, mode="append", day="1"):
     rows = random_table(1, first).append_column("day", pa.array([day], pa.string()))
     write_deltalake(table, rows, mode=mode, partition_by=["day"])
@@ -76,7 +63,7 @@ def keep_only_a_checkpoint(table):
 
 
 @pytest.mark.parametrize("death", ["overwritten", "behind a checkpoint", "uncommitted"])
-def test_dead_delta_files_are_left_out_or_refused(table, has_deltalake, death):
+def test_dead_delta_files_are_left_out(table, death):
     if death == "uncommitted":
         write(table / "day=1/part-orphan.parquet", random_table(1))
     else:
@@ -85,23 +72,42 @@ def test_dead_delta_files_are_left_out_or_refused(table, has_deltalake, death):
     if death == "behind a checkpoint":
         keep_only_a_checkpoint(table)
     commit_rows(table, 2)
-    can_skip = has_deltalake()
     for inputs in ways_into(table):
         assert ids(*inputs, as_files=True) == [0, 1, 2]
-        if can_skip:
-            assert ids(*inputs) == [1, 2]
-            assert "left out 1 of its files" in listing(*inputs).notes[0]
-        else:
-            refused(r"Delta.*\.\[delta\]", *inputs)
+        assert ids(*inputs) == [1, 2]
+        assert "left out 1 of its files" in listing(*inputs).notes[0]
 
 
-def test_a_delta_table_that_was_only_appended_to_needs_no_package(table, has_deltalake):
+def test_a_delta_table_needs_its_extra(table, monkeypatch):
+    commit_rows(table, 0)
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    for inputs in ways_into(table):
+        refused(r"Delta.*\.\[delta\]", *inputs)
+
+
+def test_change_data_and_checkpoints_named_outright_are_no_rows(table):
+    write_deltalake(table, random_table(3), configuration={"delta.enableChangeDataFeed": "true"})
+    DeltaTable(table).delete("id = 1")
+    DeltaTable(table).create_checkpoint()
+    assert list(table.glob("_change_data/*.parquet"))
+    assert ids(*table.rglob("*.parquet")) == [0, 2]
+
+
+def test_a_log_that_lacks_its_last_checkpoint_is_refused(table):
+    commit_rows(table, 0)
+    commit_rows(table, 1, "overwrite")
+    DeltaTable(table).create_checkpoint()
+    for path in table.glob(f"_delta_log/{1:020}.*"):
+        path.unlink()
+    refused("log cannot be read", table)
+
+
+def test_partition_values_may_be_null_or_escaped(table):
     days = ["a b/%c", None, "01"]
     for k, day in enumerate(days):
         commit_rows(table, k, day=day)
         if k == 1:
             keep_only_a_checkpoint(table)
-    has_deltalake()
     found = listing(table)
     assert {file.keys for file in found.files} == {(("day", day),) for day in days}
     assert (found.notes, found.warnings) == ([], [])
@@ -181,24 +187,28 @@ def test_deletion_vectors_are_refused_only_where_a_file_has_one(table, checkpoin
     refused("deletion vectors", table)
 
 
-def test_delta_logs_that_do_not_come_down_to_files(table, has_deltalake):
+def test_delta_logs_that_do_not_come_down_to_files(table):
     commit_rows(table, 0)
     commit_rows(table, 1)
-    has_deltalake()
     next(table.glob("day=1/*")).unlink()
     refused("lists files that were not found", table)
     commit_actions(table, allow("teleporting"))
     refused("teleporting", table)
     mapped = {"configuration": {"delta.columnMapping.mode": "name"}}
-    commit_actions(table, {"metaData": first_action(table, "metaData") | mapped})
+    metadata = first_action(table, "metaData")
+    schema = json.loads(metadata["schemaString"])
+    for k, field in enumerate(schema["fields"]):
+        field["metadata"] = {"delta.columnMapping.id": k + 1, "delta.columnMapping.physicalName": f"col-{k}"}
+    mapped["schemaString"] = json.dumps(schema)
+    commit_actions(table, allow("columnMapping"), {"metaData": metadata | mapped})
     refused("column mapping", table)
     (table / f"_delta_log/{1:020}.json").write_text('{"add": {"pa')
     refused("log cannot be read", table)
     (table / f"_delta_log/{1:020}.json").unlink()
-    refused("lacks version 1", table)
+    refused("log cannot be read", table)
 
 
-def test_a_checkpoint_with_a_sidecar(table, has_deltalake):
+def test_a_checkpoint_with_a_sidecar(table):
     commit_rows(table, 0)
     metadata, log = first_action(table, "metaData"), table / "_delta_log"
     commit_actions(table, allow("v2Checkpoint"))
@@ -218,27 +228,12 @@ def test_a_checkpoint_with_a_sidecar(table, has_deltalake):
     ]
     name = f"{1:020}.checkpoint.00000000-0000-4000-8000-000000000000.json"
     (log / name).write_text("\n".join(map(json.dumps, actions)))
-    has_deltalake()
     assert ids(table) == [0]
 
 
 def put(path, text=""):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
-
-
-def iceberg(table, live, names=("id",), **totals):
-    summary = {"total-data-files": len(live), "total-files-size": sum(path.stat().st_size for path in live)}
-    snapshot = {"snapshot-id": 5, "summary": {name: str(total) for name, total in (summary | totals).items()}}
-    schemas = [{"fields": [{"id": 1, "name": name}]} for name in names]
-    put(table / "metadata/v9.metadata.json", "{}")
-    metadata = json.dumps({"current-snapshot-id": 5, "snapshots": [snapshot], "schemas": schemas})
-    (table / "metadata/v10.gz.metadata.json").write_bytes(gzip.compress(metadata.encode()))
-
-
-def hudi(table, live):
-    for path in live:
-        put(table / f".hoodie/{path.stem.rpartition('_')[2]}.commit", "{}")
 
 
 def spark(table, live):
@@ -248,59 +243,57 @@ def spark(table, live):
     put(table / "_spark_metadata/10", "\n".join(["v1", *lines[1:]]))
 
 
-def data_file(table, k, group=None):
-    return write(table / f"day=1/{group or f'g{k}'}_0-1-1_2026010{k}.parquet", random_table(1, first=k))
+def data_file(table, k):
+    return write(table / f"day=1/{k}.parquet", random_table(1, first=k))
 
 
-@pytest.mark.parametrize("log", [iceberg, hudi, spark])
-def test_other_tables_are_taken_only_while_no_file_is_dead(table, log):
-    log(table, [data_file(table, 1), data_file(table, 2)])
+def test_a_streaming_sink_is_taken_only_while_no_file_is_dead(table):
+    spark(table, [data_file(table, 1), data_file(table, 2)])
     for inputs in ways_into(table):
         assert ids(*inputs) == [1, 2]
     assert listing(table).warnings == []
     data_file(table, 0)
     for inputs in ways_into(table):
-        refused(log.__name__.title(), *inputs)
+        refused("Spark", *inputs)
         assert ids(*inputs, as_files=True) == [0, 1, 2]
 
 
-def test_icebergs_other_ways_to_change_rows(table):
-    live = [data_file(table, 1)]
-    iceberg(table, live, **{"total-delete-files": 1})
-    refused("delete files", table)
-    iceberg(table, live, names=("id", "old_id"))
-    refused("renamed", table)
-    iceberg(table, live, **{"total-files-size": 1})
-    refused("current snapshot", table)
+@pytest.mark.parametrize(
+    ("marker", "title"),
+    [
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+        ("metadata/f6a1c0de.gz.metadata.json", "Iceberg"),
+        ("metadata/2.metadata.json.gz", "Iceberg"),
+    ],
+)
+def test_iceberg_and_hudi_are_refused_on_sight(table, marker, title):
+    data_file(table, 1)
+    put(table / marker)
+    for inputs in ways_into(table):
+        refused(f"{title}.*Export", *inputs)
+        assert ids(*inputs, as_files=True) == [1]
 
 
 def test_a_directory_named_metadata_makes_no_table(table):
     write(table / "metadata/a.parquet", random_table(1))
-    put(table / "metadata/levels.metadata.json", "{}")
+    put(table / "metadata/levels.json", "{}")
     assert ids(table) == [0]
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("day=1/.g1_20260101.log.1_0-1-1", ""),
-        (".hoodie/20260103.replacecommit", '{"partitionToReplaceFileIds": {"day=1": ["g1"]}}'),
-        (".hoodie/timeline/20260103_20260104.replacecommit", "Obj\x01"),
-    ],
-)
-def test_hudis_other_ways_to_change_rows(table, name, text):
-    hudi(table, [data_file(table, 1), data_file(table, 2)])
-    put(table / name, text)
-    refused("Hudi", table)
+def test_databricks_counts_only_committed_files(table):
+    def written(id, write_id):
+        return write(table / f"day=1/part-{id}-tid-{write_id}-6a1c-1-c000.parquet", random_table(1, id)).name
 
-
-def test_hudis_archived_commits_and_superseded_files(table):
-    data_file(table, 1)
-    hudi(table, [data_file(table, 2)])
-    put(table / ".hoodie/archived/.commits_.archive.1_1-0-1")
-    assert ids(table) == [1, 2]
-    hudi(table, [data_file(table, 3, group="g2")])
-    refused("g2_0-1-1_20260102", table)
+    vacuumed, overwritten, failed, retried, current = map(written, range(5), [10, 11, 12, 13, 13])
+    for write_id in (11, 12, 13):
+        put(table / f"day=1/_started_{write_id}")
+    put(table / "day=1/_committed_11", json.dumps({"added": [overwritten], "removed": []}))
+    put(table / "day=1/_committed_13", json.dumps({"added": [current], "removed": [overwritten]}))
+    for inputs in ways_into(table):
+        assert ids(*inputs) == [0, 4]
+    dead = [listing(table).tables.is_dead(f"{table}/day=1/{name}") for name in (failed, retried, vacuumed)]
+    assert dead == [True, True, False]
 
 
 def test_what_lies_in_a_table_and_is_no_part_of_it(table, client):

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.tables import iceberg
+from dungeon_batch.inputs.tables.table import is_iceberg_log
 from dungeon_batch.inputs.tree import Tree, is_hidden
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import is_chained, parent, split_token
+from dungeon_batch.stores.paths import is_chained, is_web, parent, split_token
 from dungeon_batch.stores.store import Entry
+from dungeon_batch.stores.web import no_listing
 
 _MAGIC = re.compile(r"[*?\[]")
 
@@ -38,6 +39,8 @@ def search(tree: Tree, given: str) -> Reach:
             f"{path} is not one file, and a chained URL cannot be a directory or a glob. "
             "Name each file, or unpack the archive."
         )
+    if is_web(path) and (entry or given.endswith("/") or _MAGIC.search(path.split("/", 3)[-1])):
+        raise no_listing(path)
     if entry:
         reach = Reach(path)
         _walk(tree, path, reach)
@@ -70,7 +73,7 @@ def _refuse_output(tree: Tree, path: str) -> None:
 
 
 def _walk(tree: Tree, directory: str, reach: Reach) -> None:
-    if tree.is_output(directory) or iceberg.is_log(tree, directory):
+    if tree.is_output(directory) or is_iceberg_log(tree, directory):
         return
     if (real := tree.real(directory)) in reach.walked:  # links can lead in a circle
         if reach.walked[real] != directory:

@@ -1,7 +1,5 @@
 """The directories that one listing looks at, each asked about once."""
 
-from collections.abc import Iterator
-
 from dungeon_batch.stores.paths import is_chained, is_within
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.store import DeniedError, Entry, Store
@@ -44,9 +42,6 @@ class Tree:
         """Whether the directory is the job's output, or lies in it."""
         return is_within(self.real(directory), self.output)
 
-    def subdirectories(self, directory: str, names: list[str]) -> set[str]:
-        return {name for name, entry in self.among(directory, names).items() if entry.is_dir}
-
     def among(self, directory: str, names: list[str]) -> dict[str, Entry]:
         """Those of these names that it has. A directory above an input may be huge, or closed to the user."""
         if directory in self._children or is_chained(directory):
@@ -61,20 +56,6 @@ class Tree:
 
         entries = store.in_parallel(entry_of, names)
         return {name: entry for name, entry in zip(names, entries, strict=True) if entry}
-
-    def files_below(self, root: str) -> Iterator[tuple[str, Entry]]:
-        """Each file of the visible directories, hidden files too, with its path from the root."""
-        waiting, entered = [root], set()
-        while waiting:
-            directory = waiting.pop()
-            if self.real(directory) in entered or self.is_output(directory):
-                continue
-            entered.add(self.real(directory))
-            for child in self.children(directory):
-                if not child.is_dir:
-                    yield child.path[len(root) + 1 :], child
-                elif not is_hidden(child.name):
-                    waiting.append(child.path)
 
     def contents(self, entry: Entry) -> bytes:
         return self.stores.of(entry.path).read(entry.path, 0, entry.size)

@@ -60,9 +60,6 @@ class ChainedStore(RemoteStore):
             raise StorageError(str(self.translate(error, url))) from None
         return system, inner
 
-    def is_private(self, path: str) -> bool:
-        return self.remote.is_private(holder_of(path))
-
     def stat(self, path: str) -> Entry | None:
         """A member has its archive's version, since its own date may be made up."""
         holder = holder_of(path)

@@ -27,7 +27,7 @@ class Stores:
         return self._web if is_web(path) else self._remote
 
     def farthest(self, paths: Iterable[str]) -> Store:
-        """The store that sets the pace of work on all these paths."""
+        """Return the store of these paths that allows the most parallel requests."""
         return max(map(self.of, paths), key=lambda store: store.parallel_calls, default=self._local)
 
     def locate(self, given: str) -> str:
@@ -47,7 +47,3 @@ class Stores:
 
     def stat(self, path: str) -> Entry | None:
         return self.of(path).stat(path)
-
-    def is_private(self, path: str) -> bool:
-        """Whether the path lives in this process alone, as memory:// does."""
-        return self.of(path).is_private(path)

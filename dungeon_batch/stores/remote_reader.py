@@ -91,9 +91,6 @@ class RemoteReader(Store):
     def real(self, path: str) -> str:
         return path
 
-    def is_private(self, path: str) -> bool:
-        return protocol_of(path) == "memory"
-
     def stat(self, path: str) -> Entry | None:
         info = self._info(path)
         if info is None:

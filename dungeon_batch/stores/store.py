@@ -112,10 +112,6 @@ class Store(ABC):
     def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
         """The error for users."""
 
-    def is_private(self, path: str) -> bool:
-        """Whether the path lives in this process alone, so that no other can see it."""
-        return False
-
     def write_whole(self, path: str, data: bytes) -> None:
         """Create or replace a small file in one step."""
         draft = f"{parent(path)}/.draft-{uuid4().hex}"

@@ -1,18 +1,15 @@
-"""HTTP and HTTPS, for reading. fsspec gives a page's links as a listing, and "not found" for every failure."""
+"""HTTP and HTTPS, for reading named files. fsspec reports every failure there as "not found"."""
 
 import inspect
-import re
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, unquote
 
 from dungeon_batch.errors import StorageError
-from dungeon_batch.stores.paths import parent
 from dungeon_batch.stores.remote import RemoteStore
 from dungeon_batch.stores.remote_reader import CHUNK
-from dungeon_batch.stores.store import DeniedError
+from dungeon_batch.stores.store import DeniedError, Entry
 from dungeon_batch.stores.versions import WHOLE_READ_LIMIT
 
 _ABSENT = (404, 410)
@@ -21,7 +18,13 @@ _REQUEST_OPTIONS = {
     *("allow_redirects", "auth", "cookies", "headers", "max_redirects", "params", "timeout"),
     *("proxy", "proxy_auth", "proxy_headers", "server_hostname", "ssl", "ssl_context", "verify_ssl"),
 }
-_ESCAPES = {ord(mark): quote(mark, safe="") for mark in "%?#/"}
+
+
+def no_listing(url: str) -> DeniedError:
+    return DeniedError(
+        f"{url} is not one file, and HTTP has no reliable way to list a directory. "
+        "Name each file, or download the directory."
+    )
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,15 @@ class WebStore(RemoteStore):
     _logins: dict[str, str] = field(default_factory=dict, hash=False, repr=False)  # headers, by URL
 
     def log_in(self, url: str, token: str) -> None:
-        """Send the token of https://TOKEN@host/path with every request at or below the URL or its glob."""
-        literal = re.sub(r"(?<!/)/(?!/)[^/]*[*\[].*", "", url)
-        self._logins[literal] = f"Basic {b64encode(f'{token}:'.encode()).decode()}"
+        """Send the token of https://TOKEN@host/path with every request for that URL."""
+        self._logins[url] = f"Basic {b64encode(f'{token}:'.encode()).decode()}"
 
     def options_for(self, url: str) -> dict[str, Any]:
         options = super().options_for(url)
-        while url and url not in self._logins:
-            url = parent(url)
-        if url:
-            options["headers"] = {**options.get("headers", {}), "Authorization": self._logins[url]}
+        # A server that compresses its answer would send a range of the compressed bytes.
+        options["headers"] = {**options.get("headers", {}), "Accept-Encoding": "identity"}
+        if url in self._logins:
+            options["headers"]["Authorization"] = self._logins[url]
         return options
 
     def _usable(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
@@ -66,25 +68,13 @@ class WebStore(RemoteStore):
         return error.__cause__ is None or getattr(error.__cause__, "status", 0) in _ABSENT
 
     def _is_directory(self, url: str, info: Mapping[str, Any]) -> bool:
-        """An index is a page whose address ends in a slash, or that links to something below it."""
-        if info.get("mimetype") != "text/html":
-            return False
-        return str(info.get("url", "")).endswith("/") or bool(self._links(url))
+        """Return True for an index page. Servers redirect to its address with a final slash."""
+        return info.get("mimetype") == "text/html" and str(info.get("url", "")).endswith("/")
 
-    def _children(self, directory: str) -> list[tuple[str, Mapping[str, Any]]]:
-        links = self._links(directory)
-        return [(f"{directory}/{name}", {"type": links[name]}) for name in links]
-
-    def _links(self, directory: str) -> dict[str, str]:
-        """The type of each name that the index links to. Servers differ in what they escape."""
-        links = {}
-        for info in self._listing(f"{directory}/"):
-            link = info["name"].removeprefix(f"{directory}/").removeprefix("./")
-            name, slash, _ = link.partition("/")
-            is_elsewhere = name in ("", ".", "..") or name.endswith(":") or name.startswith("mailto:")
-            if not is_elsewhere and "?" not in name and "#" not in name:
-                links[unquote(name).translate(_ESCAPES)] = "directory" if slash else "file"
-        return links
+    def list(self, directory: str) -> list[Entry]:
+        if self.stat(directory):
+            raise no_listing(directory)
+        return []
 
     def _chunks(self, system: Any, inner: str) -> Iterator[bytes]:
         with system.open(inner, "rb", block_size=0, size=1) as stream:  # any size spares a request for it

@@ -19,8 +19,8 @@ def no_pauses(monkeypatch):
     monkeypatch.setattr(retries, "PAUSES", (0, 0, 0))
 
 
-@pytest.mark.parametrize("place", READABLE, indirect=True)
-def test_listing_and_reading(place):
+@pytest.mark.parametrize("place", WRITABLE, indirect=True)
+def test_listing(place):
     for name in ("in/a b+é.bin", "in/empty", "in/deep/c"):
         place.put(name, b"" if name == "in/empty" else b"0123456789")
     store, folder = place.store, f"{place.url}/in"
@@ -30,6 +30,14 @@ def test_listing_and_reading(place):
     assert store.stat(file.path) == file
     assert store.stat(folder).is_dir
     assert (store.stat(f"{folder}/none"), store.list(f"{folder}/none")) == (None, [])
+
+
+@pytest.mark.parametrize("place", READABLE, indirect=True)
+def test_reading(place):
+    place.put("in/a b+é.bin", b"0123456789")
+    store, folder = place.store, f"{place.url}/in"
+    file = store.stat(f"{folder}/a b+é.bin")
+    assert (file.size, store.stat(f"{folder}/none")) == (10, None)
     assert [store.read(file.path, *span) for span in ((0, 4), (3, 2), (7, 3))] == [b"0123", b"34", b"789"]
     with store.open(file.path, 10) as stream:
         assert stream.read_at(5, 5) == b"56789"
@@ -51,7 +59,29 @@ def test_writing(place):
     assert store.list(folder) == []
 
 
-@pytest.mark.parametrize("place", READABLE, indirect=True)
+@pytest.mark.parametrize("name", ["in", "in/", "in/*.parquet", "unlisted/"])
+def test_a_web_directory_is_refused(place, name):
+    place.put("in/a.parquet", one_cell(-5))
+    with pytest.raises(StorageError, match="Name each file"):
+        find(Stores(), [f"{place.url}/{name}"])
+
+
+def test_web_files_are_asked_for_uncompressed(place, job, tmp_path):
+    place.put("tier=2/a.parquet", one_cell(-5))
+    db.solve(f"{place.url}/tier=2/a.parquet", tmp_path / "out", **job)
+    assert read(tmp_path / "out")["tier"].to_pylist() == ["2"]
+    assert place.manners.encodings == {"identity"}
+
+
+@pytest.mark.parametrize("place", ["s3"], indirect=True)
+def test_an_empty_object_beside_a_log_does_not_hide_the_table(place):
+    for name in ("t/.hoodie", "t/.hoodie/hoodie.properties", "t/day=1/a.parquet"):
+        place.put(name, b"")
+    with pytest.raises(db.DungeonBatchError, match="Hudi"):
+        find(Stores(place.options), [f"{place.url}/t/day=1"])
+
+
+@pytest.mark.parametrize("place", WRITABLE, indirect=True)
 def test_a_changed_input_is_solved_again(place, job, tmp_path):
     place.put("in/tier=a%2Fb/a.parquet", one_cell(-5))
     place.put("in/tier=2/b.parquet", one_cell(-1))
@@ -80,7 +110,7 @@ def test_an_output(place, job):
 def test_with_no_version_or_size_the_bytes_decide(place, job, tmp_path, omitted):
     place.manners.omitted, place.manners.ranges = omitted, False
     place.put("v@2/a.parquet", one_cell(-5))
-    out, url = tmp_path / "out", f"{place.url}/v@2/*.parquet"
+    out, url = tmp_path / "out", f"{place.url}/v@2/a.parquet"
     db.solve(url, out, **job)
     assert db.solve(url, out, skip_unreadable=True, **job).partitions_reused == 1
     place.put("v@2/a.parquet", one_cell(-8))
@@ -161,7 +191,3 @@ def test_a_store_that_cannot_publish_is_refused_before_any_work(place, tmp_path)
         db.solve(tmp_path / "not even listed", f"{place.url}/out")
     with pytest.raises(StorageError, match="safely"):
         db.generate(f"{place.url}/out", 1)
-
-
-def test_only_memory_is_private():
-    assert [Stores().is_private(path) for path in ("memory://a", "s3://a", "/a")] == [True, False, False]

@@ -27,6 +27,7 @@ class Manners:
     omitted: tuple[str, ...] = ()  # headers
     failures: list[int] = field(default_factory=list)  # the statuses of the next answers
     token: str | None = None
+    encodings: set[str] = field(default_factory=set)  # those that requests have accepted
 
 
 class _Handler(SimpleHTTPRequestHandler):
@@ -39,6 +40,7 @@ class _Handler(SimpleHTTPRequestHandler):
 
     def send_head(self):
         manners = self.server.manners
+        manners.encodings.add(self.headers.get("Accept-Encoding"))
         if manners.failures:
             return self.send_error(manners.failures.pop())
         if manners.token != self.headers.get("Authorization"):

@@ -1,86 +1,94 @@
-"""Delta Lake. Dead files are left out only where the `deltalake` package confirms which are live."""
+"""Delta Lake. The `deltalake` package says which files are live."""
 
+import json
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from dungeon_batch.errors import missing_extra
-from dungeon_batch.inputs.tables.delta_log import LOG, File, Log, replay
-from dungeon_batch.inputs.tables.table import Keys, NotPlainFiles, Snapshot, TableFormat
+from dungeon_batch.inputs.tables.table import NotPlainFiles, Snapshot, TableFormat
 from dungeon_batch.inputs.tree import Tree
 
-_NEWEST_READER = 3
-# With these a live file still means what it holds. The first two may be allowed and not in use.
+LOG, CHANGES = "_delta_log", "_change_data"
+# Under these reader features, a live file holds just its rows. The first two are checked for actual use.
 _KNOWN_FEATURES = {
-    "columnMapping",
-    "deletionVectors",
-    "timestampNtz",
-    "typeWidening",
-    "typeWidening-preview",
-    "v2Checkpoint",
-    "vacuumProtocolCheck",
-    "variantType",
-    "variantType-preview",
+    *("columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"),
+    *("typeWidening", "typeWidening-preview", "variantType", "variantType-preview"),
 }
 
 
 def snapshot(tree: Tree, root: str) -> Snapshot:
-    log = replay(tree, root)
-    if not log.sources:
-        raise NotPlainFiles("nothing has been committed to it")
-    _require_plain_files(log)
-    files = {_within(root, path): _keys(log, file) for path, file in log.files.items()}
+    """Return the live files. deltalake reads a copy of the log, so it needs no credentials on any store."""
     if find_spec("deltalake") is None:
-        return Snapshot(files, remedy=str(missing_extra("Leaving them out", "delta")))
-    if _live_by_deltalake(log) != log.files.keys():
-        raise NotPlainFiles("deltalake reads its log otherwise than dungeon-batch does")
-    return Snapshot(files, skips_dead=True)
-
-
-def _require_plain_files(log: Log) -> None:
-    if any(file.deletion_vector for file in log.files.values()):
-        raise NotPlainFiles("it has deletion vectors, so its files hold deleted rows")
-    if (log.metadata.configuration or {}).get("delta.columnMapping.mode", "none") != "none":
-        raise NotPlainFiles("it uses column mapping, so its files do not name their columns")
-    if log.protocol.min_reader_version > _NEWEST_READER:
-        raise NotPlainFiles(f"it needs a reader of version {log.protocol.min_reader_version}")
-    if unknown := set(log.protocol.reader_features or ()) - _KNOWN_FEATURES:
-        raise NotPlainFiles(f"it uses {', '.join(sorted(unknown))}, which dungeon-batch does not know")
-
-
-def _within(root: str, path: str) -> str:
-    """A log may spell out a file's whole address."""
-    for prefix in (root, f"file:{root}", f"file://{root}", root.replace("s3:", "s3a:", 1)):
-        if path.startswith(f"{prefix}/"):
-            return path[len(prefix) + 1 :]
-    return path
-
-
-def _keys(log: Log, file: File) -> Keys:
-    """The directories need not show them. An empty text stands for null."""
-    values = file.partition_values or {}
-    return tuple((name, values.get(name) or None) for name in log.metadata.partition_columns)
-
-
-def _live_by_deltalake(log: Log) -> set[str]:
-    """It gets a copy of the log, so it needs no credentials, and sees the same version on any store."""
+        raise NotPlainFiles(
+            "only its log says which files are live", str(missing_extra("Reading it", "delta"))
+        )
     from deltalake import DeltaTable
     from deltalake.exceptions import DeltaError
 
     with tempfile.TemporaryDirectory() as copy:
-        for name, data in log.sources.items():
-            path = Path(copy, LOG, name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
+        _copy_log(tree, f"{root}/{LOG}", Path(copy, LOG))
         try:
             table = DeltaTable(copy)
-            paths = pa.table(table.get_add_actions())["path"].to_pylist() if table.file_uris() else []
+            _require_plain_files(table)
+            return _live_files(table, root)
         except DeltaError as error:
-            raise NotPlainFiles(f"deltalake cannot read its log ({str(error).strip()[:200]})") from None
-    return set(map(unquote, paths))
+            raise ValueError(str(error).replace(copy, root)) from None
+
+
+def _copy_log(tree: Tree, log: str, copy: Path) -> None:
+    """Copy the log from its last checkpoint on."""
+    entries = [entry for entry in tree.children(log) if not entry.is_dir and entry.path.startswith(f"{log}/")]
+    for pointer in [entry for entry in entries if entry.name == "_last_checkpoint"]:
+        first = str(json.loads(tree.contents(pointer)).get("version", 0)).zfill(20)
+        entries = [entry for entry in entries if entry.name >= first]
+    entries += tree.children(f"{log}/_sidecars")
+    (copy / "_sidecars").mkdir(parents=True)
+    tree.stores.of(log).in_parallel(
+        lambda entry: (copy / entry.path[len(log) + 1 :]).write_bytes(tree.contents(entry)), entries
+    )
+
+
+def _require_plain_files(table: Any) -> None:
+    from deltalake.exceptions import DeltaError
+
+    features = set(table.protocol().reader_features or ())
+    if unknown := features - _KNOWN_FEATURES:
+        raise NotPlainFiles(f"it uses {', '.join(sorted(unknown))}, which dungeon-batch does not know")
+    if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
+        raise NotPlainFiles("it uses column mapping, so its files do not name their columns")
+    try:
+        has_vectors = "deletionVectors" in features and len(pa.table(table.deletion_vectors())) > 0
+    except (DeltaError, OSError, pa.ArrowException):  # the copy of the log lacks the vectors' own files
+        has_vectors = True
+    if has_vectors:
+        raise NotPlainFiles("it has deletion vectors, so its files hold deleted rows")
+
+
+def _live_files(table: Any, root: str) -> Snapshot:
+    if not table.file_uris():
+        return Snapshot({}, skips_dead=True)
+    added, keys = pa.table(table.get_add_actions(flatten=True)), table.metadata().partition_columns
+    values = [added[f"partition.{key}"].cast(pa.string()).to_pylist() for key in keys]
+    files = {
+        _within(root, unquote(path)): tuple(
+            (key, value or None) for key, value in zip(keys, own, strict=True)
+        )
+        for path, *own in zip(added["path"].to_pylist(), *values, strict=True)
+    }
+    return Snapshot(files, skips_dead=True)
+
+
+def _within(root: str, path: str) -> str:
+    """Return a file's path from the root. A log may spell out the whole address."""
+    for prefix in (root, f"file:{root}", f"file://{root}", root.replace("s3:", "s3a:", 1)):
+        if path.startswith(f"{prefix}/"):
+            return path[len(prefix) + 1 :]
+    return path
 
 
 FORMAT = TableFormat("a Delta table", LOG, snapshot)

@@ -1,4 +1,4 @@
-"""Hold the files that an input reaches against the log of the table that they lie in."""
+"""Check an input's files against the log of the table that they lie in."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -9,15 +9,23 @@ import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError, listed
 from dungeon_batch.inputs.searching import Reach
-from dungeon_batch.inputs.tables import delta, hudi, hugging_face, iceberg, spark
-from dungeon_batch.inputs.tables.table import Keys, NotPlainFiles, Snapshot, TableFormat
+from dungeon_batch.inputs.tables import delta, hugging_face, spark
+from dungeon_batch.inputs.tables.table import (
+    HUDI,
+    ICEBERG,
+    Keys,
+    NotPlainFiles,
+    Snapshot,
+    TableFormat,
+    is_iceberg_log,
+)
 from dungeon_batch.inputs.tree import Tree, is_hidden
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import base_name, is_top, is_within, parent
-from dungeon_batch.stores.store import Entry
+from dungeon_batch.stores.paths import base_name, is_top, is_web, is_within, parent
+from dungeon_batch.stores.store import DeniedError, Entry
 
 # Delta is first, since it may keep a second log in another format's form.
-_FORMATS = (delta.FORMAT, hudi.FORMAT, spark.FORMAT, iceberg.FORMAT)
+_FORMATS = (delta.FORMAT, HUDI, spark.FORMAT, ICEBERG)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +70,10 @@ class TableLogs:
             table, below = (None, "") if is_ours(directory) else self._place(directory, format)
             if table and table.format.holds in (format, None):
                 by_table[table].update((below + name, file.path) for name, file in files)
+            elif any(spark.TRANSACTION.search(name) for name, _ in files) and not is_web(directory):
+                by_table[_Table(spark.DATABRICKS, directory)].update(
+                    (name, file.path) for name, file in files
+                )
             else:
                 live.update((file.path, ()) for _, file in files)
         for table, paths in by_table.items():
@@ -73,7 +85,7 @@ class TableLogs:
         """After all inputs: a directory that is taken whole must hold every live file that belongs in it."""
         for table, snapshot in self._snapshots.items():
             root = self._tree.real(table.root)
-            unseen = sorted(snapshot.files.keys() - self._found[root])
+            unseen = sorted(snapshot.files.keys() - self._found[root]) if snapshot.lists_files else []
             if missing := [name for name in unseen if _is_below(root, name, self._walked)]:
                 raise table.refusal(
                     f"its log lists files that were not found in it: {listed(missing, most=3)}"
@@ -81,8 +93,10 @@ class TableLogs:
 
     def is_dead(self, path: str) -> bool:
         """Whether a real path, with a file there or not, lies in a table that was read, and is not live in it."""
+        if base_name(path) in self._dead.get(_Table(spark.DATABRICKS, parent(path)), ()):
+            return True
         for table, snapshot in self._snapshots.items():
-            if is_within(path, root := self._tree.real(table.root)):
+            if is_within(path, root := self._tree.real(table.root)) and snapshot.lists_files:
                 return path[len(root) + 1 :] not in snapshot.files
         return False
 
@@ -102,8 +116,10 @@ class TableLogs:
 
     def _owner(self, directory: str, format: str) -> _Table | None:
         if (directory, format) not in self._owners:
-            table = self._rooted_at(directory, format)
-            if table is None and not is_top(directory) and not is_hidden(base_name(directory)):
+            table, name = self._rooted_at(directory, format), base_name(directory)
+            # A hidden directory is no part of the table above it, unless the table itself writes there.
+            may_belong = not is_hidden(name) or name in (delta.LOG, delta.CHANGES, "_sidecars", HUDI.log)
+            if table is None and may_belong and not is_top(directory):
                 table = self._owner(parent(directory), format)
             self._owners[directory, format] = table
         return self._owners[directory, format]
@@ -111,18 +127,27 @@ class TableLogs:
     def _rooted_at(self, directory: str, format: str) -> _Table | None:
         if format == hugging_face.FORMAT.holds and hugging_face.is_root(self._tree, directory):
             return _Table(hugging_face.FORMAT, directory)
-        logs = self._tree.subdirectories(directory, [kind.log for kind in _FORMATS])
-        if iceberg.FORMAT.log in logs and not iceberg.is_log(self._tree, f"{directory}/{iceberg.FORMAT.log}"):
-            logs.remove(iceberg.FORMAT.log)
+        found = self._tree.among(directory, [kind.log for kind in _FORMATS])
+        # In an object store, an empty object may stand for the directory of its name.
+        logs = {name for name, entry in found.items() if entry.is_dir or not entry.size}
+        if ICEBERG.log in logs and not is_iceberg_log(self._tree, f"{directory}/{ICEBERG.log}"):
+            logs.remove(ICEBERG.log)
         return next((_Table(kind, directory) for kind in _FORMATS if kind.log in logs), None)
 
     def _snapshot(self, table: _Table) -> Snapshot:
         if table not in self._snapshots:
             try:
                 self._snapshots[table] = table.format.snapshot(self._tree, table.root)
-            except NotPlainFiles as cause:
-                raise table.refusal(cause) from None
-            except (ValueError, msgspec.DecodeError, pa.ArrowException, OSError, EOFError) as error:
+            except NotPlainFiles as error:
+                raise table.refusal(*error.args) from None
+            except (
+                DeniedError,
+                ValueError,
+                msgspec.DecodeError,
+                pa.ArrowException,
+                OSError,
+                EOFError,
+            ) as error:
                 raise table.refusal(f"its log cannot be read ({str(error).strip()[:200]})") from None
         return self._snapshots[table]
 
@@ -132,8 +157,7 @@ class TableLogs:
         dead = sorted(name for name in paths if name not in snapshot.files)
         if dead and not snapshot.skips_dead:
             raise table.refusal(
-                f"its log shows files to be deleted, superseded or never committed: {listed(dead, most=3)}",
-                snapshot.remedy,
+                f"its log shows files to be deleted, superseded or never committed: {listed(dead, most=3)}"
             )
         if dead:
             self._dead[table].update(dead)

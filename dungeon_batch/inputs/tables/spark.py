@@ -1,4 +1,4 @@
-"""The file sink of Spark's structured streaming. A batch that was tried twice leaves its rows twice."""
+"""Spark's commit logs: the streaming sink's and Databricks'. A write that was tried twice leaves its rows twice."""
 
 import re
 from urllib.parse import unquote
@@ -10,11 +10,17 @@ from dungeon_batch.inputs.tree import Tree
 
 _LOG = "_spark_metadata"
 _BATCH = re.compile(r"(\d+)(\.compact)?")  # a compact one repeats all before it
+TRANSACTION = re.compile(r"-tid-(\d+)-")  # in the name of a file that Databricks wrote
 
 
 class _File(msgspec.Struct):
     path: str
     action: str = "add"
+
+
+class _Commit(msgspec.Struct):
+    added: list[str] = []
+    removed: list[str] = []
 
 
 def snapshot(tree: Tree, root: str) -> Snapshot:
@@ -46,4 +52,20 @@ def _from_root(uri: str, root: str) -> str:
     return name
 
 
+def committed(tree: Tree, directory: str) -> Snapshot:
+    """Return the files of one Databricks directory that count. A write whose markers were vacuumed counts."""
+    entries = {entry.name: entry for entry in tree.children(directory) if not entry.is_dir}
+    markers = [entry for name, entry in entries.items() if name.startswith("_committed_")]
+    texts = tree.stores.of(directory).in_parallel(tree.contents, markers)
+    commits = [msgspec.json.decode(text, type=_Commit) for text in texts]
+    live = {name for commit in commits for name in commit.added}
+    for name in entries:
+        write = TRANSACTION.search(name)
+        if not write or not {f"_started_{write[1]}", f"_committed_{write[1]}"} & entries.keys():
+            live.add(name)
+    live -= {name for commit in commits for name in commit.removed}
+    return Snapshot(dict.fromkeys(live & entries.keys(), ()), skips_dead=True, lists_files=False)
+
+
 FORMAT = TableFormat("a Spark streaming sink", _LOG, snapshot, holds=None)
+DATABRICKS = TableFormat("a Databricks folder", "_committed_", committed, holds=None)

@@ -4,12 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dungeon_batch.inputs.tree import Tree
+from dungeon_batch.stores.paths import base_name
+from dungeon_batch.stores.store import DeniedError
 
 Keys = tuple[tuple[str, str | None], ...]
 
 
 class NotPlainFiles(Exception):
-    """The table's rows cannot be had by reading some of its files. The text goes on from "X is a table, and"."""
+    """The table's rows are not simply those of some of its files.
+
+    The arguments are the cause, which continues "X is a table, and", and optionally a remedy.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +23,9 @@ class Snapshot:
 
     files: dict[str, Keys]  # by path from the root, with the partition values that the log gives
     skips_dead: bool = False  # whether other files are left out, or refused
-    remedy: str = ""  # for such a refusal
+    lists_files: bool = (
+        True  # False if `files` comes from the directory, so that it says nothing of absent ones
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,3 +34,22 @@ class TableFormat:
     log: str  # its name in a table's root
     snapshot: Callable[[Tree, str], Snapshot]
     holds: str | None = "parquet"  # files of other formats are no part of the table; None for any
+
+
+def _refuse(_tree: Tree, _root: str) -> Snapshot:
+    raise NotPlainFiles("only its own engine can tell which of its files and rows are current")
+
+
+HUDI = TableFormat("a Hudi table", ".hoodie", _refuse)
+ICEBERG = TableFormat("an Iceberg table", "metadata", _refuse)
+
+
+def is_iceberg_log(tree: Tree, directory: str) -> bool:
+    """Return True if this is Iceberg's `metadata` directory, and not just one of that name."""
+    try:
+        names = (
+            (entry.name for entry in tree.children(directory)) if base_name(directory) == "metadata" else ()
+        )
+        return any(name.removesuffix(".gz").endswith(".metadata.json") for name in names)
+    except DeniedError:
+        return False
