@@ -118,10 +118,12 @@ def test_flags_win_over_configs(tmp_path):
     }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_configs_as_windows_saves_them(tmp_path, encoding):
-    (path := tmp_path / "c.toml").write_bytes('[solve]\r\nprefix = "é"\r\n'.encode(encoding))
+def test_configs_as_windows_saves_them(tmp_path):
+    (path := tmp_path / "c.toml").write_bytes('[solve]\r\nprefix = "é"\r\n'.encode("utf-8-sig"))
     assert Config([path]).keywords("solve")["prefix"] == "é"
+    path.write_text("[solve]", "utf-16")
+    with pytest.raises(db.UsageError, match="not UTF-8"):
+        Config([path])
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """TOML configs: a table for each command, [cluster], [storage_options], and [solve_new] for the nightly job."""
 
-import codecs
 import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -64,11 +63,7 @@ class Config:
 
 def _load(path: str) -> Table:
     try:
-        data = Path(path).expanduser().read_bytes()
-        text = data.decode(
-            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
     except OSError as error:
         raise UsageError(f"Cannot read the config {path}: {error.strerror}. Check the path.") from None
     except UnicodeError:
