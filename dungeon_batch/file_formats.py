@@ -3,6 +3,8 @@
 `--help` lists them, so this module imports nothing heavy.
 """
 
+import re
+
 SUFFIXES = {
     "parquet": (".parquet", ".parq", ".pq"),
     "arrow": (".arrow", ".feather"),
@@ -12,16 +14,28 @@ SUFFIXES = {
     "npy": (".npy", ".npz"),
     "text": (".txt", ".in"),
 }
-COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}  # of a whole file
+_COMPRESSED = (".gz", ".zst", ".bz2", ".xz", ".zip")  # as a whole
+# The first bytes of each codec. pzstd begins with a skippable frame. The last three are only named in refusals.
+_MAGIC = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)|(?P<bzip2>BZh[1-9](1AY&SY|\x17rE8P))"
+    rb"|(?P<xz>\xfd7zXZ\0)|(?P<zip>PK\x03\x04|PK\x05\x06)"
+    rb"|(?P<lz4>\x04\x22\x4d\x18)|(?P<snappy>\xff\x06\0\0sNaPpY)|(?P<compress>\x1f\x9d)"
+)
 # These compress within the file, yet stand in its name.
 _PARQUET_CODECS = {"snappy", "gz", "gzip", "zst", "zstd", "lz4", "br", "brotli"}
 
 
 def format_by_suffix(name: str) -> str | None:
     name = name.lower()
-    for suffix in COMPRESSIONS:
+    for suffix in _COMPRESSED:
         name = name.removesuffix(suffix)
     return next((format for format, suffixes in SUFFIXES.items() if name.endswith(suffixes)), None)
+
+
+def compression_of(head: bytes) -> str | None:
+    """Return the codec that a file's first bytes name. Its name cannot: a link's target often has no suffix."""
+    magic = _MAGIC.match(head)
+    return magic.lastgroup if magic else None
 
 
 def may_be_parquet(name: str) -> bool:

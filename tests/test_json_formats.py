@@ -4,17 +4,24 @@ import gzip
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import strategies
-from support.formats import grids_of, opened, saved, table_of
+from support.files import read
+from support.formats import batches_of, grids_of, opened, saved, table_of
 
-from dungeon_batch import DungeonBatchError
+import dungeon_batch as db
+from dungeon_batch import DungeonBatchError, schemas
 from dungeon_batch.inputs.formats import json_records, json_rows, jsonl, streams
+from dungeon_batch.inputs.opening import open_files
+from dungeon_batch.stores.registry import Stores
 
 A, B = [[-2, -3], [5, 10]], [[0, -9, 1]]
+NAN, INF = float("nan"), float("inf")
+FRAME = pd.DataFrame({"name": ["cave", "pit"], "grid": [A, B]})
 
 
 def lines(*values):
@@ -47,6 +54,26 @@ def lines(*values):
         ("a.json", json.dumps(["-2 -3", "5 10"]), ["unparsable"]),
         ("a.json", lines({"grid": A}, {"grid": B}), [A, B]),
         ("a.json", "[]", []),
+        ("a.jsonl", lines({"grid": "0 -9 1", "doors": [[0, 1]]}), [B]),
+        ("a.jsonl", lines({"grid": f"grid = {A}", "path": [[0, 1]]}), [A]),
+        ("a.jsonl", lines(*[{"grid": None, "path": [[0, 0]]}] * 200, {"grid": A}), ["missing"] * 200 + [A]),
+        ("a.jsonl", lines(*[{"path": [[0, 0]]}] * 200, {"grid": A}), ["missing"] * 200 + [A]),
+        ("a.jsonl", lines({"id": 1, "input": {"id": 2, "matrix": A}}), [A]),
+        (
+            "a.jsonl",
+            lines({"grid": [[NAN]]}, {"grid": [[-INF]]}, {"grid": NAN}),
+            ["not_integer"] * 2 + ["missing"],
+        ),
+        ("a.json", json.dumps([[[INF]], A], indent=1), ["not_integer", A]),
+        *(
+            (name, "\n".join(json.dumps({"grid": g}, indent=2) for g in (A, B)), [A, B])
+            for name in ("a.json", "a.jsonl")
+        ),
+        ("a.json", json.dumps({"grid": A}) + json.dumps({"grid": B}), [A, B]),
+        ("a.json", json.dumps({"version": 1, "tags": [{"a": 1}], "data": [{"map": A}, {"map": B}]}), [A, B]),
+        ("a.json", json.dumps({"count": 2, "grids": [A, B]}), [A, B]),
+        ("a.json", json.dumps({"map": A, "monsters": [{"x": 1}]}), [A]),
+        ("a.json", FRAME.to_json(orient="table"), [A, B]),
     ],
 )
 def test_forms(tmp_path, name, content, expected):
@@ -58,51 +85,109 @@ def test_forms(tmp_path, name, content, expected):
     [
         ("a.jsonl", "[[1]]\n\n[[1]] [[2]]\n", "line 3 is not JSON"),
         ("a.jsonl", '{"grid": [[1]]}\n{"grid": [[1,,2]]}\n', "line 2 is not JSON"),
-        ("a.jsonl", lines({"grid": A, "score": -float("inf")}), "line 1 .*no NaN or Infinity"),
-        ("a.json", "[\n[[NaN]]]", "line 2 .*no NaN"),
-        ("a.jsonl", json.dumps({"grid": A}, indent=1), 'line 1 is not JSON.*format="json"'),
         ("a.jsonl", '{"grid": [[1]], "name": "é"}'.encode("latin-1"), "not UTF-8"),
         ("a.jsonl", lines({"before": A, "after": B}), "Several columns.*`column`"),
-        ("a.jsonl", lines({"grid": "0 -9 1", "doors": [[0, 1]]}), "Several columns.*`column`"),
         ("a.jsonl", lines({"input": {"dungeon": A}, "doors": [[0, 1]]}), "Several columns.*`column`"),
         ("a.json", json.dumps({"id": {"0": 7}, "grid": {"0": A}}), 'orient="records"'),
         ("a.jsonl", lines({f"k{k}": 1 for k in range(1001)}), "more than 1,000 fields"),
         ("a.jsonl.gz", gzip.compress(lines(A, B).encode())[:-9], "damaged"),
         ("a.json", "[\n[[1]],\n[[2]]\n[[3]]]", "line 4 is not JSON"),
+        (
+            "a.json",
+            json.dumps({"train": [{"grid": A}], "test": [{"grid": B}]}),
+            'several keys: "train", "test".*jq',
+        ),
+        ("a.jsonl", '{"grid": [[1]], "x": ' + "[" * 9999 + "]" * 9999 + "}", "nested too deeply"),
         ("a.json", lines(A).encode("utf-16"), "not UTF-8"),
     ],
-    ids=lambda value: "" if isinstance(value, bytes) else None,  # gzip's bytes hold the time
+    ids=lambda value: "" if isinstance(value, bytes) else value[:40],  # gzip's bytes hold the time
 )
 def test_refusals(tmp_path, name, content, message):
     with pytest.raises(DungeonBatchError, match=message):
         grids_of(saved(tmp_path / name, content))
 
 
-@pytest.mark.parametrize(
-    ("values", "kind"),
-    [
-        ([1, None], pa.int64()),
-        ([1, 2**64 - 1], pa.uint64()),
-        ([1, 0.5], pa.float64()),
-        ([True, False], pa.bool_()),
-        (["2024-01-01", "01"], pa.string()),
-        ([[], ["a"]], pa.list_(pa.string())),
-        (
-            [{"a": 1, "b": None}, {"a": None, "b": [2]}],
-            pa.struct({"a": pa.int64(), "b": pa.list_(pa.int64())}),
-        ),
-        ([1, "1"], pa.json_()),
-        ([True, 1], pa.json_()),
-        ([2**53 + 1, 0.5], pa.json_()),
-        ([-1, 2**64], pa.json_()),
-        ([{}, None], pa.json_()),
-    ],
-)
+KINDS = [
+    ([1, None], pa.int64()),
+    ([1, 2**64 - 1], pa.uint64()),
+    ([1, 0.5], pa.float64()),
+    ([True, False], pa.bool_()),
+    (["2024-01-01", "01"], pa.string()),
+    ([[], ["a"]], pa.list_(pa.string())),
+    (
+        [{"a": 1, "b": None}, {"a": None, "b": [2]}],
+        pa.struct({"a": pa.int64(), "b": pa.list_(pa.int64())}),
+    ),
+    ([1, "1"], pa.json_()),
+    ([True, 1], pa.json_()),
+    ([2**53 + 1, 0.5], pa.json_()),
+    ([-1, 2**64], pa.json_()),
+    ([{}, None], pa.json_()),
+    ([-1, 2**63], pa.json_()),
+    ([{"a": 1}, "b"], pa.json_()),
+    ([[1], [2**63]], pa.list_(pa.uint64())),
+    ([INF, 1], pa.float64()),
+    (["NaN", "-Infinity"], pa.string()),
+]
+
+
+@pytest.mark.parametrize(("values", "kind"), KINDS)
 def test_other_fields_keep_their_values(tmp_path, values, kind):
     column = table_of(saved(tmp_path / "a.jsonl", lines(*({"grid": A, "x": value} for value in values))))["x"]
     assert column.type == kind
     read = column.to_pylist()
     assert ([text and json.loads(text) for text in read] if kind == pa.json_() else read) == values
+
+
+@pytest.mark.parametrize("values", [*(values for values, _ in KINDS), [{}, {"a": 1}]])
+def test_a_value_does_not_change_with_its_shard(tmp_path, values):
+    records = [{"grid": A, "x": value} for value in values]
+    whole = table_of(saved(tmp_path / "whole.jsonl", lines(*records)))["x"]
+    for k, record in enumerate(records):
+        saved(tmp_path / f"in/{k}.jsonl", lines(record))
+    files = open_files(Stores(), [str(tmp_path / "in")])
+    schema = schemas.unify([("", file.schema) for file in files]).arrow
+    shards = pa.Table.from_batches(
+        schemas.conform(batch, schema) for file in files for batch in batches_of(file)
+    )
+    assert (shards["x"].type, shards["x"].to_pylist()) == (whole.type, whole.to_pylist())
+
+
+def test_a_later_shard_takes_the_type_of_archived_ones(tmp_path):
+    first = saved(tmp_path / "in/0.jsonl", lines({"grid": A, "x": "3"}, {"grid": A, "x": 3}))
+    db.solve(tmp_path / "in", tmp_path / "out", threads=1, quiet=True)
+    first.unlink()
+    saved(tmp_path / "in/1.jsonl", lines({"grid": B, "x": "3"}))
+    db.solve(tmp_path / "in", tmp_path / "out", on_missing="keep", threads=1, quiet=True)
+    assert read(tmp_path / "out")["x"].to_pylist() == ['"3"', "3", '"3"']
+
+
+def test_what_python_writes_beyond_the_standard(tmp_path):
+    records = [
+        {"grid": A, "isNaN": NAN, "note": note} for note in ("cut \ud83d", "\U0001f600 NaN", "\\ud83d")
+    ]
+    for name, content in (("a.jsonl", lines(*records)), ("a.json", json.dumps(records))):
+        table = table_of(saved(tmp_path / name, content))
+        assert table["note"].to_pylist() == ["cut \ufffd", "\U0001f600 NaN", "\\ud83d"]
+        assert np.isnan(table["isNaN"].to_pylist()).all()
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "values", "list"])
+def test_another_orientation_is_refused_with_the_line_that_converts_it(tmp_path, monkeypatch, orient):
+    monkeypatch.chdir(tmp_path)
+    content = json.dumps(FRAME.to_dict("list")) if orient == "list" else FRAME.to_json(orient=orient)
+    with pytest.raises(DungeonBatchError, match="not records") as refusal:
+        grids_of(saved(tmp_path / "a.json", content))
+    exec(str(refusal.value).partition("Convert it: ")[2], {"pd": pd})
+    assert grids_of(tmp_path / "records.json") == [A, B]
+
+
+def test_a_huge_line_of_objects_is_not_decoded(tmp_path):
+    items = "[" + "{}," * 5_000_000 + "{}]"
+    path = saved(tmp_path / "a.jsonl", f'{{"grid": [[1]], "x": {items}}}\n{items}\n')
+    assert (table_of(path)["x"].to_pylist(), grids_of(path)) == ([items, None], [[[1]], "empty"])
+    with pytest.raises(DungeonBatchError, match="at most 4,194,304 objects"):
+        grids_of(saved(tmp_path / "a.json", items))
 
 
 @pytest.mark.parametrize(
@@ -193,7 +278,7 @@ KEYS = st.sampled_from(["a", "b", "", "é", '"', "\n", "field_0", "field_1"])
 @given(st.lists(st.dictionaries(KEYS, st.none() | st.integers(0, 3))), st.booleans())
 def test_rows_hold_each_field_whether_or_not_the_first_has_it(records, escaped):
     texts = [json.dumps(record, ensure_ascii=escaped).encode() for record in records]
-    rows = json_rows.decode(texts, np.arange(len(texts)), "grid")
+    rows = json_rows.decode(b"".join(text + b"\n" for text in texts), np.arange(len(texts)), "grid")
     assert rows.names == list(dict.fromkeys(name for record in records for name in record))
     for name in [*rows.names, "other"]:
         values = ["absent" if raw is json_rows.ABSENT else json.loads(bytes(raw)) for raw in rows.raws(name)]

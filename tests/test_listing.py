@@ -17,7 +17,7 @@ def lay(folder, *names):
     for name in names:
         path = write(folder / name.removesuffix("!"), random_table(1))
         if not name.endswith("!"):
-            path.write_text("[[1]]")
+            path.write_text("[[1, 2]]")
     return folder
 
 
@@ -72,7 +72,6 @@ def test_hive_keys_keep_their_text_and_can_give_the_shape(solve, tmp_path):
 @pytest.mark.parametrize(
     ("names", "target", "format", "expected"),
     [
-        (["a.parquet!", "b.csv", "c.jsonl"], "", None, {"a.parquet": "parquet"}),
         (["a.parquet!", "b.csv", "c.jsonl"], "", "csv", {"b.csv": "csv"}),
         (
             ["a.csv", "x/b.TSV.gz", "README.txt", "LICENSE", "run.py"],
@@ -99,6 +98,30 @@ def test_several_formats_or_none_are_refused(tmp_path):
         listing(lay(tmp_path, "a.csv", "b.jsonl"))
     with pytest.raises(db.DungeonBatchError, match=r"no file to read.*a\.csv"):
         listing(tmp_path, format="npy")
+
+
+SIDECARS = {
+    "config.json": '{"level": "info", "cells": "-15:5", "size": [16, 16]}',
+    "broken.json": "{ // a comment",
+    "scores.csv": "id,score\n1,7\n2,9\n",
+    "version.txt": "3\n",
+    "todo.txt": "see [1]\nand more\n",
+}
+
+
+@pytest.mark.parametrize("data", ["a.parquet!", "a.jsonl"])
+def test_sidecars_are_passed_over_and_dungeons_in_another_format_are_not(tmp_path, data):
+    lay(tmp_path, data)
+    for name, text in SIDECARS.items():
+        (tmp_path / name).write_text(text)
+    if data == "a.jsonl":
+        write(tmp_path / "stats.parquet", {"mean": [0.5]})
+    assert list(formats(tmp_path)) == [data.removesuffix("!")]
+    for name, text in {"b.csv": "1,-2\n3,4", "b.json": '{"map": [[1]]}', "b.txt": "2 2\n1 2\n3 4"}.items():
+        (tmp_path / name).write_text(text)
+        with pytest.raises(db.DungeonBatchError, match=rf"several formats.*\({name}\).*`format`"):
+            listing(tmp_path)
+        (tmp_path / name).unlink()
 
 
 def test_parquet_is_known_by_its_bytes_where_the_name_leaves_doubt(tmp_path):

@@ -194,18 +194,20 @@ def test_delta_logs_that_do_not_come_down_to_files(table):
     refused("lists files that were not found", table)
     commit_actions(table, allow("teleporting"))
     refused("teleporting", table)
-    mapped = {"configuration": {"delta.columnMapping.mode": "name"}}
-    metadata = first_action(table, "metaData")
-    schema = json.loads(metadata["schemaString"])
-    for k, field in enumerate(schema["fields"]):
-        field["metadata"] = {"delta.columnMapping.id": k + 1, "delta.columnMapping.physicalName": f"col-{k}"}
-    mapped["schemaString"] = json.dumps(schema)
-    commit_actions(table, allow("columnMapping"), {"metaData": metadata | mapped})
-    refused("column mapping", table)
     (table / f"_delta_log/{1:020}.json").write_text('{"add": {"pa')
     refused("log cannot be read", table)
     (table / f"_delta_log/{1:020}.json").unlink()
     refused("log cannot be read", table)
+
+
+def test_column_mapping_is_refused(table):
+    write_deltalake(table, random_table(1).select(["id"]))
+    metadata = first_action(table, "metaData")
+    schema = json.loads(metadata["schemaString"])
+    schema["fields"][0]["metadata"] = {"delta.columnMapping.id": 1, "delta.columnMapping.physicalName": "id"}
+    mapped = {"configuration": {"delta.columnMapping.mode": "name"}, "schemaString": json.dumps(schema)}
+    commit_actions(table, allow("columnMapping"), {"metaData": metadata | mapped})
+    refused("column mapping", table)
 
 
 def test_a_checkpoint_with_a_sidecar(table):

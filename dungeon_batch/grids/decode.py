@@ -29,14 +29,14 @@ def decode(table: pa.RecordBatch, layout: Layout) -> Batch:
     if layout.kind == "nested":
         return lists.decode_nested(column)
     if layout.kind == "text" and not layout.shape:
-        return text.decode(column, layout.header)
+        return text.decode(column, layout.header, layout.grammar)
     rows, cols = _stated_shape(table, layout)
     if layout.kind == "flat":
         return lists.decode_flat(column, rows, cols)
     if layout.kind == "bytes" and not layout.untyped:
         types = table[layout.type_column] if layout.type_column else None
         return packed.decode(column, rows, cols, types, layout.cell_type)
-    batch = text.decode(column, layout.header)
+    batch = text.decode(column, layout.header, layout.grammar)
     if layout.untyped:  # raw cells among the texts could happen to read as a smaller grid
         wrong = (batch.rows != rows) | (batch.cols != cols)
     else:  # "1,2,3,4" with a shape of 2 x 2 is a flattened grid, not a corridor

@@ -1,19 +1,24 @@
-"""Which column of a table holds the dungeons, and how."""
+"""Choose the column that holds a table's dungeons, and describe how it stores them."""
 
-from collections.abc import Iterable
-from typing import Literal
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 from msgspec.structs import astuple, replace
 
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
-from dungeon_batch.grids import ray
+from dungeon_batch.grids import plain_text, ray
 from dungeon_batch.grids.buffers import (
     is_binary,
     is_list,
     is_number,
     is_string,
+    nulls,
     plain,
     plain_type,
     unwrapped_type,
@@ -21,12 +26,15 @@ from dungeon_batch.grids.buffers import (
 from dungeon_batch.spelling import option
 
 Kind = Literal["nested", "tensor", "flat", "bytes", "text", "struct", "matrix"]
-# What stands before the cells of a text of plain numbers. The last two come from `auto` alone: "range" is labels
-# that count from 0, and "unknown" is none, but rejects a text that could have one.
-Header = Literal["none", "size", "labels", "range", "unknown"]
+# What stands before the cells of a text of plain numbers. Only `auto` gives the last three: "range" is numbered
+# labels, "index" is a numbered first column, and "unknown" is no header, but rejects a text that could have one.
+Header = Literal["none", "size", "labels", "range", "index", "unknown"]
+Sample = Mapping[str, Sequence[Any]]  # the first values of some columns, as Python objects
 
 NAMES = ("dungeon", "grid", "cells", "level", "board", "matrix")
-GRIDS = {b"dungeon_batch": b"grids"}  # the metadata of a field in which a file's reader has seen grids
+_SAMPLED_VALUES, _LONGEST_PARSED = 20, 2**16
+_HOLDS_LISTS = re.compile(rb"[\[({]\s*(?:[\w.]*array\()?[\[({]\s*[-+]?\d")
+_LABEL = re.compile(r"[^\W\d][\w .'-]{0,39}|\d[\w.-]{0,19}|")  # such as "easy", "3" or "1-2"
 _SHAPE_NAMES = (("rows", "cols"), ("height", "width"), ("n_rows", "n_cols"))
 _SHAPE_ADVICE = "rows and cols, height and width, or n_rows and n_cols"
 _SPARK_MATRIX = {
@@ -44,6 +52,10 @@ CELLS_RECIPE = (
 )
 
 
+class NoDungeonsError(DungeonBatchError):
+    """A file or a frame was read, and nothing in it looks like a dungeon."""
+
+
 class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
     """How one file stores its dungeons. Receipts hold it."""
 
@@ -55,6 +67,7 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
     fields: "Layout | None" = None  # of a struct
     header: Header = "none"
     fixed_shape: tuple[int, int] | None = None  # of flat lists that are Ray's tensors
+    grammar: int = 1  # the revision that texts are read by
 
     def __eq__(self, other: object) -> bool:
         """Layouts are equal if they never give one value two answers."""
@@ -68,11 +81,11 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
 
     @property
     def _reading(self) -> tuple[object, ...]:
-        return astuple(replace(self, header="none") if self.header == "unknown" else self)
+        return astuple(replace(self, header="none" if self.header == "unknown" else self.header, grammar=1))
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """What must be read to decode a dungeon."""
+        """The columns that are needed to decode a dungeon."""
         return (self.column, *self.shape, *filter(None, [self.type_column]))
 
     @property
@@ -96,27 +109,176 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
             return replace(self, fields=self.fields.with_header(header))
         return replace(self, header=header)
 
+    def describe(self) -> str:
+        """Say which column is read and how, as in `"grid" as nested lists`."""
+        path, inner = [self.column], self
+        while inner.fields:
+            inner = inner.fields
+            path.append(inner.column)
+        how = _DESCRIPTIONS["text" if inner.untyped else inner.kind]
+        if inner.cell_type and not inner.type_column:
+            how += f" of {inner.cell_type}"
+        if inner.shape and inner.kind != "text":
+            how += f", shaped by {' and '.join(map(quoted, inner.shape))}"
+        return f"{quoted('.'.join(path))} as {how}{_HEADER_DESCRIPTIONS.get(inner.header, '')}"
 
-def detect(schema: pa.Schema, column: str | None, cell_type: str | None) -> Layout:
-    return _layout(schema, choose_column(schema, column), cell_type)
+
+_DESCRIPTIONS = {
+    "nested": "nested lists",
+    "tensor": "tensors",
+    "flat": "flat lists",
+    "bytes": "raw bytes",
+    "text": "text",
+    "matrix": "Spark matrices",
+}
+_HEADER_DESCRIPTIONS = {
+    "size": " that begins with its size",
+    "labels": " under a line of labels",
+    "range": " under a line of labels",
+    "index": " beside an index",
+}
 
 
-def choose_column(schema: pa.Schema, column: str | None) -> str:
+def detect(
+    schema: pa.Schema, column: str | None, cell_type: str | None, sample: Sample | None = None
+) -> Layout:
+    """Return the layout of the column that `choose_column` chooses."""
+    return _layout(schema, _choose(schema, column, sample or {}), cell_type)
+
+
+def choose_column(schema: pa.Schema, column: str | None, sample: Sample | None = None) -> str:
+    """Return the column of dungeons, with dots to reach into a struct, or refuse.
+
+    `column` decides, in any letter case. Else a usual name does. Else there must be just one candidate.
+    Text is a candidate only by its values, so `sample` should hold the `columns_to_sample`.
+    """
+    return ".".join(_choose(schema, column, sample or {}))
+
+
+def columns_to_sample(schema: pa.Schema, column: str | None) -> list[str]:
+    """Return the columns whose first values may decide the choice. Usually there are none."""
+    usual = _usual(schema)
+    if column is not None or (len(usual) == 1 and not _may_be_label(usual[0])):
+        return []
+    return [field.name for field in schema if _has_text(field.type)]
+
+
+def first_values(table: pa.RecordBatch) -> Sample:
+    """Return a sample of each column's first values that are not null."""
+    sample = {}
+    for name in table.schema.names:
+        with suppress(
+            UnicodeDecodeError, OverflowError, pa.ArrowException
+        ):  # what Python cannot hold is no grid
+            column = plain(table[name])
+            sample[name] = [column[k].as_py() for k in np.flatnonzero(~nulls(column))[:_SAMPLED_VALUES]]
+    return sample
+
+
+def _choose(schema: pa.Schema, column: str | None, sample: Sample) -> tuple[str, ...]:
     if column is not None:
-        if column in schema.names:
-            return column
-        problem = f"There is no column {quoted(column)}"
-    else:
-        named = [f for f in schema if f.name.lower() in NAMES and _kind(f.type)]
-        if len(named) > 1:  # beside another candidate, a text "level" is a label such as "easy"
-            named = [f for f in named if f.name.lower() != "level" or _kind(f.type) != "text"]
-        marked = [f for f in schema if f.metadata == GRIDS]
-        typed = [f for f in schema if _is_grid_type(f.type)]
-        candidates = marked or named or typed or [f for f in schema if _is_export(f)]
-        if len(candidates) == 1:
-            return str(candidates[0].name)
-        problem = "Several columns could hold the dungeons" if candidates else "No column looks like dungeons"
-    raise DungeonBatchError(f"{problem}. {column_advice(schema)}")
+        if path := _named(schema, column):
+            return path
+        raise DungeonBatchError(f"There is no column {quoted(column)}. {column_advice(schema)}")
+    usual, candidates = _usual(schema), list(_candidates(schema, sample))
+    if len(usual) > 1:
+        usual = [field for field in usual if not _holds_labels(field, sample)] or usual
+    if len(usual) > 1 and not sample:
+        usual = [field for field in usual if not _may_be_label(field)] or usual
+    if len(usual) == 1 and _may_be_label(usual[0]) and _holds_labels(usual[0], sample) and candidates:
+        usual = []
+    if usual:
+        candidates = [_Candidate((field.name,), True) for field in usual]
+    names = listed(quoted(".".join(candidate.path)) for candidate in candidates)
+    if len(candidates) > 1:
+        raise DungeonBatchError(
+            f"Several columns could hold the dungeons: {names}. Name the right one with {option('column')}."
+        )
+    if not candidates or not candidates[0].is_clear:
+        maybe = f", unless {names} does" if candidates else ""
+        raise NoDungeonsError(f"No column looks like dungeons{maybe}. {column_advice(schema)}")
+    return candidates[0].path
+
+
+def _named(fields: Iterable[pa.Field], column: str) -> tuple[str, ...]:
+    """Return the path that a user's name stands for, or none. The exact spelling wins."""
+    for field in sorted(fields, key=lambda field: (not column.startswith(field.name), -len(field.name))):
+        if field.name.lower() == column.lower():
+            return (field.name,)
+        is_above = column.lower().startswith(f"{field.name.lower()}.") and pa.types.is_struct(
+            plain_type(field.type)
+        )
+        if is_above and (below := _named(plain_type(field.type), column[len(field.name) + 1 :])):
+            return (field.name, *below)
+    return ()
+
+
+def _usual(schema: pa.Schema) -> list[pa.Field]:
+    return [field for field in schema if field.name.lower() in NAMES and _kind(field.type)]
+
+
+def _may_be_label(field: pa.Field) -> bool:
+    """A text column `level` more often holds "easy" than a grid."""
+    return bool(field.name.lower() == "level" and _kind(field.type) == "text")
+
+
+def _holds_labels(field: pa.Field, sample: Sample) -> bool:
+    values = [value for value in sample.get(field.name, ()) if value is not None]
+    return bool(values) and all(isinstance(value, str) and _LABEL.fullmatch(value) for value in values)
+
+
+def _has_text(kind: pa.DataType) -> bool:
+    if _kind(kind) == "struct":
+        return any(_has_text(field.type) for field in plain_type(kind))
+    return _kind(kind) in ("text", "bytes") and not pa.types.is_null(kind)
+
+
+class _Candidate(NamedTuple):
+    path: tuple[str, ...]
+    is_clear: (
+        bool  # False if it only could hold grids, like "3 4": it stops another from being taken, no more
+    )
+
+
+def _candidates(schema: pa.Schema, sample: Sample) -> Iterator[_Candidate]:
+    shape = _shape_columns({field.name.lower(): field for field in schema})
+    for field in schema:
+        kind, values = _kind(field.type), sample.get(field.name, ())
+        if kind == "struct":
+            fields = pa.schema(list(plain_type(field.type)))
+            records = [value for value in values if isinstance(value, dict)]
+            inner = {name: [record.get(name) for record in records] for name in fields.names}
+            for path, is_clear in _candidates(fields, inner):
+                yield _Candidate(
+                    (field.name, *path), is_clear and (len(fields) == 1 or path[-1].lower() in NAMES)
+                )
+        elif field.name in shape:
+            continue
+        elif _is_grid_type(field) or (kind == "flat" and shape):
+            yield _Candidate((field.name,), True)
+        elif kind in ("text", "bytes"):
+            texts = islice((value for value in values if isinstance(value, str | bytes)), _SAMPLED_VALUES)
+            verdicts = [verdict for verdict in map(_is_clearly_grid, texts) if verdict is not None]
+            if verdicts or (kind == "bytes" and shape) or (kind and field.name.lower() in NAMES[:3]):
+                yield _Candidate((field.name,), any(verdicts))
+
+
+def _is_clearly_grid(value: str | bytes) -> bool | None:
+    """Return True for a grid, False for a text that may be or hold one, and None for any other."""
+    data = value.encode(errors="replace") if isinstance(value, str) else value
+    if data.startswith(b"\x93NUMPY"):
+        return True
+    has_lists = bool(_HOLDS_LISTS.search(data, 0, _LONGEST_PARSED))
+    if len(data) > _LONGEST_PARSED:  # judged by how it begins
+        is_numbers = re.match(rb"[-+\d\s,;.\[\]]{1000}", data)
+        return True if is_numbers else False if has_lists else None
+    for header in ("none", *plain_text.HEADERS):
+        grid = plain_text.parse(data, header)
+        if has_lists and grid != "unparsable":
+            return True
+        if isinstance(grid, list) and len(grid) * len(grid[0]) > 1:
+            return len(grid) > 1 and len(grid[0]) > 1
+    return False if has_lists else None
 
 
 def column_advice(schema: pa.Schema) -> str:
@@ -137,17 +299,12 @@ def _described(fields: Iterable[pa.Field]) -> str:
     return listed((f"{field.name} ({str(field.type)[:60]})" for field in fields), most=50) or "none"
 
 
-def _is_grid_type(kind: pa.DataType) -> bool:
-    return _kind(kind) == "tensor" or (
-        _kind(kind) == "nested" and is_list(plain_type(kind)) and is_list(plain_type(kind).value_type)
-    )
-
-
-def _is_export(field: pa.Field) -> bool:
-    """Whether the column has grids as Spark, Ray or BigQuery write them."""
-    kind = unwrapped_type(field.type)
-    wraps_rows = _kind(kind) == "nested" and is_list(unwrapped_type(kind.value_type))
-    return wraps_rows or _kind(kind) == "matrix" or (_kind(kind) == "flat" and bool(ray.shape_of(field)))
+def _is_grid_type(field: pa.Field) -> bool:
+    """Return True for lists of lists, tensors, and grids as Spark, Ray or BigQuery write them."""
+    kind = _kind(field.type)
+    if kind == "nested":  # an empty list of unknown type is not enough
+        return is_list(unwrapped_type(plain_type(field.type).value_type))
+    return kind in ("tensor", "matrix") or (kind == "flat" and bool(ray.shape_of(field)))
 
 
 def _kind(kind: pa.DataType) -> Kind | None:
@@ -172,16 +329,19 @@ def _kind(kind: pa.DataType) -> Kind | None:
     return "nested" if pa.types.is_null(item) else "flat" if is_number(item) else None
 
 
-def _layout(schema: pa.Schema, column: str, cell_type: str | None) -> Layout:
+def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> Layout:
+    column, below = path[0], path[1:]
     stored = schema.field(column).type
     kind = _kind(stored)
     if kind is None:
         raise DungeonBatchError(
             f"Column {quoted(column)} is of type {stored}, which holds no grids. {column_advice(schema)}"
         )
-    if kind == "struct":
+    if kind == "struct" or below:
         fields = pa.schema(list(plain_type(stored)))
-        return Layout(column, kind, fields=_layout(fields, _cells_field(column, fields), cell_type))
+        return Layout(
+            column, "struct", fields=_layout(fields, below or (_cells_field(column, fields),), cell_type)
+        )
     if kind in ("nested", "tensor", "matrix"):
         return Layout(column, kind)
     others = {field.name.lower(): field for field in schema if field.name != column}
@@ -194,12 +354,14 @@ def _layout(schema: pa.Schema, column: str, cell_type: str | None) -> Layout:
             f"their shape. Add the columns {_SHAPE_ADVICE}, or name another column with {option('column')}. "
             f"The columns are: {_described(schema)}."
         )
-    if kind != "bytes" or not shape:
-        return Layout(column, "flat" if kind == "flat" else "text", shape)
+    if kind == "flat":
+        return Layout(column, kind, shape)
+    if kind == "text" or not shape:
+        return Layout(column, "text", shape, grammar=plain_text.REVISION)
     types = others.get("cell_type")
-    return Layout(
-        column, kind, shape, types.name if types and _kind(types.type) == "text" else None, cell_type
-    )
+    type_column = types.name if types and _kind(types.type) == "text" else None
+    revision = 1 if type_column or cell_type else plain_text.REVISION  # typed bytes are never text
+    return Layout(column, kind, shape, type_column, cell_type, grammar=revision)
 
 
 def _shape_columns(fields: dict[str, pa.Field]) -> tuple[str, ...]:
@@ -215,10 +377,11 @@ def _shape_columns(fields: dict[str, pa.Field]) -> tuple[str, ...]:
 def _cells_field(column: str, fields: pa.Schema) -> str:
     usable = [f for f in fields if f.name.lower() != "shape" and _kind(f.type)]
     named = [f for f in usable if f.name.lower() in (*NAMES, "data", "values")]
-    for candidates in (named, [f for f in usable if _kind(f.type) != "text"]):
+    usual = [f for f in named if f.name.lower() in NAMES and not _may_be_label(f)]
+    for candidates in (usual, named, [f for f in usable if _kind(f.type) != "text"]):
         if len(candidates) == 1:
             return str(candidates[0].name)
     raise DungeonBatchError(
         f"Column {quoted(column)} is a struct without one clear field of cells: {_described(fields)}. "
-        f"Call that field cells, or name another column with {option('column')}."
+        f"Name the field with {option('column', f'{column}.FIELD')}."
     )

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -20,11 +19,10 @@ _TYPED_LENGTH = 10_000
 
 
 def settled(values: Iterable[Any], header: str) -> str:
-    """The header of a whole column's texts. Hand it to `decode` with each run of that column's values."""
+    """Return the header of a whole column's texts, for `decode` to use on each run of its values."""
     if header != "auto":
         return header
-    texts = (_as_bytes(value) for value in values if isinstance(value, str | bytes))
-    return headers.decided(pa.array(islice(texts, headers.SAMPLE_ROWS), pa.large_binary()))
+    return headers.decided(_as_bytes(value) for value in values if isinstance(value, str | bytes))
 
 
 def decode(values: Sequence[Any], header: str = "auto") -> Batch:
@@ -55,23 +53,14 @@ def decode_one(value: Any, header: str = "auto") -> Batch:
 
 
 def cells_of(value: Any, header: str = "auto") -> Array:
-    """One dungeon in two dimensions. One that a person could have typed waits for no kernel to compile."""
-    if grid := _plainly(value, header):
-        return np.array(grid, np.int32)
-    return decode_one(value, header).array(0)
-
-
-def _plainly(value: Any, header: str) -> plain_text.Grid | None:
-    """None where the decoders must explain a fault or weigh two readings."""
-    readings = []
+    """Return one dungeon in two dimensions. A small one is read in Python, so that no kernel has to compile."""
+    grid: plain_text.Grid | str = ""
     if isinstance(value, str):
         if len(value) <= _TYPED_LENGTH:
-            modes = ("none", "size", "range") if header == "auto" else (header,)
-            readings = [plain_text.parse(_as_bytes(value), mode) for mode in modes]
+            grid = plain_text.parse(_as_bytes(value), settled([value], header))
     elif not isinstance(array := _as_array(value), int) and array.size <= _TYPED_LENGTH:
-        readings = [plain_text.judged(array.tolist())]
-    grids = [reading for reading in readings if isinstance(reading, list)]
-    return grids[0] if grids and all(grid == grids[0] for grid in grids) else None
+        grid = plain_text.judged(array.tolist())
+    return decode_one(value, header).array(0) if isinstance(grid, str) else np.array(grid, np.int32)
 
 
 def looks_nested(value: Any) -> bool:

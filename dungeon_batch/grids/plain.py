@@ -1,4 +1,4 @@
-"""Every layout, decoded from Python values. It shares no code with the fast decoders, so that it can check them."""
+"""Every layout, decoded from Python values. It shares no code with the kernels, so that it can check them."""
 
 import re
 import struct
@@ -54,7 +54,7 @@ def grid_of(row: dict[str, Any], layout: Layout, schema: pa.Schema) -> Grid | st
         name = row[layout.type_column] if layout.type_column else None
         code = _FORMATS.get(str(layout.cell_type) if name is None else name)
         return _unpacked(value, "<", code, height, width) if code else "unparsable"
-    grid = _self_described(value.encode() if isinstance(value, str) else value, layout.header)
+    grid = _self_described(value.encode() if isinstance(value, str) else value, layout)
     if isinstance(grid, str):
         return grid
     if layout.untyped:
@@ -121,9 +121,9 @@ def _unpacked(
     return _folded(struct.unpack(f"{order}{height * width}{code}", data), height, width, by_column)
 
 
-def _self_described(data: bytes, header: str) -> Grid | str:
+def _self_described(data: bytes, layout: Layout) -> Grid | str:
     if not data.startswith(b"\x93NUMPY"):
-        return parse(data, header)
+        return parse(data, layout.header, layout.grammar)
     start = {b"\1\0": 10, b"\2\0": 12, b"\3\0": 12}.get(data[6:8], 0)
     end = start + int.from_bytes(data[8:start], "little")
     if end > min(len(data), 10_000) or not (

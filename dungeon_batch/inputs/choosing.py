@@ -1,4 +1,4 @@
-"""Which format a file has, and which files of a directory or a glob are the dataset."""
+"""Decide which format a file has, and which files of a directory or a glob are the dataset."""
 
 import re
 from collections import defaultdict
@@ -7,9 +7,11 @@ from functools import partial
 
 from dungeon_batch.errors import DungeonBatchError, listed
 from dungeon_batch.file_formats import format_by_suffix, may_be_parquet
+from dungeon_batch.inputs.layouts import may_hold_dungeons
 from dungeon_batch.inputs.searching import Reach
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.paths import parent
+from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.store import DeniedError, Entry, Store
 
 ByFormat = dict[str | None, list[Entry]]
@@ -26,8 +28,9 @@ _TOOLS_DIRECTORY = re.compile(
 )
 
 
-def choose(store: Store, given: str, reach: Reach, format: str | None) -> tuple[str, list[Entry]]:
-    """The one format that an input yields, and its files."""
+def choose(stores: Stores, given: str, reach: Reach, format: str | None) -> tuple[str, list[Entry]]:
+    """Return the one format that an input yields, and its files."""
+    store = stores.of(reach.root)
     by_format = _by_format(store, _without_side_files(reach.met))
     if format:
         return format, [*reach.named, *_of_format(by_format, format)]
@@ -35,14 +38,30 @@ def choose(store: Store, given: str, reach: Reach, format: str | None) -> tuple[
     for entry, its_format in zip(reach.named, formats, strict=True):
         by_format[its_format].append(entry)
     known = sorted(filter(None, by_format))
-    if "parquet" in known or not known:
-        return "parquet", by_format["parquet"]
     if len(known) > 1:
-        samples = listed(f"{name} ({by_format[name][0].name})" for name in known)
+        known = [_holding_dungeons(stores, given, {name: by_format[name] for name in known})]
+    format = known[0] if known else "parquet"
+    return format, by_format[format]
+
+
+def _holding_dungeons(stores: Stores, given: str, by_format: dict[str, list[Entry]]) -> str:
+    """Return the one format whose files hold dungeons. The others are sidecars, such as config.json."""
+    *lighter, heaviest = sorted(by_format, key=lambda name: sum(entry.size for entry in by_format[name]))
+    holders: dict[str, Entry] = {}
+    for name in (*lighter, heaviest):
+        if holders or name != heaviest:  # so the bulk of the data is read only if it has a rival
+            smallest_first = sorted(by_format[name], key=lambda entry: entry.size)
+            if entry := next(
+                (each for each in smallest_first if may_hold_dungeons(stores, each, name)), None
+            ):
+                holders[name] = entry
+    if len(holders) > 1:
+        samples = listed(f"{name} ({holders[name].name})" for name in sorted(holders))
         raise DungeonBatchError(
-            f"{given} holds files of several formats: {samples}. Choose one with {option('format')}."
+            f"{given} holds dungeons in several formats: {samples}. Choose one with {option('format')}, "
+            "or give a glob for each."
         )
-    return known[0], by_format[known[0]]
+    return next(iter(holders), heaviest)
 
 
 def passed_over(reach: Reach, format: str, chosen: Sequence[Entry]) -> list[str]:

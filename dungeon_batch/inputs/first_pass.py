@@ -9,7 +9,8 @@ from dungeon_batch.errors import DamagedFileError, StorageError
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import Failure, InputFile
-from dungeon_batch.inputs.formats.format import FirstPass, Hints
+from dungeon_batch.inputs.formats import json_types
+from dungeon_batch.inputs.formats.format import REVISION, FirstPass, Hints
 from dungeon_batch.inputs.formats.registry import format_named
 from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.contents import Contents
@@ -93,7 +94,9 @@ def scan_all(
         scans[file.entry.path] = failure or _or_failure(
             file, _first_pass(file).join, file.entry, hints, surveys
         )
-    return scans
+    sound = {path: scan for path, scan in scans.items() if isinstance(scan, Scan)}
+    archived = [scan for (path, *_), scan in known.items() if path not in scans]
+    return {**scans, **json_types.unified(sound, archived)}
 
 
 def _remembered(output: Contents, hints: Hints) -> dict[tuple[str, int, str, str], Scan]:
@@ -101,7 +104,7 @@ def _remembered(output: Contents, hints: Hints) -> dict[tuple[str, int, str, str
     return {
         (source.path, source.size, source.version, source.format): source.scan
         for source in sources
-        if source and source.scan and Hints.of(source.scan) == hints
+        if source and source.scan and source.scan.revision == REVISION and Hints.of(source.scan) == hints
     }
 
 

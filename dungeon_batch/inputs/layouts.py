@@ -1,41 +1,70 @@
 """Find the dungeons in each described file."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import pyarrow as pa
 
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError
+from dungeon_batch import codes
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError
 from dungeon_batch.grids import buffers, headers
-from dungeon_batch.grids.decode import refuse_guessing, refuse_single_cells
-from dungeon_batch.grids.layout import Layout, detect
+from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_single_cells
+from dungeon_batch.grids.layout import (
+    Layout,
+    NoDungeonsError,
+    Sample,
+    columns_to_sample,
+    detect,
+    first_values,
+)
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import InputFile, distinct
-from dungeon_batch.inputs.formats.format import Request
+from dungeon_batch.inputs.formats import streams
+from dungeon_batch.inputs.formats.format import FirstPass, Hints, Request
+from dungeon_batch.inputs.formats.registry import format_named
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.retries import retrying
+from dungeon_batch.stores.store import Entry
+
+_TEXT_FORMATS = ("json", "jsonl", "csv", "text")
+_GRID_LIKE = re.compile(rb"\[\s*\[\s*-?\d|^[-\d \t,;]*\d[ \t,;]+-?\d+\s*$", re.M)
 
 
 def with_layouts(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
     """Find each file's dungeons, or refuse the job. A file with no rows need not have any."""
-    by_schema: dict[int, Layout] = {}
+    by_schema: dict[int, Layout | None] = {}  # None where each file's own values decide
     for file in distinct([file for file in files if file.source.rows]):
+        schema = file.schema.arrow
         with _naming(file):
-            by_schema[id(file.schema)] = detect(file.schema.arrow, settings.column, settings.cell_type)
-            settings.added.check_route_column(file.schema.arrow)
+            needs_values = columns_to_sample(schema, settings.column)
+            by_schema[id(file.schema)] = (
+                None if needs_values else detect(schema, settings.column, settings.cell_type)
+            )
+            settings.added.check_route_column(schema)
 
     def with_layout(file: InputFile) -> InputFile:
         layout = by_schema.get(id(file.schema))
-        if layout and layout.holds_text and file.source.rows:
+        if file.source.rows:
             with _naming(file):
-                layout = _settled(stores, file, layout, settings)
+                layout = layout or detect(file.schema.arrow, None, settings.cell_type, _sample(stores, file))
+                layout = _settled(stores, file, layout, settings) if layout.holds_text else layout
         return replace(file, layout=layout)
 
-    if not any(layout.holds_text for layout in by_schema.values()):
+    if all(layout and not layout.holds_text for layout in by_schema.values()):
         return list(map(with_layout, files))
     return list(stores.farthest(file.source.path for file in files).in_parallel(with_layout, files))
+
+
+@retrying
+def _sample(stores: Stores, file: InputFile) -> Sample:
+    """Return the first values of the text columns that could hold grids."""
+    request = Request(columns_to_sample(file.schema.arrow, None))
+    with suppress(DamagedFileError):  # its partition will meet the damage, and report it with the rest
+        return first_values(next(reading.batches(stores, next(file.pieces()), request)))
+    return {}
 
 
 @contextmanager
@@ -65,7 +94,7 @@ def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSet
 
 @retrying
 def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatch:
-    """Enough of a file that has rows for its header to be decided, however it is cut into batches."""
+    """Return enough of a file's first rows to decide its header, however the file is cut into batches."""
     request = Request(layout.columns)
     tables = (table for piece in file.pieces() for table in reading.batches(stores, piece, request))
     sample = _head(next(tables), headers.SAMPLE_ROWS)
@@ -77,3 +106,30 @@ def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatc
 def _head(table: pa.RecordBatch, rows: int) -> pa.RecordBatch:
     """Without dictionaries: those of two row groups may be too large together for their index type."""
     return pa.record_batch(list(map(buffers.plain, table[:rows].columns)), table.schema.names)
+
+
+def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
+    """Return False for a sidecar: a file in which `solve` would find no grid of several cells."""
+    store, describer, hints = stores.of(entry.path), format_named(format).describe, Hints()
+    if entry.is_special or not entry.size:
+        return False
+    try:
+        if isinstance(describer, FirstPass):
+            surveys = [describer.survey(store, entry, hints, describer.stretches(store, entry)[0])]
+            file = InputFile.scanned(entry, (), format, describer.join(entry, hints, surveys))
+        else:
+            file = InputFile.of(entry, (), format, describer(store, entry))
+        (file,) = with_layouts(stores, [file], SolveSettings())
+        if file.layout is None or not file.layout.holds_text:
+            return file.layout is not None
+        batch = decode(first_rows(stores, file, file.layout), file.layout)
+        is_prose = (batch.codes == codes.UNPARSABLE) | ((batch.counts == 1) & (format in ("csv", "text")))
+        return not is_prose.all()
+    except NoDungeonsError:
+        return False
+    except StorageError:
+        raise
+    except DungeonBatchError:  # a refusal or damage says little, so go by what a text looks like
+        if format not in _TEXT_FORMATS or streams.codec_of(store, entry):
+            return True
+        return bool(_GRID_LIKE.search(store.read(entry.path, 0, min(entry.size, 2**16)).replace(b"\0", b"")))

@@ -77,7 +77,7 @@ class _Finder:
         given, _ = split_token(given)  # for messages
         if not self._as_files and self._format in (None, "parquet"):
             self._outputs.check(reach)
-        format, entries = choosing.choose(self._tree.stores.of(reach.root), given, reach, self._format)
+        format, entries = choosing.choose(self._tree.stores, given, reach, self._format)
         passed_over = choosing.passed_over(reach, format, entries)
         live = {entry.path: () for entry in entries} if self._as_files else self._live(reach, format, entries)
         if not entries:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dungeon_batch.kernels.jit import Array, inlined, kernel
-from dungeon_batch.kernels.tokens import MINUS, NINE, SPACE, ZERO
+from dungeon_batch.kernels.json_text import MINUS, NINE, SPACE, ZERO
 
 _U = np.uint64
 _QUOTE, _BACKSLASH = b'"\\'

@@ -1,12 +1,18 @@
-"""Plain JSON grids: the parser's fast path, and the writer."""
+"""The fast path for grids as text: integers in brackets or in lines. Also the writer of JSON grids.
+
+It accepts a subset of `grids/plain_text.py`, and gives up on any other text without saying why.
+"""
 
 import numpy as np
 
 from dungeon_batch import codes
 from dungeon_batch.kernels.intrinsics import BLOCK, load_word, matches, trailing_zeros
 from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
-from dungeon_batch.kernels.tokens import CLOSE_SQUARE, COMMA, MINUS, NINE, OPEN_SQUARE, SPACE, ZERO
 
+OPEN_SQUARE, CLOSE_SQUARE, COMMA, MINUS, DOT, ZERO, NINE = b"[],-.09"
+SPACE, TAB, LF, CR = b" \t\n\r"
+NO_LINES, BARE_LINES, SIZED_LINES = range(3)  # how to read a text without brackets
+_FAIL = -1
 _U = np.uint64
 _ZEROS, _OVER_NINE, _TOP_BITS = _U(0x3030303030303030), _U(0x7676767676767676), _U(0x8080808080808080)
 _BYTE = _U(0xFF)
@@ -17,13 +23,17 @@ _NOT_SHORT = codes.CELL_MIN  # which takes more than eight bytes
 
 
 def parse(
-    data: Array, offsets: Array, cells: Array, starts: Array, rows: Array, cols: Array, found: Array
+    data: Array,
+    offsets: Array,
+    cells: Array,
+    starts: Array,
+    rows: Array,
+    cols: Array,
+    found: Array,
+    lines: int,
 ) -> int:
-    """Parse the texts that are valid grids as `json.dumps` writes them, and return the number of cells.
-
-    Their code becomes OK. The others are left for the full grammar, which also says what is wrong.
-    """
-    return _parse(data, offsets, cells, starts, rows, cols, found, np.empty(3 * _HELD, np.uint64))
+    """Parse the UNPARSABLE texts that are plain valid grids, set their code to OK, and return the cells used."""
+    return _parse(data, offsets, cells, starts, rows, cols, found, lines, np.empty(3 * _HELD, np.uint64))
 
 
 @kernel
@@ -35,12 +45,15 @@ def _parse(
     rows: Array,
     cols: Array,
     found: Array,
+    lines: int,
     notes: Array,
 ) -> int:
     used = 0
     for d in range(len(starts)):
         if found[d] == codes.UNPARSABLE:
             height, width = _grid(data, offsets[d], offsets[d + 1], cells[used:], notes)
+            if height == 0:
+                height, width = _spaced(data[offsets[d] : offsets[d + 1]], cells[used:], lines)
             if 0 < height * width <= codes.MAX_CELLS:
                 starts[d], rows[d], cols[d], found[d] = used, height, width, codes.OK
                 used += height * width
@@ -49,7 +62,10 @@ def _parse(
 
 @helper
 def _grid(data: Array, at: int, end: int, cells: Array, notes: Array) -> tuple[int, int]:
-    """Note where each cell lies, a block of bytes at a time, and convert many cells at once in vectors."""
+    """Return the shape of a grid as `json.dumps` writes it, or 0, 0.
+
+    It notes where each cell lies, a block of bytes at a time, and converts many cells at once in vectors.
+    """
     if end - at < len("[[0]]") or data[at] != OPEN_SQUARE or data[end - 1] != CLOSE_SQUARE:
         return 0, 0
     count = held = height = width = 0
@@ -105,8 +121,8 @@ def _convert(data: Array, notes: Array, held: int, cells: Array) -> bool:
         if cells[k] == _NOT_SHORT:
             at = np.int64(notes[_START + k])
             at += data[at] == SPACE
-            cells[k], length = _long_cell(data, at)
-            if length == 0 or at + length != np.int64(notes[_STOP + k]):
+            cells[k], end = _integer(data, at)
+            if end != np.int64(notes[_STOP + k]):
                 return False
     return True
 
@@ -127,20 +143,102 @@ def _short_cell(word: np.uint64, length: np.uint64) -> int:
     return value if valid else _NOT_SHORT
 
 
+@inlined
+def _peek(text: Array, at: int) -> int:
+    return int(np.int64(text[at])) if 0 <= at < len(text) else _FAIL
+
+
 @helper
-def _long_cell(data: Array, start: int) -> tuple[int, int]:
-    first = at = start + (data[start] == MINUS)
+def _integer(text: Array, start: int) -> tuple[int, int]:
+    """Return a cell's value and end, which is _FAIL if it is no int32. It may end in "." or ".0"."""
+    first = at = start + (_peek(text, start) == MINUS)
     value = 0
-    while ZERO <= data[at] <= NINE and at < first + 11:
-        value, at = value * 10 + data[at] - ZERO, at + 1
+    while ZERO <= _peek(text, at) <= NINE and at < first + 11:
+        value, at = value * 10 + text[at] - ZERO, at + 1
     value = -value if first > start else value
     if (
         at == first
-        or (data[first] == ZERO and at > first + 1)
+        or (text[first] == ZERO and at > first + 1)
         or not codes.CELL_MIN <= value <= codes.CELL_MAX
     ):
+        return 0, _FAIL
+    if _peek(text, at) == DOT:
+        at += 1 + (_peek(text, at + 1) == ZERO)
+    return value, at
+
+
+@helper
+def _skip(text: Array, at: int, line_ends_too: bool) -> int:
+    while _peek(text, at) == SPACE or (line_ends_too and _peek(text, at) in (LF, CR)):
+        at += 1
+    return at
+
+
+@helper
+def _row(text: Array, at: int, bracketed: bool, cells: Array, gap: int) -> tuple[int, int, int]:
+    """Return a row's end (or _FAIL), its number of cells, and the separator, which must stay `gap` once set."""
+    for count in range(len(cells)):
+        cells[count], end = _integer(text, at)
+        if end == _FAIL:
+            break
+        at = _skip(text, end, bracketed)
+        mark = _peek(text, at)
+        if mark == CLOSE_SQUARE if bracketed else mark in (LF, CR, _FAIL):
+            return at, count + 1, gap
+        if mark in (COMMA, TAB):
+            at = _skip(text, at + 1, bracketed)
+        else:
+            mark = SPACE
+        if at == end or gap not in (0, mark):
+            break
+        gap = mark
+    return _FAIL, 0, 0
+
+
+@helper
+def _spaced(text: Array, cells: Array, lines: int) -> tuple[int, int]:
+    """Return the shape of a grid in brackets with any spacing, or in lines; or 0, 0."""
+    at = _skip(text, 0, True)
+    if _peek(text, at) == OPEN_SQUARE:
+        return _in_brackets(text, _skip(text, at + 1, True), cells)
+    if lines != SIZED_LINES:
+        return _in_lines(text, at, cells) if lines == BARE_LINES else (0, 0)
+    at, count, _ = _row(text, at, False, cells, 0)
+    if count != 2:
         return 0, 0
-    return value, at - start
+    stated = int(np.int64(cells[0])), int(np.int64(cells[1]))
+    return stated if _in_lines(text, _skip(text, at, True), cells) == stated else (0, 0)
+
+
+@helper
+def _in_brackets(text: Array, at: int, cells: Array) -> tuple[int, int]:
+    height = width = gap = row_gap = 0
+    while _peek(text, at) == OPEN_SQUARE:
+        end, count, gap = _row(text, _skip(text, at + 1, True), True, cells[height * width :], gap)
+        if end == _FAIL or (height and count != width):
+            break
+        height, width, at = height + 1, count, _skip(text, end + 1, True)
+        if _peek(text, at) == CLOSE_SQUARE:
+            return (height, width) if _skip(text, at + 1, True) == len(text) else (0, 0)
+        mark = COMMA if _peek(text, at) == COMMA else SPACE
+        at = _skip(text, at + (mark == COMMA), True)
+        if at == end + 1 or row_gap not in (0, mark):
+            break
+        row_gap = mark
+    return 0, 0
+
+
+@helper
+def _in_lines(text: Array, at: int, cells: Array) -> tuple[int, int]:
+    height = width = gap = 0
+    while True:
+        at, count, gap = _row(text, _skip(text, at, False), False, cells[height * width :], gap)
+        if at == _FAIL or (height and count != width):
+            return 0, 0
+        height, width = height + 1, count
+        if _skip(text, at, True) == len(text):
+            return height, width
+        at += 1 + (text[at] == CR and _peek(text, at + 1) == LF)
 
 
 @inlined

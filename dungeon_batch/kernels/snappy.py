@@ -9,7 +9,7 @@ import numpy as np
 
 from dungeon_batch.kernels.intrinsics import BLOCK, count_ones, load_word, matches, store_word, trailing_zeros
 from dungeon_batch.kernels.jit import Array, helper, inlined, kernel
-from dungeon_batch.kernels.tokens import CLOSE_SQUARE, COMMA, OPEN_SQUARE, SPACE
+from dungeon_batch.kernels.json_text import CLOSE_SQUARE, COMMA, OPEN_SQUARE, SPACE
 
 _U = np.uint64
 _LONGEST = 7  # the bytes of a piece, so that its element fills one word at most

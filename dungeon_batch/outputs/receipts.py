@@ -32,6 +32,9 @@ class Scan(msgspec.Struct, frozen=True, omit_defaults=True):
     header: str = "auto"  # this and the next are the options that the file was read with
     column: str | None = None
     bracketed: bool = False  # the reader puts every grid in brackets, so none has a header left
+    revision: int = 1  # of the readers; a scan by earlier ones is not reused
+    backslashes: bool = False  # a CSV file escapes quotes with them
+    json_types: bytes = b""  # what a JSON file's own values were, before its schema was widened to fit others
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True):

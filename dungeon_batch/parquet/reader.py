@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from dungeon_batch.parquet.arrow_internals import LeafReader
 from dungeon_batch.parquet.footer import Footer, decoding
 from dungeon_batch.parquet.pages import Chunk, Miscounted, Unusual, expect
 from dungeon_batch.parquet.refusals import damaged, refuse_lacking_types, unsupported
-from dungeon_batch.parquet.structs import Codec
+from dungeon_batch.parquet.structs import Codec, Encoding
 from dungeon_batch.parquet.tree import Leaf
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Store
@@ -147,7 +147,7 @@ class Reader:
                 unread[name] = chunk.stated.num_values
         leaves = [chunk.leaf.number for chunk in chunks]
         counts = weights.batch_rows(chunks, rows, BATCH_BYTES)
-        with decoding(self._store, self.path):
+        with decoding(self._store, self.path), self._known_gaps(chunks):
             reader = LeafReader(
                 self._file,
                 self.footer.metadata,
@@ -167,6 +167,23 @@ class Reader:
         for name, values in unread.items():
             if values:
                 raise self._miscounted(group, name)
+
+    @contextmanager
+    def _known_gaps(self, chunks: Collection[Chunk]) -> Iterator[None]:
+        """DuckDB writes deltas of int32 in up to 33 bits, and pyarrow fails on those as it does on damage."""
+        try:
+            yield
+        except (OSError, pa.ArrowInvalid) as error:
+            has_deltas = any(Encoding.DELTA_BINARY_PACKED in chunk.stated.encodings for chunk in chunks)
+            if (
+                has_deltas
+                and self.footer.created_by.startswith(b"DuckDB")
+                and not getattr(error, "errno", None)
+            ):
+                raise unsupported(
+                    self.path, f"the wide deltas of DuckDB's PARQUET_VERSION V2 ({error})"
+                ) from None
+            raise
 
     def fit_int96(self, groups: range, names: Collection[str]) -> None:
         """Choose a unit in which these columns' INT96 values are exact.

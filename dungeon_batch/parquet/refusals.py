@@ -5,11 +5,22 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, quoted
+from dungeon_batch.file_formats import compression_of
 from dungeon_batch.schemas import LACKING_TYPE, note
 from dungeon_batch.spelling import option
 
 MAGIC = b"PAR1"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_OTHER_FORMATS = (
+    b"ORC",
+    b"Obj\x01",
+    b"\x89HDF",
+    b"SQLite format",
+    b"MATLAB",
+    b"7z\xbc\xaf",
+    b"\x80\x04",
+    b"\x80\x05",
+)
 # pyarrow raises these as it does damage.
 _LIMITS = {
     "Exceeded size limit": "a value of over 100 MB or a list of over a million entries",
@@ -70,10 +81,16 @@ def not_parquet(path: str, head: bytes, tail: bytes) -> DungeonBatchError:
         return lfs_pointer(path)
     if not head or head.startswith(MAGIC):
         return damaged(path, "it is cut short, or still being written" if head else "it is empty")
+    if codec := compression_of(head):
+        return UnsupportedFileError(
+            f"{path} is compressed as a whole with {codec}, which a Parquet file cannot be. Decompress it, "
+            f"or pass {option('format')} if it holds another format."
+        )
+    if head.startswith(_OTHER_FORMATS):
+        return UnsupportedFileError(f"{path} is not Parquet, but of a format that is not read. Convert it.")
     if lookalike := _lookalike(head):
-        # It may as well be a server's error page that a download saved, so it can be skipped.
         name, format = lookalike
-        return DamagedFileError(
+        return UnsupportedFileError(
             f"{path} looks like {name}, not Parquet. If it is, pass {option('format', format)} or rename it."
         )
     return damaged(path, "it neither begins nor ends as a Parquet file does")
@@ -81,14 +98,18 @@ def not_parquet(path: str, head: bytes, tail: bytes) -> DungeonBatchError:
 
 def _lookalike(head: bytes) -> tuple[str, str] | None:
     """The name of another format that the file seems to have, and the option's value for it."""
-    if head.startswith(b"ARROW1"):
+    if head.startswith(b"ARROW1") or (head.startswith(b"\xff" * 4) and head[4:8].endswith(b"\0")):
         return "an Arrow file", "arrow"
+    if head.startswith(b"\x93NUMPY"):
+        return "a NumPy array", "npy"
     text = head.decode("utf-8-sig", "ignore").strip()
-    if not "".join(text.split()).isprintable() or len(text) <= len(head) / 2:
-        return None
+    if not "".join(text.split()).isprintable() or len(text) <= len(head) / 2 or text.startswith("<"):
+        return None  # such as a server's error page that a download saved
     if text.startswith(("[", "{")):
         return ("JSON Lines", "jsonl") if text.startswith("{") and "\n{" in text else ("JSON", "json")
-    return ("CSV", "csv") if any(mark in text for mark in ",;\t") else None
+    if any(mark in text for mark in ",;\t|"):
+        return "CSV", "csv"
+    return ("text", "text") if text[0] in "-0123456789#" and "\n" in text else None
 
 
 def _one_line(cause: object) -> str:

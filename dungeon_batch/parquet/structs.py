@@ -34,7 +34,7 @@ class PageType(IntEnum):
 
 
 class Encoding(IntEnum):
-    PLAIN, PLAIN_DICTIONARY, RLE, DELTA_BYTE_ARRAY, RLE_DICTIONARY = 0, 2, 3, 7, 8
+    PLAIN, PLAIN_DICTIONARY, RLE, DELTA_BINARY_PACKED, DELTA_BYTE_ARRAY, RLE_DICTIONARY = 0, 2, 3, 5, 7, 8
 
 
 class Converted(IntEnum):

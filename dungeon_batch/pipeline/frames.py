@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,14 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
 from dungeon_batch.grids import buffers, headers, objects
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_ids, refuse_single_cells
-from dungeon_batch.grids.layout import Layout, detect, has_coordinates
+from dungeon_batch.grids.layout import (
+    Layout,
+    Sample,
+    columns_to_sample,
+    detect,
+    first_values,
+    has_coordinates,
+)
 from dungeon_batch.settings import SolveSettings
 
 _BATCH_BYTES, _MOST_ROWS, _OBJECT_ROWS = 2**23, 2**16, 1024
@@ -57,10 +65,24 @@ class Columns:
                 f"The values of {listed(names)} are of mixed types ({error}). Give each one type."
             ) from None
 
+    def _has(self, column: str) -> bool:
+        return any(f"{column}.".lower().startswith(f"{name}.".lower()) for name in self.schema.names)
+
+    def _sample(self, column: str | None) -> Sample:
+        """Return the first values of the text columns that could hold grids."""
+        sample: dict[str, Sequence[Any]] = {}
+        for name in columns_to_sample(self.schema, column) if self.rows else ():
+            if name in self.objects:
+                sample[name] = _first_values(self.objects[name]).tolist()
+                continue
+            with suppress(KeyError):  # a Dask partition holds only the columns that were asked for
+                sample |= first_values(_first_rows(self.table([name])))
+        return sample
+
     def batches(self, settings: SolveSettings) -> Iterable[Batch]:
-        if self.objects and not self.rows and settings.column in (None, *self.schema.names):
+        if self.objects and not self.rows and (settings.column is None or self._has(settings.column)):
             return []  # the types of empty object columns, as in Dask's meta, are unknown
-        layout = detect(self.schema, settings.column, settings.cell_type)
+        layout = detect(self.schema, settings.column, settings.cell_type, self._sample(settings.column))
         needs_no_shape = layout.kind == "nested" or (layout.kind == "text" and not layout.shape)
         if needs_no_shape and layout.column in self.objects:
             values = self.objects[layout.column].tolist()
@@ -122,7 +144,7 @@ def _arrow_type(sample: Any) -> pa.DataType:
 
 
 def _first_rows(table: pa.Table) -> pa.RecordBatch:
-    """Enough for the header to be decided, however the table is cut into chunks."""
+    """Return enough rows to decide the header, however the table is cut into chunks."""
     rows = min(_batch_rows(table), headers.SAMPLE_ROWS)
     columns = (pa.concat_arrays(list(map(buffers.plain, column.chunks))) for column in table[:rows].columns)
     return pa.record_batch(list(columns), table.column_names)

@@ -1,5 +1,7 @@
 """A size or labels before the cells of a text."""
 
+from typing import get_args
+
 import msgspec
 import pandas as pd
 import pyarrow as pa
@@ -10,8 +12,9 @@ from support.strategies import decoded, grids, small
 
 from dungeon_batch import DungeonBatchError, min_hp
 from dungeon_batch.grids import headers, objects, plain_text
-from dungeon_batch.grids.layout import Layout
-from dungeon_batch.kernels.lines import HEADERS
+from dungeon_batch.grids.layout import Header, Layout
+
+HEADERS = get_args(Header)
 
 
 def lines(grid, gap=" ", end="\n"):
@@ -111,7 +114,7 @@ BARE, ONLY_SIZED, MAYBE_SIZED, MAYBE_LABELLED = "-1 -2\n3 4", "1 3\n4 5 6", "1 2
     ],
 )
 def test_auto_goes_by_the_texts_that_read_one_way(texts, header):
-    assert headers.decided(pa.array(texts)) == header
+    assert headers.decided(text and text.encode() for text in texts) == header
 
 
 @pytest.mark.parametrize(

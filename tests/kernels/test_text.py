@@ -2,15 +2,18 @@ import io
 import json
 import pickle
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.strategies import decoded, grids, int32s, small
+from support.strategies import decoded, grids, int32s, small, unpacked
 
 from dungeon_batch import DungeonBatchError, codes, min_hp
 from dungeon_batch.grids import objects, plain_text, text
+from dungeon_batch.grids.decode import decode
+from dungeon_batch.grids.layout import Layout
 from dungeon_batch.kernels import json_text
 
 GRID = [[-2, -3], [-5, 10]]
@@ -72,11 +75,20 @@ def test_any_bytes_agree_with_the_plain_parser(texts):
     assert decoded(texts) == list(map(plain_text.parse, texts))
 
 
-@given(st.lists(grids(), min_size=1, max_size=3), st.sampled_from(NOTATIONS[:2]))
-def test_plain_json_takes_the_fast_path(own, write):
+@given(
+    st.lists(grids(), min_size=1, max_size=3), st.sampled_from([NOTATIONS[k] for k in (0, 1, 2, 6, 10, 11)])
+)
+def test_what_programs_write_in_bulk_takes_the_fast_path(own, write):
     data, offsets = text.buffers.byte_runs(pa.array(map(write, own)))
     found = np.full(len(own), codes.UNPARSABLE, np.uint8)
-    json_text.parse(data, offsets, np.empty(len(data), np.int32), *np.zeros((3, len(own)), np.int64), found)
+    json_text.parse(
+        data,
+        offsets,
+        np.empty(len(data), np.int32),
+        *np.zeros((3, len(own)), np.int64),
+        found,
+        json_text.BARE_LINES,
+    )
     assert not found.any()
 
 
@@ -112,6 +124,15 @@ CASES = {
     "1 2\r\n \t\r\n3 4\r\n5 6": "unparsable",
     "1 2\r\r\n3 4\r\r\n\r\r\n5 6": "unparsable",
     "1 2\n\n3 4\n\n\n\n5 6\n\n7 8": "unparsable",
+    "# saved by NumPy\n-2 -3\n-5 10\n# end": GRID,
+    "1 2\n# next\n3 4": "unparsable",
+    "#N/A,2\n1,2": "unparsable",
+    "-2;-3.000\n5;1.000": "unparsable",
+    "-2.000;-3.000\n-5.000;10.000": GRID,
+    "\t2\t3\n4\t\t6": "null_cell",
+    "# name: a\n# type: int32 matrix\n# ndims: 2\n 2 3\n1\n4\n2\n5\n3\n6\n": [[1, 2, 3], [4, 5, 6]],
+    "# name: a\n# type: matrix\n# rows: 2\n# columns: 2\n -2 -3\n -5 10\n": GRID,
+    "# name: a\n# type: sparse matrix\n# nnz: 2\n1 1 -2\n2 2 10\n": "unparsable",
     "null": "missing",
     " ": "empty",
     "[[], []]": "empty",
@@ -142,6 +163,13 @@ def test_the_edges_of_the_grammar():
     assert {case: plain_text.parse(case.encode()) for case in CASES} == CASES
 
 
+def test_a_stored_layout_keeps_the_grammar_that_it_was_solved_by():
+    stored = msgspec.json.decode(b'{"column": "grid", "kind": "text"}', type=Layout)
+    table = pa.record_batch({"grid": ["# note\n1 2", "1 3.000"]})
+    assert unpacked(decode(table, stored)) == ["unparsable", [[1, 3]]]
+    assert decoded(table["grid"]) == [[[1, 2]], "unparsable"]
+
+
 def test_input_past_the_limits():
     texts = [
         "[" * 10**6,
@@ -167,7 +195,7 @@ def test_input_past_the_limits():
         ("[[1],\nnull]", "line 2, column 1: a cell or a row of the grid is null"),
         ("1 2\n3 4\n\n5 6", "line 4, column 1: a second grid"),
         ("1 2\n\n3 4\n5 6", "line 3, column 1: a second grid"),
-        ("-2,5;3,5\n1,5;2,5", "line 1, column 5: the separator changes"),
+        ("-2,5;3,5\n1,5;2,5", "line 1, column 4: the separator changes"),
     ],
 )
 def test_a_rejected_text_says_where(value, explanation):
@@ -231,5 +259,6 @@ def test_npy_that_is_no_grid():
 def test_damaged_npy_gives_a_code_or_what_numpy_reads(at, junk, cut):
     good = npy(np.array(GRID, np.int16))
     data = (good[:at] + junk + good[at + len(junk) :])[: len(good) - cut // 39]
-    (found,) = decoded([data])
+    found, untouched = decoded([data, good])
+    assert untouched == GRID
     assert isinstance(found, str) or found == np.load(io.BytesIO(data)).tolist()

@@ -1,16 +1,18 @@
 """Arrow IPC: files, which Feather is, and streams, which Hugging Face saves. A file is cut between record batches."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
-from dungeon_batch.inputs.formats import streams
+from dungeon_batch.inputs.formats import columns, streams
 from dungeon_batch.inputs.formats.format import (
     MOST_BLOCKS,
     Format,
@@ -22,6 +24,7 @@ from dungeon_batch.inputs.formats.format import (
 )
 from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.parquet import metadata
+from dungeon_batch.schemas import LACKING_TYPE, noted
 from dungeon_batch.stores.store import Entry, Store
 
 LARGEST_BATCH = 2**28
@@ -50,8 +53,9 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
         index = _index(schema, piece.source.rows)
         for batch in _stored_batches(piece.source.path, reader, piece.blocks):
             batch.validate(full=True)  # nothing else checks the offsets that kernels will follow
-            if schema != batch.schema:
-                batch = batch.cast(schema)
+            names = [name for name in batch.schema.names if name in request.names]
+            arrays = {name: _nulls_in_indices(batch[name].cast(schema.field(name).type)) for name in names}
+            batch = columns.batch_of(arrays, len(batch))
             if index:
                 labels = index.start + index.step * np.arange(row, row + len(batch))
                 batch, row = batch.append_column(index.name, buffers.from_numbers(labels)), row + len(batch)
@@ -68,7 +72,17 @@ def _index(schema: pa.Schema, rows: int) -> Numbering | None:
 
 
 def _writable(schema: pa.Schema) -> pa.Schema:
-    return pa.schema(map(_writable_field, schema), schema.metadata)
+    return pa.schema(map(_noted_if_unwritable, map(_writable_field, schema)), schema.metadata)
+
+
+def _noted_if_unwritable(field: pa.Field) -> pa.Field:
+    """The note makes the job ask for `drop` before any work."""
+    kind = re.search(r"(sparse_union|dense_union|run_end_encoded)<|month_day_nano_interval", str(field.type))
+    return (
+        noted(field, LACKING_TYPE, f"it cannot write {kind[0].rstrip('<')} to Parquet".encode())
+        if kind
+        else field
+    )
 
 
 def _writable_field(field: pa.Field) -> pa.Field:
@@ -83,6 +97,24 @@ def _writable_field(field: pa.Field) -> pa.Field:
     elif pa.types.is_fixed_size_list(kind):
         kind = pa.list_(_writable_field(kind.value_field), kind.list_size)
     return field.with_type(kind)
+
+
+def _nulls_in_indices(array: pa.Array) -> pa.Array:
+    """Return the array with no null among a dictionary's values, which pyarrow cannot write to Parquet."""
+    kind = array.type
+    if pa.types.is_dictionary(kind) and array.dictionary.null_count:
+        values = array.dictionary.drop_null()
+        indices = pc.index_in(array.dictionary, values).cast(kind.index_type).take(array.indices)
+        return pa.DictionaryArray.from_arrays(indices, values, ordered=kind.ordered)
+    if "dictionary<" not in str(kind):
+        return array
+    if pa.types.is_struct(kind):
+        children = list(map(_nulls_in_indices, array.flatten()))
+        return pa.StructArray.from_arrays(children, fields=list(kind), mask=array.is_null())
+    if buffers.is_list(kind) or pa.types.is_map(kind):
+        own, items = array.buffers()[: kind.num_buffers], _nulls_in_indices(array.values)
+        return pa.Array.from_buffers(kind, len(array), own, offset=array.offset, children=[items])
+    return array
 
 
 def _check_names(path: str, fields: Iterable[pa.Field]) -> None:
@@ -112,7 +144,7 @@ def _stored_batches(path: str, reader: Any, blocks: range) -> Iterator[pa.Record
             reader.get_batch, range(reader.num_record_batches)[blocks.start * step : blocks.stop * step]
         )
     try:
-        for batch in stored:
+        for batch in filter(len, stored):  # pyarrow crashes on measuring an empty union
             if batch.get_total_buffer_size() > LARGEST_BATCH:
                 raise _large_batch(path)
             yield batch
@@ -126,35 +158,37 @@ def _stored_batches(path: str, reader: Any, blocks: range) -> Iterator[pa.Record
 def _reader(store: Store, file: Entry | Source) -> Iterator[Any]:
     stream: Any
     with streams.opened(store, file) as stream:
-        head = stream.peek(len(_FILE))
+        head, is_compressed = stream.peek(len(_FILE)), bool(streams.codec_of(store, file))
         if head.startswith(_FEATHER_1):
             raise DungeonBatchError(
                 f"{file.path} is Feather version 1. Write it again as version 2, the default."
             )
         if not head.startswith(_FILE):
-            yield pa.ipc.open_stream(pa.PythonFile(_Bounded(file, stream), "r"), options=_OPTIONS)
+            yield pa.ipc.open_stream(
+                pa.PythonFile(_Bounded(file, stream, is_compressed), "r"), options=_OPTIONS
+            )
             if stream.read(1):
                 raise DungeonBatchError(
                     f"{file.path} goes on after its Arrow stream. Save one stream a file."
                 )
             return
-        if streams.codec_of(store, file):
+        if is_compressed:
             what = "an Arrow file that is compressed as a whole"
             stream = io.BytesIO(streams.whole(store, file, what, LARGEST_BATCH, "Decompress it."))
-        yield pa.ipc.open_file(pa.PythonFile(_Bounded(file, stream), "r"), options=_OPTIONS)
+        yield pa.ipc.open_file(pa.PythonFile(_Bounded(file, stream, is_compressed), "r"), options=_OPTIONS)
 
 
 class _Bounded:
     """Arrow reads a record batch at one go, so one that is too large is refused before it is in memory."""
 
-    def __init__(self, file: Entry | Source, stream: IO[bytes]) -> None:
-        self._file, self._stream = file, stream
+    def __init__(self, file: Entry | Source, stream: IO[bytes], is_compressed: bool) -> None:
+        self._file, self._stream, self._is_compressed = file, stream, is_compressed
         self.closed, self.seek, self.tell = False, stream.seek, stream.tell
 
     def read(self, size: int) -> bytes:
         if size <= LARGEST_BATCH:
             return self._stream.read(size)
-        if self._stream.seekable() and size > self._file.size:
+        if not self._is_compressed and size > self._file.size:
             raise streams.damaged(self._file.path, "it is not Arrow IPC, or it is cut short")
         raise _large_batch(self._file.path)
 

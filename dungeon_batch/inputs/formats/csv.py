@@ -1,18 +1,21 @@
-"""CSV and TSV: a table with a column of grids, which is streamed, or a sheet that is one grid."""
+"""CSV and TSV: a table with a column of grids, which is streamed, or a sheet that is one grid.
 
-import csv
+The records are split here because Python's `csv` cannot tell `""` from nothing, and pyarrow's lets a stray
+quote swallow rows.
+"""
+
 import io
 import re
-from collections.abc import Generator, Iterator
-from contextlib import closing
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
 
 import pyarrow as pa
+from msgspec import structs
 
+from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.formats import columns, csv_sheets, csv_tables, streams
-from dungeon_batch.inputs.formats.csv_sheets import Row
-from dungeon_batch.inputs.formats.csv_tables import Table
+from dungeon_batch.inputs.formats.csv_tables import Record, Table
 from dungeon_batch.inputs.formats.format import (
     Format,
     Hints,
@@ -23,126 +26,146 @@ from dungeon_batch.inputs.formats.format import (
     schema_of,
 )
 from dungeon_batch.outputs.receipts import Scan, Source
-from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Entry, Store
 
-LARGEST_SHEET, LONGEST_LINE = 2**25, 2**26
-_DELIMITERS = "\t;,"  # a comma stands inside cells more often than the others do, so it loses a tie
-_SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 2000
-_SPACE_AFTER_QUOTE = re.compile(r'" +([,;\t\r\n]|$)')
-_NEVER_CLOSED = "a quote in line {} is never closed"
-
-csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))  # the default holds no 200 x 200 grid
+LONGEST_LINE, MOST_FIELDS = 2**26, 10_000
+_DELIMITERS = "\t;|,"  # a comma stands inside cells more often than the others do, so it loses a tie
+_CHUNK, _SAMPLE_RECORDS = 2**20, 2000
+_LINE = re.compile(r"([^\r\n]*+)(?:\r{0,2}\n|\r|\Z)")  # on Windows, Python often ends a row in CR CR LF
 
 
-class _Dialect(NamedTuple):
-    delimiter: str
-    skipinitialspace: bool  # people type a space before a quote, but one that a program writes is data
-    strict: bool  # otherwise, two stray quotes would join the rows between them into one value
+class _Dialect:
+    """A delimiter, and whether a quote inside quotes is escaped by a backslash, as Spark and R do, or doubled."""
+
+    def __init__(self, delimiter: str, backslashes: bool = False) -> None:
+        self.delimiter, self.backslashes = delimiter, backslashes
+        mark = re.escape(delimiter)
+        inside = r'(?:[^"\\]++|\\.)*+' if backslashes else r'(?:[^"]++|"")*+'
+        field = rf'(?: *+"{inside}" *+|(?! *")[^{mark}\r\n]*+)'
+        fields = rf"(?:{field}{mark}){{0,{MOST_FIELDS}}}+"
+        self.record = re.compile(rf"({fields}{field})(?:\r{{0,2}}\n|\r|\Z)", re.S)
+        self.open_quote = re.compile(rf'{fields} *"{inside}\\?\Z', re.S)
+        self._field = re.compile(rf'(?: *(")({inside})" *|([^{mark}]*)){mark}', re.S)
+
+    def split(self, record: str) -> list[str | None]:
+        """Return a valid record's values. Nothing is null, and `""` is an empty text."""
+        if '"' not in record:
+            return [cell or None for cell in record.split(self.delimiter)]
+        fields = self._field.findall(record + self.delimiter)
+        return [self._unescaped(inside) if quote else bare or None for quote, inside, bare in fields]
+
+    def _unescaped(self, text: str) -> str:
+        return re.sub(r'\\(["\\])', r"\1", text) if self.backslashes else text.replace('""', '"')
+
+
+class _BadQuotes(DungeonBatchError):
+    """The file does not fit the dialect."""
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    dialect, table = _understand(store, entry, hints)
-    if table is None:
-        return columns.scan_of_texts(_sheet(store, entry, dialect, hints), hints)
-    count = size = 0
-    filled: set[int] = set()
-    for cells in table.body(entry.path, _rows(store, entry, dialect)):
-        count, size = count + 1, size + sum(map(len, cells))
-        if len(filled) < len(cells):
-            filled.update(place for place, cell in enumerate(cells) if cell.strip())
-    return hints.scan(table.schema(filled), [count], size)
+    """Quotes are taken to be doubled, as the standard says, unless only backslashes make sense of the file."""
+    try:
+        return _scan(store, entry, hints, backslashes=False)
+    except _BadQuotes as error:
+        with suppress(_BadQuotes):
+            return _scan(store, entry, hints, backslashes=True)
+        cause = str(error)
+    if "never closed" in cause:
+        raise streams.damaged(entry.path, cause)
+    raise DungeonBatchError(
+        f"{entry.path}: {cause}. Put quotes around such a value, and double each quote in it."
+    )
+
+
+def _scan(store: Store, entry: Entry, hints: Hints, backslashes: bool) -> Scan:
+    with _text(store, entry) as text:
+        dialect, table, records = _understand(entry.path, text, hints, backslashes)
+        if table:
+            count = size = 0
+            filled: set[int] = set()
+            for cells in table.body(entry.path, records):
+                count, size = count + 1, size + _size(cells)
+                if len(filled) < len(cells):
+                    filled.update(place for place, cell in enumerate(cells) if cell and cell.strip())
+            scan = hints.scan(table.schema(filled), [count], size)
+            return structs.replace(scan, backslashes=dialect.backslashes)
+    return columns.scan_of_texts(csv_sheets.grids(store, entry, hints.header), hints)
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    file, hints = piece.source, Hints.of(scan_of(piece))
-    dialect, table = _understand(store, file, hints)
-    if table is None:
-        yield from columns.text_batches(_sheet(store, file, dialect, hints), request.names)
+    file, scan = piece.source, scan_of(piece)
+    if scan.bracketed:
+        yield from columns.text_batches(csv_sheets.grids(store, file, scan.header), request.names)
         return
-    places = {
-        name: table.names.index(name) for name in schema_of(scan_of(piece)).names if name in request.names
-    }
-    body = table.body(file.path, _rows(store, file, dialect))
-    for rows in columns.in_batches((cells, sum(map(len, cells))) for cells in body):
-        wanted = {
-            name: pa.array([row[at] or None for row in rows], pa.string()) for name, at in places.items()
-        }
-        yield columns.batch_of(wanted, len(rows))
+    with _text(store, file) as text:
+        _, table, records = _understand(file.path, text, Hints.of(scan), scan.backslashes)
+        wanted = [name for name in schema_of(scan).names if name in request.names]
+        if table is None or not set(wanted) <= set(table.names):
+            raise DungeonBatchError(
+                f"{file.path} no longer has the columns that were recorded. Solve it again."
+            )
+        places = {name: table.names.index(name) for name in wanted}
+        for rows in columns.in_batches((cells, _size(cells)) for cells in table.body(file.path, records)):
+            arrays = {name: pa.array([row[at] for row in rows], pa.string()) for name, at in places.items()}
+            yield columns.batch_of(arrays, len(rows))
 
 
-def _understand(store: Store, file: Entry | Source, hints: Hints) -> tuple[_Dialect, Table | None]:
-    """The dialect under which the file's first lines make the most sense, and the table if they are one."""
-    head, size = [], 0
-    with closing(_lines(store, file)) as lines:
-        for line in lines:
-            head.append(line)
-            size += len(line)
-            if len(head) >= _SAMPLE_LINES or size >= (_SAMPLE_BYTES if len(head) > 20 else LARGEST_SHEET):
-                break
-    strict = not any(map(_SPACE_AFTER_QUOTE.search, head))  # which the strict mode refuses
-    spaced = [mark for mark in _DELIMITERS if any(f'{mark} "' in line for line in head)]
-    dialects = [_Dialect(mark, False, strict) for mark in _DELIMITERS]
-    dialects += [_Dialect(mark, True, strict) for mark in spaced]
-    try:
-        samples = {
-            dialect: list(csv.reader(head, **dialect._replace(strict=False)._asdict()))
-            for dialect in dialects
-        }
-    except csv.Error as error:
-        raise streams.damaged(file.path, f"it is not CSV ({error})") from None
-    tables = [
-        (dialect, table) for dialect in dialects if (table := csv_tables.find(samples[dialect], hints.column))
-    ]
-    if tables:
-        return max(tables, key=lambda pair: pair[1].evidence)
-    return max(dialects, key=lambda dialect: csv_sheets.evidence(samples[dialect])), None
+def _size(cells: list[str | None]) -> int:
+    return sum(map(len, filter(None, cells)))
 
 
-def _sheet(store: Store, file: Entry | Source, dialect: _Dialect, hints: Hints) -> list[str]:
-    return csv_sheets.grids(file.path, _rows(store, file, dialect, LARGEST_SHEET), hints.header)
-
-
-def _rows(store: Store, file: Entry | Source, dialect: _Dialect, most: int | None = None) -> Iterator[Row]:
-    # An added blank line is a row unless a quote is left open.
-    reader = csv.reader(chain(_lines(store, file, most), ["\n"]), **dialect._asdict())
-    number, held = 1, None
-    try:
-        for cells in reader:
-            if held:
-                yield held
-            held, number = Row(number, cells), reader.line_num + 1
-    except csv.Error as error:
-        raise streams.damaged(file.path, _cause_of(error, number)) from None
-    if held and held.cells:
-        raise streams.damaged(file.path, _NEVER_CLOSED.format(held.number))
-
-
-def _cause_of(error: csv.Error, line: int) -> str:
-    if "end of data" in str(error):
-        return _NEVER_CLOSED.format(line)
-    if "expected after" in str(error):
-        return (
-            f"a value in line {line} goes on after its closing quote. Double each quote inside a quoted value"
-        )
-    return f"line {line} is not CSV ({error})"
-
-
-def _lines(store: Store, file: Entry | Source, most: int | None = None) -> Generator[str, None, None]:
-    size, last = 0, ""
+@contextmanager
+def _text(store: Store, file: Entry | Source) -> Iterator[io.TextIOWrapper]:
     with streams.opened(store, file) as stream:
-        text = io.TextIOWrapper(stream, "utf-8-sig", newline="")
-        while line := text.readline(LONGEST_LINE):
-            if len(line) == LONGEST_LINE:
-                raise streams.too_large(file.path, "a line", LONGEST_LINE, "Save such grids as .npy.")
-            is_excels_hint = not size and line.startswith("sep=") and len(line.rstrip("\r\n")) == len("sep=;")
-            size += len(line)
-            if most and max(size, file.size) > most:
-                way_out = f"Save one grid as .npy, or name a table's column of grids with {option('column')}."
-                raise streams.too_large(file.path, "a sheet with no column of grids", most, way_out)
-            if line != "\r\n" or not last.endswith("\r"):  # on Windows, Python often ends a row in CR CR LF
-                yield "\n" if is_excels_hint else line
-            last = line
+        yield io.TextIOWrapper(stream, "utf-8-sig", newline="")
+
+
+def _understand(
+    path: str, text: io.TextIOWrapper, hints: Hints, backslashes: bool
+) -> tuple[_Dialect, Table | None, Iterator[Record]]:
+    """Return the dialect that makes most sense of the first lines, their table if any, and all the records."""
+    head = text.read(_CHUNK) + text.readline(LONGEST_LINE)
+    if "\0" in head[:4]:  # UTF-16 without its mark
+        raise streams.not_utf8(path)
+    tables = {}
+    for dialect in (_Dialect(mark, backslashes) for mark in _DELIMITERS):
+        tables[dialect] = csv_tables.find(list(islice(_sample(head, dialect), _SAMPLE_RECORDS)), hints.column)
+    dialect, table = max(tables.items(), key=lambda pair: pair[1].evidence if pair[1] else ())
+    return dialect, table, _records(path, head, text.read, dialect)
+
+
+def _sample(head: str, dialect: _Dialect) -> Iterator[list[str]]:
+    """Yield the first records. One with bad quotes is split as if it had none, and refused when it is read."""
+    at = 0
+    while at < len(head):
+        record = dialect.record.match(head, at)
+        line = record or _LINE.match(head, at)
+        assert line
+        cells = dialect.split(line[1]) if record else line[1].split(dialect.delimiter, MOST_FIELDS)
+        yield [(cell or "").strip() for cell in cells]
+        at = line.end()
+
+
+def _records(path: str, held: str, read: Callable[[int], str], dialect: _Dialect) -> Iterator[Record]:
+    at, number, has_more = 0, 1, True
+    while at < len(held) or has_more:
+        record = dialect.record.match(held, at)
+        is_open = not record and dialect.open_quote.match(held, at)
+        if has_more and (is_open or (record and record.end() + 2 >= len(held))):  # it may go on
+            if len(held) - at > LONGEST_LINE:
+                way_out = f"Check the quotes of line {number}, or save such grids as .npy."
+                raise streams.too_large(path, "a record", LONGEST_LINE, way_out)
+            more = read(max(_CHUNK, len(held) - at))
+            held, at, has_more = held[at:] + more, 0, bool(more)
+        elif record:
+            yield Record(number, dialect.split(record[1]))
+            at, number = record.end(), number + 1 + record[1].count("\n")
+        elif is_open:
+            raise _BadQuotes(f"a quote in line {number} is never closed")
+        elif (line := _LINE.match(held, at)) and line[1].count(dialect.delimiter) > MOST_FIELDS:
+            raise DungeonBatchError(f"{path}: line {number} has over {MOST_FIELDS:,} fields. Quote its grid.")
+        else:
+            raise _BadQuotes(f"a value in line {number} goes on after its closing quote")
 
 
 FORMAT = Format(in_one_stretch(scan), batches)

@@ -1,105 +1,103 @@
-"""A CSV file whose cells are the cells of one grid."""
+"""A CSV file whose cells are the cells of one grid.
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+This module removes what the spreadsheet added: titles, margins and quotes. What is left is read as any text is.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
 
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids.layout import CELLS_RECIPE
-from dungeon_batch.inputs.formats import plain_numbers
-from dungeon_batch.inputs.formats.plain_numbers import NUMBER, Line
+from dungeon_batch.grids import plain_text, text_labels
+from dungeon_batch.grids.layout import CELLS_RECIPE, NoDungeonsError
+from dungeon_batch.inputs.formats import text
+from dungeon_batch.inputs.formats.text import Line
+from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.spelling import option
+from dungeon_batch.stores.store import Entry, Store
 
-_MOST_ROWS = 1_000_000
-
-
-class Row(NamedTuple):
-    number: int  # of the line on which it begins
-    cells: list[str]
+_PADDING = ' \t,;|"'
+_NUMERIC_CELL = re.compile(rf'(?:^|[\t,;|])[ "]*(?:{plain_text.CELL.pattern})[ "]*(?=[\t,;|]|$)')
+_WORD = re.compile(r"[^\W\d_]{3}")
 
 
-def evidence(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
-    """How well a delimiter splits a sheet: the rows that are all numbers, then the rows that it splits at all."""
-    split = [row for row in rows if len(row) > 1]
-    filled = [[cell.strip() for cell in row if cell.strip()] for row in split]
-    return sum(bool(cells) and all(map(NUMBER.fullmatch, cells)) for cells in filled), len(split)
-
-
-def grids(path: str, rows: Iterable[Row], header: str) -> list[str]:
-    lines = _cropped(_without_titles(path, _lines(path, rows), header))
-    if gap := next((line for line in lines if not line.width), None):
+def grids(store: Store, file: Entry | Source, header: str) -> list[str]:
+    path = file.path
+    way_out = f"Save one grid as .npy, or name a table's column of grids with {option('column')}."
+    lines = text.lines_of(store, file, "a sheet with no column of grids", way_out)
+    lines = [line for line in lines if not re.fullmatch('"?sep=."?', line.text.rstrip())]
+    if not (filled := [line for line in lines if line.is_content and line.text.strip(_PADDING)]):
+        return []
+    delimiter = next((mark for mark in ";,|\t" if mark in filled[-1].text), None)
+    first, last = _first_of_grid(path, filled, delimiter), filled[-1].number
+    comments = [line for line in lines if line.number < first and plain_text.COMMENT.match(line.text)]
+    lines = [line for line in lines if first <= line.number <= last]
+    if gap := next((line for line in lines if not line.text.strip(" ")), None):
         raise DungeonBatchError(
             f"{path} can be read in two ways: the empty line {gap.number} may stand between grids, or inside one. "
             f"Pass {option('format', 'text')} for several grids, or remove the line."
         )
-    found = plain_numbers.grids(path, [lines] if lines else [], header)
-    if header == "auto" and _begins_with_an_index(lines):
-        raise DungeonBatchError(
-            f"{path} can be read in two ways: its first column counts from 0, as pandas' index does. Pass "
-            f"{option('header', 'none')} if every number is a cell, or save the sheet without its index."
+    if len(lines) == 1 and re.fullmatch(r"(?=.*;)(?=.*,)(?:[-+]?\d++(?:,\d++)?+;?)++", lines[0].text):
+        raise DungeonBatchError(f"{path} may have decimal commas. Save its numbers without decimals.")
+    if delimiter:
+        lines = _as_plain_numbers(lines, delimiter, header)
+    _refuse_table(path, lines, header)
+    return text.grids(path, comments + lines, header)
+
+
+def _first_of_grid(path: str, lines: Sequence[Line], delimiter: str | None) -> int:
+    """Return the number of the first line below the titles. A title has words, no cells, and is narrow."""
+
+    def width(line: Line) -> int:
+        return sum(bool(cell.strip(_PADDING)) for cell in line.text.split(delimiter, 1000))
+
+    if not any(re.search(r"\d", line.text) for line in lines):
+        raise NoDungeonsError(
+            f"{path} holds neither a column of grids nor the numbers of one grid. "
+            f"If it is a table, name its column of grids with {option('column')}."
         )
-    return found
+    for line, below in pairwise(lines):
+        is_set_off = width(line) == 1 or below.number > line.number + 1
+        has_words = _WORD.search(line.text) and not _NUMERIC_CELL.search(line.text)
+        if not (has_words and is_set_off and width(line) < width(lines[-1])):
+            return line.number
+    return lines[-1].number
 
 
-def _begins_with_an_index(lines: Sequence[Line]) -> bool:
-    """As with `to_csv(header=False)`. Two rows are too few to tell."""
-    return len(lines) > 2 and all(line.cells.startswith(f"{k},") for k, line in enumerate(lines))
+def _as_plain_numbers(lines: Sequence[Line], delimiter: str, header: str) -> list[Line]:
+    """Return the lines without empty margins and needless quotes, and with `null` in each blank cell."""
+    mark = re.escape(delimiter)
+    # R quotes its row names and not its numbers. Those quotes stay, as the evidence of an index.
+    has_row_names = re.match(rf'"[^"]*"{mark}[-+\d]', lines[-1].text)
+    start = f"(?<={mark})" if has_row_names else f"(?<![^{mark}])"
+    quoted = re.compile(rf'{start} *" *([^"\s,;|]*) *" *(?![^{mark}])')
+    rows = [quoted.sub(r"\1", row) if '"' in row else row for _, row in lines]
+    filled = [row for row in rows if row.strip(delimiter + " ")]
+    left = min(len(row) - len(row.lstrip(delimiter)) for row in filled)
+    right = max(row.rstrip(delimiter + " ").count(delimiter) for row in filled)
+    rows = [row.rsplit(delimiter, max(row.count(delimiter) - right, 0))[0][left:] for row in rows]
+    if header == "size":  # the lines of sizes are padded
+        rows = [row.rstrip(delimiter) for row in rows]
+    blank = re.compile(rf"(?<![^{mark}]) *(?![^{mark}])")
+    rows = [blank.sub("null", row) if _has_blank(row, delimiter) else row for row in rows]
+    if not any("," in row or (delimiter == ";" and re.search(r"\d +[-\d]", row)) for row in rows):
+        rows = [row.replace(delimiter, ",") for row in rows]
+    return [Line(line.number, row) for line, row in zip(lines, rows, strict=True)]
 
 
-def _lines(path: str, rows: Iterable[Row]) -> list[Line]:
-    lines = []
-    for number, cells in rows:
-        if number > _MOST_ROWS:
-            raise DungeonBatchError(
-                f"{path}: a sheet may have at most {_MOST_ROWS:,} lines. Save the grid as .npy."
-            )
-        if cells and cells[0].startswith("# "):  # NumPy's header and footer
-            cells = []
-        elif len(cells) == 1 and all(map(NUMBER.fullmatch, cells[0].split())):  # NumPy's delimiter is a space
-            cells = cells[0].split()
-        lines.append(Line.of(number, [cell.strip() for cell in cells]))
-    return lines
+def _has_blank(row: str, delimiter: str) -> bool:
+    return 2 * delimiter in f"{delimiter}{row}{delimiter}".replace(" ", "")
 
 
-def _filled(line: Line) -> list[int]:
-    """The places of the cells that are not blank."""
-    return [place for place, cell in enumerate(line.cells.split(",")) if cell not in ("", "null")]
-
-
-def _without_titles(path: str, lines: list[Line], header: str) -> list[Line]:
-    """From the first line that holds a number, or the labels just above it."""
-    numeric = (k for k, line in enumerate(lines) if any(map(NUMBER.fullmatch, line.cells.split(","))))
-    first = next(numeric, None)
-    if first is None:
-        if any(map(_filled, lines)):
-            raise DungeonBatchError(
-                f"{path} holds neither a column of grids nor the numbers of one grid. "
-                f"If it is a table, name its column of grids with {option('column')}."
-            )
-        return []
-    above = next((k for k in reversed(range(first)) if _filled(lines[k])), None)
-    if above is None:
-        return lines[first:]
-    words, cells = _filled(lines[above]), _filled(lines[first])
-    if len(words) < len(cells) and (len(words) == 1 or above < first - 1):  # a title, not labels
-        return lines[first:]
-    if header == "auto" and words != cells[1:]:  # with a blank corner, they are certain to be labels
-        raise DungeonBatchError(
-            f"{path} has names in line {lines[above].number} and numbers below, but no column of grids. If the "
-            f"numbers are one grid, pass {option('header', 'labels')}. If a column holds the grids, name it with "
+def _refuse_table(path: str, lines: Sequence[Line], header: str) -> None:
+    """Names above numbers may as well head a table with a row for each cell, or for each dungeon."""
+    head, *body = (line.text.strip() for line in lines)
+    names = re.split(r"[\s,;]+", head.removeprefix("null"), maxsplit=1000)
+    has_names = any(map(text_labels.is_name, names)) and not any(map(plain_text.CELL.fullmatch, names))
+    if header == "auto" and has_names and not text_labels.is_frame(head, body, any_names=False):
+        raise NoDungeonsError(
+            f"{path} has names in line {lines[0].number}, but no column of grids. If the numbers below are one "
+            f"grid, pass {option('header', 'labels')}. If a column holds the grids, name it with "
             f"{option('column')}. If there is a row for each cell, gather the grids in DuckDB, with your own "
             f"names in: {CELLS_RECIPE}"
         )
-    return [lines[above], *lines[first:]]
-
-
-def _cropped(lines: list[Line]) -> list[Line]:
-    """Without the empty rows and columns around the grid."""
-    edges = {k: (places[0], places[-1]) for k, line in enumerate(lines) if (places := _filled(line))}
-    if not edges:
-        return []
-    left, right = min(first for first, _ in edges.values()), max(last for _, last in edges.values())
-    cropped = []
-    for line in lines[: max(edges) + 1]:
-        cells = line.cells.split(",")[left : right + 1] if line.width else []
-        cropped.append(Line(line.number, len(cells), ",".join(cells)))
-    return cropped

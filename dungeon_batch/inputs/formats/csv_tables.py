@@ -1,27 +1,37 @@
-"""A CSV file with a row for each dungeon: where its header is, and which column holds the grids."""
+"""A CSV file with a row for each dungeon: find its header, and yield its body."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from dungeon_batch.errors import quoted
+from dungeon_batch.grids.layout import NAMES
+from dungeon_batch.grids.plain_text import CELL
 from dungeon_batch.inputs.formats import columns, streams
-from dungeon_batch.inputs.formats.csv_sheets import Row
-from dungeon_batch.inputs.formats.plain_numbers import NUMBER
 
-_BRACKETED = re.compile(r"[\w. ]*[\[({]\s*(?:[\w.]*array\()?[\[({].*[\])}]\s*[\])}][\w.=, ]*\)?;?", re.S)
+# These only tell a table's body from its header, and from the lines of a sheet.
+_BRACKETED = re.compile(r"[\w. =]*[\[({]\s*(?:[\w.]*array\()?[\[({].*[\])}]\s*[\])}][\w.=, ]*\)?;?", re.S)
 _ROWS_OF_NUMBERS = re.compile(r"\[?[-\d \t,]+(?:[\r\n][-\d\s,]+|; ?-?\d+,? [-\d ,;]+)\]?")
+_VALUE = re.compile(r"[\[({].*|[-+\d][-+\d\s,;.eE]*|null|none|nan|na|#?n/a|\\n", re.I | re.S)
 _TITLE_ROWS = 50  # the header is looked for among these
+
+Row = Sequence[str]
+
+
+class Record(NamedTuple):
+    number: int  # of the line on which it begins
+    cells: list[str | None]
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    first: int  # the rows before its body
+    first: int  # the records before its body
     header: tuple[str, ...]  # blank where a column has no name
-    grids: tuple[int, ...]  # the columns that may hold the dungeons
+    grids: tuple[int, ...]  # the columns that seem to hold grids
     evidence: tuple[int, int]  # the whole grids in the sample, and the names in the header
 
     @property
@@ -33,113 +43,119 @@ class Table:
 
     def schema(self, filled: Collection[int]) -> pa.Schema:
         """A column with neither a name nor a value is left out."""
-        return pa.schema(
-            columns.grid_field(name) if place in self.grids else pa.field(name, pa.string())
-            for place, name in enumerate(self.names)
-            if self.header[place] or place in filled
-        )
+        names = (name for place, name in enumerate(self.names) if self.header[place] or place in filled)
+        return pa.schema((name, pa.string()) for name in names)
 
-    def body(self, path: str, rows: Iterable[Row]) -> Iterator[list[str]]:
-        """The rows that are not empty, each as wide as the header."""
+    def body(self, path: str, records: Iterable[Record]) -> Iterator[list[str | None]]:
+        """Yield the rows that are neither empty nor comments, each as wide as the header."""
         width = len(self.header)
-        for number, cells in islice(rows, self.first, None):
-            if len(cells) > width and (extra := next(filter(str.strip, cells[width:]), None)):
+        for number, cells in islice(records, self.first, None):
+            filled = [cell for cell in cells if cell and not cell.isspace()]
+            if not filled and not (cells == [""] and width == 1):  # so pandas writes a lone null
+                continue
+            could_be_data = len(cells) == width > 1
+            if (cells[0] or "").startswith("#") and not could_be_data and not any(map(_is_grid, filled)):
+                continue
+            if extra := next((cell for cell in cells[width:] if cell in filled), None):
                 raise streams.damaged(
                     path,
                     f"line {number} has more than the header's {width} fields, such as {quoted(extra[:20])}. "
                     "Put quotes around a value that holds the delimiter",
                 )
-            if any(map(str.strip, cells)) or (cells == [""] and width == 1):  # so pandas writes a lone null
-                yield cells[:width] + [""] * (width - len(cells))
+            cells = cells[:width] + [None] * (width - len(cells))
+            for place in self.grids:
+                cells[place] = cells[place] or None
+            yield cells
 
 
-def find(rows: Sequence[Sequence[str]], column: str | None) -> Table | None:
-    """The table that a file's first rows begin, if they do."""
-    rows = [[cell.strip() for cell in row] for row in rows]
+def find(rows: Sequence[Row], column: str | None) -> Table | None:
+    """Return the table that a file's first rows begin, if they do."""
     grids = [(k, place) for k, row in enumerate(rows) for place, cell in enumerate(row) if _is_grid(cell)]
-    above = range(min(grids[0][0] if grids else len(rows), _TITLE_ROWS))
-    places = sorted({place for _, place in grids})
+    places = tuple(sorted({place for _, place in grids}))
+    start = grids[0][0] if grids else len(rows)
+    wanted = NAMES if column is None else (column.lower(),)
+    above = [_aligned(row, rows[start:], places, wanted) for row in rows[: min(start, _TITLE_ROWS)]]
 
-    def width(k: int) -> int:
-        return sum(map(bool, rows[k]))
-
-    def named(k: int) -> list[int]:
-        """The columns whose names say that they hold the grids. "Level,3" above a sheet is only a title."""
-        if column is not None:
-            return [place for place, name in enumerate(rows[k]) if name.lower() == column.lower()]
-        usual = [place for place, name in enumerate(rows[k]) if columns.is_usual(name)]
-        if grids:
-            return [place for place in usual if place in places]
+    def named(k: int) -> tuple[int, ...]:
+        """Return the columns of row k that have a wanted name. "Level,3" above a sheet is only a title."""
+        found = [place for place, name in enumerate(above[k]) if name.lower() in wanted]
+        if column is not None or not found or (grids and len(above[k]) == len(rows[start])):
+            return tuple(found)
         below = [row for row in rows[k + 1 :] if any(row)]
-        return [
-            place
-            for place in usual
-            if not below or (width(k) > 1 and any(_is_text(row[place]) for row in below if place < len(row)))
-        ]
+        if grids or not below:
+            return tuple(place for place in found if place in places or not grids)
+        texts = (
+            p for p in found if any(cell and not CELL.fullmatch(cell) for r in below for cell in r[p : p + 1])
+        )
+        return tuple(texts) if _width(above[k]) > 1 else ()
 
-    top = max((k for k in above if named(k)), key=width, default=None)
-    if top is None and not grids:
+    headers = list(filter(named, range(len(above))))
+    top = max(headers, key=lambda k: (not _is_comment(above[k]), _width(above[k])), default=None)
+    if top is None and grids:
+        top = _header(above, rows[start], places[0])
+    if top is not None:
+        own = tuple(place for place in sorted({*places, *named(top)}) if place < len(above[top]))
+        return Table(top + 1, tuple(above[top]), own, (len(grids), _width(above[top])))
+    if not grids:
         return None
-    if top is None:
-        top = _header([rows[k] for k in above], rows[grids[0][0]], places[0])
-    if top is None:
-        first = next(k for k, row in enumerate(rows) if k == grids[0][0] or not _is_title(row))
-        return Table(first, ("",) * max(map(len, rows)), tuple(places), (len(grids), 0))
-    chosen = named(top) or sorted({*places, *_rivals(rows[top], rows[top + 1 :])})
-    if column is None and not grids and len(chosen) > 1:
-        # Beside another, a "level" is a label such as "easy".
-        chosen = [place for place in chosen if rows[top][place].lower() != "level"]
-    return Table(top + 1, tuple(rows[top]), tuple(chosen), (len(grids), width(top)))
+    first = next(k for k, row in enumerate(rows) if k == start or not _is_title(row))
+    width = max(len(row) for k, row in enumerate(rows) if k == start or not _is_comment(row))
+    return Table(first, ("",) * width, tuple(p for p in places if p < width), (len(grids), 0))
 
 
-def _header(above: Sequence[Sequence[str]], record: Sequence[str], place: int) -> int | None:
-    """Which of the rows above the first record that has a grid is the header. Those below it have bad grids."""
-    least = min(sum(map(bool, record)), 2) if place == 0 else 1  # a title stands in the first column
-    headers = [
-        k for k, row in enumerate(above) if sum(map(bool, row)) >= least and _could_name(row, record, place)
-    ]
-
-    def fields_named(k: int) -> int:
-        """Of the record's, but for the first: pandas' index has no name."""
-        return sum(bool(name and value) for name, value in zip(above[k][1:], record[1:], strict=False))
-
-    return max(headers, key=fields_named, default=None)  # the first of equals, so that no record is lost
+def _aligned(row: Row, body: Sequence[Row], places: Sequence[int], wanted: Collection[str]) -> Row:
+    """Return a possible header with a blank name for R's row names, if it is one field short of every record."""
+    records = [record for record in body[:100] if any(record)]
+    is_short = {len(record) for record in records} == {len(row) + 1} and all(row) and 0 not in places
+    if not is_short or not any(record[-1] for record in records) or _is_comment(row):
+        return row
+    fits_as_it_is = any(name.lower() in wanted and place in places for place, name in enumerate(row))
+    return row if fits_as_it_is or len({record[0] for record in records}) < len(records) else ["", *row]
 
 
-def _rivals(header: Sequence[str], body: Sequence[Sequence[str]]) -> list[int]:
-    """Columns with a usual name and numbers in it, which a list of doors must not push aside."""
-    return [
-        place
-        for place, name in enumerate(header)
-        if columns.is_usual(name)
-        and any(columns.could_be_grid(row[place]) for row in body if place < len(row))
-    ]
+def _header(above: Sequence[Row], record: Row, place: int) -> int | None:
+    """Return which row above the first record with a grid is the header. Rows below it have bad grids."""
+    least = min(_width(record), 2) if place == 0 else 1  # a title stands in the first column
+    headers = []
+    for k, row in enumerate(above):
+        if _width(row) >= least and _could_name(row, record, place):
+            headers.append(k)
+        elif len(row) == len(record) and _VALUE.fullmatch(row[place]) and not _is_comment(row):
+            break  # the body has begun
+
+    def rank(k: int) -> tuple[bool, int]:
+        named = sum(bool(name and value) for name, value in zip(above[k][1:], record[1:], strict=False))
+        return not _is_comment(above[k]), named  # the first column is left out: pandas' index has no name
+
+    return max(headers, key=rank, default=None)  # the first of equals, so that no record is lost
 
 
-def _is_grid(cell: str) -> bool:
-    return bool(_BRACKETED.fullmatch(cell) or _ROWS_OF_NUMBERS.fullmatch(cell))
-
-
-def _is_text(cell: str) -> bool:
-    return bool(cell) and not NUMBER.fullmatch(cell)
-
-
-def _is_value(cell: str) -> bool:
-    """Whether it is what stands below a name: numbers, or a grid that may be broken."""
-    return cell.startswith(("[", "(", "{")) or bool(NUMBER.fullmatch(cell)) or columns.could_be_grid(cell)
-
-
-def _is_title(row: Sequence[str]) -> bool:
-    return len(row) <= 1 and not any(map(_is_value, row))
-
-
-def _could_name(row: Sequence[str], record: Sequence[str], place: int) -> bool:
-    if place >= len(row) or not row[place]:
+def _could_name(row: Row, record: Row, place: int) -> bool:
+    if place >= len(row) or not row[place] or (_is_comment(row) and len(row) != len(record)):
         return False
     names = [cell for cell in row if cell]
     if names == list(map(str, range(len(names)))):  # pandas numbers the columns that have no name
         return True
     if len(names) == 1 and names[0].isdigit() and any(map(_BRACKETED.fullmatch, record)):
         return True  # a count or a year, and no grid of one cell
-    others = [cell for at, cell in enumerate(row) if cell and at != place]
-    return not _is_value(row[place]) and not (others and all(map(NUMBER.fullmatch, others)))
+    has_number = any(
+        CELL.fullmatch(name) and CELL.fullmatch(value) for name, value in zip(row, record, strict=False)
+    )
+    return not _VALUE.fullmatch(row[place]) and not has_number
+
+
+def _width(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _is_grid(cell: str) -> bool:
+    ends = cell if len(cell) < 4000 else cell[:2000] + cell[-2000:]
+    return bool(_BRACKETED.fullmatch(ends) or _ROWS_OF_NUMBERS.fullmatch(ends))
+
+
+def _is_comment(row: Row) -> bool:
+    return row[0].startswith(("#", "sep="))
+
+
+def _is_title(row: Row) -> bool:
+    return row[0].startswith("sep=") or (len(row) == 1 and not _VALUE.fullmatch(row[0]))

@@ -14,6 +14,7 @@ from dungeon_batch.stores.store import Entry, Store
 
 T = TypeVar("T")
 
+REVISION = 2  # of the readers, as a Scan records it
 MOST_BLOCKS = 512  # of a file that has no footer, since each of its receipts lists them all
 
 
@@ -92,7 +93,9 @@ class Hints:
         return Hints(scan.header, scan.column)
 
     def scan(self, schema: pa.Schema, blocks: Sequence[int], size: int) -> Scan:
-        return Scan(schema.serialize().to_pybytes(), tuple(blocks), size, self.header, self.column)
+        return Scan(
+            schema.serialize().to_pybytes(), tuple(blocks), size, self.header, self.column, revision=REVISION
+        )
 
 
 def block_size(size: int) -> int:

@@ -1,5 +1,6 @@
 """From lines of JSON to columns. Grids stay text, so that a bad one costs only its row."""
 
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,21 +15,19 @@ from msgspec import Raw
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
-from dungeon_batch.grids.layout import GRIDS, NAMES
+from dungeon_batch.grids.layout import choose_column
 from dungeon_batch.inputs.formats import columns, json_rows, streams
 from dungeon_batch.inputs.formats.json_rows import ABSENT, NotJson, Rows
-from dungeon_batch.inputs.formats.json_types import Seen
+from dungeon_batch.inputs.formats.json_types import GRIDS, Seen
 from dungeon_batch.kernels import json_lines
 from dungeon_batch.kernels.jit import Array
 
 SAMPLE_ROWS = 100  # a file's first, in which its field of grids is looked for
 _MOST_FIELDS = 1000
+_NO_RECORD = "\0"  # in the sample, the field of the lines that are bare values
 _NULL, _STAND_IN = Raw(b"null"), Raw(json_lines.STAND_IN)
-_NESTED = re.compile(rb'"?\s*\[\s*\[')
-_FLAT_OR_OBJECT = re.compile(rb"\{|\[\s*[-\d]")
-_AROUND_A_GRID = re.compile(rb'\{.*"(%b)"\s*:\s*\[' % "|".join(NAMES).encode(), re.I)
-_LIST_OR_NULL = re.compile(rb"\[|null")
-_ROWS_OF_NUMBERS = re.compile(rb'"[-\d\s,]*\d[\s,]*(\\r|\\n|;)+\s*-?\d[-\d\s,;\\rn]*"')
+_TEXT_OR_NESTED = re.compile(rb'"|\[\s*\[')
+_MOST_OBJECTS = 2**22  # of one field in a batch; only a huge line has more, and its field stays JSON text
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +53,8 @@ class Records:
         if (integers := self.rows.integers.get(name)) is not None:
             return Seen.of([int(integers.min()), int(integers.max())])
         if name in self.rows.texts:
-            return Seen({str})
-        try:
-            return Seen.of(self._values(name))
-        except msgspec.DecodeError:  # a number beyond the floats
-            return Seen({object})
+            return Seen(["str"])
+        return _seen(self.raws(name))
 
     def batch(self, schema: pa.Schema, names: Collection[str]) -> pa.RecordBatch:
         wanted = {field.name: self._column(field) for field in schema if field.name in names}
@@ -74,14 +70,10 @@ class Records:
         if field.type == pa.json_():
             texts = [None if raw == _NULL else bytes(raw) for raw in self.raws(field.name)]
             return pa.array(texts, pa.string()).cast(field.type)
-        return pa.array(self._values(field.name), field.type)
+        return pa.array(_values(msgspec.json.encode(self.raws(field.name))), field.type)
 
     def raws(self, name: str) -> list[Raw]:
         return self.rows.raws(name)
-
-    def _values(self, name: str) -> list[Any]:
-        values: list[Any] = msgspec.json.decode(msgspec.json.encode(self.raws(name)))
-        return values
 
     def _grids(self, name: str) -> pa.Array:
         if name != self.grid_fields[0]:
@@ -102,13 +94,28 @@ class Records:
         return self.raws(name).count(_STAND_IN) == len(self)
 
 
+def _values(text: bytes) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:  # NaN or Infinity; a number beyond the floats fails again
+        return json.loads(text, parse_float=msgspec.json.decode)
+
+
+def _seen(raws: Sequence[Raw]) -> Seen:
+    text = msgspec.json.encode(raws)
+    if len(text) <= _MOST_OBJECTS or sum(map(text.count, b'[{"')) <= _MOST_OBJECTS:
+        with suppress(ValueError, msgspec.DecodeError, RecursionError):
+            return Seen.of(_values(text))
+    return Seen(["str" if all(bytes(raw)[:1] in b'"n' for raw in raws) else "object"])
+
+
 def _grid_text(raw: Raw) -> str | bytes | None:
     text = bytes(raw)
     if text.startswith(b'"'):
         return msgspec.json.decode(text, type=str)
     if text[0] in b"-0123456789":
         return b"[%b]" % text  # a number is no grid, but its text alone would pass for one
-    return None if raw == _NULL else text
+    return None if text in (b"null", b"NaN") else text
 
 
 def refuse_too_many(path: str, names: Collection[str]) -> None:
@@ -120,11 +127,15 @@ def refuse_too_many(path: str, names: Collection[str]) -> None:
 
 
 def parse(
-    path: str, text: bytes | memoryview, grid_fields: Sequence[str], most: int = streams.BATCH_ROWS
+    path: str,
+    text: bytes | memoryview,
+    grid_fields: Sequence[str],
+    most: int = streams.BATCH_ROWS,
+    bare: str = columns.DUNGEON,
 ) -> Iterator[Records]:
     """Whole lines, at most `most` rows at a time. A line that is not a record is the value of the field of grids."""
     data = np.frombuffer(text, np.uint8)
-    bare = grid_fields[0] if grid_fields else columns.DUNGEON
+    bare = grid_fields[0] if grid_fields else bare
     key = np.frombuffer(msgspec.json.encode(bare) + b":" if grid_fields else b"", np.uint8)
     rest = np.empty(len(data) + most * (len(key) + 1), np.uint8)
     while len(data):
@@ -133,42 +144,35 @@ def parse(
         remainder = rest[:used].tobytes()
         streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
         rows = json_rows.of_one_frame(remainder, count) if count else None
-        rows = rows or json_rows.decode(remainder.split(b"\n")[:count], notes[json_lines.NUMBER], bare)
+        rows = rows or json_rows.decode(remainder, notes[json_lines.NUMBER], bare)
         yield Records(data[:passed], notes[:, :count], lines, rows, grid_fields)
         data = data[passed:]
 
 
 def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str | None) -> list[str]:
-    """The fields that are to stay text, by a file's first rows. Flat lists and objects keep their types."""
-    values = _first_values(path, texts)
-
-    def any_is(name: str, *patterns: re.Pattern[bytes]) -> bool:
-        return any(pattern.match(raw) for raw in values.get(name, ()) for pattern in patterns)
-
-    def is_typed(name: str) -> bool:
-        return any_is(name, _FLAT_OR_OBJECT) and not any_is(name, _NESTED)
-
-    if column is not None:
-        spellings = (name for name in values if name.lower() == column.lower())
-        name = column if column in values else next(spellings, column)
-        return [] if is_typed(name) else [name]
-    holding_grids = [name for name in values if any_is(name, _NESTED, _ROWS_OF_NUMBERS)]
-    usual = [name for name in values if columns.is_usual(name)]
-    if not set(usual) & set(holding_grids):  # a list of doors must not pass for the grid
-        if any(map(is_typed, usual)):
-            return []
-        rivals = [name for name in usual if any(map(_could_be_grid, values[name]))]
-        rivals += [name for name in values if any_is(name, _AROUND_A_GRID)]
-        if rivals and holding_grids:
-            return list(dict.fromkeys(holding_grids + rivals))  # the job will ask which
-    return columns.likeliest(holding_grids or [name for name in usual if any_is(name, _LIST_OR_NULL)])
+    """Return the field of grids by the first rows, if it is to stay text. Flat lists and objects do not."""
+    fields, sample, values = {}, {}, _first_values(path, texts)
+    if values.pop(_NO_RECORD, None) and not values:
+        return [column or columns.DUNGEON]
+    for name, raws in values.items():
+        if any(map(_TEXT_OR_NESTED.match, raws)):
+            fields[name], sample[name] = pa.string(), list(map(_grid_text, raws))
+        else:
+            fields[name] = _seen(raws).arrow_type()
+            sample[name] = list(map(bytes, raws)) if fields[name] == pa.json_() else []
+    try:
+        chosen = choose_column(pa.schema(fields), column, sample)
+    except DungeonBatchError:  # the job will choose among all the file's fields, or ask
+        return []
+    is_text = chosen in fields and not pa.types.is_nested(fields[chosen])
+    return [chosen] if is_text or fields.get(chosen) == pa.list_(pa.null()) else []
 
 
 def _first_values(path: str, texts: Iterable[bytes | memoryview]) -> dict[str, list[Raw]]:
     values: dict[str, list[Raw]] = {}
     wanted = SAMPLE_ROWS
     with suppress(NotJson):  # the first pass will name the line
-        for records in chain.from_iterable(parse(path, text, [], SAMPLE_ROWS) for text in texts):
+        for records in chain.from_iterable(parse(path, text, [], SAMPLE_ROWS, _NO_RECORD) for text in texts):
             for name in records.rows.names:
                 if present := [raw for raw in records.raws(name)[:wanted] if raw is not ABSENT]:
                     values.setdefault(name, []).extend(present)
@@ -177,13 +181,11 @@ def _first_values(path: str, texts: Iterable[bytes | memoryview]) -> dict[str, l
     return values
 
 
-def _could_be_grid(raw: Raw) -> bool:
-    return bytes(raw).startswith(b'"') and columns.could_be_grid(msgspec.json.decode(raw, type=str))
-
-
 def schema_from(fields: dict[str, Seen], grid_fields: Sequence[str]) -> pa.Schema:
     return pa.schema(
-        columns.grid_field(name) if name in grid_fields else pa.field(name, seen.arrow_type())
+        pa.field(name, pa.string(), metadata=GRIDS)
+        if name in grid_fields
+        else pa.field(name, seen.arrow_type())
         for name, seen in fields.items()
     )
 

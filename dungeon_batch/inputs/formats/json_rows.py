@@ -13,8 +13,10 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Raw
 
+from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
 from dungeon_batch.grids.batch import offsets_of
+from dungeon_batch.inputs.formats import streams
 from dungeon_batch.kernels import arrays, json_fields
 from dungeon_batch.kernels.jit import Array
 
@@ -23,6 +25,9 @@ _RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw
 _MOST_ATTRIBUTES = 100  # a struct looks for a key in each in turn
 _FLAT_RECORD = msgspec.json.Decoder(dict[str, int | str])
 _FIELD = re.compile(rb'"(?:[^"\\]|\\.)*"\s*:\s*(?:(?P<integer>-?\d+)|"(?P<text>(?:[^"\\]|\\.)*)")')
+# Python and DuckDB write these words, which msgspec refuses. Numbers that nobody writes stand in for them.
+_STAND_INS = {b"NaN": b"-0.0E-00011011", b"Infinity": b"0.0E-00011022"}
+_SURROGATES = re.compile(rb"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
 
 
 class NotJson(Exception):
@@ -83,13 +88,47 @@ def gathered(data: Array, starts: Array, lengths: Array) -> pa.Array:
     return buffers.from_runs(pa.string(), text, offsets_of(lengths))
 
 
-def decode(lines: list[bytes], numbers: Array, bare: str) -> Rows:
-    """A line that is not a record is the value of the field `bare`."""
-    if rows := _like_the_first(lines):
+def decode(text: bytes, numbers: Array, bare: str) -> Rows:
+    """Return the rows of lines that have these numbers. A line that is not a record is the value of `bare`."""
+    standard = made_standard(text)
+    lines = standard.split(b"\n")[:-1]
+    if not (rows := _like_the_first(lines)):
+        records = _records(lines, numbers, bare)
+        names = list(dict.fromkeys(chain.from_iterable(records)))
+        rows = Rows(names, lambda name: [record.get(name, ABSENT) for record in records])
+    if len(standard) == len(text):
         return rows
-    records = _records(lines, numbers, bare)
-    names = list(dict.fromkeys(chain.from_iterable(records)))
-    return Rows(names, lambda name: [record.get(name, ABSENT) for record in records])
+    spellings, raws = {restored(name.encode()).decode(): name for name in rows.names}, rows.raws
+
+    def restored_raws(name: str) -> list[Raw]:
+        return [
+            raw if raw is ABSENT else Raw(restored(bytes(raw))) for raw in raws(spellings.get(name, name))
+        ]
+
+    return Rows(list(spellings), restored_raws)
+
+
+def made_standard(text: bytes) -> bytes:
+    """Return the text with stand-ins for NaN and Infinity, and U+FFFD for half a surrogate pair."""
+    for word, stand_in in _STAND_INS.items():
+        text = text.replace(word, stand_in)
+    return (
+        _SURROGATES.sub(lambda match: rb"\ufffd" if match[1] else match[0], text) if b"\\" in text else text
+    )
+
+
+def restored(text: bytes) -> bytes:
+    for word, stand_in in _STAND_INS.items():
+        text = text.replace(stand_in, word)
+    return text
+
+
+def is_one_value(line: bytes) -> bool:
+    try:
+        _VALUE.decode(made_standard(line))
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
 
 
 def _like_the_first(lines: list[bytes]) -> Rows | None:
@@ -126,19 +165,19 @@ def _records(lines: list[bytes], numbers: Array, bare: str) -> list[dict[str, Ra
         try:
             rows.append(_RECORD.decode(line) if line.startswith(b"{") else {bare: _VALUE.decode(line)})
         except (msgspec.DecodeError, RecursionError) as error:
-            raise NotJson(int(number), cause_of(error, line)) from None
+            raise NotJson(int(number), str(error)) from None
     return rows
 
 
-def cause_of(error: Exception, text: bytes) -> str:
-    """Without the byte that msgspec names, which is counted in what it was given and not in the file."""
-    at = place_of(error, text)
-    if re.match(rb"NaN|Infinity", text[at : at + len("Infinity")]):
-        return "JSON has no NaN or Infinity: write null"
-    return re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error))
+def refusal(path: str, lines_before: int, error: object) -> DungeonBatchError:
+    """Return the error for a line that msgspec refuses. Its own byte count is not that of the file."""
+    cause = re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error))
+    if "recursion" in cause:
+        return DungeonBatchError(f"{path} is nested too deeply to be read. Write it without that value.")
+    return streams.damaged(path, f"line {lines_before + 1} is not JSON ({cause})")
 
 
 def place_of(error: Exception, text: bytes) -> int:
-    """For a text that is cut short, msgspec names no byte."""
+    """Return the byte that msgspec's error names, or the end of a text that is cut short."""
     named = re.search(r"\(byte (\d+)\)", str(error))
     return int(named[1]) if named else len(text.rstrip())

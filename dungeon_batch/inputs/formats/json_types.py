@@ -1,73 +1,77 @@
-"""The Arrow type that holds a JSON field's values exactly, learnt a batch at a time."""
+"""Find the Arrow type that holds a JSON field's values exactly, across batches and files."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 
+from dungeon_batch.inputs.formats.format import schema_of
+from dungeon_batch.outputs.receipts import Scan
+from dungeon_batch.schemas import wider
+
+GRIDS = {b"dungeon_batch": b"grids"}  # the metadata of the field that holds the text of the grids
 _DEEPEST, _MOST_KEYS = 16, 256  # beyond these, a field stays JSON text
 _EXACT_IN_A_FLOAT = 2**53
-_SCALARS = {bool: pa.bool_(), str: pa.string(), float: pa.float64()}
+_SCALARS = {"bool": pa.bool_(), "str": pa.string(), "float": pa.float64()}
 
 
-@dataclass(slots=True)
-class Seen:
-    """What the values of a field have been so far."""
+class Seen(msgspec.Struct, omit_defaults=True):
+    """What the values of a field have been so far. Scans store it."""
 
-    types: set[type] = field(default_factory=set)  # `object` stands for a value that no type holds
+    types: list[str] = []  # sorted names of Python's types; "object" stands for a value that no type holds
     least: int = 0
     greatest: int = 0
     items: "Seen | None" = None
-    fields: dict[str, "Seen"] = field(default_factory=dict)
+    fields: dict[str, "Seen"] = {}
 
     @staticmethod
     def of(values: Sequence[Any], depth: int = 0) -> "Seen":
         types = set(map(type, values))
-        seen = Seen(types - {type(None)})
+        seen = Seen(sorted(kind.__name__ for kind in types - {type(None)}))
 
         def only(kind: type) -> Sequence[Any]:
             return values if len(types) == 1 else [value for value in values if type(value) is kind]
 
         if depth > _DEEPEST:
-            return Seen({object})
-        if int in seen.types:
+            return Seen(["object"])
+        if int in types:
             integers = only(int)
-            seen.least, seen.greatest = min(integers), max(integers)
-        if list in seen.types:
+            seen.least, seen.greatest = max(min(integers), -(2**63) - 1), min(max(integers), 2**64)
+        if list in types:
             seen.items = Seen.of(list(chain.from_iterable(only(list))), depth + 1)
-        if dict in seen.types:
+        if dict in types:
             objects = only(dict)
             if len(keys := dict.fromkeys(chain.from_iterable(objects))) > _MOST_KEYS:
-                return Seen({object})
+                return Seen(["object"])
             seen.fields = {key: Seen.of([value.get(key) for value in objects], depth + 1) for key in keys}
         return seen
 
     def add(self, other: "Seen") -> None:
-        self.types |= other.types
+        self.types = sorted({*self.types, *other.types})
         self.least, self.greatest = min(self.least, other.least), max(self.greatest, other.greatest)
         if other.items:
             self.items = self.items or Seen()
             self.items.add(other.items)
         add_fields(self.fields, other.fields)
-        if object in self.types or len(self.fields) > _MOST_KEYS:
-            self.types, self.fields = {object}, {}
+        if "object" in self.types or len(self.fields) > _MOST_KEYS:
+            self.types, self.fields = ["object"], {}
 
     def arrow_type(self) -> pa.DataType:
-        """JSON text, where no other type would do."""
+        """Return the exact type, or JSON text if there is none."""
         exact = self._exact_type()
         return pa.json_() if exact is None else exact
 
     def _exact_type(self) -> pa.DataType | None:
-        if self.types == {int, float}:
+        if self.types == ["float", "int"]:
             return pa.float64() if max(-self.least, self.greatest) <= _EXACT_IN_A_FLOAT else None
         if len(self.types) != 1:
             return None if self.types else pa.null()
         (kind,) = self.types
-        if kind is int and self.least >= -(2**63) and self.greatest < 2**63:
+        if kind == "int" and self.least >= -(2**63) and self.greatest < 2**63:
             return pa.int64()
-        if kind is int and self.least >= 0 and self.greatest < 2**64:
+        if kind == "int" and self.least >= 0 and self.greatest < 2**64:
             return pa.uint64()
         if self.items:
             item = self.items._exact_type()
@@ -81,3 +85,38 @@ class Seen:
 def add_fields(fields: dict[str, Seen], others: dict[str, Seen]) -> None:
     for name, seen in others.items():
         fields.setdefault(name, Seen()).add(seen)
+
+
+def unified(scans: Mapping[str, Scan], archived: Iterable[Scan]) -> dict[str, Scan]:
+    """Return the scans of JSON files, by path, with each field typed as if all the rows were in one file.
+
+    Otherwise "3" would be a string in one shard and quoted JSON text in the next.
+    """
+    decoder, merged = msgspec.json.Decoder(dict[str, Seen]), dict[str, Seen]()
+    for text in dict.fromkeys(scan.json_types for scan in (*archived, *scans.values()) if scan.json_types):
+        fields = decoder.decode(text)
+        add_fields(merged, {_key(name, fields): seen for name, seen in fields.items()})
+    types = {key: seen.arrow_type() for key, seen in merged.items()}
+
+    def widened(scan: Scan) -> Scan:
+        fields = decoder.decode(scan.json_types)
+        schema = pa.schema(
+            field.with_type(_type_to_read(fields[field.name].arrow_type(), types[_key(field.name, fields)]))
+            if field.metadata != GRIDS
+            else field
+            for field in schema_of(scan)
+        )
+        return msgspec.structs.replace(scan, schema=schema.serialize().to_pybytes())
+
+    return {path: widened(scan) for path, scan in scans.items() if scan.json_types}
+
+
+def _key(name: str, fields: Iterable[str]) -> str:
+    """Names that differ in letter case are one column, unless a file has both."""
+    return name if name != name.lower() and name.lower() in fields else name.lower()
+
+
+def _type_to_read(own: pa.DataType, common: pa.DataType) -> pa.DataType:
+    """A file keeps its own type where a cast will do, so that a new shard does not change the scans of the others."""
+    can_cast = pa.types.is_null(own) or (pa.json_() not in (own, common) and wider(common, own) == common)
+    return own if can_cast else common

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.inputs.formats import json_records, streams
+from dungeon_batch.inputs.formats import json_documents, json_records, json_rows, streams
 from dungeon_batch.inputs.formats.format import (
     FirstPass,
     Format,
@@ -19,22 +20,20 @@ from dungeon_batch.inputs.formats.format import (
     scan_of,
     schema_of,
 )
+from dungeon_batch.inputs.formats.json_documents import Chunk
 from dungeon_batch.inputs.formats.json_rows import NotJson
 from dungeon_batch.inputs.formats.json_types import Seen, add_fields
 from dungeon_batch.kernels.json_lines import START
 from dungeon_batch.outputs.receipts import Scan, Source
-from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Entry, Store
 
 LONGEST_LINE = 2**27
 _STRETCH, _SAMPLE = 2**24, 2**18
 
-Chunk = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
-
 
 @dataclass(slots=True)
 class Survey:
-    """Of consecutive lines."""
+    """What the first pass learnt of consecutive lines."""
 
     grid_fields: list[str]
     rows: Counter[int] = field(default_factory=Counter)  # by block
@@ -44,8 +43,19 @@ class Survey:
     fault: str = ""
 
 
+def _is_indented(store: Store, file: Entry | Source) -> bool:
+    if not streams.codec_of(store, file):
+        return json_documents.is_indented(store.read(file.path, 0, min(file.size, 64)))
+    with streams.opened(store, file) as stream:
+        return json_documents.is_indented(stream.read(64))
+
+
+def _is_one_block(store: Store, file: Entry | Source) -> bool:
+    return bool(streams.codec_of(store, file)) or _is_indented(store, file)
+
+
 def _stretches(store: Store, entry: Entry) -> list[range]:
-    if entry.size <= _STRETCH or streams.codec_of(store, entry):
+    if entry.size <= _STRETCH or _is_one_block(store, entry):
         return [range(entry.size)]
     return [range(start, min(start + _STRETCH, entry.size)) for start in range(0, entry.size, _STRETCH)]
 
@@ -53,7 +63,7 @@ def _stretches(store: Store, entry: Entry) -> list[range]:
 def _survey(store: Store, entry: Entry, hints: Hints, span: range) -> Survey:
     head = (text for _, text in _chunks(store, entry, range(entry.size), _SAMPLE))
     grid_fields = json_records.find_grid_fields(entry.path, head, hints.column)
-    step = None if streams.codec_of(store, entry) else block_size(entry.size)
+    step = None if _is_one_block(store, entry) else block_size(entry.size)
     return survey_lines(entry.path, _chunks(store, entry, span), grid_fields, step)
 
 
@@ -84,16 +94,14 @@ def join(entry: Entry, hints: Hints, surveys: Sequence[Survey]) -> Scan:
     for survey in surveys:
         lines += survey.lines
         if survey.fault:
-            cause = f"line {lines + 1} is not JSON ({survey.fault})"
-            if lines == 0 and "truncated" in survey.fault:
-                cause += f". If the file is one JSON value, pass {option('format', 'json')}"
-            raise streams.damaged(entry.path, cause)
+            raise json_rows.refusal(entry.path, lines, survey.fault)
         rows.update(survey.rows)
         add_fields(fields, survey.fields)
     json_records.refuse_too_many(entry.path, fields)
     blocks = [rows[block] for block in range(max(rows, default=-1) + 1)]
     schema = json_records.schema_from(fields, surveys[0].grid_fields)
-    return hints.scan(schema, blocks, sum(survey.size for survey in surveys))
+    scan = hints.scan(schema, blocks, sum(survey.size for survey in surveys))
+    return msgspec.structs.replace(scan, json_types=msgspec.json.encode(fields))
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
@@ -116,7 +124,10 @@ def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[Chunk]) ->
 def _chunks(
     store: Store, file: Entry | Source, span: range, size: int = streams.BATCH_BYTES
 ) -> Iterator[Chunk]:
-    """The lines that begin in the span; of a compressed file, all."""
+    """Yield the lines that begin in the span; of a file that is one block, all."""
+    if _is_indented(store, file):
+        yield from json_documents.as_lines(store, file)
+        return
     compressed = streams.codec_of(store, file)
     for at, text in _decompressed(store, file, size) if compressed else _ranges(store, file, span, size):
         mark = len(BOM_UTF8) if at == 0 and text[:3] == BOM_UTF8 else 0

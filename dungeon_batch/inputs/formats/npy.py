@@ -2,8 +2,8 @@
 
 import io
 import math
+import re
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
+from dungeon_batch.grids.layout import NAMES, NoDungeonsError, choose_column
 from dungeon_batch.inputs.formats import columns, streams
 from dungeon_batch.inputs.formats.format import (
     Format,
@@ -49,10 +50,7 @@ def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
                 raise cut_short(entry.path) if end > entry.size else more_follows(entry.path)
             if not grids.by_column:
                 step = -(-block_size(size) // grids.row_bytes)
-        schema = pa.schema(
-            (columns.grid_field if key == name else pa.field)(key, array.arrow_type())
-            for key, array in arrays.items()
-        )
+        schema = pa.schema((key, array.arrow_type()) for key, array in arrays.items())
     return hints.scan(schema, [min(step, grids.rows - start) for start in range(0, grids.rows, step)], size)
 
 
@@ -74,20 +72,17 @@ def _arrays(
 ) -> Iterator[tuple[str, dict[str, Stored]]]:
     """The name of the grids' array, and every array that has a row for each grid."""
     path = file.path
-    try:
-        with ExitStack() as stack:
-            stream: Any = stack.enter_context(streams.opened(store, file))
-            if not stream.peek(2).startswith(b"PK"):
-                arrays, name = {columns.DUNGEON: read_header(path, stream)}, columns.DUNGEON
-            else:
-                if streams.codec_of(store, file):
-                    what = "an .npz that is compressed again"
-                    stream = io.BytesIO(streams.whole(store, file, what, LARGEST_WHOLE, "Decompress it."))
-                arrays = _members(path, stream, stack)
-                name = _choose(path, arrays, column)
-            yield name, _beside(path, arrays, name)
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise streams.damaged(path, str(error) or "it is cut short") from None
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(streams.opened(store, file, unzip=False))
+        if not stream.peek(2).startswith(b"PK"):
+            arrays, name = {columns.DUNGEON: read_header(path, stream)}, columns.DUNGEON
+        else:
+            if streams.codec_of(store, file) != "zip":
+                what = "an .npz that is compressed again"
+                stream = io.BytesIO(streams.whole(store, file, what, LARGEST_WHOLE, "Decompress it."))
+            arrays = _members(path, stream, stack)
+            name = _choose(path, arrays, column)
+        yield name, _beside(path, arrays, name)
 
 
 def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, Stored]:
@@ -104,38 +99,37 @@ def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, Stored
 
 
 def _choose(path: str, arrays: Mapping[str, Stored], column: str | None) -> str:
-    stacks, planes = ([name for name, array in arrays.items() if len(array.shape) == axes] for axes in (3, 2))
-    usual = [name for name in stacks + planes if columns.is_usual(name)]
-    if column is not None:
-        candidates = [name for name in arrays if name == column]
-    elif set(usual) & set(stacks):
-        candidates = usual
-    else:  # one grid, whatever its name, must not push a stack aside
-        candidates = usual + stacks or planes
-    if len(candidates) == 1:
-        if column is None:
-            _refuse_flattened(path, arrays, candidates[0])
-        return candidates[0]
-    if not candidates and column is None and any(array.dtype.hasobject for array in arrays.values()):
-        raise pickled(path)
-    problem = "Several arrays could hold the dungeons" if candidates else "No array looks like dungeons"
-    shapes = listed((f"{name} {array.shape}" for name, array in arrays.items()), most=50) or "none"
-    raise DungeonBatchError(
-        f"{path}: {problem if column is None else f'There is no array {quoted(column)}'}. "
-        f"The arrays are: {shapes}. Name the right one with {option('column')}."
-    )
+    """Return the array of grids, chosen as a table's column is."""
+    stacks = [name for name, array in arrays.items() if len(array.shape) == 3]
 
+    def as_column(name: str, array: Stored) -> pa.DataType:
+        """Beside a stack, an array of two axes has a flat list for each grid, unless its name says otherwise."""
+        is_grid = len(array.shape) == 2 and (not stacks or name.lower() in NAMES)
+        if array.dtype.kind not in "iuf" or len(array.shape) not in (2, 3):
+            return pa.int64()
+        return pa.list_(pa.list_(pa.int64()) if is_grid or name in stacks else pa.int64())
 
-def _refuse_flattened(path: str, arrays: Mapping[str, Stored], name: str) -> None:
-    """An id or a size for each row of a 2-D array suggests that each row is a grid."""
-    shape = arrays[name].shape
-    per_row = [key for key, array in arrays.items() if array.shape == shape[:1]]
-    if len(shape) == 2 and shape[0] > 1 and per_row:
-        raise DungeonBatchError(
-            f"{path} can be read in two ways: {quoted(per_row[0])} has a value for each row of {quoted(name)} "
-            f"{shape}, as if each were a flattened grid. If so, save them with the shape (count, rows, cols). "
-            f"If the array is one grid, pass {option('column', name)}."
+    try:
+        name = choose_column(
+            pa.schema((name, as_column(name, array)) for name, array in arrays.items()), column
         )
+    except DungeonBatchError as error:
+        if isinstance(error, NoDungeonsError) and any(array.dtype.hasobject for array in arrays.values()):
+            raise pickled(path) from None
+        problem = re.split(r"\. (?:The columns|Name the)", str(error))[0].replace("column", "array")
+        shapes = listed((f"{name} {array.shape}" for name, array in arrays.items()), most=50) or "none"
+        raise type(error)(
+            f"{path}: {problem}. The arrays are: {shapes}. Name the right one with {option('column')}."
+        ) from None
+    shape = arrays[name].shape
+    rivals = stacks + [key for key, array in arrays.items() if array.shape == shape[:1] != (1,)]
+    if column is None and len(shape) == 2 and rivals:  # a stack, or an id or a size for each row
+        raise DungeonBatchError(
+            f"{path} can be read in two ways: beside {quoted(rivals[0])}, {quoted(name)} {shape} may not be one "
+            "grid. If its rows are flattened grids, save them with the shape (count, rows, cols). "
+            f"Or name the array to solve with {option('column')}."
+        )
+    return name
 
 
 def _beside(path: str, arrays: Mapping[str, Stored], name: str) -> dict[str, Stored]:
@@ -144,7 +138,7 @@ def _beside(path: str, arrays: Mapping[str, Stored], name: str) -> dict[str, Sto
     if grids.dtype.hasobject:
         raise pickled(path)
     if len(grids.shape) not in (2, 3) or grids.dtype.kind not in "iuf":
-        raise DungeonBatchError(
+        raise NoDungeonsError(
             f"{path} holds an array of {grids.dtype} with the shape {grids.shape}. "
             "Save numbers with the shape (rows, cols) or (count, rows, cols)."
         )

@@ -1,30 +1,49 @@
 """The bytes and the text of a file, compressed or not, on any store."""
 
+import bz2
 import io
+import lzma
+import sys
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
+from zlib_ng import gzip_ng, zlib_ng
 
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
+from dungeon_batch.file_formats import compression_of
 from dungeon_batch.outputs.receipts import Source
-from dungeon_batch.parquet.refusals import LFS_POINTER, lfs_pointer
+from dungeon_batch.parquet.refusals import LFS_POINTER, UnsupportedFileError, lfs_pointer
 from dungeon_batch.stores.store import Entry, Store
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 BATCH_BYTES = 2**22
 BATCH_ROWS = 2**15
 
-# A link's target often has no suffix, so a file's first bytes name its codec.
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_LONGEST_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # that of `zstd --long=31`
+_BROKEN: tuple[Any, ...] = (
+    EOFError,
+    zlib.error,
+    zlib_ng.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+)
 
 
 def codec_of(store: Store, file: Entry | Source) -> str | None:
-    """Every reader begins here, so this also refuses what only stands in for a file."""
+    """Return the file's compression, by its first bytes. Every reader begins here, so this refuses LFS pointers."""
     head = store.read(file.path, 0, min(file.size, len(LFS_POINTER)))
     if head == LFS_POINTER:
         raise lfs_pointer(file.path)
-    return next((codec for magic, codec in _CODECS.items() if head.startswith(magic)), None)
+    return compression_of(head)
 
 
 def damaged(path: str, cause: object) -> DamagedFileError:
@@ -42,15 +61,17 @@ def too_large(path: str, what: str, most: int, way_out: str) -> DungeonBatchErro
 
 
 @contextmanager
-def opened(store: Store, file: Entry | Source) -> Iterator[IO[bytes]]:
-    """The decompressed bytes. Only a file that is not compressed can seek."""
+def opened(store: Store, file: Entry | Source, unzip: bool = True) -> Iterator[IO[bytes]]:
+    """Yield the decompressed bytes. Only a file that is not compressed seeks cheaply."""
     codec = codec_of(store, file)
     try:
         with store.open(file.path, file.size) as stored:
-            raw = stored
-            if codec:
-                raw = pa.CompressedInputStream(pa.BufferedInputStream(stored, store.least_read), codec)
-            yield io.BufferedReader(raw, store.least_read)
+            stream = io.BufferedReader(stored, store.least_read)
+            if codec and (unzip or codec != "zip"):
+                stream = io.BufferedReader(_decompressing(file.path, stream, codec))
+            yield stream
+    except _BROKEN as error:
+        raise damaged(file.path, str(error) or "it is cut short") from None
     except UnicodeDecodeError:
         raise not_utf8(file.path) from None
     except MemoryError:
@@ -59,6 +80,35 @@ def opened(store: Store, file: Entry | Source) -> Iterator[IO[bytes]]:
         if getattr(error, "errno", None):
             raise store.translate(error, file.path) from None
         raise damaged(file.path, error) from None
+
+
+def _decompressing(path: str, stream: IO[bytes], codec: str) -> Any:
+    match codec:
+        case "gzip":
+            return gzip_ng.open(stream)  # type: ignore[no-untyped-call]
+        case "zstd":
+            return zstd.open(stream, options=_LONGEST_WINDOW)
+        case "bzip2":
+            return bz2.open(stream)
+        case "xz":
+            return lzma.open(stream)
+        case "zip":
+            return _only_member(path, zipfile.ZipFile(stream))
+    raise UnsupportedFileError(f"{path} is compressed with {codec}, which is not read. Decompress it.")
+
+
+def _only_member(path: str, archive: zipfile.ZipFile) -> IO[bytes]:
+    names = [
+        name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")
+    ]
+    if len(names) != 1:
+        raise UnsupportedFileError(
+            f"{path} is a zip archive of {len(names)} files, not of one. Unpack it, or save a workbook as CSV."
+        )
+    try:
+        return archive.open(names[0])
+    except RuntimeError as error:  # a password, or a rare method
+        raise UnsupportedFileError(f"{path} cannot be unpacked here ({error}). Unpack it first.") from None
 
 
 def whole(store: Store, file: Entry | Source, what: str, most: int, way_out: str) -> bytes:
@@ -75,6 +125,8 @@ def whole(store: Store, file: Entry | Source, what: str, most: int, way_out: str
 
 
 def text_of(path: str, data: bytes) -> str:
+    if b"\0" in data[:4] and data[:4].strip(b"\0"):  # UTF-16 without its mark
+        raise not_utf8(path)
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:

@@ -1,121 +1,186 @@
-"""A text file: one grid, one a line, paragraphs, or the judges' form. It is held whole."""
+"""A text file: one grid, one a line, blocks, or the judges' form. It is held whole.
+
+This module only cuts a file into one text for each grid. `grids/` says what each text means.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.formats import columns, plain_numbers, streams
+from dungeon_batch.grids import headers, plain_text
+from dungeon_batch.grids import text as grid_text
+from dungeon_batch.inputs.formats import columns, streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, in_one_stretch, scan_of
-from dungeon_batch.inputs.formats.plain_numbers import Line
 from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Entry, Store
 
 LARGEST, MOST_LINES = 2**25, 1_000_000
 _WAY_OUT = "Split it, or write JSON Lines or .npy, which have no limit."
-_OPENING = re.compile(r"[\[({]")
+_OPENING = re.compile(r"[\[{(](?<!\d\()")  # but not that of np.int64(
 _GRID_BEGINS = re.compile(r"[\[({]\s*(?:[\w.]*array\()?[\[({]")
-_NOT_ONLY_TABS = re.compile(r"[ ,;#\[({]")
-_TWO_CELLS = re.compile(r"\d[ \t,]+[-+]?\d")
+_TWO_CELLS = re.compile(r"\d(?:[ \t]+(?!\d{3}\b)|,[ \t]+|,(?=[-+])|,\d+,)[-+]?\d")  # not 1,5 nor 1 500
+_COUNT = re.compile(r"\s*(\d{1,9})[\s,;]*", re.A)
+_SIZE = re.compile(r"\s*([1-9]\d{0,8})[\s,;]+([1-9]\d{0,8})(?:[\s,;]+|$)", re.A)
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+    @property
+    def is_content(self) -> bool:
+        return bool(self.text.strip()) and not plain_text.COMMENT.match(self.text)
+
+    @property
+    def width(self) -> int:
+        return len(self.text.replace(",", " ").replace(";", " ").split())
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    return columns.scan_of_texts(_grids(store, entry, hints.header), hints)
+    return columns.scan_of_texts(grids(entry.path, lines_of(store, entry), hints.header), hints)
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    return columns.text_batches(_grids(store, piece.source, scan_of(piece).header), request.names)
+    file = piece.source
+    return columns.text_batches(grids(file.path, lines_of(store, file), scan_of(piece).header), request.names)
 
 
-def _grids(store: Store, file: Entry | Source, header: str) -> list[str]:
-    text = streams.text_of(file.path, streams.whole(store, file, "a text file", LARGEST, _WAY_OUT))
+def lines_of(
+    store: Store, file: Entry | Source, what: str = "a text file", way_out: str = _WAY_OUT
+) -> list[Line]:
+    text = streams.text_of(file.path, streams.whole(store, file, what, LARGEST, way_out))
     if max(text.count("\n"), text.count("\r")) > MOST_LINES:
-        raise DungeonBatchError(f"{file.path}: a text file may have at most {MOST_LINES:,} lines. {_WAY_OUT}")
-    lines = re.split(r"\r*\n|\r", text)
-    if "\t" in text:
-        lines = [line for _, block in groupby(lines, _is_content) for line in _blanks_marked(list(block))]
-    lines = [line.strip() for line in lines]
-    content = [line for line in lines if not line.startswith("#")]
-    if any(map(_OPENING.search, content)):
-        return _bracketed(file.path, lines)
-    if any(";" in line.rstrip("; ") and _TWO_CELLS.search(line) for line in content):
-        # As in MATLAB: 1 2; 3 4
-        paragraphs = [
-            [Line.of(number, _cells(row)) for row in line.removesuffix(";").split(";")]
-            for number, line in _numbered(lines)
-        ]
-    else:
-        paragraphs = _paragraphs(file.path, lines)
-    return plain_numbers.grids(file.path, paragraphs, header)
+        raise DungeonBatchError(f"{file.path}: {what} may have at most {MOST_LINES:,} lines. {way_out}")
+    return [Line(*each) for each in enumerate(plain_text.LINE_END.split(text), 1)]
 
 
-def _is_content(line: str) -> bool:
-    return line.strip()[:1] not in ("", "#")
+def grids(path: str, lines: Sequence[Line], header: str) -> list[str]:
+    """Return a text for each grid. Valid plain numbers are put in brackets, so that no header is left."""
+    content = [line for line in lines if line.is_content]
+    if not content:
+        return []
+    if any(_OPENING.search(line.text) for line in content):
+        return _bracketed(path, content)
+    if len(content) > 1 and any(";" in text.rstrip("; ") and _TWO_CELLS.search(text) for _, text in content):
+        return _read(path, [[line] for line in content], header)  # as in MATLAB: 1 2; 3 4
+    runs = (list(run) for _, run in groupby(lines, lambda line: bool(line.text.strip())))
+    blocks = [block for block in runs if any(line.is_content for line in block)]
+    if any(
+        line.text.startswith("# type: ") for line in blocks[0]
+    ):  # Octave's blocks say how they are laid out
+        return _read(path, blocks, "none")
+    if header in ("auto", "size") and (cases := _judges_cases(path, content, blocks, header)):
+        return _read(path, cases, "size")
+    if header == "auto" and len(blocks) == len(content) > 1 and len({line.width for line in content}) == 1:
+        raise _two_ways(path, "the blank lines may stand between grids of one row", "remove them")
+    return _read(path, blocks, header)
 
 
-def _blanks_marked(block: list[str]) -> list[str]:
-    """Excel's tab-delimited text has a tab for each cell, blank or not. The cells after a blank must not move up."""
-    if len({line.count("\t") for line in block}) > 1 or any(map(_NOT_ONLY_TABS.search, block)):
-        return block
-    rows = [line.split("\t") for line in block]
-    filled = [column for column in zip(*rows, strict=True) if any(column)]  # the others only indent
-    rows = list(map(list, zip(*filled, strict=True)))
-    if not any(after and not cell for row in rows for cell, after in pairwise(row)):
-        return block
-    return ["\t".join(cell or "null" for cell in row) for row in rows]
-
-
-def _numbered(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """Those that are neither blank nor a comment."""
-    return ((number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("#"))
-
-
-def _cells(line: str) -> list[str]:
-    line = line.removesuffix(";").strip()
-    separator = next((mark for mark in ";," if mark in line), None)
-    return [cell.strip() for cell in line.removesuffix(",").split(separator)] if separator else line.split()
-
-
-def _paragraphs(path: str, lines: Sequence[str]) -> list[list[Line]]:
-    paragraphs: list[list[Line]] = []
-    last = 0
-    for number, line in _numbered(lines):
-        between = lines[last : number - 1]
-        if not paragraphs or "" in between:
-            paragraphs.append([])
-        elif between:
+def _read(path: str, blocks: Sequence[Sequence[Line]], header: str) -> list[str]:
+    texts = ["\n".join(line.text for line in block).encode() for block in blocks]
+    try:
+        header = headers.decided(texts) if header == "auto" else header
+    except DungeonBatchError as error:
+        raise DungeonBatchError(f"{path}: {error}") from None
+    batch = grid_text.decode(pa.array(texts, pa.large_binary()), header)
+    for d in np.flatnonzero(batch.codes).tolist() if header != "none" else ():
+        if isinstance(
+            plain_text.parse(texts[d]), list
+        ):  # stored as it is, it would be solved with its header
             raise DungeonBatchError(
-                f"{path} can be read in two ways: the comment in line {last + 1} may end a grid, or stand inside "
-                "one. Put a blank line before it, or remove it."
+                f"{path}: the grid at line {blocks[d][0].number} is {batch.rejection(d)}. "
+                f"Mend it, or pass {option('header', 'none')} if every number is a cell."
             )
-        paragraphs[-1].append(Line.of(number, _cells(line)))
-        last = number
-    return paragraphs
+    valid = iter(grid_text.encode(batch.take(np.flatnonzero(batch.codes == 0))).to_pylist())
+    return [text.decode() if code else next(valid) for text, code in zip(texts, batch.codes, strict=True)]
 
 
-def _bracketed(path: str, lines: Sequence[str]) -> list[str]:
+def _two_ways(path: str, doubt: str, way_out: str) -> DungeonBatchError:
+    return DungeonBatchError(
+        f"{path} can be read in two ways: {doubt}. Pass {option('header', 'none')} if each block of numbers is "
+        f"a grid, or else {way_out}."
+    )
+
+
+def _judges_cases(
+    path: str, content: Sequence[Line], blocks: Sequence[Sequence[Line]], header: str
+) -> list[list[Line]]:
+    """Return the cases of the judges' form: perhaps a count, then each size and its cells, and perhaps "0 0".
+
+    Return none if the file is not in that form, or is a single case, which the header rule will judge.
+    """
+    first = content[0]
+    count = _COUNT.fullmatch(first.text)
+    if len(content) == 1 or not (count or _SIZE.match(first.text)):
+        return []
+    body = content[bool(count) : -1 if re.fullmatch(r"\s*0[\s,;]+0\s*", content[-1].text) else None]
+    cases, fault = _cut_by_sizes(body)
+    if count and not fault and int(count[1]) != len(cases):
+        fault = f"line {first.number} announces {count[1]} grids, but there are {len(cases)}"
+    if not fault and len(cases[0] if cases else ()) == len(content):
+        return []
+    are_grids = all(len({line.width for line in block if line.is_content}) == 1 for block in blocks)
+    if not fault and not (are_grids and header == "auto"):
+        return cases
+    stands_alone = len(blocks) > 1 and first.width <= 2 and sum(line.is_content for line in blocks[0]) == 1
+    begins_well = bool(cases) and (bool(count) or len(cases[0]) > 2)
+    if not are_grids and (begins_well or (count and _SIZE.fullmatch(content[1].text))):
+        raise streams.damaged(path, fault)
+    if header == "auto" and (not fault or stands_alone or (begins_well and len(blocks) > 1)):
+        way_out = f"mend it: {fault}" if fault else option("header", "size")
+        raise _two_ways(path, f"line {first.number} may be a size or a count", way_out)
+    if stands_alone:
+        raise streams.damaged(path, fault)
+    return []
+
+
+def _cut_by_sizes(lines: Sequence[Line]) -> tuple[list[list[Line]], str]:
+    """Return the whole cases, and what is wrong with the next, if any lines are left."""
+    cases: list[list[Line]] = []
+    rest = iter(lines)
+    for head in rest:
+        if not (size := _SIZE.match(head.text)):
+            return cases, f'line {head.number} should be the size of a grid, as "rows cols"'
+        rows, cols = int(size[1]), int(size[2])
+        case, missing = [head], rows * cols + 2 - head.width
+        while missing > 0 and (line := next(rest, None)):
+            case.append(line)
+            missing -= line.width
+        widths = {line.width for line in case[1:]}
+        if missing or (widths and (head.width > 2 or widths not in ({cols}, {1}, {rows * cols}))):
+            return (
+                cases,
+                f"line {head.number} announces {rows} rows of {cols} cells, which is not what follows",
+            )
+        cases.append(case)
+    return cases, ""
+
+
+def _bracketed(path: str, lines: Sequence[Line]) -> list[str]:
     """A grid ends with the line that closes its brackets. One that leaves them open costs only its own row."""
-    grids: list[list[str]] = []
-    count, depth = None, 0
-    for number, line in _numbered(lines):
-        if depth <= 0 and not _OPENING.search(line):
-            if grids or count is not None or not re.fullmatch(r"[0-9]{1,9}", line):
-                raise streams.damaged(
-                    path,
-                    f"line {number} stands outside the brackets of any grid. Remove it, or begin it with #",
-                )
-            count = int(line)
-            continue
-        if depth <= 0 or _GRID_BEGINS.search(line):
-            grids.append([])
+    found: list[list[str]] = []
+    count, depth = _COUNT.fullmatch(lines[0].text), 0
+    for number, line in lines[bool(count) :]:
+        line = line.strip()
+        follows_name = bool(found) and found[-1][-1].endswith("=")
+        if depth <= 0 and not (_OPENING.search(line) or line.endswith("=")):
+            raise DungeonBatchError(
+                f"{path}: line {number} stands outside the brackets of any grid. Remove it, or begin it with #."
+            )
+        if not follows_name and (depth <= 0 or _GRID_BEGINS.search(line)):
+            found.append([])
             depth = 0
-        grids[-1].append(line)
+        found[-1].append(line)
         depth += sum(map(line.count, "[({")) - sum(map(line.count, "])}"))
-    if count not in (None, len(grids)):
-        raise streams.damaged(path, f"its first line announces {count} grids, but there are {len(grids)}")
-    return ["\n".join(grid).removesuffix(",") for grid in grids]
+    if count and int(count[1]) != len(found):
+        raise streams.damaged(path, f"its first line announces {count[1]} grids, but there are {len(found)}")
+    return ["\n".join(grid).removesuffix(",") for grid in found]
 
 
 FORMAT = Format(in_one_stretch(scan), batches)

@@ -1,0 +1,106 @@
+"""Turn a JSON document into the JSON Lines that it stands for, or refuse it with the line that converts it."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Raw
+
+from dungeon_batch.errors import DungeonBatchError, listed, quoted
+from dungeon_batch.grids.layout import NAMES
+from dungeon_batch.inputs.formats import columns, json_rows, streams
+from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.spelling import option
+from dungeon_batch.stores.store import Entry, Store
+
+LARGEST, MOST_OBJECTS = 2**27, 2**22
+_TEXT_OF_GRID = rb'"(?:[\w .=(]*\[\s*\[|[-\d\s,.]*\d[\s,]*(?:\\[rn]|;))'
+_HAS_GRID = re.compile(rb'\[\s*\[|"(?i:%b)"\s*:|%b' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
+_IS_GRID = re.compile(rb"\[\s*\[\s*[-\d]|" + _TEXT_OF_GRID)
+_HAS_ITEMS = re.compile(rb"\{|\[\s*\[\s*\[|" + _TEXT_OF_GRID)  # which a list that is one grid has not
+_LIST_OF_ITEMS = re.compile(rb"\[\s*(?:null\s*,\s*)*+(?:\{|\[\s*\[|%b)" % _TEXT_OF_GRID)
+_LIST_OF_TUPLES = re.compile(rb'\[\s*\[(?:[^\[\]{]*,\s*"?\[\s*\[|\s*"\[\s*\[|\s*\[\s*\[)')
+
+Chunk = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
+
+
+def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
+    way_out = f"Write one dungeon a line, and name the file .jsonl or pass {option('format', 'jsonl')}."
+    data = streams.text_of(file.path, streams.whole(store, file, "a JSON file", LARGEST, way_out)).encode()
+    first, _, rest = data.strip().partition(b"\n")
+    if not first or (rest and json_rows.is_one_value(first) and not is_indented(rest)):
+        return list(_in_chunks(data))  # Spark and pandas name JSON Lines .json
+    del first, rest
+    if data.count(b"{") > MOST_OBJECTS:
+        raise DungeonBatchError(
+            f"{file.path}: a JSON file may have at most {MOST_OBJECTS:,} objects. {way_out}"
+        )
+    data = json_rows.made_standard(data)
+    try:
+        values = msgspec.json.Decoder(Raw).decode_lines(data)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise json_rows.refusal(
+            file.path, data.count(b"\n", 0, json_rows.place_of(error, data)), error
+        ) from None
+    items = (item for value in values for item in _items(file.path, value))
+    lines = (json_rows.restored(msgspec.json.format(item, indent=0)) for item in items)
+    return [(0, b"\n".join(batch)) for batch in columns.in_batches((line, len(line)) for line in lines)]
+
+
+def is_indented(text: bytes) -> bool:
+    """Return True if the text begins a value that is spread over lines, as jq and `indent=` print it."""
+    return bool(re.match(rb"(?:\xef\xbb\xbf)?\s*[\[{][ \r]*\n", text))
+
+
+def _items(path: str, value: Raw) -> list[Raw]:
+    """Return the records or grids that one top-level value holds."""
+    if re.match(rb"\{", value):
+        return _of_object(path, value)
+    if _LIST_OF_TUPLES.match(value):
+        raise _other_orientation(path, "rows without names", f'pd.read_json({quoted(path)}, orient="values")')
+    if re.match(rb"\[", value) and (_HAS_ITEMS.search(value) or re.fullmatch(rb"\[\s*\]", value)):
+        return msgspec.json.decode(value, type=list[Raw])
+    return [value]
+
+
+def _of_object(path: str, value: Raw) -> list[Raw]:
+    """Return the object as one record, or the list that it keeps under one key."""
+    fields = msgspec.json.decode(value, type=dict[str, Raw])
+    grids = [name for name, raw in fields.items() if _IS_GRID.match(raw)]
+    lists = [name for name, raw in fields.items() if _LIST_OF_ITEMS.match(raw) and _HAS_GRID.search(raw)]
+    if any(name.lower() in NAMES for name in grids):
+        return [value]
+    read = f"pd.read_json({quoted(path)}"
+    if {"columns", "data"} <= fields.keys():
+        raise _other_orientation(path, "columns and data", f'{read}, orient="split")')
+    if fields and all(re.match(rb"\{", raw) for raw in fields.values()):
+        if all(map(str.isdigit, fields)):
+            raise _other_orientation(path, "a record under each index", f'{read}, orient="index")')
+        if all(re.match(rb'\{\s*"\d+"', raw) for raw in fields.values()):
+            raise _other_orientation(path, "columns", f"{read})")
+    if not lists:
+        return [value]
+    items = msgspec.json.decode(fields[lists[0]], type=list[Raw])
+    are_records = bool(re.match(rb"\[\s*\{", fields[lists[0]]))
+    if not are_records and len(fields) > 1 and all(re.match(rb"\[", raw) for raw in fields.values()):
+        raise _other_orientation(path, "columns", f"{read})")
+    if len(lists) + len(grids) > 1:
+        raise DungeonBatchError(
+            f"{path} could hold dungeons under several keys: {listed(map(quoted, lists + grids))}. "
+            f"Make records of one, as with: jq -c '.[{quoted(lists[0])}][]' FILE > records.jsonl"
+        )
+    return items
+
+
+def _other_orientation(path: str, what: str, read: str) -> DungeonBatchError:
+    return DungeonBatchError(
+        f'{path} holds {what}, and not records. Convert it: {read}.to_json("records.json", orient="records")'
+    )
+
+
+def _in_chunks(lines: bytes) -> Iterator[Chunk]:
+    at = 0
+    while at < len(lines):
+        end = lines.find(b"\n", at + streams.BATCH_BYTES) + 1 or len(lines)
+        yield at, memoryview(lines)[at:end]
+        at = end
