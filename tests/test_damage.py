@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyarrow.parquet.encryption as pe
 import pytest
-from support.files import ANSWERS, GRIDS, flip, random_table, receipt, results, write
+from support.files import ANSWERS, GRIDS, flip, random_table, read, receipt, results, write
 from support.footers import edited_footer
 
 from dungeon_batch import DungeonBatchError, reference

@@ -5,8 +5,6 @@ from contextvars import Context
 import msgspec
 import pyarrow as pa
 import pytest
-from dungeon_batch.planning.sizes import into_tasks
-from dungeon_batch.planning.solving import SolvePlanner
 from hypothesis import given
 from hypothesis import strategies as st
 

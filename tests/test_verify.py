@@ -225,7 +225,7 @@ def test_neither_the_direct_reader_nor_the_backward_kernels_run(solve, tmp_path)
     def as_solve_does():
         (piece,) = (file := reopen(stores, part.file)).pieces()
         table = next(batches(stores, piece, Request(file.schema.arrow.names, "dungeon")))
-        return decode(table, part.receipt.layout).min_hps()
+        return decode(table, part.receipt.segments[0].layout).min_hps()
 
     assert shunned <= files_run(as_solve_does)[1]
 

@@ -10,7 +10,8 @@ from dungeon_batch.errors import DamagedFileError, StorageError
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import Failure, InputFile
-from dungeon_batch.inputs.formats.format import FirstPass, Hints
+from dungeon_batch.inputs.formats import json_types
+from dungeon_batch.inputs.formats.format import REVISION, FirstPass, Hints
 from dungeon_batch.inputs.formats.registry import format_named
 from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.contents import Contents
@@ -95,13 +96,17 @@ def scan_all(
         scans[file.entry.path] = failure or _or_failure(
             file, _first_pass(file).join, file.entry, hints, surveys
         )
-    return scans
+    sound = {path: scan for path, scan in scans.items() if isinstance(scan, Scan)}
+    archived = [scan for (entry, _), scan in known.items() if entry.path not in scans]
+    return {**scans, **json_types.unified(sound, archived)}
 
 
 def _remembered(output: Contents, hints: Hints) -> dict[tuple[Entry, str], Scan]:
     inputs = output.inputs.values()
     return {
-        (each.entry, each.format): each.scan for each in inputs if each.scan and Hints.of(each.scan) == hints
+        (each.entry, each.format): each.scan
+        for each in inputs
+        if each.scan and each.scan.revision == REVISION and Hints.of(each.scan) == hints
     }
 
 

@@ -148,7 +148,7 @@ def digest_of_notes(footer: Footer) -> int:
     arrow = footer.columns.schema.arrow
     types = [(field.name, text) for field in arrow if (text := note(field, PARQUET_TYPE))]
     entries = sorted((_lasting(footer.key_values) | _lasting(arrow.metadata or {})).items())
-    return xxhash.xxh3_64_intdigest(repr((types, entries))) if types or entries else 0
+    return xxhash.xxh3_64_intdigest(repr((types, entries)).encode()) if types or entries else 0
 
 
 def _lasting(key_values: Mapping[bytes, bytes]) -> dict[bytes, bytes]:

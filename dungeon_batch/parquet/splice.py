@@ -19,7 +19,7 @@ from dungeon_batch.parquet.reader import Reader
 from dungeon_batch.parquet.refusals import MAGIC
 from dungeon_batch.parquet.structs import ColumnChunk, FileMetaData, RowGroup
 from dungeon_batch.parquet.tree import Leaf
-from dungeon_batch.parquet.writer import GROUP_BYTES, KeyValues, PlainWriter, Sink, Writer
+from dungeon_batch.parquet.writer import GROUP_BYTES, DictionaryValues, KeyValues, PlainWriter, Sink, Writer
 from dungeon_batch.schemas import PARQUET_TYPE, Schema, note, stored_as
 from dungeon_batch.version import __version__
 
@@ -120,6 +120,7 @@ class SpliceWriter:
         self._groups: list[RowGroup] = []
         self._held_rows = self._held_bytes = 0
         self._int96_units: list[pa.DataType] = []
+        self._dictionaries = DictionaryValues()
         self._copier = Copier(sink)
         sink.write(MAGIC)
         self._begin_group()
@@ -127,9 +128,10 @@ class SpliceWriter:
             original.reader.on_dungeon_bytes = self._copier.offer
 
     def write(self, batch: pa.RecordBatch) -> None:
-        if (
-            self._input is None and self._schema.int96
-        ):  # each file's times are read in the unit that fits them
+        if self._input is None and self._dictionaries.start_group_for(batch) and self._held_rows:
+            self._flush(0)
+        # Each file's times are read in the unit that fits them.
+        if self._input is None and self._schema.int96:
             units = [field.type for field in batch.schema if field.name in self._schema.int96]
             if self._held_rows and units != self._int96_units:
                 self._flush(0)

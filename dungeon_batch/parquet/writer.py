@@ -1,7 +1,7 @@
 """The interface of a part's writer, and the plain one: pyarrow encodes every column."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import IO, Any, Protocol
 
 import pyarrow as pa
@@ -98,6 +98,40 @@ def _leaf_paths(path: str, kind: pa.DataType) -> list[str]:
     return [leaf for name, child in children.items() for leaf in _leaf_paths(f"{path}.{name}", child)]
 
 
+class DictionaryValues:
+    """The values of the dictionary columns in the row group being written.
+
+    Parquet has one dictionary for a row group, and readers fail if it outgrows the column's index type.
+    """
+
+    def __init__(self) -> None:
+        self._values: dict[str, set[object]] = {}
+
+    def start_group_for(self, batch: pa.RecordBatch) -> bool:
+        """Add the batch's values. Return True if they do not fit, and so begin a new row group."""
+        found = {
+            path: column
+            for name in batch.schema.names
+            for path, column in _narrow_dictionaries(name, batch[name])
+        }
+        own = {path: set(column.dictionary.to_pylist()) for path, column in found.items()}
+        merged = {path: values | self._values.get(path, set()) for path, values in own.items()}
+        overflows = any(len(merged[path]) >= 2 ** (found[path].type.bit_width - 1) for path in found)
+        self._values = own if overflows else self._values | merged
+        return overflows
+
+
+def _narrow_dictionaries(path: str, column: pa.Array) -> Iterator[tuple[str, pa.DictionaryArray]]:
+    if pa.types.is_dictionary(column.type):
+        if column.type.bit_width < 32:
+            yield path, column
+    elif pa.types.is_struct(column.type):
+        for number in range(column.type.num_fields):
+            yield from _narrow_dictionaries(f"{path}.{number}", column.field(number))
+    elif column.type.num_fields and hasattr(column, "values"):
+        yield from _narrow_dictionaries(path, column.values)
+
+
 class PlainWriter:
     def __init__(self, sink: Sink, schema: pa.Schema, tuned: Mapping[str, str], compression: str) -> None:
         self._sink, self._schema = sink, schema
@@ -106,8 +140,11 @@ class PlainWriter:
         )
         self._held: list[pa.RecordBatch] = []
         self._held_bytes = 0
+        self._dictionaries = DictionaryValues()
 
     def write(self, batch: pa.RecordBatch) -> None:
+        if self._dictionaries.start_group_for(batch):
+            self._flush()
         self._held.append(conform(batch, self._schema))
         self._held_bytes += self._held[-1].get_total_buffer_size()
         if self._held_bytes >= GROUP_BYTES:
