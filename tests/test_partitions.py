@@ -94,7 +94,7 @@ def test_any_value_stays_a_value_inside_the_output(client, tmp_path):
     assert {path.relative_to(tmp_path).parts[:3] for path in (tmp_path / "deep").rglob("*.parquet")} == {
         ("deep", "out", "n=1")
     }
-    assert pq.read_table(out).sort_by("id")["tier"].to_pylist() == values
+    assert [row["tier"] for row in sorted(pq.read_table(out).to_pylist(), key=lambda row: row["id"])] == values
     assert [
         tier for (tier,) in duckdb.sql(f"SELECT tier FROM '{out}/**/*.parquet' ORDER BY id").fetchall()
     ] == values
@@ -190,4 +190,13 @@ def test_files_share_a_part_whatever_their_dictionaries_and_times(solve, tmp_pat
     (part,) = parts(tmp_path / "out")
     found = duckdb.sql(f"""SELECT name, "at" FROM '{part}' WHERE id % 100 = 0""").fetchall()
     assert found == [(f"{k}-0", time) for k, time in enumerate(times)]
-    assert_solved(tmp_path / "out", 300)
+    names = [f"{k}-{n}" for k in range(3) for n in range(100)]
+    assert pq.read_table(tmp_path / "out")["name"].to_pylist() == names
+
+
+def test_small_files_with_the_same_categories_share_a_row_group(solve, tmp_path):
+    for k in range(3):
+        names = pa.array(list(map(str, range(100)))).dictionary_encode().cast(pa.dictionary(pa.int8(), pa.string()))
+        write(tmp_path / f"in/{k}.parquet", random_table(100, first=100 * k).to_pydict() | {"name": names})
+    solve(tmp_path / "in")
+    assert [pq.read_metadata(part).num_row_groups for part in parts(tmp_path / "out")] == [1]
