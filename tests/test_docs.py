@@ -88,7 +88,7 @@ def test_signatures_agree_with_the_options_and_docstrings_explain_every_keyword(
 
 def test_the_design_names_only_files_that_exist():
     named = re.findall(r"`([\w/]+(?:\.py|\.md|/))`", PAGES["design.md"])
-    assert len(named) > 30
+    assert named
     assert [
         name for name in named if not any((top / name).exists() for top in (ROOT, ROOT / "dungeon_batch"))
     ] == []

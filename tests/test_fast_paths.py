@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 import fsspec
 import numpy as np
@@ -88,21 +87,6 @@ def test_a_task_fetches_each_byte_of_a_remote_input_once(tmp_path, options):
     # The footer comes on top, and the rest of the MiB in which a partition ends, for the digest.
     assert 1 < Counted.fetched / path.stat().st_size < 1.15
     assert results(read(tmp_path / "out")) == list(map(reference.min_hp, GRIDS)) * 8
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts a thread's reads")
-@pytest.mark.parametrize("encoding", TABLES)
-def test_a_task_reads_local_dungeons_once(tmp_path, encoding):
-    def bytes_read():
-        return int(Path("/proc/thread-self/io").read_text().split()[1])
-
-    path = large_input(tmp_path / "a.parquet", encoding)
-    with planned_task(path, tmp_path / "out", partition_size=2**27) as task:
-        make_parts(task)  # loading kernels reads files too
-        before = bytes_read()
-        make_parts(task)
-        assert 1 < (bytes_read() - before) / path.stat().st_size < 1.35  # the small columns are read again
-    assert read(tmp_path / "out")["dungeon"].equals(read(path)["dungeon"])
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_a_remote_store(tmp_path, name):
 
 
 def test_a_large_file_is_cut_resumed_and_not_read_again(solve, tmp_path):
-    path, out = saved(tmp_path / "a.jsonl", as_lines(RECORDS) * 12), tmp_path / "out"
+    path, out = saved(tmp_path / "in/a.jsonl", as_lines(RECORDS) * 12), tmp_path / "out"
     assert path.stat().st_size > 2**20  # so that the workers make the first pass
     assert results(solve(path, partition_size=2**18)) == ANSWERS * 12
     made = parts(out)
@@ -74,7 +74,7 @@ def test_a_large_file_is_cut_resumed_and_not_read_again(solve, tmp_path):
 
     before = snapshot(out)
     with files_opened() as opened:
-        assert db.solve(path, out, **NOWHERE).rows_reused == len(GRIDS) * 12
+        assert db.solve(path.parent, out, **NOWHERE).rows_reused == len(GRIDS) * 12
     assert (str(path) in opened, snapshot(out)) == (False, before)
     path.touch()
     with files_opened() as opened:

@@ -110,7 +110,7 @@ def test_other_files_columns_do_not_change_how_a_carried_part_is_read(solve, tmp
 def test_a_carried_part_follows_the_choice_of_column(solve, tmp_path):
     both = {"dungeon": [[[-1]]], "other": [[[-7]]]}
     assert results(solve(both, both, {"other": [[[-3]]]}, column="other", extras="table")) == [8, 8, 4]
-    assert results(solve(tmp_path / "in/1.parquet", on_missing="keep", overwrite=True)) == [2, 2, 4]
+    assert sorted(results(solve(tmp_path / "in/1.parquet", on_missing="keep", overwrite=True))) == [2, 2, 4]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support.files import ANSWERS, GRIDS, assert_solved, parts, random_table, read, receipt, results, write
+from support.files import ANSWERS, GRIDS, parts, random_table, read, receipt, results, write
 
 import dungeon_batch as db
 from dungeon_batch import reference
@@ -94,7 +94,9 @@ def test_any_value_stays_a_value_inside_the_output(client, tmp_path):
     assert {path.relative_to(tmp_path).parts[:3] for path in (tmp_path / "deep").rglob("*.parquet")} == {
         ("deep", "out", "n=1")
     }
-    assert [row["tier"] for row in sorted(pq.read_table(out).to_pylist(), key=lambda row: row["id"])] == values
+    assert [
+        row["tier"] for row in sorted(pq.read_table(out).to_pylist(), key=lambda row: row["id"])
+    ] == values
     assert [
         tier for (tier,) in duckdb.sql(f"SELECT tier FROM '{out}/**/*.parquet' ORDER BY id").fetchall()
     ] == values
@@ -196,7 +198,11 @@ def test_files_share_a_part_whatever_their_dictionaries_and_times(solve, tmp_pat
 
 def test_small_files_with_the_same_categories_share_a_row_group(solve, tmp_path):
     for k in range(3):
-        names = pa.array(list(map(str, range(100)))).dictionary_encode().cast(pa.dictionary(pa.int8(), pa.string()))
+        names = (
+            pa.array(list(map(str, range(100))))
+            .dictionary_encode()
+            .cast(pa.dictionary(pa.int8(), pa.string()))
+        )
         write(tmp_path / f"in/{k}.parquet", random_table(100, first=100 * k).to_pydict() | {"name": names})
     solve(tmp_path / "in")
     assert [pq.read_metadata(part).num_row_groups for part in parts(tmp_path / "out")] == [1]

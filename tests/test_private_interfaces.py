@@ -51,7 +51,9 @@ def test_distributed_client_loop_awaits_futures_and_asks_the_scheduler(client):
     assert sorted(worker["name"] for worker in workers.values()) == ["w0", "w1"]
 
 
-def test_multiprocessing_get_preparation_data_names_the_main_module():
+def test_multiprocessing_get_preparation_data_names_the_main_module(monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", "script.py", raising=False)  # xdist has none
+
     def main_keys():
         return [key for key in spawn.get_preparation_data("x") if key.startswith("init_main")]
 

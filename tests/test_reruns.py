@@ -120,8 +120,13 @@ COMPACTIONS = {
 }
 
 
-@pytest.mark.parametrize("compaction", COMPACTIONS)
-@pytest.mark.parametrize("keep", [None, []])
+@pytest.mark.parametrize(  # JSON gives grids as text, which cannot share a column with lists
+    ("compaction", "keep"),
+    [
+        *((name, []) for name in COMPACTIONS),
+        *((name, None) for name in COMPACTIONS if name != "another format"),
+    ],
+)
 def test_kept_rows_that_come_again_are_refused_before_anything_changes(solve, tmp_path, compaction, keep):
     solve(old := random_table(300), keep=keep)
     (tmp_path / "in/0.parquet").unlink()
