@@ -14,7 +14,7 @@ from support.clusters import Processes, wait_until
 from support.files import COMMAND, ROOT, parts
 
 from dungeon_batch.cluster.local import THREADS_PER_PROCESS, Shape
-from dungeon_batch.stores.portability import are_portable
+from dungeon_batch.stores.file_systems import are_portable
 
 # A machine just too big for one process.
 BIG = f"""

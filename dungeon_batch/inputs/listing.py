@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from urllib.parse import unquote
 from uuid import uuid4
 
-from dungeon_batch.errors import DungeonBatchError, listed, printable
+from dungeon_batch.errors import DungeonBatchError, StorageError, listed, printable
 from dungeon_batch.inputs import choosing
 from dungeon_batch.inputs.earlier_outputs import EarlierOutputs
 from dungeon_batch.inputs.searching import Reach, holds_the_input, search
@@ -18,7 +18,7 @@ from dungeon_batch.spelling import option
 from dungeon_batch.stores.paths import is_web, is_within, parent, require_utf8, split_token
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.store import Entry, special_file
-from dungeon_batch.stores.versions import UNKNOWN, require_version
+from dungeon_batch.stores.versions import UNKNOWN, WHOLE_READ_LIMIT
 
 _SAMPLES = 5  # the paths that a warning names
 
@@ -115,7 +115,11 @@ class _Finder:
         require_utf8(path)
         if entry.is_special:
             raise special_file(entry.path)
-        require_version(entry)
+        if entry.version.startswith(UNKNOWN):
+            raise StorageError(
+                f"The store of {entry.path} gives no size or no version, and the file is over "
+                f"{WHOLE_READ_LIMIT >> 20} MiB, too large to fetch for every check. Download it first."
+            )
         keys = tuple((dict(directory_keys) | dict(logged_keys)).items()) if logged_keys else directory_keys
         stamp = entry.stamp or UNKNOWN + uuid4().hex  # so that each run looks at the bytes
         self._files[path] = Listed(Entry(path, entry.size, entry.version, False, stamp=stamp), keys, format)

@@ -1,9 +1,9 @@
-"""The machine's own file systems, mounted ones too."""
+"""The machine's own file systems, mounted ones too. fsspec would neither flush to the disk nor show links."""
 
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
@@ -20,6 +20,7 @@ _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 @dataclass(frozen=True)
 class LocalStore(Store):
+    is_remote = False
     least_read = 2**16
     poll_seconds = 0.2
     parallel_calls = 2
@@ -31,7 +32,7 @@ class LocalStore(Store):
         return classified(error, f"Cannot {verb} {path}: {cause.rstrip('.')}.", "its permissions")
 
     @contextmanager
-    def _reaching(self, path: str, verb: str = "read") -> Iterator[None]:
+    def _translating(self, path: str, verb: str = "read") -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -42,14 +43,14 @@ class LocalStore(Store):
 
     @retrying
     def stat(self, path: str) -> Entry | None:
-        with self._reaching(path), suppress(FileNotFoundError, NotADirectoryError):
+        with self._translating(path), suppress(FileNotFoundError, NotADirectoryError):
             return _entry(path, os.stat(path), os.path.islink(path))
         return None
 
     @retrying
     def list(self, directory: str) -> list[Entry]:
         entries = []
-        with self._reaching(directory), suppress(FileNotFoundError), os.scandir(directory) as children:
+        with self._translating(directory), suppress(FileNotFoundError), os.scandir(directory) as children:
             for child in children:
                 try:
                     entries.append(_entry(child.path, child.stat(), child.is_symlink()))
@@ -62,7 +63,7 @@ class LocalStore(Store):
 
     @retrying
     def read(self, path: str, start: int, count: int) -> bytes:
-        with self._reaching(path), open(_regular(path), "rb") as file:
+        with self._translating(path), open(_regular(path), "rb") as file:
             file.seek(start)
             data = file.read(count)
         if len(data) != count:
@@ -71,19 +72,23 @@ class LocalStore(Store):
 
     @retrying
     def open(self, path: str, size: int) -> pa.NativeFile:
-        with self._reaching(path):
+        with self._translating(path):
             return pa.OSFile(_regular(path))
+
+    def open_fetched(self, path: str, size: int, spans: Sequence[range]) -> pa.NativeFile:
+        """The system caches local files, so nothing is copied."""
+        return self.open(path, size)
 
     @retrying
     def _new_file(self, path: str) -> IO[bytes]:
-        with self._reaching(path, "write"):
+        with self._translating(path, "write"):
             return open(path, "xb")
 
     @contextmanager
     def create(self, path: str) -> Iterator[IO[bytes]]:
         file = self._new_file(path)
         try:
-            with self._reaching(path, "write"):
+            with self._translating(path, "write"):
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -93,17 +98,17 @@ class LocalStore(Store):
 
     @retrying
     def rename(self, old: str, new: str) -> None:
-        with self._reaching(new, "write"):
+        with self._translating(new, "write"):
             os.replace(old, new)
 
     @retrying
     def remove(self, path: str) -> None:
-        with self._reaching(path, "remove"), suppress(FileNotFoundError):
+        with self._translating(path, "remove"), suppress(FileNotFoundError):
             os.unlink(path)
 
     @retrying
     def make_directory(self, path: str) -> None:
-        with self._reaching(path, "create"):
+        with self._translating(path, "create"):
             os.makedirs(path, exist_ok=True)
 
     def require_publishing(self, path: str) -> None:

@@ -1,16 +1,14 @@
 """A remote file as a stream."""
 
 import io
-from collections.abc import Iterable
-
-from dungeon_batch.stores.store import Store
+from collections.abc import Callable, Iterable
 
 
 class Ranges(io.RawIOBase):
     """A remote file whose every read is one request, and whose errors are never mistaken for damage."""
 
-    def __init__(self, store: Store, url: str, size: int) -> None:
-        self._store, self._url, self._size, self._at = store, url, size, 0
+    def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
+        self._read, self._size, self._at = read, size, 0
 
     def readable(self) -> bool:
         return True
@@ -21,7 +19,7 @@ class Ranges(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         left = max(self._size - self._at, 0)
-        data = self._store.read(self._url, self._at, left if size < 0 else min(size, left))
+        data = self._read(self._at, left if size < 0 else min(size, left))
         self._at += len(data)
         return data
 

@@ -5,25 +5,14 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from dungeon_batch.errors import StorageError
-from dungeon_batch.stores.store import Entry
-
 WHOLE_READ_LIMIT = 2**28  # of a file that has to be fetched whole to be checked, or to be read at all
 UNKNOWN = "unknown-"  # begins a version or a stamp that is made to equal no other
 
 # The first that a file system gives. New ones go at the end.
 _KEYS = (
     *("ETag", "etag", "generation", "mtime", "LastModified"),
-    *(
-        "blob_id",
-        "sha",
-        "modificationTime",
-        "last_modified",
-        "modified",
-        "Content-MD5",
-        "Digest",
-        "Last-Modified",
-    ),
+    *("blob_id", "sha", "modificationTime", "last_modified", "modified"),
+    *("Content-MD5", "Digest", "Last-Modified"),
 )
 _TIMES = {"mtime", "LastModified", "modificationTime", "last_modified", "modified", "Last-Modified"}
 _COARSEST_CLOCK = 2  # seconds, as on FAT
@@ -62,11 +51,3 @@ def stamps_differ(planned: str, seen: str) -> bool:
         and not planned.startswith(UNKNOWN)
         and planned.split("@")[0] != seen.split("@")[0]
     )
-
-
-def require_version(entry: Entry) -> None:
-    if entry.version.startswith(UNKNOWN):
-        raise StorageError(
-            f"The store of {entry.path} gives no size or no version, and the file is over "
-            f"{WHOLE_READ_LIMIT >> 20} MiB, too large to fetch for every check. Download it first."
-        )

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dungeon_batch.errors import StorageError
-from dungeon_batch.stores.remote import RemoteStore
-from dungeon_batch.stores.remote_reader import CHUNK
-from dungeon_batch.stores.store import DeniedError, Entry
+from dungeon_batch.stores.store import CHUNK, DeniedError, Entry, Store
 from dungeon_batch.stores.versions import WHOLE_READ_LIMIT
 
 _ABSENT = (404, 410)
@@ -28,7 +26,7 @@ def no_listing(url: str) -> DeniedError:
 
 
 @dataclass(frozen=True)
-class WebStore(RemoteStore):
+class WebStore(Store):
     _logins: dict[str, str] = field(default_factory=dict, hash=False, repr=False)  # headers, by URL
 
     def log_in(self, url: str, token: str) -> None:

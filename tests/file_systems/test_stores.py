@@ -10,7 +10,7 @@ from support.stores import READABLE, WRITABLE, one_cell
 import dungeon_batch as db
 from dungeon_batch.errors import StorageError
 from dungeon_batch.inputs.listing import find
-from dungeon_batch.stores import remote_reader, retries, web
+from dungeon_batch.stores import retries
 from dungeon_batch.stores.registry import Stores
 
 
@@ -121,8 +121,8 @@ def test_with_no_version_or_size_the_bytes_decide(place, job, tmp_path, omitted)
 
 
 def test_what_has_to_be_fetched_whole_has_a_limit(place, monkeypatch):
-    for module in (remote_reader, web):
-        monkeypatch.setattr(module, "WHOLE_READ_LIMIT", 100)
+    for module in ("store", "web"):
+        monkeypatch.setattr(f"dungeon_batch.stores.{module}.WHOLE_READ_LIMIT", 100)
     place.put("a.parquet", one_cell(-5))
     url, place.manners.ranges = f"{place.url}/a.parquet", False
     with pytest.raises(StorageError, match="only whole files"):
