@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError, quoted
-from dungeon_batch.grids import buffers, lists, packed, shapes, text
+from dungeon_batch.grids import buffers, cells, lists, packed, text
 from dungeon_batch.grids.batch import Batch, flag
 from dungeon_batch.grids.layout import Layout, column_advice, has_coordinates
 from dungeon_batch.kernels.jit import Array
@@ -76,9 +76,9 @@ def _stated_shape(table: pa.RecordBatch, layout: Layout) -> tuple[Array, Array]:
     if layout.fixed_shape:
         return np.full(len(table), layout.fixed_shape[0]), np.full(len(table), layout.fixed_shape[1])
     if len(layout.shape) == 2:
-        return shapes.side(table[layout.shape[0]]), shapes.side(table[layout.shape[1]])
+        return cells.side(table[layout.shape[0]]), cells.side(table[layout.shape[1]])
     pairs = buffers.plain(table[layout.shape[0]])
     where = np.flatnonzero(buffers.lengths(pairs, if_null=0) == 2)
-    sides = np.full((2, len(pairs)), shapes.UNKNOWN)
-    sides[:, where] = shapes.side(buffers.unwrapped(pc.list_flatten(pairs.take(where)))).reshape(-1, 2).T
+    sides = np.full((2, len(pairs)), cells.UNKNOWN_SIDE)
+    sides[:, where] = cells.side(buffers.unwrapped(pc.list_flatten(pairs.take(where)))).reshape(-1, 2).T
     return sides[0], sides[1]

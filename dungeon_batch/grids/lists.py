@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dungeon_batch import codes
-from dungeon_batch.grids import buffers, cells, shapes
+from dungeon_batch.grids import buffers, cells
 from dungeon_batch.grids.batch import Batch, flag, offsets_of
 from dungeon_batch.kernels import arrays
 from dungeon_batch.kernels.jit import Array
@@ -27,7 +27,7 @@ def decode_nested(column: pa.Array) -> Batch:
 def decode_flat(column: pa.Array, rows: Array, cols: Array) -> Batch:
     counts = buffers.lengths(column, if_null=0)
     return _checked(
-        column, column.flatten(), offsets_of(counts)[:-1], rows, cols, shapes.faults(rows, cols, counts)
+        column, column.flatten(), offsets_of(counts)[:-1], rows, cols, cells.shape_faults(rows, cols, counts)
     )
 
 
@@ -44,7 +44,7 @@ def decode_matrix(column: pa.Array) -> Batch:
     dense = pc.and_(pc.equal(fields["type"], 1), fields["isTransposed"].is_valid())
     unread = ~dense.fill_null(False).to_numpy(zero_copy_only=False)
     by_column = ~fields["isTransposed"].fill_null(True).to_numpy(zero_copy_only=False)
-    batch = decode_flat(fields["values"], shapes.side(fields["numRows"]), shapes.side(fields["numCols"]))
+    batch = decode_flat(fields["values"], cells.side(fields["numRows"]), cells.side(fields["numCols"]))
     found = np.maximum(flag(unread, codes.UNPARSABLE), flag(buffers.nulls(column), codes.MISSING))
     batch = batch.rejecting(found).stored_by_column(by_column)
     return batch.explained_by(lambda d, code: _NOT_DENSE if code == codes.UNPARSABLE else "")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids import cells, headers, plain_text, shapes, text
+from dungeon_batch.grids import cells, headers, plain_text, text
 from dungeon_batch.grids.batch import Batch, offsets_of
 from dungeon_batch.kernels.jit import Array
 
@@ -90,28 +91,24 @@ def _as_array(value: Any) -> Array | int:
         value = value.tolist()
     if not _is_sequence(value) or not all(_is_sequence(row) or is_null(row) for row in value):
         return codes.UNPARSABLE
-    rows = [row for row in value if not is_null(row)]
-    if sum(map(len, rows)) > codes.MAX_CELLS:
+    if sum(len(row) for row in value if not is_null(row)) > codes.MAX_CELLS:
         return codes.TOO_LARGE
-    flat = [cell for row in rows for cell in (row.tolist() if isinstance(row, np.ndarray) else row)]
-    kinds = set(map(type, flat))
-    numbers = flat if kinds == {int} else [cell for cell in flat if not is_null(cell)]
-    if bool in kinds or (kinds != {int} and not all(isinstance(cell, Real | Decimal) for cell in numbers)):
-        return codes.UNPARSABLE
-    if len(set(map(len, rows))) > 1:
-        return codes.RAGGED
-    if not flat and (rows or not len(value)):
-        return codes.EMPTY
-    if len(rows) < len(value) or len(numbers) < len(flat):
-        return codes.NULL_CELL
-    if kinds != {int} or min(flat) < codes.CELL_MIN or max(flat) > codes.CELL_MAX:
-        flat = [cells.as_float(cell) for cell in flat]
-    return np.array(flat).reshape(len(rows), -1)
+    rows = [None if is_null(row) else row.tolist() if isinstance(row, np.ndarray) else row for row in value]
+    if set(map(type, chain.from_iterable(filter(None, rows)))) != {int}:
+        if not all(map(_is_cell, chain.from_iterable(filter(None, rows)))):
+            return codes.UNPARSABLE
+        rows = [row and [None if is_null(cell) else cells.as_float(cell) for cell in row] for row in rows]
+    grid = plain_text.judged(rows)
+    return codes.NAMES.index(grid) if isinstance(grid, str) else np.array(grid)
+
+
+def _is_cell(value: object) -> bool:
+    return is_null(value) or (isinstance(value, Real | Decimal) and not isinstance(value, bool))
 
 
 def _from_arrays(grids: list[Array]) -> Batch:
     rows, cols = np.array([grid.shape for grid in grids]).T
     starts = offsets_of(rows * cols)[:-1]
     own, faults = cells.from_numpy(np.concatenate([grid.ravel() for grid in grids]))
-    found = np.maximum(shapes.faults(rows, cols, rows * cols), cells.worst_faults(faults, starts))
+    found = np.maximum(cells.shape_faults(rows, cols, rows * cols), cells.worst_faults(faults, starts))
     return Batch.of(own, starts, rows, cols, found)

@@ -1,15 +1,25 @@
-"""Grids as raw bytes, with their shape and cell type stated beside them."""
+"""Grids as bytes: raw cells with their shape and type stated beside them, or `.npy` files."""
+
+import io
+from contextlib import suppress
+from tokenize import TokenError
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.lib import format as npy_format
 
 from dungeon_batch import codes
 from dungeon_batch.codes import CELL_TYPES
-from dungeon_batch.grids import buffers, cells, shapes
+from dungeon_batch.grids import buffers, cells
 from dungeon_batch.grids.batch import Batch, flag, offsets_of
 from dungeon_batch.kernels import arrays
 from dungeon_batch.kernels.jit import Array
+
+_NPY_MAGIC = np.frombuffer(b"\x93NUMPY", np.uint8)
+_NPY_PREAMBLE = 12  # magic, version and the header's length
+LONGEST_NPY_HEADER = 10_000  # NumPy's own limit
 
 
 def decode(column: pa.Array, rows: Array, cols: Array, types: pa.Array | None, default: str | None) -> Batch:
@@ -43,7 +53,7 @@ def _by_type(types: pa.Array | None, default: str | None) -> list[tuple[str | No
 
 def from_bytes(data: Array, starts: Array, sizes: Array, rows: Array, cols: Array, dtype: np.dtype) -> Batch:
     """Grids of one cell type, each in `sizes[d]` bytes of `data` from `starts[d]`."""
-    found = shapes.faults(rows, cols, sizes, dtype.itemsize)
+    found = cells.shape_faults(rows, cols, sizes, dtype.itemsize)
     if found.any():
         sizes = np.where(found == codes.OK, sizes, 0)
     offsets = offsets_of(sizes)
@@ -59,3 +69,58 @@ def encode(batch: Batch) -> pa.Array:
     """The batch's grids must lie one after another."""
     cells = batch.cells.astype(batch.cells.dtype.newbyteorder("<"), copy=False)
     return buffers.from_runs(pa.binary(), cells, offsets_of(batch.counts) * cells.itemsize)
+
+
+def find_npy(data: Array, offsets: Array) -> Array:
+    """The positions of the values that begin as an `.npy` file does."""
+    where = np.flatnonzero(np.diff(offsets) >= _NPY_PREAMBLE)
+    for k, byte in enumerate(_NPY_MAGIC):
+        where = where[data[offsets[where] + k] == byte]
+    return where
+
+
+def decode_npy(data: Array, starts: Array, ends: Array) -> Batch:
+    """Decode the values that `find_npy` has found."""
+    version, _, *length = (data[starts + k].astype(np.int64) for k in range(len(_NPY_MAGIC), _NPY_PREAMBLE))
+    short = length[0] | length[1] << 8
+    sizes = np.where(version == 1, 10 + short, 12 + (short | length[2] << 16 | length[3] << 24))
+    sizes[sizes > np.minimum(ends - starts, LONGEST_NPY_HEADER)] = 0
+    headers = np.empty(int(sizes.sum()), np.uint8)
+    arrays.gather(data, starts, sizes, headers)
+    # Python looks at each distinct header once, not at each row.
+    distinct = buffers.from_runs(pa.binary(), headers, offsets_of(sizes)).dictionary_encode()
+    parsed = [npy_grid_header(header) for header in distinct.dictionary.to_pylist()]
+    dtypes, by_column, rows, cols = (
+        np.array(each)[buffers.numbers(distinct.indices)] for each in zip(*parsed, strict=True)
+    )
+    starts = starts + sizes
+    pieces = []
+    for dtype in sorted({dtype for dtype, *_ in parsed} - {""}):
+        at = np.flatnonzero(dtypes == dtype)
+        piece = from_bytes(data, starts[at], (ends - starts)[at], rows[at], cols[at], np.dtype(dtype))
+        pieces.append((at, piece.stored_by_column(by_column[at])))
+    return Batch.merged(np.full(len(starts), codes.UNPARSABLE, np.uint8), pieces)
+
+
+def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Return an array's shape, Fortran order and type, or raise ValueError. NumPy reads only literals."""
+    version = npy_format.read_magic(stream)
+    if version not in ((1, 0), (2, 0), (3, 0)):
+        raise ValueError(f"it is of version {version}")
+    read = npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0
+    try:
+        shape, by_column, dtype = read(stream)
+    except (SyntaxError, TokenError, TypeError, IndexError, RecursionError, MemoryError) as error:
+        raise ValueError(str(error)) from None
+    if not all(type(side) is int and side >= 0 for side in shape):
+        raise ValueError(f"its shape is {shape}")
+    return shape, by_column, dtype
+
+
+def npy_grid_header(header: bytes) -> tuple[str, bool, int, int]:
+    """Return the type, the Fortran order, the rows and the columns. The type is empty unless this is a grid."""
+    with suppress(ValueError):
+        (rows, cols), by_column, dtype = read_npy_header(io.BytesIO(header))
+        if dtype.kind in "iuf" and dtype.itemsize <= 8:
+            return dtype.str, by_column, min(rows, codes.MAX_CELLS + 1), min(cols, codes.MAX_CELLS + 1)
+    return "", False, 0, 0

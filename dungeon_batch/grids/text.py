@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch import codes
-from dungeon_batch.grids import buffers, cells, npy, plain_text
+from dungeon_batch.grids import buffers, cells, packed, plain_text
 from dungeon_batch.grids.batch import Batch, flag
 from dungeon_batch.kernels import json_text
 from dungeon_batch.kernels.jit import Array
@@ -18,11 +18,11 @@ def decode(column: pa.Array, header: str, revision: int = plain_text.REVISION) -
     """`header` and `revision` are those of a Layout."""
     data, offsets = buffers.byte_runs(column)
     found = np.maximum(flag(buffers.nulls(column), codes.MISSING), codes.UNPARSABLE)
-    files = npy.detect(data, offsets)
+    files = packed.find_npy(data, offsets)
     files = files[found[files] != codes.MISSING]
     if len(files) == 0:
         return _parse(data, offsets, found, header, revision)
-    pieces = [(files, npy.decode(data, offsets[files], offsets[files + 1]))]
+    pieces = [(files, packed.decode_npy(data, offsets[files], offsets[files + 1]))]
     if len(others := np.setdiff1d(np.arange(len(column)), files)):
         found[files] = codes.MISSING  # so that they are not parsed as text
         pieces.append((others, _parse(data, offsets, found, header, revision).take(others)))

@@ -5,8 +5,7 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 from dungeon_batch.errors import DungeonBatchError, listed
-from dungeon_batch.inputs.searching import Reach
-from dungeon_batch.inputs.tree import Tree
+from dungeon_batch.inputs.searching import Reach, Tree
 from dungeon_batch.outputs.contents import Contents, inspect
 from dungeon_batch.outputs.names import DRAFT, JOURNAL, MARKER, PART, SEAL
 from dungeon_batch.outputs.output import RESUME, Output

@@ -14,8 +14,7 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, listed
 from dungeon_batch.grids import buffers
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import InputFile
-from dungeon_batch.inputs.formats.format import Condition
-from dungeon_batch.inputs.formats.registry import format_named
+from dungeon_batch.inputs.formats.format import Condition, format_named
 from dungeon_batch.schemas import conform
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores

@@ -11,8 +11,7 @@ from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import Failure, InputFile
 from dungeon_batch.inputs.formats import json_types
-from dungeon_batch.inputs.formats.format import REVISION, FirstPass, Hints
-from dungeon_batch.inputs.formats.registry import format_named
+from dungeon_batch.inputs.formats.format import REVISION, FirstPass, Hints, format_named
 from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.outputs.receipts import Scan, Source

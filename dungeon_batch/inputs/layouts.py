@@ -22,8 +22,7 @@ from dungeon_batch.grids.layout import (
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import InputFile, distinct
 from dungeon_batch.inputs.formats import streams
-from dungeon_batch.inputs.formats.format import FirstPass, Hints, Request
-from dungeon_batch.inputs.formats.registry import format_named
+from dungeon_batch.inputs.formats.format import FirstPass, Hints, Request, format_named
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.retries import retrying

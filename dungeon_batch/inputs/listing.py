@@ -9,10 +9,9 @@ from uuid import uuid4
 from dungeon_batch.errors import DungeonBatchError, StorageError, listed, printable
 from dungeon_batch.inputs import choosing
 from dungeon_batch.inputs.earlier_outputs import EarlierOutputs
-from dungeon_batch.inputs.searching import Reach, holds_the_input, search
+from dungeon_batch.inputs.searching import Reach, Tree, holds_the_input, search
 from dungeon_batch.inputs.tables.logs import TableLogs
 from dungeon_batch.inputs.tables.table import Keys
-from dungeon_batch.inputs.tree import Tree
 from dungeon_batch.outputs.names import hive_keys
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.paths import is_web, is_within, parent, require_utf8, split_token

@@ -6,8 +6,7 @@ from dataclasses import replace
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, listed, quoted
 from dungeon_batch.inputs import first_pass, listing, reading
 from dungeon_batch.inputs.files import Failure, InputFile, distinct
-from dungeon_batch.inputs.formats.format import FirstPass, Hints
-from dungeon_batch.inputs.formats.registry import format_named
+from dungeon_batch.inputs.formats.format import FirstPass, Hints, format_named
 from dungeon_batch.inputs.letter_case import spelt_alike
 from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.output import Output, find_output

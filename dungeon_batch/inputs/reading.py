@@ -12,8 +12,7 @@ import pyarrow as pa
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
 from dungeon_batch.inputs.files import InputFile
-from dungeon_batch.inputs.formats.format import Implied, Piece, Request
-from dungeon_batch.inputs.formats.registry import format_named
+from dungeon_batch.inputs.formats.format import Implied, Piece, Request, format_named
 from dungeon_batch.inputs.letter_case import in_file_spelling, respelt_as
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.receipts import Source

@@ -15,8 +15,7 @@ from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import Failure
-from dungeon_batch.inputs.formats.format import Piece
-from dungeon_batch.inputs.formats.registry import format_named
+from dungeon_batch.inputs.formats.format import Piece, format_named
 from dungeon_batch.job.plan import FilePartition, IdPartition, Partition, StoredPartition
 from dungeon_batch.job.sources import FileRows, InputsFailed, Slice, StoredRows, blaming, joined
 from dungeon_batch.job.stats import PartStats

@@ -7,7 +7,7 @@ import numpy as np
 
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError, UsageError
-from dungeon_batch.grids import cells, shapes
+from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch, flag
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.options import Chosen
@@ -67,7 +67,7 @@ def _solve(stack: Array, first: int = 0, where: str = "") -> Array:
 def _decode(stack: Array) -> Batch:
     rows, cols = np.full(len(stack), stack.shape[1]), np.full(len(stack), stack.shape[2])
     counts = rows * cols
-    shape_faults = shapes.faults(rows, cols, counts)
+    shape_faults = cells.shape_faults(rows, cols, counts)
     if shape_faults.any():
         return Batch.rejected(shape_faults)
     starts = np.arange(len(stack)) * counts

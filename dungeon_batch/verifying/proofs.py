@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from dungeon_batch import codes, reference
 from dungeon_batch.errors import quoted
-from dungeon_batch.grids import buffers, plain
+from dungeon_batch.grids import buffers
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import Layout
@@ -19,6 +19,7 @@ from dungeon_batch.labels.catalogue import LABELS
 from dungeon_batch.outputs.receipts import GenerateReceipt, Receipt
 from dungeon_batch.recipes.draw import draw
 from dungeon_batch.reference import Grid
+from dungeon_batch.verifying import plain
 from dungeon_batch.verifying.stretches import Stretch
 
 # As Python objects, a cell of a tall grid takes some hundred bytes.

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from support.strategies import decoded, grids, int32s, small, unpacked
 
 from dungeon_batch import DungeonBatchError
-from dungeon_batch.grids import objects, plain
+from dungeon_batch.grids import objects
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
 from dungeon_batch.grids.plain_text import judged
 from dungeon_batch.schemas import Schema, conform, unify
+from dungeon_batch.verifying import plain
 
 FLAVOURS = st.sampled_from([pa.list_, pa.large_list, pa.list_view, pa.large_list_view])
 CELLS = {

@@ -4,9 +4,10 @@ import pyarrow as pa
 from hypothesis import strategies as st
 
 from dungeon_batch import codes
-from dungeon_batch.grids import headers, plain
+from dungeon_batch.grids import headers
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
+from dungeon_batch.verifying import plain
 
 small = st.integers(-9, 9)
 int32s = st.one_of(small, st.sampled_from([-(2**31), 2**31 - 1]), st.integers(-(2**31), 2**31 - 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -141,3 +142,8 @@ class Format:
     batches: Callable[[Store, Piece, Request], Iterator[pa.RecordBatch]]  # a few megabytes each
     open_parquet: Callable[[Store, Source], Reader] | None = None  # for a part to copy column chunks from
     matching_blocks: Callable[[Store, Source, Condition], Collection[int]] | None = None  # by statistics
+
+
+def format_named(name: str) -> Format:
+    format: Format = import_module(f"{__package__}.{name}").FORMAT
+    return format

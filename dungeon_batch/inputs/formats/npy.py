@@ -1,4 +1,4 @@
-"""NumPy's `.npy` and `.npz`. An uncompressed `.npy` stack is cut into blocks."""
+"""NumPy's `.npy` and `.npz`, read a batch at a time. An uncompressed stack is cut into blocks. Nothing is unpickled."""
 
 import io
 import math
@@ -6,13 +6,17 @@ import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
+from dungeon_batch.grids import buffers
 from dungeon_batch.grids.layout import NAMES, NoDungeonsError, choose_column
+from dungeon_batch.grids.packed import read_npy_header
 from dungeon_batch.inputs.formats import columns, streams
 from dungeon_batch.inputs.formats.format import (
     Format,
@@ -23,21 +27,121 @@ from dungeon_batch.inputs.formats.format import (
     in_one_stretch,
     scan_of,
 )
-from dungeon_batch.inputs.formats.npy_arrays import (
-    LARGEST_WHOLE,
-    Stored,
-    cut_short,
-    more_follows,
-    pickled,
-    read_header,
-    refuse_unfit,
-    to_arrow,
-)
+from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Entry, Store
 
+_LARGEST_WHOLE = 2**28  # of an array in Fortran order, of one row, and of an archive that is compressed again
+_TEXT_TYPES = {"S": pa.binary(), "U": pa.string()}  # straight from NumPy, pyarrow ends each value at a NUL
 _BATCH_CELLS = 2**20
+
+
+@dataclass(slots=True)
+class _Stored:
+    """An array whose header has been read, with its stream at its first value."""
+
+    path: str
+    stream: IO[bytes]
+    shape: tuple[int, ...]
+    by_column: bool
+    dtype: np.dtype[Any]
+    alone: bool = False  # it is one row, not a row for each index of its first axis
+
+    @property
+    def rows(self) -> int:
+        return 1 if self.alone else self.shape[0]
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return self.shape if self.alone else self.shape[1:]
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.row_shape) * self.dtype.itemsize
+
+    def arrow_type(self) -> pa.DataType:
+        return _to_arrow(np.empty((0, *self.row_shape), self.dtype)).type
+
+    def read(self, rows: range, step: int) -> Iterator[Array]:
+        if self.by_column:
+            whole = self._values(self.rows).reshape((self.rows, *self.row_shape), order="F")
+            yield from (whole[start : min(start + step, rows.stop)] for start in rows[::step])
+        else:
+            if rows.start:  # a compressed stream cannot seek, and is never cut
+                self.stream.seek(rows.start * self.row_bytes, io.SEEK_CUR)
+            for start in rows[::step]:
+                count = min(step, rows.stop - start)
+                yield self._values(count).reshape(count, *self.row_shape)
+        if rows.stop == self.rows and self.stream.read(1):  # reaching the end also checks a CRC
+            raise _more_follows(self.path)
+
+    def _values(self, rows: int) -> Array:
+        data = self.stream.read(rows * self.row_bytes)
+        if len(data) < rows * self.row_bytes:
+            raise _cut_short(self.path)
+        return np.frombuffer(data, self.dtype)
+
+
+def _read_header(path: str, stream: IO[bytes]) -> _Stored:
+    try:
+        shape, by_column, dtype = read_npy_header(stream)
+    except ValueError as error:
+        raise streams.damaged(path, f"it has no readable NumPy header ({str(error)[:100]})") from None
+    return _Stored(path, stream, shape, by_column, dtype)
+
+
+def _to_arrow(values: Array) -> pa.Array:
+    """The first axis is the rows; the others become lists."""
+    flat = values.astype(_plain_dtype(values.dtype), copy=False).reshape(-1)
+    text_type = _TEXT_TYPES.get(flat.dtype.kind)
+    array = pa.array(flat.tolist(), text_type) if text_type else pa.array(flat)
+    for axis in reversed(range(1, values.ndim)):
+        array = buffers.from_lists(array, np.arange(math.prod(values.shape[:axis]) + 1) * values.shape[axis])
+    return array
+
+
+def _plain_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.char == "e":  # few readers of Parquet take half floats
+        return np.dtype(np.float32)
+    if dtype.kind in "mM":  # pyarrow would take steps of "10s" for seconds
+        unit, _ = np.datetime_data(dtype)
+        return np.dtype(f"{dtype.kind}8[{unit}]")
+    return dtype.newbyteorder("=")
+
+
+def _refuse_unfit(path: str, name: str, array: _Stored) -> None:
+    if array.dtype.hasobject:
+        raise _pickled(f"The array {quoted(name)} of {path}")
+    if array.row_bytes * (array.rows if array.by_column else 1) > _LARGEST_WHOLE:
+        if array.by_column:
+            way_out = "Save numpy.ascontiguousarray of it, which has no limit."
+            raise streams.too_large(path, "an array in Fortran order", _LARGEST_WHOLE, way_out)
+        raise streams.too_large(path, f"a row of {quoted(name)}", _LARGEST_WHOLE, "Save the file without it.")
+    try:
+        array.arrow_type()
+    except pa.ArrowException:
+        raise DungeonBatchError(
+            f"The array {quoted(name)} of {path} is of type {array.dtype}, which Parquet lacks. "
+            "Save it as plain numbers or text."
+        ) from None
+
+
+def _pickled(what: str) -> DungeonBatchError:
+    return DungeonBatchError(
+        f"{what} holds Python objects as a pickle, which could run code and is never loaded. "
+        "Save arrays of numbers or text, or write grids of mixed shapes as JSON Lines."
+    )
+
+
+def _cut_short(path: str) -> DungeonBatchError:
+    return streams.damaged(path, "it is cut short, or still being written")
+
+
+def _more_follows(path: str) -> DungeonBatchError:
+    return DungeonBatchError(
+        f"{path} goes on after its array, as when numpy.save is called twice on one file. Save one stack a file."
+    )
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
@@ -47,7 +151,7 @@ def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
         step = max(grids.rows, 1)
         if isinstance(grids.stream, io.BufferedReader) and not streams.codec_of(store, entry):
             if (end := grids.stream.tell() + size) != entry.size:
-                raise cut_short(entry.path) if end > entry.size else more_follows(entry.path)
+                raise _cut_short(entry.path) if end > entry.size else _more_follows(entry.path)
             if not grids.by_column:
                 step = -(-block_size(size) // grids.row_bytes)
         schema = pa.schema((key, array.arrow_type()) for key, array in arrays.items())
@@ -62,47 +166,47 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
         step = max(min(streams.BATCH_BYTES // row_bytes, _BATCH_CELLS // cells, streams.BATCH_ROWS), 1)
         readers = {key: array.read(rows, step) for key, array in arrays.items() if key in request.names}
         for start, *values in zip(rows[::step], *readers.values(), strict=True):
-            wanted = dict(zip(readers, map(to_arrow, values), strict=True))
+            wanted = dict(zip(readers, map(_to_arrow, values), strict=True))
             yield columns.batch_of(wanted, min(step, rows.stop - start))
 
 
 @contextmanager
 def _arrays(
     store: Store, file: Entry | Source, column: str | None
-) -> Iterator[tuple[str, dict[str, Stored]]]:
+) -> Iterator[tuple[str, dict[str, _Stored]]]:
     """The name of the grids' array, and every array that has a row for each grid."""
     path = file.path
     with ExitStack() as stack:
         stream: Any = stack.enter_context(streams.opened(store, file, unzip=False))
         if not stream.peek(2).startswith(b"PK"):
-            arrays, name = {columns.DUNGEON: read_header(path, stream)}, columns.DUNGEON
+            arrays, name = {columns.DUNGEON: _read_header(path, stream)}, columns.DUNGEON
         else:
             if streams.codec_of(store, file) != "zip":
                 what = "an .npz that is compressed again"
-                stream = io.BytesIO(streams.whole(store, file, what, LARGEST_WHOLE, "Decompress it."))
+                stream = io.BytesIO(streams.whole(store, file, what, _LARGEST_WHOLE, "Decompress it."))
             arrays = _members(path, stream, stack)
             name = _choose(path, arrays, column)
         yield name, _beside(path, arrays, name)
 
 
-def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, Stored]:
+def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, _Stored]:
     try:
         archive = stack.enter_context(zipfile.ZipFile(stream))
         members = {name: stack.enter_context(archive.open(name)) for name in archive.namelist()}
     except (RuntimeError, ValueError) as error:  # features of ZIP that NumPy never uses, or a bad offset
         raise streams.damaged(path, error) from None
     return {
-        name.removesuffix(".npy"): read_header(path, member)
+        name.removesuffix(".npy"): _read_header(path, member)
         for name, member in members.items()
         if name.endswith(".npy")
     }
 
 
-def _choose(path: str, arrays: Mapping[str, Stored], column: str | None) -> str:
+def _choose(path: str, arrays: Mapping[str, _Stored], column: str | None) -> str:
     """Return the array of grids, chosen as a table's column is."""
     stacks = [name for name, array in arrays.items() if len(array.shape) == 3]
 
-    def as_column(name: str, array: Stored) -> pa.DataType:
+    def as_column(name: str, array: _Stored) -> pa.DataType:
         """Beside a stack, an array of two axes has a flat list for each grid, unless its name says otherwise."""
         is_grid = len(array.shape) == 2 and (not stacks or name.lower() in NAMES)
         if array.dtype.kind not in "iuf" or len(array.shape) not in (2, 3):
@@ -115,7 +219,7 @@ def _choose(path: str, arrays: Mapping[str, Stored], column: str | None) -> str:
         )
     except DungeonBatchError as error:
         if isinstance(error, NoDungeonsError) and any(array.dtype.hasobject for array in arrays.values()):
-            raise pickled(path) from None
+            raise _pickled(path) from None
         problem = re.split(r"\. (?:The columns|Name the)", str(error))[0].replace("column", "array")
         shapes = listed((f"{name} {array.shape}" for name, array in arrays.items()), most=50) or "none"
         raise type(error)(
@@ -132,11 +236,11 @@ def _choose(path: str, arrays: Mapping[str, Stored], column: str | None) -> str:
     return name
 
 
-def _beside(path: str, arrays: Mapping[str, Stored], name: str) -> dict[str, Stored]:
+def _beside(path: str, arrays: Mapping[str, _Stored], name: str) -> dict[str, _Stored]:
     """The arrays that become columns, or a refusal of what cannot be read."""
     grids = arrays[name]
     if grids.dtype.hasobject:
-        raise pickled(path)
+        raise _pickled(path)
     if len(grids.shape) not in (2, 3) or grids.dtype.kind not in "iuf":
         raise NoDungeonsError(
             f"{path} holds an array of {grids.dtype} with the shape {grids.shape}. "
@@ -151,7 +255,7 @@ def _beside(path: str, arrays: Mapping[str, Stored], name: str) -> dict[str, Sto
         array.alone = one_grid and (array is grids or not array.shape)
     kept = {key: array for key, array in arrays.items() if array.alone or array.shape[:1] == (grids.rows,)}
     for key, array in kept.items():
-        refuse_unfit(path, key, array)
+        _refuse_unfit(path, key, array)
     return kept
 
 

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from dungeon_batch.errors import missing_extra
+from dungeon_batch.inputs.searching import Tree
 from dungeon_batch.inputs.tables.table import NotPlainFiles, Snapshot, TableFormat
-from dungeon_batch.inputs.tree import Tree
 
 LOG, CHANGES = "_delta_log", "_change_data"
 # Under these reader features, a live file holds just its rows. The first two are checked for actual use.

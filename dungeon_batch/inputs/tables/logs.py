@@ -8,24 +8,27 @@ import msgspec
 import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError, listed
-from dungeon_batch.inputs.searching import Reach
-from dungeon_batch.inputs.tables import delta, hugging_face, spark
+from dungeon_batch.inputs.searching import Reach, Tree, is_hidden, is_iceberg_log
+from dungeon_batch.inputs.tables import delta
 from dungeon_batch.inputs.tables.table import (
+    DATABRICKS,
     HUDI,
+    HUGGING_FACE,
     ICEBERG,
+    SPARK_SINK,
+    TRANSACTION,
     Keys,
     NotPlainFiles,
     Snapshot,
     TableFormat,
-    is_iceberg_log,
+    is_hugging_face_root,
 )
-from dungeon_batch.inputs.tree import Tree, is_hidden
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.paths import base_name, is_top, is_web, is_within, parent
 from dungeon_batch.stores.store import DeniedError, Entry
 
 # Delta is first, since it may keep a second log in another format's form.
-_FORMATS = (delta.FORMAT, HUDI, spark.FORMAT, ICEBERG)
+_FORMATS = (delta.FORMAT, HUDI, SPARK_SINK, ICEBERG)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +73,8 @@ class TableLogs:
             table, below = (None, "") if is_ours(directory) else self._place(directory, format)
             if table and table.format.holds in (format, None):
                 by_table[table].update((below + name, file.path) for name, file in files)
-            elif any(spark.TRANSACTION.search(name) for name, _ in files) and not is_web(directory):
-                by_table[_Table(spark.DATABRICKS, directory)].update(
-                    (name, file.path) for name, file in files
-                )
+            elif any(TRANSACTION.search(name) for name, _ in files) and not is_web(directory):
+                by_table[_Table(DATABRICKS, directory)].update((name, file.path) for name, file in files)
             else:
                 live.update((file.path, ()) for _, file in files)
         for table, paths in by_table.items():
@@ -93,7 +94,7 @@ class TableLogs:
 
     def is_dead(self, path: str) -> bool:
         """Whether a real path, with a file there or not, lies in a table that was read, and is not live in it."""
-        if base_name(path) in self._dead.get(_Table(spark.DATABRICKS, parent(path)), ()):
+        if base_name(path) in self._dead.get(_Table(DATABRICKS, parent(path)), ()):
             return True
         for table, snapshot in self._snapshots.items():
             if is_within(path, root := self._tree.real(table.root)) and snapshot.lists_files:
@@ -125,8 +126,8 @@ class TableLogs:
         return self._owners[directory, format]
 
     def _rooted_at(self, directory: str, format: str) -> _Table | None:
-        if format == hugging_face.FORMAT.holds and hugging_face.is_root(self._tree, directory):
-            return _Table(hugging_face.FORMAT, directory)
+        if format == HUGGING_FACE.holds and is_hugging_face_root(self._tree, directory):
+            return _Table(HUGGING_FACE, directory)
         found = self._tree.among(directory, [kind.log for kind in _FORMATS])
         # In an object store, an empty object may stand for the directory of its name.
         logs = {name for name, entry in found.items() if entry.is_dir or not entry.size}

@@ -1,13 +1,20 @@
-"""The interface of a table format: from a table's directory to its live files."""
+"""The interface of a table format, and those with a plain list of files or none. Delta has its own module."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from urllib.parse import unquote
 
-from dungeon_batch.inputs.tree import Tree
-from dungeon_batch.stores.paths import base_name
-from dungeon_batch.stores.store import DeniedError
+import msgspec
+
+from dungeon_batch.inputs.searching import Tree
+from dungeon_batch.stores.paths import is_top, parent
 
 Keys = tuple[tuple[str, str | None], ...]
+_SINK_LOG = "_spark_metadata"
+_SINK_BATCH = re.compile(r"(\d+)(\.compact)?")  # a compact one repeats all before it
+TRANSACTION = re.compile(r"-tid-(\d+)-")  # in the name of a file that Databricks wrote
+_STATE, _INFO, _SPLITS = "state.json", "dataset_info.json", "dataset_dict.json"
 
 
 class NotPlainFiles(Exception):
@@ -44,12 +51,111 @@ HUDI = TableFormat("a Hudi table", ".hoodie", _refuse)
 ICEBERG = TableFormat("an Iceberg table", "metadata", _refuse)
 
 
-def is_iceberg_log(tree: Tree, directory: str) -> bool:
-    """Return True if this is Iceberg's `metadata` directory, and not just one of that name."""
-    try:
-        names = (
-            (entry.name for entry in tree.children(directory)) if base_name(directory) == "metadata" else ()
-        )
-        return any(name.removesuffix(".gz").endswith(".metadata.json") for name in names)
-    except DeniedError:
-        return False
+class _SinkFile(msgspec.Struct):
+    path: str
+    action: str = "add"
+
+
+class _Commit(msgspec.Struct):
+    added: list[str] = []
+    removed: list[str] = []
+
+
+def _sink_files(tree: Tree, root: str) -> Snapshot:
+    """Return the files that a streaming sink committed. A write that was tried twice leaves its rows twice."""
+    batches, first = {}, 0
+    for entry in tree.children(f"{root}/{_SINK_LOG}"):
+        if match := _SINK_BATCH.fullmatch(entry.name):
+            batches[int(match[1])] = entry
+            if match[2]:
+                first = max(first, int(match[1]))
+    current = [batches[number] for number in sorted(batches) if number >= first]
+    files: dict[str, Keys] = {}
+    for text in tree.stores.of(root).in_parallel(tree.contents, current):
+        version, _, lines = text.partition(b"\n")
+        if version.strip() != b"v1":
+            raise NotPlainFiles("its log is not of version 1")
+        for file in msgspec.json.Decoder(_SinkFile).decode_lines(lines):
+            if file.action == "add":
+                files[_from_root(file.path, root)] = ()
+            else:
+                files.pop(_from_root(file.path, root), None)
+    return Snapshot(files)
+
+
+def _from_root(uri: str, root: str) -> str:
+    """The log has addresses from before any move. Below the root there are only key=value directories."""
+    *directories, name = unquote(uri).split("/")
+    while directories and "=" in directories[-1] and not root.endswith(f"/{directories[-1]}"):
+        name = f"{directories.pop()}/{name}"
+    return name
+
+
+def _databricks_files(tree: Tree, directory: str) -> Snapshot:
+    """Return the files of one Databricks directory that count. A write whose markers were vacuumed counts."""
+    entries = {entry.name: entry for entry in tree.children(directory) if not entry.is_dir}
+    markers = [entry for name, entry in entries.items() if name.startswith("_committed_")]
+    texts = tree.stores.of(directory).in_parallel(tree.contents, markers)
+    commits = [msgspec.json.decode(text, type=_Commit) for text in texts]
+    live = {name for commit in commits for name in commit.added}
+    for name in entries:
+        write = TRANSACTION.search(name)
+        if not write or not {f"_started_{write[1]}", f"_committed_{write[1]}"} & entries.keys():
+            live.add(name)
+    live -= {name for commit in commits for name in commit.removed}
+    return Snapshot(dict.fromkeys(live & entries.keys(), ()), skips_dead=True, lists_files=False)
+
+
+SPARK_SINK = TableFormat("a Spark streaming sink", _SINK_LOG, _sink_files, holds=None)
+DATABRICKS = TableFormat("a Databricks folder", "_committed_", _databricks_files, holds=None)
+
+
+class _Shard(msgspec.Struct):
+    filename: str
+
+
+class _State(msgspec.Struct):
+    shards: list[_Shard] = msgspec.field(name="_data_files")
+
+
+class _Splits(msgspec.Struct):
+    splits: list[str]
+
+
+def is_hugging_face_root(tree: Tree, directory: str) -> bool:
+    """A split belongs to the folder above it, which says whether it is still one."""
+    if not _is_dataset(tree, directory):
+        return _has_splits(tree, directory)
+    return is_top(directory) or not _has_splits(tree, parent(directory))
+
+
+def _is_dataset(tree: Tree, directory: str) -> bool:
+    return tree.among(directory, [_STATE, _INFO]).keys() == {_STATE, _INFO}
+
+
+def _has_splits(tree: Tree, directory: str) -> bool:
+    return bool(tree.among(directory, [_SPLITS]))
+
+
+def _hugging_face_files(tree: Tree, root: str) -> Snapshot:
+    """Return the shards that `save_to_disk` lists. Saving over a folder leaves the shards and splits that it had."""
+    folders = [""]
+    if _has_splits(tree, root):
+        if _is_dataset(tree, root):
+            raise NotPlainFiles("it was saved both with splits and without, so either may be the older")
+        index = msgspec.json.decode(_text(tree, root, _SPLITS), type=_Splits)
+        folders = [f"{split}/" for split in index.splits]
+    files: dict[str, Keys] = {}
+    for folder in folders:
+        state = msgspec.json.decode(_text(tree, root, folder + _STATE), type=_State)
+        files.update((folder + shard.filename, ()) for shard in state.shards)
+    return Snapshot(files, skips_dead=True)
+
+
+def _text(tree: Tree, root: str, name: str) -> bytes:
+    if (entry := tree.stores.stat(f"{root}/{name}")) is None:
+        raise NotPlainFiles(f"{name} is missing")
+    return tree.contents(entry)
+
+
+HUGGING_FACE = TableFormat("a Hugging Face dataset", _STATE, _hugging_face_files, holds="arrow")

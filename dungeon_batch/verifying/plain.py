@@ -1,6 +1,5 @@
 """Every layout, decoded from Python values. It shares no code with the kernels, so that it can check them."""
 
-import re
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +8,7 @@ import pyarrow as pa
 
 from dungeon_batch.codes import MAX_CELLS
 from dungeon_batch.grids.layout import Layout
+from dungeon_batch.grids.packed import LONGEST_NPY_HEADER, npy_grid_header
 from dungeon_batch.grids.plain_text import Grid, is_whole, judged, parse
 
 _FORMATS = {
@@ -25,9 +25,6 @@ _FORMATS = {
 }
 _NPY_FORMATS = {"i1": "b", "i2": "h", "i4": "i", "i8": "q", "u1": "B", "u2": "H", "u4": "I", "u8": "Q"}
 _NPY_FORMATS |= {"f2": "e", "f4": "f", "f8": "d"}
-_NPY_ENTRY = r"'(\w+)': *('[^']*'|\w+|\([^)]*\))"
-_NPY_HEADER = re.compile(rf"\{{ *{_NPY_ENTRY}, *{_NPY_ENTRY}, *{_NPY_ENTRY}(?:, *| *)\}} *\n")
-_NPY_SIDE = "(0|[1-9][0-9]{0,40})"
 
 
 def grid_of(row: dict[str, Any], layout: Layout, schema: pa.Schema) -> Grid | str:
@@ -124,17 +121,10 @@ def _unpacked(
 def _self_described(data: bytes, layout: Layout) -> Grid | str:
     if not data.startswith(b"\x93NUMPY"):
         return parse(data, layout.header, layout.grammar)
-    start = {b"\1\0": 10, b"\2\0": 12, b"\3\0": 12}.get(data[6:8], 0)
+    start = 10 if data[6:7] == b"\1" else 12
     end = start + int.from_bytes(data[8:start], "little")
-    if end > min(len(data), 10_000) or not (
-        found := _NPY_HEADER.fullmatch(data[start:end].decode("latin-1"))
-    ):
+    dtype, by_column, height, width = npy_grid_header(data[: min(end, LONGEST_NPY_HEADER)])
+    if not dtype:
         return "unparsable"
-    entries = dict(zip(found.groups()[::2], found.groups()[1::2], strict=True))
-    dtype = re.fullmatch(r"'([<>]|\|(?=.1))(..)'", entries.get("descr", ""))
-    shape = re.fullmatch(rf"\( *{_NPY_SIDE}, *{_NPY_SIDE},? *\)", entries.get("shape", ""))
-    by_column = {"True": True, "False": False}.get(entries.get("fortran_order", ""))
-    if not dtype or dtype[2] not in _NPY_FORMATS or not shape or by_column is None:
-        return "unparsable"
-    order = ">" if dtype[1] == ">" else "<"
-    return _unpacked(data[end:], order, _NPY_FORMATS[dtype[2]], _side(shape[1]), _side(shape[2]), by_column)
+    order = ">" if dtype[0] == ">" else "<"
+    return _unpacked(data[end:], order, _NPY_FORMATS[dtype[1:]], height, width, by_column)
