@@ -119,6 +119,7 @@ class Summary:
     plan: list[PlannedPart]  # of a dry run, the partitions to do
     warnings: list[str] = field(default_factory=list)  # about rows that may be missing, doubled or wrong
     seed: int | None = None  # of a `generate`
+    columns_read: list[str] = field(default_factory=list)  # of a `solve`, as in '"grid" as nested lists'
     new_parts: list[str] = field(
         default_factory=list
     )  # the names of those that this run was the first to seal

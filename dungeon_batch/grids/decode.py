@@ -8,7 +8,7 @@ from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.grids import buffers, cells, lists, packed, text
 from dungeon_batch.grids.batch import Batch, flag
-from dungeon_batch.grids.layout import Layout, column_advice, has_coordinates
+from dungeon_batch.grids.layout import Layout, column_advice, has_coordinates, has_other_candidates
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.spelling import option
 
@@ -60,12 +60,14 @@ def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
 
 
 def refuse_single_cells(sample: pa.RecordBatch, layout: Layout, schema: pa.Schema) -> None:
-    if has_coordinates(schema):
+    """A text column `cells` or `board` may hold counts or ids, and "7" would pass for a grid."""
+    is_digits = buffers.byte_runs(layout.cells_in(sample))[0].tobytes().isdigit()
+    if has_coordinates(schema) or (is_digits and has_other_candidates(schema, layout.column)):
         refuse_ids(decode(sample, layout), layout, schema)
 
 
 def refuse_ids(batch: Batch, layout: Layout, schema: pa.Schema) -> None:
-    """In a table with a row for each cell, a text column `dungeon` holds ids, and "7" would pass for a grid."""
+    """Refuse first rows that have values, but no grid of several cells."""
     if batch.counts.max(initial=0) <= 1 and (batch.codes != codes.MISSING).any():
         raise DungeonBatchError(
             f"The first rows of column {quoted(layout.column)} hold no grid of several cells. {column_advice(schema)}"

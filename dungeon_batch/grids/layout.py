@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -34,6 +34,7 @@ Sample = Mapping[str, Sequence[Any]]  # the first values of some columns, as Pyt
 NAMES = ("dungeon", "grid", "cells", "level", "board", "matrix")
 _SAMPLED_VALUES, _LONGEST_PARSED = 20, 2**16
 _HOLDS_LISTS = re.compile(rb"[\[({]\s*(?:[\w.]*array\()?[\[({]\s*[-+]?\d")
+_FLAT_LIST = re.compile(r"\[\s*[-+]?\d")
 _LABEL = re.compile(r"[^\W\d][\w .'-]{0,39}|\d[\w.-]{0,19}|")  # such as "easy", "3" or "1-2"
 _SHAPE_NAMES = (("rows", "cols"), ("height", "width"), ("n_rows", "n_cols"))
 _SHAPE_ADVICE = "rows and cols, height and width, or n_rows and n_cols"
@@ -67,7 +68,7 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
     fields: "Layout | None" = None  # of a struct
     header: Header = "none"
     fixed_shape: tuple[int, int] | None = None  # of flat lists that are Ray's tensors
-    grammar: int = 1  # the revision that texts are read by
+    grammar: int = 1  # the revision of the rules that chose the column and read its texts
 
     def __eq__(self, other: object) -> bool:
         """Layouts are equal if they never give one value two answers."""
@@ -169,14 +170,15 @@ def columns_to_sample(schema: pa.Schema, column: str | None) -> list[str]:
 
 
 def first_values(table: pa.RecordBatch) -> Sample:
-    """Return a sample of each column's first values that are not null."""
-    sample = {}
+    """Return the first values that are not null, of each column that has any."""
+    sample: dict[str, list[Any]] = {}
     for name in table.schema.names:
-        with suppress(
-            UnicodeDecodeError, OverflowError, pa.ArrowException
-        ):  # what Python cannot hold is no grid
-            column = plain(table[name])
-            sample[name] = [column[k].as_py() for k in np.flatnonzero(~nulls(column))[:_SAMPLED_VALUES]]
+        column = plain(table[name])
+        if len(places := np.flatnonzero(~nulls(column))[:_SAMPLED_VALUES]):
+            try:
+                sample[name] = [column[k].as_py() for k in places]
+            except (UnicodeDecodeError, OverflowError, pa.ArrowException):
+                sample[name] = []  # what Python cannot hold is no grid
     return sample
 
 
@@ -240,9 +242,7 @@ def _has_text(kind: pa.DataType) -> bool:
 
 class _Candidate(NamedTuple):
     path: tuple[str, ...]
-    is_clear: (
-        bool  # False if it only could hold grids, like "3 4": it stops another from being taken, no more
-    )
+    is_clear: bool  # if not, as with "3 4", it only stops another from being taken
 
 
 def _candidates(schema: pa.Schema, sample: Sample) -> Iterator[_Candidate]:
@@ -261,11 +261,28 @@ def _candidates(schema: pa.Schema, sample: Sample) -> Iterator[_Candidate]:
             continue
         elif _is_grid_type(field) or (kind == "flat" and shape):
             yield _Candidate((field.name,), True)
+        elif kind is None and (_has_lists_of_lists(field.type) or _is_usual_list(field)):
+            yield _Candidate((field.name,), False)
         elif kind in ("text", "bytes"):
             texts = islice((value for value in values if isinstance(value, str | bytes)), _SAMPLED_VALUES)
             verdicts = [verdict for verdict in map(_is_clearly_grid, texts) if verdict is not None]
-            if verdicts or (kind == "bytes" and shape) or (kind and field.name.lower() in NAMES[:3]):
+            is_flat = kind == "bytes" or any(
+                _FLAT_LIST.match(value) for value in values if isinstance(value, str)
+            )
+            if verdicts or (is_flat and shape) or field.name.lower() in NAMES[:3]:
                 yield _Candidate((field.name,), any(verdicts))
+
+
+def _has_lists_of_lists(kind: pa.DataType) -> bool:
+    kind = plain_type(kind)
+    return _kind(kind) == "nested" or any(
+        _has_lists_of_lists(kind.field(k).type) for k in range(kind.num_fields)
+    )
+
+
+def _is_usual_list(field: pa.Field) -> bool:
+    """Return True for a column such as `grid` that has each row of a grid as a text."""
+    return field.name.lower() in NAMES and is_list(plain_type(field.type))
 
 
 def _is_clearly_grid(value: str | bytes) -> bool | None:
@@ -293,6 +310,12 @@ def column_advice(schema: pa.Schema) -> str:
             f" If each row is one cell, gather the grids in DuckDB, with your own names in: {CELLS_RECIPE}"
         )
     return advice
+
+
+def has_other_candidates(schema: pa.Schema, column: str) -> bool:
+    """Return True if, going by its type, a stored column besides this one could hold grids."""
+    others = (field for field in schema if field.name not in (column, "source_file"))
+    return any(_has_text(field.type) or _has_lists_of_lists(field.type) for field in others)
 
 
 def has_coordinates(schema: pa.Schema) -> bool:
@@ -336,6 +359,7 @@ def _kind(kind: pa.DataType) -> Kind | None:
 
 def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> Layout:
     column, below = path[0], path[1:]
+    layout = partial(Layout, column, grammar=plain_text.REVISION)
     stored = schema.field(column).type
     kind = _kind(stored)
     if kind is None:
@@ -344,15 +368,13 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
         )
     if kind == "struct" or below:
         fields = pa.schema(list(plain_type(stored)))
-        return Layout(
-            column, "struct", fields=_layout(fields, below or (_cells_field(column, fields),), cell_type)
-        )
+        return layout("struct", fields=_layout(fields, below or (_cells_field(column, fields),), cell_type))
     if kind in ("nested", "tensor", "matrix"):
-        return Layout(column, kind)
+        return layout(kind)
     others = {field.name.lower(): field for field in schema if field.name != column}
     shape = _shape_columns(others)
     if kind == "flat" and not shape and (fixed_shape := ray.shape_of(schema.field(column))):
-        return Layout(column, kind, fixed_shape=fixed_shape)
+        return layout(kind, fixed_shape=fixed_shape)
     if not shape and (kind == "flat" or (kind == "bytes" and cell_type)):
         raise DungeonBatchError(
             f"Column {quoted(column)} holds {'flat lists' if kind == 'flat' else 'raw bytes'}, and nothing gives "
@@ -360,13 +382,12 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
             f"The columns are: {_described(schema)}."
         )
     if kind == "flat":
-        return Layout(column, kind, shape)
+        return layout(kind, shape)
     if kind == "text" or not shape:
-        return Layout(column, "text", shape, grammar=plain_text.REVISION)
+        return layout("text", shape)
     types = others.get("cell_type")
     type_column = types.name if types and _kind(types.type) == "text" else None
-    revision = 1 if type_column or cell_type else plain_text.REVISION  # typed bytes are never text
-    return Layout(column, kind, shape, type_column, cell_type, grammar=revision)
+    return layout(kind, shape, type_column, cell_type)
 
 
 def _shape_columns(fields: dict[str, pa.Field]) -> tuple[str, ...]:

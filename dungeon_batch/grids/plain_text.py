@@ -20,7 +20,8 @@ from dungeon_batch.spelling import option
 Grid: TypeAlias = list[list[int]]
 Cell: TypeAlias = int | float | Decimal | None
 
-# Receipts record the revision. The first knew no comments, thousands separators, blank cells or row names.
+# Receipts record the revision. Raise it with any change to this grammar, the header rule or the choice of a column.
+# The first knew no comments, thousands separators, blank cells or row names.
 REVISION = 2
 HEADERS = ("size", "range", "index")  # those that a text can show without being told
 

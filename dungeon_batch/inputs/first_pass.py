@@ -7,15 +7,13 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from dungeon_batch.errors import DamagedFileError, StorageError
-from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs import reading
-from dungeon_batch.inputs.files import Failure, InputFile
+from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.formats import json_types
 from dungeon_batch.inputs.formats.format import REVISION, FirstPass, Hints, format_named
 from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.outputs.receipts import Scan, Source
-from dungeon_batch.settings import SolveSettings
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.retries import retrying
 from dungeon_batch.stores.store import Entry
@@ -106,24 +104,6 @@ def _remembered(output: Contents, hints: Hints) -> dict[tuple[Entry, str], Scan]
         (each.entry, each.format): each.scan
         for each in inputs
         if each.scan and each.scan.revision == REVISION and Hints.of(each.scan) == hints
-    }
-
-
-def known_layouts(
-    files: Sequence[InputFile], output: Contents, settings: SolveSettings
-) -> dict[Source, Layout]:
-    """Finding a layout of text takes a file's first rows, which a rerun should not have to read."""
-    stored = {
-        output.inputs[segment.input].source: segment.layout
-        for part in output.all_parts
-        if part.receipt.settings == settings
-        for segment in part.receipt.segments
-        if not segment.carried
-    }
-    return {
-        file.source: layout
-        for file in files
-        if (layout := stored.get(file.source)) and set(layout.columns) <= set(file.schema.arrow.names)
     }
 
 

@@ -8,10 +8,11 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dungeon_batch import codes
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, quoted
 from dungeon_batch.grids import buffers, headers
 from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_single_cells
 from dungeon_batch.grids.layout import (
+    NAMES,
     Layout,
     NoDungeonsError,
     Sample,
@@ -19,11 +20,14 @@ from dungeon_batch.grids.layout import (
     detect,
     first_values,
 )
+from dungeon_batch.grids.plain_text import REVISION
 from dungeon_batch.inputs import reading
 from dungeon_batch.inputs.files import InputFile, distinct
 from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import FirstPass, Hints, Request, format_named
+from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.settings import SolveSettings
+from dungeon_batch.spelling import option
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.retries import retrying
 from dungeon_batch.stores.store import Entry
@@ -32,8 +36,49 @@ _TEXT_FORMATS = ("json", "jsonl", "csv", "text")
 _GRID_LIKE = re.compile(rb"\[\s*\[\s*-?\d|^[-\d \t,;]*\d[ \t,;]+-?\d+\s*$", re.M)
 
 
-def with_layouts(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
-    """Find each file's dungeons, or refuse the job. A file with no rows need not have any."""
+def with_layouts(
+    stores: Stores, files: Sequence[InputFile], settings: SolveSettings, output: Contents | None = None
+) -> list[InputFile]:
+    """Find each file's dungeons, or refuse the job. A file with no rows need not have any.
+
+    Finding them may take a file's first rows, so the layouts that the `output` has by today's rules are reused.
+    """
+    stored = (
+        {
+            output.inputs[segment.input].source: segment.layout
+            for part in output.all_parts
+            if part.receipt.settings == settings
+            for segment in part.receipt.segments
+            if not segment.carried and segment.layout.grammar == REVISION
+        }
+        if output
+        else {}
+    )
+    known = {
+        file.source: replace(file, layout=layout)
+        for file in files
+        if (layout := stored.get(file.source)) and set(layout.columns) <= set(file.schema.arrow.names)
+    }
+    fresh = iter(_found(stores, [file for file in files if file.source not in known], settings))
+    files = [known.get(file.source) or next(fresh) for file in files]
+    _refuse_stand_ins(files)
+    return files
+
+
+def _refuse_stand_ins(files: Sequence[InputFile]) -> None:
+    """A column that one file has beside its dungeons, such as `path`, is not the dungeons of a file that lacks them."""
+    models = {(id(file.schema), file.layout.column): file for file in files if file.layout}
+    guessed = {column: file for (_, column), file in models.items() if column.lower() not in NAMES}
+    for (_, column), file in models.items():
+        for other in (name for name in file.schema.arrow.names if name != column and name in guessed):
+            raise DungeonBatchError(
+                f"{guessed[other].source.path} has no dungeons, unless {quoted(other)} holds them. But "
+                f"{file.source.path} has that column beside its dungeons, {quoted(column)}. "
+                f"Leave the first file out, or solve it apart with {option('column')}."
+            )
+
+
+def _found(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
     by_schema: dict[int, Layout | None] = {}  # None where each file's own values decide
     for file in distinct([file for file in files if file.source.rows]):
         schema = file.schema.arrow
@@ -59,11 +104,19 @@ def with_layouts(stores: Stores, files: Sequence[InputFile], settings: SolveSett
 
 @retrying
 def _sample(stores: Stores, file: InputFile) -> Sample:
-    """Return the first values of the text columns that could hold grids."""
-    request = Request(columns_to_sample(file.schema.arrow, None))
+    """Return the first values of the text columns that could hold grids, however late they begin."""
+    names = columns_to_sample(file.schema.arrow, None)
+    sample: dict[str, Sequence[object]] = {}
     with suppress(DamagedFileError):  # its partition will meet the damage, and report it with the rest
-        return first_values(next(reading.batches(stores, next(file.pieces()), request)))
-    return {}
+        for table in _tables(stores, file, names):
+            sample |= first_values(table.select([name for name in table.schema.names if name not in sample]))
+            if len(sample) == len(names):
+                break
+    return sample
+
+
+def _tables(stores: Stores, file: InputFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    return (table for piece in file.pieces() for table in reading.batches(stores, piece, Request(names)))
 
 
 @contextmanager
@@ -94,8 +147,7 @@ def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSet
 @retrying
 def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatch:
     """Return enough of a file's first rows to decide its header, however the file is cut into batches."""
-    request = Request(layout.columns)
-    tables = (table for piece in file.pieces() for table in reading.batches(stores, piece, request))
+    tables = _tables(stores, file, layout.columns)
     sample = _head(next(tables), headers.SAMPLE_ROWS)
     while not headers.is_sample_enough(layout.cells_in(sample)) and (table := next(tables, None)) is not None:
         sample = pa.concat_batches([sample, _head(table, headers.SAMPLE_ROWS - len(sample))])

@@ -79,7 +79,10 @@ def solve(chosen: Chosen) -> Summary:
             began=began,
         )
         done = run.execute(contents())
-        done = replace(done, notes=[*found.notes, *done.notes], warnings=found.warnings)
+        read = list(
+            dict.fromkeys(file.layout.describe() for file in files if file.layout and file.source.rows)
+        )
+        done = replace(done, notes=[*found.notes, *done.notes], warnings=found.warnings, columns_read=read)
         if chosen.max_reject_share is not None and not chosen.dry_run:
             _limit_rejects(done, chosen.max_reject_share)
         return done
@@ -119,12 +122,7 @@ def _described(
     traced = "source_file" not in settings.added.schema.names  # or the label gives the same columns
     files, unreadable = describe_all(stores, listed_files, scans, traced)
     files = spelt_alike(files, settings.named_columns, contents.columns)
-    known = first_pass.known_layouts(files, contents, settings)
-    fresh = iter(with_layouts(stores, [file for file in files if file.source not in known], settings))
-    files = [
-        replace(file, layout=known[file.source]) if file.source in known else next(fresh) for file in files
-    ]
-    return files, unreadable
+    return with_layouts(stores, files, settings, contents), unreadable
 
 
 @dataclass(kw_only=True)

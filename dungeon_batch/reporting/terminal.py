@@ -52,6 +52,7 @@ def _first(lines: Sequence[str]) -> Iterator[str]:
 
 def summary(result: Summary, verb: str) -> Iterator[str]:
     yield from _plan(result) if result.dry_run else _work(result, verb)
+    yield from _first([f"  read column {each}" for each in result.columns_read])
     if result.seed is not None:
         yield f"  seed {result.seed}"
     if result.rejected:

@@ -207,8 +207,8 @@ def _choose(path: str, arrays: Mapping[str, _Stored], column: str | None) -> str
     stacks = [name for name, array in arrays.items() if len(array.shape) == 3]
 
     def as_column(name: str, array: _Stored) -> pa.DataType:
-        """Beside a stack, an array of two axes has a flat list for each grid, unless its name says otherwise."""
-        is_grid = len(array.shape) == 2 and (not stacks or name.lower() in NAMES)
+        """Two axes as long as a stack are a flat list for each of its grids, unless their name says otherwise."""
+        is_grid = name.lower() in NAMES or all(array.shape[:1] != arrays[key].shape[:1] for key in stacks)
         if array.dtype.kind not in "iuf" or len(array.shape) not in (2, 3):
             return pa.int64()
         return pa.list_(pa.list_(pa.int64()) if is_grid or name in stacks else pa.int64())
