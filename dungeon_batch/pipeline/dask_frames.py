@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from dask.dataframe.dispatch import make_meta
 
-from dungeon_batch.grids.layout import detect, has_coordinates
+from dungeon_batch.grids.layout import columns_to_sample, detect, has_coordinates
 from dungeon_batch.inputs.formats.format import Piece
 from dungeon_batch.pipeline import dask_internals, dask_types
 from dungeon_batch.pipeline.dask_sources import with_arrow_sources
@@ -40,6 +40,8 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
 
 def _needed(schema: pa.Schema, settings: SolveSettings) -> list[str]:
     layout = detect(schema, settings.column, settings.cell_type)
+    if columns_to_sample(schema, settings.column):  # only a partition's values show whether it has a rival
+        return list(schema.names)
     return [*layout.columns, *filter(None, [settings.route_column])]
 
 

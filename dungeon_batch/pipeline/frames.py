@@ -79,13 +79,22 @@ class Columns:
                 sample |= first_values(_first_rows(self.table([name])))
         return sample
 
+    def layout(self, settings: SolveSettings) -> Layout:
+        return detect(self.schema, settings.column, settings.cell_type, self._sample(settings.column))
+
     def batches(self, settings: SolveSettings) -> Iterable[Batch]:
         if self.objects and not self.rows and (settings.column is None or self._has(settings.column)):
             return []  # the types of empty object columns, as in Dask's meta, are unknown
-        layout = detect(self.schema, settings.column, settings.cell_type, self._sample(settings.column))
-        needs_no_shape = layout.kind == "nested" or (layout.kind == "text" and not layout.shape)
+        inner = layout = self.layout(settings)
+        keys = []
+        while inner.fields:
+            inner = inner.fields
+            keys.append(inner.column)
+        needs_no_shape = inner.kind == "nested" or (inner.kind == "text" and not inner.shape)
         if needs_no_shape and layout.column in self.objects:
             values = self.objects[layout.column].tolist()
+            for key in keys:
+                values = [value.get(key) if isinstance(value, dict) else None for value in values]
             if layout.holds_text and settings.column is None and has_coordinates(self.schema):
                 refuse_ids(next(_object_batches(values, settings.header)), layout, self.schema)
             return _object_batches(values, settings.header)
@@ -140,6 +149,9 @@ def _arrow_type(sample: Any) -> pa.DataType:
     try:
         return _as_arrow(sample).type
     except (pa.ArrowException, OverflowError):
+        if all(isinstance(value, dict) for value in sample):  # such as dicts that hold 2-D arrays
+            fields = pd.DataFrame(list(sample), dtype=object)
+            return pa.struct((str(key), _arrow_type(own.dropna())) for key, own in fields.items())
         return pa.string() if any(isinstance(value, str | bytes) for value in sample) else pa.bool_()
 
 

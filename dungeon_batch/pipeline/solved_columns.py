@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from dungeon_batch.cluster.remote import worker_name
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids.layout import detect
 from dungeon_batch.labels.labeller import Labeller
 from dungeon_batch.pipeline.frames import Columns, is_a
 from dungeon_batch.settings import SolveSettings
@@ -23,7 +22,7 @@ def added_to(frame: Any, settings: SolveSettings, strict: bool) -> Any:
     kept = [k for k, name in enumerate(columns.schema.names) if settings.keeps(name)]
     added = solve_columns(columns, settings, strict)
     if isinstance(frame, pd.DataFrame):
-        grids = detect(columns.schema, settings.column, settings.cell_type).column if len(frame) else None
+        grids = columns.layout(settings).column if len(frame) else None
         return _joined_in_pandas(frame.iloc[:, kept], added, grids)
     if is_a(frame, "polars", "DataFrame"):
         return type(frame)([*map(frame.to_series, kept), *type(frame)(added)])
