@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from dungeon_batch.errors import quoted
+from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.grids.layout import NAMES
 from dungeon_batch.grids.plain_text import CELL
-from dungeon_batch.inputs.formats import columns, streams
+from dungeon_batch.inputs.formats import columns
 
 # These only tell a table's body from its header, and from the lines of a sheet.
 _BRACKETED = re.compile(r"[\w. =]*[\[({]\s*(?:[\w.]*array\()?[\[({].*[\])}]\s*[\])}][\w.=, ]*\)?;?", re.S)
@@ -57,10 +57,9 @@ class Table:
             if (cells[0] or "").startswith("#") and not could_be_data and not any(map(_is_grid, filled)):
                 continue
             if extra := next((cell for cell in cells[width:] if cell in filled), None):
-                raise streams.damaged(
-                    path,
-                    f"line {number} has more than the header's {width} fields, such as {quoted(extra[:20])}. "
-                    "Put quotes around a value that holds the delimiter",
+                raise DungeonBatchError(
+                    f"{path}: line {number} has more than the header's {width} fields, such as {quoted(extra[:20])}. "
+                    "Put quotes around a value that holds the delimiter."
                 )
             cells = cells[:width] + [None] * (width - len(cells))
             for place in self.grids:

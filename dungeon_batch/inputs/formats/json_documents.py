@@ -28,7 +28,9 @@ def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
     way_out = f"Write one dungeon a line, and name the file .jsonl or pass {option('format', 'jsonl')}."
     data = streams.text_of(file.path, streams.whole(store, file, "a JSON file", LARGEST, way_out)).encode()
     first, _, rest = data.strip().partition(b"\n")
-    if not first or (rest and json_rows.is_one_value(first) and not is_indented(rest)):
+    if not first or (
+        rest and json_rows.is_one_value(first) and not is_document(first) and not is_document(rest)
+    ):
         return list(_in_chunks(data))  # Spark and pandas name JSON Lines .json
     del first, rest
     if data.count(b"{") > MOST_OBJECTS:
@@ -47,9 +49,9 @@ def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
     return [(0, b"\n".join(batch)) for batch in columns.in_batches((line, len(line)) for line in lines)]
 
 
-def is_indented(text: bytes) -> bool:
-    """Return True if the text begins a value that is spread over lines, as jq and `indent=` print it."""
-    return bool(re.match(rb"(?:\xef\xbb\xbf)?\s*[\[{][ \r]*\n", text))
+def is_document(text: bytes) -> bool:
+    """Return True if the text begins a list of records, or a value that is spread over lines as jq prints it."""
+    return bool(re.match(rb"(?:\xef\xbb\xbf)?\s*(?:[\[{][ \r]*\n|\[\s*\{)", text))
 
 
 def _items(path: str, value: Raw) -> list[Raw]:
@@ -74,9 +76,13 @@ def _of_object(path: str, value: Raw) -> list[Raw]:
     if {"columns", "data"} <= fields.keys():
         raise _other_orientation(path, "columns and data", f'{read}, orient="split")')
     if fields and all(re.match(rb"\{", raw) for raw in fields.values()):
-        if all(map(str.isdigit, fields)):
-            raise _other_orientation(path, "a record under each index", f'{read}, orient="index")')
-        if all(re.match(rb'\{\s*"\d+"', raw) for raw in fields.values()):
+        inner = [msgspec.json.decode(raw, type=dict[str, Raw]).keys() for raw in fields.values()]
+        is_table = len(inner) > 1 and all(keys == inner[0] for keys in inner)
+        if all(map(str.isdigit, fields)) or (is_table and all(map(_HAS_GRID.search, fields.values()))):
+            raise _other_orientation(
+                path, "a record under each index", f'{read}, orient="index").reset_index()'
+            )
+        if is_table or all(keys and all(map(str.isdigit, keys)) for keys in inner):
             raise _other_orientation(path, "columns", f"{read})")
     if not lists:
         return [value]

@@ -22,6 +22,7 @@ from dungeon_batch.kernels.jit import Array
 
 ABSENT = Raw(b"null")  # equals a null that is written, but is another object
 _RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw)
+_SEVERAL = "holds several JSON values"
 _MOST_ATTRIBUTES = 100  # a struct looks for a key in each in turn
 _FLAT_RECORD = msgspec.json.Decoder(dict[str, int | str])
 _FIELD = re.compile(rb'"(?:[^"\\]|\\.)*"\s*:\s*(?:(?P<integer>-?\d+)|"(?P<text>(?:[^"\\]|\\.)*)")')
@@ -165,13 +166,23 @@ def _records(lines: list[bytes], numbers: Array, bare: str) -> list[dict[str, Ra
         try:
             rows.append(_RECORD.decode(line) if line.startswith(b"{") else {bare: _VALUE.decode(line)})
         except (msgspec.DecodeError, RecursionError) as error:
-            raise NotJson(int(number), str(error)) from None
+            raise NotJson(int(number), _SEVERAL if _holds_several(line) else str(error)) from None
     return rows
+
+
+def _holds_several(line: bytes) -> bool:
+    with suppress(msgspec.DecodeError, RecursionError):
+        return bool(_VALUE.decode_lines(line))
+    return False
 
 
 def refusal(path: str, lines_before: int, error: object) -> DungeonBatchError:
     """Return the error for a line that msgspec refuses. Its own byte count is not that of the file."""
     cause = re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error))
+    if cause == _SEVERAL:
+        return DungeonBatchError(
+            f"{path}: line {lines_before + 1} {cause}. Convert it: jq -c . FILE > lines.jsonl"
+        )
     if "recursion" in cause:
         return DungeonBatchError(f"{path} is nested too deeply to be read. Write it without that value.")
     return streams.damaged(path, f"line {lines_before + 1} is not JSON ({cause})")

@@ -43,15 +43,15 @@ class Survey:
     fault: str = ""
 
 
-def _is_indented(store: Store, file: Entry | Source) -> bool:
+def _is_document(store: Store, file: Entry | Source) -> bool:
     if not streams.codec_of(store, file):
-        return json_documents.is_indented(store.read(file.path, 0, min(file.size, 64)))
+        return json_documents.is_document(store.read(file.path, 0, min(file.size, 64)))
     with streams.opened(store, file) as stream:
-        return json_documents.is_indented(stream.read(64))
+        return json_documents.is_document(stream.read(64))
 
 
 def _is_one_block(store: Store, file: Entry | Source) -> bool:
-    return bool(streams.codec_of(store, file)) or _is_indented(store, file)
+    return bool(streams.codec_of(store, file)) or _is_document(store, file)
 
 
 def _stretches(store: Store, entry: Entry) -> list[range]:
@@ -125,7 +125,7 @@ def _chunks(
     store: Store, file: Entry | Source, span: range, size: int = streams.BATCH_BYTES
 ) -> Iterator[Chunk]:
     """Yield the lines that begin in the span; of a file that is one block, all."""
-    if _is_indented(store, file):
+    if _is_document(store, file):
         yield from json_documents.as_lines(store, file)
         return
     compressed = streams.codec_of(store, file)

@@ -6,7 +6,7 @@ import lzma
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -89,12 +89,39 @@ def _decompressing(path: str, stream: IO[bytes], codec: str) -> Any:
         case "zstd":
             return zstd.open(stream, options=_LONGEST_WINDOW)
         case "bzip2":
-            return bz2.open(stream)
+            return _Concatenated(stream, bz2.BZ2Decompressor)
         case "xz":
-            return lzma.open(stream)
+            return _Concatenated(stream, lzma.LZMADecompressor)
         case "zip":
             return _only_member(path, zipfile.ZipFile(stream))
     raise UnsupportedFileError(f"{path} is compressed with {codec}, which is not read. Decompress it.")
+
+
+class _Concatenated(io.RawIOBase):
+    """Compressed streams one after another. `bz2.open` and `lzma.open` end in silence at padding or a broken one."""
+
+    def __init__(
+        self, stream: IO[bytes], new: Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor]
+    ) -> None:
+        self._stream, self._new, self._current = stream, new, new()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            data = b""
+            if self._current.eof:
+                data = self._current.unused_data
+                while not (data := data.lstrip(b"\0")):
+                    if not (data := self._stream.read(2**16)):
+                        return 0
+                self._current = self._new()
+            elif self._current.needs_input and not (data := self._stream.read(2**16)):
+                raise EOFError
+            if text := self._current.decompress(data, len(buffer)):
+                buffer[: len(text)] = text
+                return len(text)
 
 
 def _only_member(path: str, archive: zipfile.ZipFile) -> IO[bytes]:
