@@ -2,16 +2,25 @@
 
 import json
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from msgspec.structs import force_setattr
 from pyarrow import feather
 from support.files import write
 from support.formats import grids_of, opened, saved
 
 import dungeon_batch as db
+from dungeon_batch.grids.layout import Layout
+from dungeon_batch.grids.plain_text import REVISION
+from dungeon_batch.inputs.layouts import with_layouts
+from dungeon_batch.inputs.opening import open_files
+from dungeon_batch.outputs.contents import inspect
+from dungeon_batch.reporting import terminal
+from dungeon_batch.stores.registry import Stores
 
 GRID, PATH, ANSWER = [[-2, -3], [-5, 10]], [[0, 0], [0, 1], [1, 1]], 6
 FLAT = {"tiles": [-2, -3, -5, 10], "rows": 2, "cols": 2}
@@ -71,6 +80,9 @@ def test_a_usual_name_or_the_only_candidate_is_taken(answers, record):
         ({"map": "-5 0", "path": PATH}, "map"),
         ({**FLAT, "path": PATH}, "tiles"),
         ({"metadata": {"index": 0, "matrix": GRID}, "path": PATH}, "Metadata.Matrix"),
+        ({"map": GRID, "grid": ["-2 -3", "-5 10"]}, "map"),
+        ({"map": GRID, "floors": [{"number": 1, "tiles": PATH}]}, "map"),
+        ({"map": GRID, "tiles": "[1, 2, 3, 4]", "rows": 2, "cols": 2}, "map"),
         ({"task": {"before": GRID, "after": PATH}}, "task.before"),
     ],
     ids=str,
@@ -86,8 +98,69 @@ def test_a_text_that_only_could_be_a_grid_is_not_taken(answers):
         answers({"name": "cave", "position": "3,4"})
 
 
-def test_arrays_follow_the_same_rule(tmp_path):
-    np.savez(tmp_path / "a.npz", Map=[GRID], path=[PATH])
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_counts_under_a_usual_name_are_not_grids_of_one_cell(tmp_path, name):
+    frame, path = pd.DataFrame({"cells": ["4"], "map": [str(GRID)]}), tmp_path / name
+    frame.to_csv(path) if name == "a.csv" else frame.to_parquet(path)
+    with pytest.raises(db.DungeonBatchError, match=r'"cells" hold no grid of several cells.*`column`'):
+        grids_of(path)
+    assert grids_of(path, column="map") == [GRID]
+
+
+def test_a_rival_counts_however_late_its_values_begin(tmp_path):
+    table = pa.table({"path": [PATH] * 300, "map": [None] * 299 + [str(GRID)]})
+    with pytest.raises(db.DungeonBatchError, match="Several columns"):
+        grids_of(write(tmp_path / "a.parquet", table, row_group_size=100))
+
+
+def test_a_shard_without_dungeons_does_not_offer_another_column(solve, tmp_path):
+    whole = saved(tmp_path / "a.jsonl", json.dumps({"path": PATH, "dungeon": GRID}))
+    assert solve(whole)["min_hp"].to_pylist() == [ANSWER]
+    with pytest.raises(db.DungeonBatchError, match=r'b\.jsonl has no dungeons, unless "path"'):
+        solve(whole, saved(tmp_path / "b.jsonl", json.dumps({"path": PATH})))
+
+
+def test_a_dask_frame_is_judged_by_its_values():
+    def answers(record):
+        frame = pa.Table.from_pylist([record]).to_pandas(types_mapper=pd.ArrowDtype)
+        return db.solve_frame(dd.from_pandas(frame, 1))["min_hp"].compute(scheduler="sync").tolist()
+
+    assert answers({"level": "easy", "map": GRID}) == [ANSWER]
+    with pytest.raises(db.DungeonBatchError, match="Several columns"):
+        answers({"path": PATH, "map": str(GRID)})
+
+
+def test_a_column_reaches_into_dicts_of_arrays():
+    frame = pd.DataFrame({"path": [PATH] * 3, "task": [{"map": np.array(GRID)}, None, {"map": str(GRID)}]})
+    assert db.solve_frame(frame, column="task.map")["min_hp"].fillna(0).tolist() == [ANSWER, 0, ANSWER]
+    with pytest.raises(db.DungeonBatchError, match="Several columns"):
+        db.solve_frame(frame)
+
+
+def test_the_summary_says_what_was_read(solve):
+    for _ in range(2):  # the rerun reads nothing
+        solve({"grid": [GRID]}, {"grid": [PATH]}, {"board": ["1 3\n1 2 3"]})
+        assert solve.summary.columns_read == [
+            '"grid" as nested lists',
+            '"board" as text that begins with its size',
+        ]
+    assert '  read column "grid" as nested lists' in terminal.summary(solve.summary, "Solved")
+
+
+@pytest.mark.parametrize(("revision", "column"), [(1, "grid"), (REVISION, "path")])
+def test_only_a_layout_by_todays_rules_is_reused(solve, tmp_path, revision, column):
+    solve(path := write(tmp_path / "a.parquet", {"path": [PATH], "grid": [GRID]}))
+    stores, out = Stores(), str(tmp_path / "out")
+    contents = inspect(stores.of(out), out)
+    (part,) = contents.parts.values()
+    force_setattr(part.receipt.segments[0], "layout", Layout("path", "nested", grammar=revision))
+    (file,) = with_layouts(stores, open_files(stores, [str(path)]), part.receipt.settings, contents)
+    assert file.layout.column == column
+
+
+@pytest.mark.parametrize("grids", [[GRID], GRID], ids=["stack", "one"])
+def test_arrays_follow_the_same_rule(tmp_path, grids):
+    np.savez(tmp_path / "a.npz", Map=grids, path=[PATH])
     with pytest.raises(db.DungeonBatchError, match="Several arrays"):
         grids_of(tmp_path / "a.npz")
     assert grids_of(tmp_path / "a.npz", column="mAP") == [GRID]

@@ -74,6 +74,8 @@ def lines(*values):
         ("a.json", json.dumps({"count": 2, "grids": [A, B]}), [A, B]),
         ("a.json", json.dumps({"map": A, "monsters": [{"x": 1}]}), [A]),
         ("a.json", FRAME.to_json(orient="table"), [A, B]),
+        ("a.jsonl", FRAME.to_json(orient="records"), [A, B]),
+        ("a.json", (FRAME.to_json(orient="records") + "\n") * 2, [A, B, A, B]),
     ],
 )
 def test_forms(tmp_path, name, content, expected):
@@ -83,12 +85,18 @@ def test_forms(tmp_path, name, content, expected):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.jsonl", "[[1]]\n\n[[1]] [[2]]\n", "line 3 is not JSON"),
+        ("a.jsonl", "[[1]]\n\n[[1]] [[2\n", "line 3 is not JSON"),
         ("a.jsonl", '{"grid": [[1]]}\n{"grid": [[1,,2]]}\n', "line 2 is not JSON"),
         ("a.jsonl", '{"grid": [[1]], "name": "é"}'.encode("latin-1"), "not UTF-8"),
         ("a.jsonl", lines({"before": A, "after": B}), "Several columns.*`column`"),
         ("a.jsonl", lines({"input": {"dungeon": A}, "doors": [[0, 1]]}), "Several columns.*`column`"),
         ("a.json", json.dumps({"id": {"0": 7}, "grid": {"0": A}}), 'orient="records"'),
+        ("a.json", json.dumps({"cave": {"grid": A}, "crypt": {"grid": B}}), 'orient="index"'),
+        (
+            "a.json",
+            json.dumps({"id": {"cave": 1, "crypt": 2}, "grid": {"cave": A, "crypt": B}}),
+            "holds columns",
+        ),
         ("a.jsonl", lines({f"k{k}": 1 for k in range(1001)}), "more than 1,000 fields"),
         ("a.jsonl.gz", gzip.compress(lines(A, B).encode())[:-9], "damaged"),
         ("a.json", "[\n[[1]],\n[[2]]\n[[3]]]", "line 4 is not JSON"),

@@ -70,6 +70,15 @@ def test_compressed_files_are_read_whole_or_found_damaged(tmp_path, name, suffix
         grids_of(saved(tmp_path / (name + suffix), data.rstrip(b"\0")[:-12]))
 
 
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize("padding", [0, 8, 2**17])
+def test_no_stream_after_the_first_is_lost(tmp_path, compress, padding):
+    stream = compress(FILES["a.jsonl"] * 1000) + bytes(padding)
+    assert grids_of(saved(tmp_path / "a.jsonl", stream * 2)) == [GRID] * 2000
+    with pytest.raises(DungeonBatchError, match="damaged"):
+        grids_of(saved(tmp_path / "a.jsonl", stream + stream[1:]))
+
+
 @pytest.mark.parametrize(
     ("name", "content", "reason"),
     [
@@ -80,6 +89,8 @@ def test_compressed_files_are_read_whole_or_found_damaged(tmp_path, name, suffix
         ("a.parquet", FILES["a.arrow"], "looks like an Arrow file"),
         ("a.orc", b"ORC and more", "a format that is not read"),
         ("a.tsv", f'name\tgrid\n"Big" cave\t{GRID}\n', "goes on after its closing quote"),
+        ("a.csv", f"name,grid\ncave,{GRID}\n", "more than the header's 2 fields"),
+        ("a.jsonl", f"{GRID} {GRID}\n", "line 1 holds several JSON values"),
         ("a.txt", f"Level one\n{GRID}\n", "outside the brackets"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,
