@@ -6,9 +6,9 @@ import pyarrow.compute as pc
 
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError, quoted
-from dungeon_batch.grids import buffers, lists, packed, shapes, text
+from dungeon_batch.grids import buffers, cells, lists, packed, text
 from dungeon_batch.grids.batch import Batch, flag
-from dungeon_batch.grids.layout import Layout, column_advice, has_coordinates
+from dungeon_batch.grids.layout import Layout, column_advice, has_coordinates, has_other_candidates
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.spelling import option
 
@@ -60,12 +60,14 @@ def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
 
 
 def refuse_single_cells(sample: pa.RecordBatch, layout: Layout, schema: pa.Schema) -> None:
-    if has_coordinates(schema):
+    """A text column `cells` or `board` may hold counts or ids, and "7" would pass for a grid."""
+    is_digits = buffers.byte_runs(layout.cells_in(sample))[0].tobytes().isdigit()
+    if has_coordinates(schema) or (is_digits and has_other_candidates(schema, layout.column)):
         refuse_ids(decode(sample, layout), layout, schema)
 
 
 def refuse_ids(batch: Batch, layout: Layout, schema: pa.Schema) -> None:
-    """In a table with a row for each cell, a text column `dungeon` holds ids, and "7" would pass for a grid."""
+    """Refuse first rows that have values, but no grid of several cells."""
     if batch.counts.max(initial=0) <= 1 and (batch.codes != codes.MISSING).any():
         raise DungeonBatchError(
             f"The first rows of column {quoted(layout.column)} hold no grid of several cells. {column_advice(schema)}"
@@ -76,9 +78,9 @@ def _stated_shape(table: pa.RecordBatch, layout: Layout) -> tuple[Array, Array]:
     if layout.fixed_shape:
         return np.full(len(table), layout.fixed_shape[0]), np.full(len(table), layout.fixed_shape[1])
     if len(layout.shape) == 2:
-        return shapes.side(table[layout.shape[0]]), shapes.side(table[layout.shape[1]])
+        return cells.side(table[layout.shape[0]]), cells.side(table[layout.shape[1]])
     pairs = buffers.plain(table[layout.shape[0]])
     where = np.flatnonzero(buffers.lengths(pairs, if_null=0) == 2)
-    sides = np.full((2, len(pairs)), shapes.UNKNOWN)
-    sides[:, where] = shapes.side(buffers.unwrapped(pc.list_flatten(pairs.take(where)))).reshape(-1, 2).T
+    sides = np.full((2, len(pairs)), cells.UNKNOWN_SIDE)
+    sides[:, where] = cells.side(buffers.unwrapped(pc.list_flatten(pairs.take(where)))).reshape(-1, 2).T
     return sides[0], sides[1]
