@@ -210,3 +210,4 @@ def test_each_parts_timings_load_into_a_frame_and_leave_out_compiling(tmp_path):
     assert frame["solve_seconds"].sum() == pytest.approx(summary["solve_seconds"])
     assert any(cold.rglob("*.nbc"))
     assert summary["solve_seconds"] < summary["seconds"] / 5  # compiling is nearly all of the run
+    assert 0 < pd.read_parquet(tmp_path / "out")["solve_ns"].sum() / 1e9 < summary["solve_seconds"]

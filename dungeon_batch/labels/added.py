@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pkgutil import resolve_name
 
 import numpy as np
@@ -12,8 +12,7 @@ import pyarrow as pa
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
 from dungeon_batch.grids import buffers
-from dungeon_batch.grids.batch import Batch
-from dungeon_batch.kernels.jit import Array
+from dungeon_batch.kernels.jit import Array, work_clock
 from dungeon_batch.labels import splits
 from dungeon_batch.labels.catalogue import LABELS
 from dungeon_batch.labels.definitions import Dungeon
@@ -51,10 +50,9 @@ class AddedColumns:
     def compute(self, labeller: Labeller, worker: str, routes: pa.Array | None) -> dict[str, pa.Array]:
         """The columns of `schema`, in its order. `routes` is the route column, if the job has one."""
         batch = labeller.batch
-        _load_kernels(batch.cells.dtype)
-        began = time.perf_counter_ns()
+        began = work_clock()
         answers = batch.min_hps()
-        spent = time.perf_counter_ns() - began
+        spent_ns = (work_clock() - began) * 1e9
         columns = [*labeller.columns(answers), _error_names(batch.codes)]
         for label in self.labels:
             columns += resolve_name(f"{__package__}.{LABELS[label].function}")(labeller)
@@ -63,7 +61,7 @@ class AddedColumns:
         if self.split:
             columns.append(splits.column(self.split, labeller))
         if self.timing:
-            shares = (batch.counts * (spent / max(int(batch.counts.sum()), 1)) + 0.5).astype(np.int64)
+            shares = (batch.counts * (spent_ns / max(int(batch.counts.sum()), 1)) + 0.5).astype(np.int64)
             columns += [
                 *labeller.columns(shares),
                 buffers.from_numbers(np.full(len(batch), time.time_ns() // 1000), kind=_TIMESTAMP),
@@ -108,12 +106,6 @@ class AddedColumns:
             raise DungeonBatchError(
                 f'{option("route_column")} needs text such as "RRDD", but {quoted(name)} is of type {kind}.'
             )
-
-
-@cache
-def _load_kernels(dtype: np.dtype) -> None:
-    """Compile before the clock starts, or the first batch's `solve_ns` would be the compiler's."""
-    Batch.of(np.zeros(1, dtype), np.array([0]), np.array([1]), np.array([1])).min_hps()
 
 
 def _error_names(row_codes: Array) -> pa.Array:
