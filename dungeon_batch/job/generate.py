@@ -27,7 +27,7 @@ from dungeon_batch.parquet import metadata
 from dungeon_batch.progress import Progress
 from dungeon_batch.recipes import by_function, draw, user_function
 from dungeon_batch.recipes.by_function import BLOCK_IDS, Shipped
-from dungeon_batch.recipes.recipe import Recipe, RecipeOptions, recipe_of
+from dungeon_batch.recipes.recipe import Recipe, recipe_of
 from dungeon_batch.results import Summary
 from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import GenerateSettings
@@ -49,7 +49,7 @@ def generate(chosen: Chosen) -> Summary:
     no_timing = chosen.no_timing and chosen.solve  # without solving, it changes nothing
     function = None if chosen.generator is None else user_function.resolve(chosen.generator)
     generator = None if function is None else user_function.name_of(function)
-    recipe = recipe_of(chosen.make(RecipeOptions), generator, stored)
+    recipe = recipe_of(vars(chosen), generator, stored)
     settings = chosen.make(GenerateSettings, recipe=recipe, no_timing=no_timing)
     settings.check()
     with recorded("generate", output, None if chosen.dry_run else chosen.log) as events, cluster.shared():

@@ -4,9 +4,9 @@ Receipts hold a recipe and its JSON is hashed, so its fields, their order and th
 Add a field at the end, with a default that means what earlier releases did.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from statistics import fmean
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -38,9 +38,8 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
     target_hp: Span | None = None
     hard: tuple[str, ...] = ()
     cell_list: tuple[Span, ...] = ()  # the ranges to choose from; `cells` then spans them all
-    rearranges: bool = (
-        False  # how `target_hp` is reached. Format 2 only shifted values, which shows the answer
-    )
+    # Whether `target_hp` is reached by swapping cells. Format 2 only shifted values, which shows the answer.
+    rearranges: bool = False
 
     @property
     def title(self) -> str:
@@ -115,51 +114,29 @@ def span_text(span: Span) -> str:
     return ":".join(map(str, dict.fromkeys(span)))
 
 
-@dataclass(frozen=True, kw_only=True)
-class RecipeOptions:
-    """The checked options of `generate` that decide its dungeons."""
+def recipe_of(options: Mapping[str, Any], generator: str | None, stored: Recipe | None) -> Recipe:
+    """Return the recipe that checked options ask for. `generator` is the name of the user's function, if any.
 
-    seed: int
-    size: Lengths | None = None
-    rows: Lengths | None = None
-    cols: Lengths | None = None
-    cells: tuple[Span, ...] = (DEFAULT_CELLS,)
-    traps: tuple[float, ...] = ()
-    potions: tuple[float, ...] = ()
-    min_hp: Span | None = None
-    target_hp: Span | None = None
-    hard: tuple[str, ...] = ()
-
-
-def recipe_of(options: RecipeOptions, generator: str | None, stored: Recipe | None) -> Recipe:
-    """Return the recipe that the options ask for. `generator` is the name of the user's function, if any.
-
-    `stored` is the recipe of the parts already in the output. If the same options made it, it is returned, so
-    that a dataset goes on with the method that it began with.
+    A field takes the option of its name, so a distribution's options need no code here. `stored` is the recipe
+    of the parts already in the output. If the same options made it, it is returned, so that a dataset goes on
+    with the method that it began with.
     """
+    fields = {name: options[name] for name in Recipe.__struct_fields__ if options.get(name) is not None}
     if generator is not None:  # it may give any shapes and any cells
         sides, cells = (1, codes.MAX_CELLS), (codes.CELL_MIN, codes.CELL_MAX)
-        return Recipe(
-            options.seed, sides, sides, cells, min_hp=options.min_hp, generator=generator, hard=options.hard
-        )
-    default = options.size or Lengths((DEFAULT_SIDE, DEFAULT_SIDE))
-    rows, cols = options.rows or default, options.cols or default
-    lows, highs = zip(*options.cells, strict=True)
-    recipe = Recipe(
-        options.seed,
-        rows.span,
-        cols.span,
-        (min(lows), max(highs)),
-        options.traps,
-        options.potions,
-        options.min_hp,
-        square=options.size is not None,
-        row_list=rows.listed,
-        col_list=cols.listed,
-        target_hp=options.target_hp,
-        hard=options.hard,
-        cell_list=options.cells if len(options.cells) > 1 else (),
-        rearranges=options.target_hp is not None,
-    )
-    shifting = msgspec.structs.replace(recipe, rearranges=False)
-    return shifting if stored == shifting else recipe
+        return Recipe(**fields | {"rows": sides, "cols": sides, "cells": cells, "generator": generator})
+    default = options["size"] or Lengths((DEFAULT_SIDE, DEFAULT_SIDE))
+    rows, cols = options["rows"] or default, options["cols"] or default
+    ranges = options["cells"] or (DEFAULT_CELLS,)
+    lows, highs = zip(*ranges, strict=True)
+    fields |= {
+        "rows": rows.span,
+        "row_list": rows.listed,
+        "cols": cols.span,
+        "col_list": cols.listed,
+        "square": options["size"] is not None,
+        "cells": (min(lows), max(highs)),
+        "cell_list": ranges if len(ranges) > 1 else (),
+    }
+    shifting = Recipe(**fields)
+    return shifting if stored == shifting else Recipe(**fields, rearranges=shifting.target_hp is not None)

@@ -52,7 +52,11 @@ class Drawn:
 
 
 class Distribution(Protocol):
-    """A way of drawing cells. To add one, write its module and list it in `attempts.DISTRIBUTIONS`."""
+    """A way of drawing cells. To add one, write its module and list it in `attempts.DISTRIBUTIONS`.
+
+    Shapes, lists of cells, targets and redrawing then work with it. Each of its options is a field of `Recipe`,
+    and empty when left out.
+    """
 
     options: ClassVar[tuple[str, ...]]  # the fields of a recipe that choose this distribution
     columns: ClassVar[tuple[str, ...]]  # the keys of `parameters`, which are stored as float64
@@ -67,7 +71,7 @@ class Distribution(Protocol):
         """Return the parameters that each id draws."""
 
     def cells(self, traits: Traits, attempts: Array, span: Span) -> Array:
-        """Return the cells of each id at its attempt, one grid after another. The ids share the range `span`."""
+        """Return the cells of each id at its attempt, one grid after another. All lie within `span`."""
 
     def extremes(self, span: Span) -> Span:
         """Return the worst and the best cell that every id with this range can have."""
