@@ -190,7 +190,7 @@ def test_no_dungeons(generate):
         ({"target_hp": 5, "size": "1:9", "cells": "-4:-1"}, "no answer in common"),
         ({"target_hp": 2, "traps": "0,0.5"}, "are 1 to 1"),
         ({"target_hp": 2, "traps": 1}, "are 32 to 466"),
-        ({"target_hp": "1:76", "size": 3, "traps": 0.05}, r"keep their kind.*above \d+"),
+        ({"target_hp": "1:76", "size": 3, "traps": 0.05}, r"above \d+, since a trap stays a trap"),
         ({"min_hp": "467:500"}, "16 x 16 dungeons .* are 1 to 466"),
         ({"min_hp": "17:99", "rows": "1:9", "cols": 1}, "from 1 x 1 to 9 x 1 .* are 1 to 16"),
         ({"min_hp": "1:31", "cells": "-4:-1"}, "are 32 to 125"),

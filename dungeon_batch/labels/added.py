@@ -48,7 +48,7 @@ class AddedColumns:
         return pa.schema((self.prefix + name, kind) for name, kind in types.items())
 
     def compute(self, labeller: Labeller, worker: str, routes: pa.Array | None) -> dict[str, pa.Array]:
-        """The columns of `schema`, in its order. `routes` is the route column, if the job has one."""
+        """Return the columns of `schema`, in its order. `routes` is the route column, if the job has one."""
         batch = labeller.batch
         began = work_clock()
         answers = batch.min_hps()
@@ -72,7 +72,7 @@ class AddedColumns:
     def recomputed(
         self, grid: list[list[int]], *, route: str | bytes | None, file: str, row: int
     ) -> dict[str, object]:
-        """One dungeon's value in each column but `error` and the timing, from the plain definitions."""
+        """Return one dungeon's value in each column but `error` and the timing, by the plain definitions."""
         dungeon = Dungeon(grid, file, row)
         values: dict[str, object] = {"min_hp": dungeon.need[0][0]}
         for label in (LABELS[name] for name in self.labels):
@@ -85,7 +85,7 @@ class AddedColumns:
         return {self.prefix + name: value for name, value in values.items()}
 
     def refuse_clashes(self, kept: Iterable[str]) -> None:
-        """Letter case does not count: DuckDB and Spark would take one column for the other."""
+        """Refuse kept columns that have an added one's name, in any letter case: DuckDB and Spark ignore case."""
         added = {name.lower() for name in self.schema.names}
         if clashes := [name for name in kept if name.lower() in added]:
             raise DungeonBatchError(

@@ -93,7 +93,7 @@ def _scramble(x: int) -> int:
 
 
 def _one_way_hash(grid: list[list[int]]) -> int:
-    """A sum over the shape and each numbered cell, each as two 32-bit halves."""
+    """Return a hash that a transpose changes: the sum of the scrambled shape and each scrambled (index, cell)."""
     shape = _scramble(~len(grid) * 2**32 + len(grid[0]))
     cells = (cell for line in grid for cell in line)
     return shape + sum(_scramble(number * 2**32 + cell % 2**32) for number, cell in enumerate(cells))
@@ -158,7 +158,7 @@ def total(dungeon: Dungeon) -> Values:
 
 
 def viable(dungeon: Dungeon) -> Values:
-    """A cell counts if the knight can reach it alive with at least the health that it needs."""
+    """Count the cells on any optimal route: those that the knight can enter with the health that they need."""
     need, count = dungeon.need, 0
     leaving = [need[0][0]] + [0] * (dungeon.cols - 1)  # his greatest health after each cell; 0 if he is dead
     for i, line in enumerate(dungeon.grid):

@@ -26,7 +26,7 @@ class Labeller:
 
     @cached_property
     def optimal_routes(self) -> tuple[Array, Array]:
-        """The offset of each dungeon's route, and the steps of them all."""
+        """The offset of each dungeon's route, and the steps of all routes as one array of bytes."""
         batch = self.batch
         offsets = offsets_of(np.maximum(batch.rows + batch.cols - 2, 0))
         steps = np.empty(offsets[-1], np.uint8)
@@ -42,9 +42,9 @@ class Labeller:
         return hashes
 
     def blank(self) -> Array:
-        """Room for an integer for each dungeon."""
+        """Return an uninitialised int64 array with an entry for each dungeon."""
         return np.empty(len(self.batch), np.int64)
 
     def columns(self, *values: Array) -> list[pa.Array]:
-        """The values as columns that are null for rejected rows."""
+        """Return the values as columns that are null for rejected rows."""
         return [buffers.from_numbers(column, self.valid) for column in values]

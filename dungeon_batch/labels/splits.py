@@ -1,4 +1,7 @@
-"""`split`: the hashes, read as unsigned, are cut into a stretch for each name. Users store it: never change it."""
+"""The column `split`. The range of unsigned grid hashes is cut into an interval for each name.
+
+Users' stored splits depend on this rule, so it must never change.
+"""
 
 import math
 from bisect import bisect_right

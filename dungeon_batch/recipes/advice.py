@@ -21,8 +21,8 @@ from dungeon_batch.spelling import option
 # The best potion over the worst trap. Shortcuts fail most often where the best route about breaks even.
 _POTION_STRENGTHS = (0.4, 0.6, 0.3, 1.0, 0.2, 2.0)
 _TRIAL_IDS = 8
-# In a trial, an id gets one in 8 of the usual attempts, and the mean must be within one in 16. The real job, with
-# all its attempts, then fails for about one id in ten million.
+# In a trial an id gets 1/8 of the usual attempts, and on average may use 1/16. The real job, with all its attempts,
+# then fails for about one id in ten million.
 _TRIAL_CAP_PART, _TRIAL_MEAN_PART = 8, 16
 
 
@@ -39,7 +39,7 @@ def out_of_reach(recipe: Recipe, failure: Failure) -> FatalError:
         answer = f" and the answer {target}" if recipe.target_hp else ""
         return FatalError(
             f"{recipe.spelt('hard')} is out of reach for {kind}{answer}: none of {tried} defeated every shortcut "
-            f"named. {_way_to_hard(recipe, traits)}"
+            f"named. {_advice_on_hard(recipe, traits)}"
         )
     if recipe.target_hp:
         limit = (
@@ -51,9 +51,9 @@ def out_of_reach(recipe: Recipe, failure: Failure) -> FatalError:
         )
         own_options = ", ".join(map(option, attempts.distribution_of(recipe).options))
         return FatalError(
-            f"{recipe.spelt('target_hp')} is out of reach for {kind}: cells keep their kind, and none of {tried} "
-            f"could be given an answer {limit}. Narrow {option('target_hp')}, or change {own_options} or "
-            f"{option('cells')}."
+            f"{recipe.spelt('target_hp')} is out of reach for {kind}: none of {tried} could be given an answer "
+            f"{limit}, since a trap stays a trap, a potion a potion and 0 stays 0. Narrow {option('target_hp')}, or "
+            f"change {own_options} or {option('cells')}."
         )
     return FatalError(
         f"{recipe.spelt('min_hp')} is out of reach for {kind}: {tried} for id {traits.ids[0]} gave answers from "
@@ -66,7 +66,7 @@ def _cells_of(traits: Traits) -> Span:
     return int(traits.lows[0]), int(traits.highs[0])
 
 
-def _way_to_hard(recipe: Recipe, failed: Traits) -> str:
+def _advice_on_hard(recipe: Recipe, failed: Traits) -> str:
     for change, candidate in _nearby(recipe, failed):
         if _works(candidate, failed):
             return f"In a trial, such dungeons were found with {change}."
@@ -77,7 +77,7 @@ def _way_to_hard(recipe: Recipe, failed: Traits) -> str:
 
 
 def _nearby(recipe: Recipe, failed: Traits) -> Iterator[tuple[str, Recipe]]:
-    """Yield changes in words, each with a recipe for dungeons like the failed one, but for that change."""
+    """Yield each change to try: its description, and the failed id's own recipe with that change made."""
     rows, cols, (low, high) = int(failed.rows[0]), int(failed.cols[0]), _cells_of(failed)
     alike = structs.replace(
         recipe,

@@ -24,6 +24,8 @@ def distribution_of(recipe: Recipe) -> Distribution:
 
 
 def traits_of(recipe: Recipe, ids: Array) -> Traits:
+    """Return what each id draws only once: its shape, range of cells, target and the distribution's parameters."""
+
     def lengths(purpose: int, span: Span, listed: tuple[int, ...]) -> Array:
         return choice_each(recipe, purpose, ids, listed) if listed else one_each(recipe, purpose, ids, *span)
 
@@ -59,7 +61,7 @@ def by_chance(recipe: Recipe, traits: Traits, attempts: Array) -> Batch:
 
 
 def in_order(pieces: list[tuple[Array, Batch]], count: int) -> Batch:
-    """Join batches, each given with the places of its grids, into one whose grids lie one after another."""
+    """Return one contiguous batch of `count` grids. Each piece is the indices that its grids get, and the grids."""
     return Batch.merged(np.zeros(count, np.uint8), pieces).take(np.arange(count))
 
 
@@ -78,7 +80,7 @@ def in_range(recipe: Recipe, answers: Array) -> Array:
 def hard_among(recipe: Recipe, batch: Batch, answers: Array, candidates: Array) -> Array:
     """Return the mask `candidates`, without the dungeons that one of the recipe's shortcuts gets right."""
     hard = candidates.copy()
-    for shortcut in reversed(recipe.hard):  # the later ones are right more often, which spares the others
+    for shortcut in reversed(recipe.hard):  # the later ones reject more grids, so they go first
         left = np.flatnonzero(hard)
         remaining = Batch.of(batch.cells, batch.starts[left], batch.rows[left], batch.cols[left])
         hard[left] = health_needed(shortcut, remaining) != answers[left]

@@ -31,7 +31,7 @@ _ADVICE = (
 
 @dataclass(frozen=True, slots=True)
 class Shipped:
-    """A function as a plan holds it and a worker gets it."""
+    """A user's function, pickled for the workers, with what its first calls showed."""
 
     pickled: bytes = field(repr=False)
     check: str  # a digest of each of its first blocks, one after another
@@ -42,12 +42,12 @@ class Shipped:
     repeats: bool  # its first blocks are equal, so it probably ignores its generator
 
     def agrees_with(self, check: str) -> bool:
-        """A smaller job has checked fewer blocks."""
+        """Return whether another job saw the same first blocks. A smaller job has checked fewer of them."""
         return self.check.startswith(check) or check.startswith(self.check)
 
 
 def ship(recipe: Recipe, function: GridFunction, count: int) -> Shipped:
-    """Draw the first blocks here, so that a faulty function fails before an output is touched."""
+    """Pickle the function and draw its first blocks, so that a faulty one fails before an output is touched."""
     pickled, blocks = user_function.pickled(function), _Blocks(recipe, function, takes_turns=True)
     digests, cells, states = [], 0, {user_function.global_random_state()}
     for block in range(min(max(count - 1, 0) // BLOCK_IDS + 1, _CHECKED_BLOCKS)):
@@ -105,7 +105,7 @@ def batches(recipe: Recipe, ids: range, shipped: Shipped) -> Iterator[Drawn]:
 
 
 def _wanted(blocks: Sequence[tuple[Batch, Array]], first_id: int, ids: range) -> Iterator[Drawn]:
-    """The dungeons of consecutive blocks that are among `ids`. One block of large grids makes many batches."""
+    """Yield those dungeons of consecutive blocks that are among `ids`. Large grids are cut into several batches."""
     batch = _joined([grids for grids, _ in blocks])
     tries = np.concatenate([of_block for _, of_block in blocks])
     places = np.arange(max(ids.start - first_id, 0), min(ids.stop - first_id, len(batch)))
@@ -123,7 +123,7 @@ class _Blocks:
     takes_turns: bool
 
     def calls(self, block: int) -> Iterator[Batch]:
-        """What the function gives for a block, call after call."""
+        """Yield the grids of one call after another, all from the block's own random generator."""
         rng = np.random.Generator(
             np.random.PCG64(np.random.SeedSequence(self.recipe.seed, spawn_key=(block,)))
         )
@@ -135,7 +135,7 @@ class _Blocks:
             yield _as_batch(returned, culprit)
 
     def filled(self, block: int) -> tuple[Batch, Array]:
-        """The block's first grids that meet the demands, and the attempts that each took."""
+        """Return the block's first grids that meet `min_hp` and `hard`, and the attempts that each took."""
         recipe, calls = self.recipe, self.calls(block)
         if not recipe.filters:
             return next(calls), np.ones(BLOCK_IDS, np.int64)
@@ -161,7 +161,7 @@ class _Blocks:
 
 
 def _as_batch(returned: Any, culprit: str) -> Batch:
-    """A copy, in int32, with the grids one after another."""
+    """Check what the function returned, and copy it into a contiguous batch of int32."""
     if _is_plain_stack(returned):  # several times faster than grid by grid
         rows, cols = (np.full(BLOCK_IDS, side) for side in returned.shape[1:])
         return Batch.of(

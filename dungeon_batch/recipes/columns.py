@@ -47,6 +47,7 @@ def _parameter(name: str) -> Column:
 
 
 def all_columns(recipe: Recipe, encoding: str) -> dict[str, Column]:
+    """Return the columns in their stored order, before any is dropped."""
     columns = {
         "id": _trait(attrgetter("ids"), pa.int64(), "DELTA_BINARY_PACKED"),
         "dungeon": _ENCODINGS[encoding],

@@ -11,10 +11,8 @@ from dungeon_batch.recipes.recipe import Recipe
 from dungeon_batch.recipes.traits import Drawn, Traits
 
 _TRIAL_CELLS = 2**14
-_FEW_IDS, _FEW_IDS_CELLS = (
-    8,
-    2**20,
-)  # one large grid may be lucky, so a trial takes a few if they are this small
+# One large grid may be lucky, so a trial takes a few, as far as they fit in this many cells.
+_FEW_IDS, _FEW_IDS_CELLS = 8, 2**20
 
 
 def draw(recipe: Recipe, ids: Array) -> Drawn:
@@ -33,7 +31,7 @@ def batches(recipe: Recipe, ids: range, function: by_function.Shipped | None) ->
 
 
 def try_out(recipe: Recipe, count: int) -> None:
-    """Draw the first few dungeons of a recipe that can fail, so that it does before an output is touched."""
+    """Draw the first few dungeons of a recipe, so that a hopeless one fails before an output is touched."""
     if not (recipe.is_built_in and attempts.can_miss(recipe) and count):
         return
     enough = max(_TRIAL_CELLS / recipe.mean_cells + 1, min(_FEW_IDS, _FEW_IDS_CELLS / recipe.mean_cells))

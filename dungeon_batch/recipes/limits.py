@@ -53,7 +53,7 @@ def _check_target(recipe: Recipe, low: int, high: int) -> None:
 
 
 def _check_min_hp(recipe: Recipe, low: int, high: int) -> None:
-    """Each id needs only one of the answers."""
+    """Refuse a range with no possible answer. Unlike a range of targets, it may include impossible ones."""
     easiest, hardest = _possible_answers(recipe)
     if high < easiest or low > hardest:
         raise _impossible(recipe, "min_hp")
@@ -98,7 +98,11 @@ def _check_hard_shapes(recipe: Recipe) -> None:
 
 
 def _check_hard_cells(recipe: Recipe) -> None:
-    """Without traps every route needs 1. Without potions health is lowest at the end, which only greedy misses."""
+    """Refuse cells on which a shortcut is always right.
+
+    Without traps, every route needs 1. Without potions, health is lowest at the end, so the best sum decides,
+    and only `greedy` can miss it.
+    """
     (worst_cell, best_cell), distribution = _extremes(recipe), distribution_of(recipe)
     if worst_cell >= 0:
         raise UsageError(

@@ -1,4 +1,4 @@
-"""Each id draws again until its dungeon has the answer that is asked for, and is as hard as is asked for."""
+"""Rejection sampling: each id draws again until its dungeon meets `min_hp`, `target_hp` and `hard`."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class Failure:
 
     traits: Traits  # of that id alone
     attempts: int
-    least: int  # this and the next are answers
+    least: int  # the least answer of any attempt
     greatest: int
     had_answer: bool  # whether any attempt had an answer that the recipe allows
 
@@ -31,9 +31,10 @@ def first_hits(recipe: Recipe, traits: Traits, caps: Array | None = None) -> Dra
 
 
 class _Search:
-    """Each round serves the earliest waiting ids, with more attempts the more they have had.
+    """The state of the search for a batch of ids. Each round draws attempts for the earliest ids without a hit.
 
-    A hopeless id so reaches its cap in a few rounds, however many others wait. Arrays have a place for each id.
+    An id gets more attempts in a round the more it has missed, so a hopeless one reaches its cap in a few
+    rounds, however many others wait. Arrays have an entry for each id.
     """
 
     def __init__(self, recipe: Recipe, traits: Traits, caps: Array) -> None:

@@ -1,8 +1,12 @@
 """`target_hp`: give each id an answer, and bring its grid to that answer.
 
-A grid is rearranged, which leaves its values as chance drew them. It is first made as hard as the greatest
-target, whatever its own is, so that only the one route that is then eased depends on its answer. Values are
-shifted for what remains. docs/datasets.md describes each step, and stored datasets depend on them.
+There are three steps, and the first two only swap cells, so that the values say nothing of the answer:
+
+1. Hardening raises the answer to the recipe's greatest target, the same for every id.
+2. Easing swaps better cells onto one optimal route, until the answer is the id's own target.
+3. Shifting changes the values, if the swaps fell short.
+
+docs/datasets.md describes each step, and stored datasets depend on them.
 """
 
 import math
@@ -24,7 +28,7 @@ _FREE_GUESSES = 12  # after these, every second guess halves the bracket, which 
 
 
 def targets(recipe: Recipe, ids: Array) -> Array:
-    """Return each id's target. With K answers, each lap of K ids has every answer once, in an order of its own."""
+    """Return each id's target. With K answers, each run ("lap") of K ids has every answer once, in random order."""
     if recipe.target_hp is None:
         return np.broadcast_to(0, len(ids))
     low, high = recipe.target_hp
@@ -35,10 +39,9 @@ def targets(recipe: Recipe, ids: Array) -> Array:
 
 
 def _shuffled(recipe: Recipe, laps: Array, places: Array, answers: int) -> Array:
-    keys, shuffled = (
-        philox.seeds(recipe.key, philox.SHUFFLE, laps, np.zeros_like(laps)),
-        np.empty_like(places),
-    )
+    """Return the places permuted at random, by another permutation in each lap."""
+    keys = philox.seeds(recipe.key, philox.SHUFFLE, laps, np.zeros_like(laps))
+    shuffled = np.empty_like(places)
     half_bits = max(((answers - 1).bit_length() + 1) // 2, 2)  # halves of one bit would mix badly
     splitmix.shuffle(places, answers, half_bits, keys, shuffled)
     return shuffled
@@ -54,7 +57,7 @@ def _strided(recipe: Recipe, laps: Array, places: Array, answers: int) -> Array:
 
 
 def reach(recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, keep_kinds: bool) -> Batch:
-    """Return the drawn grids with their targets as answers. One whose target is beyond it ends as near as it can."""
+    """Return the drawn grids, changed to have their targets as answers, or as near to those as they can get."""
     cells = drawn.cells.copy()
     grids = traits.batch(cells.view())  # a batch's array is read-only, and still shows the changes
     if recipe.rearranges:
@@ -69,14 +72,14 @@ def reach(recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, keep_ki
 def _rearrange(recipe: Recipe, grids: Batch, cells: Array, traits: Traits, attempts: Array) -> None:
     """Swap `cells`, the writable cells of `grids`, towards the targets.
 
-    A route that was eased a long way stands out, and few shortcuts miss it. So an id whose attempts keep failing
-    is hardened only to its own target, and in the end is left to shifting.
+    A route that was eased a long way stands out, and the shortcuts find it. So an id whose attempts keep failing
+    `hard` is next hardened only to its own target, and at last only shifted.
     """
     assert recipe.target_hp
-    hides = attempts * _HIDING_PART < traits.most_attempts
+    hides_target = attempts * _HIDING_PART < traits.most_attempts
     is_swapped = attempts * _SWAPPING_PART < traits.most_attempts
     goals = np.where(is_swapped, traits.targets, 0)
-    tops = np.where(hides, recipe.target_hp[1], goals)
+    tops = np.where(hides_target, recipe.target_hp[1], goals)
     zero = np.zeros(1, np.int64)
     (pair_seed,) = philox.seeds(recipe.key, philox.PAIRS, zero, zero)
     seeds = philox.seeds(recipe.key, philox.SWAPS, traits.ids, attempts)
@@ -92,7 +95,8 @@ def _rearrange(recipe: Recipe, grids: Batch, cells: Array, traits: Traits, attem
 def _shifted(recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, keep_kinds: bool) -> Array:
     """Return the cells, lowered or raised by 1 in a random order until each grid has its target.
 
-    A move of one cell by 1 changes the answer by 0 or 1, so no answer on the way is skipped.
+    A move of one cell by 1 changes the answer by 0 or 1, so no answer on the way is skipped. The number of
+    moves ("turns") that gives the target is found by regula falsi, for all the grids at once.
     """
     answers = drawn.min_hps()
     grids = _MovingGrids(
@@ -117,7 +121,7 @@ def _shifted(recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, keep
 
 
 class _MovingGrids:
-    """Grids with a direction and an order of their cells. `cells` has them as they were last moved."""
+    """Grids being shifted, each up or down by its sign, in a random order of its cells. `cells` is their state."""
 
     def __init__(
         self, recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, signs: Array, keep_kinds: bool

@@ -17,12 +17,12 @@ _FEWEST_ATTEMPTS, MOST_ATTEMPTS, _MOST_CELLS_PER_ID = 64, 200_000, 2**28
 
 @dataclass(frozen=True, slots=True)
 class Traits:
-    """The values that each id keeps through all its attempts. Every array has a place for each id."""
+    """The values that each id keeps through all its attempts. Every array has an entry for each id."""
 
     ids: Array
     rows: Array
     cols: Array
-    lows: Array  # this and the next are the range of its cells
+    lows: Array  # the least value that its cells may have
     highs: Array
     targets: Array  # 0 where the recipe has none
     parameters: dict[str, Array]  # the distribution's own, by the column that stores each
@@ -87,7 +87,7 @@ def attempts_allowed(cells: Array) -> Array:
 
 
 def one_each(recipe: Recipe, purpose: int, ids: Array, low: int, high: int) -> Array:
-    """Return an integer from `low` to `high` for each id."""
+    """Return a random integer from `low` to `high` for each id. `purpose` names the random stream."""
     if low == high:
         return np.full(len(ids), low)
     attempts, counts = np.zeros_like(ids), np.ones_like(ids)
@@ -96,7 +96,7 @@ def one_each(recipe: Recipe, purpose: int, ids: Array, low: int, high: int) -> A
 
 
 def choice_each(recipe: Recipe, purpose: int, ids: Array, choices: Sequence[float]) -> Array:
-    """Return one of the choices for each id."""
+    """Return a random one of the choices for each id."""
     if len(choices) == 1:
         return np.full(len(ids), choices[0])
     return np.array(choices)[one_each(recipe, purpose, ids, 0, len(choices) - 1)]

@@ -30,7 +30,7 @@ _REGISTRY_LOCK = threading.Lock()  # cloudpickle has one list of modules for the
 
 @contextmanager
 def blamed(failure: str) -> Iterator[None]:
-    """Whatever the user's code raises stops the job, with the frames that are theirs."""
+    """Turn any error of the user's code into a FatalError that says `failure`, and shows only their frames."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -62,7 +62,7 @@ def resolve(generator: GridFunction | str) -> GridFunction:
 
 
 def name_of(function: GridFunction) -> str:
-    """MODULE:NAME, of the function inside a partial, or of a callable object's class."""
+    """Return MODULE:NAME. A partial has the name of its function, and a callable object that of its class."""
     if isinstance(function, partial):
         return name_of(function.func)
     named = function if hasattr(function, "__qualname__") else type(function)
@@ -70,12 +70,12 @@ def name_of(function: GridFunction) -> str:
 
 
 def global_random_state() -> bytes:
-    """Of `random` and `numpy.random`, which all the threads of a process share."""
+    """Return the state of `random` and `numpy.random`, which all the threads of a process share."""
     return pickle.dumps((random.getstate(), np.random.get_state(legacy=False)))
 
 
 def pickled(function: GridFunction) -> bytes:
-    """A module that is not installed travels with its function, since a worker could not import it."""
+    """Pickle a function, by value if its module is not installed, since a worker could not import that."""
     name = name_of(function)
     module = name.partition(":")[0]
     if _is_loose_file(module):

@@ -1,4 +1,4 @@
-"""A dungeon and its route in the terminal or a notebook. Marks carry the meaning, and colour only repeats it."""
+"""A dungeon and its route in the terminal or a notebook. It reads the same without colour."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -45,6 +45,7 @@ def draw(walk: Walk) -> None:
 
 
 def _around(centre: int, size: int, most: int) -> range:
+    """Return up to `most` indices below `size`, centred on `centre` as far as the ends allow."""
     first = max(min(centre - most // 2, size - most), 0)
     return range(first, min(first + most, size))
 

@@ -42,7 +42,10 @@ def find(chosen: Chosen) -> Drawing:
 
 
 def _is_path(chosen: Chosen) -> bool:
-    """No grid has a slash or ends in a format's suffix, so a misspelt file is reported as missing."""
+    """Return whether the target is a path rather than a typed grid.
+
+    No grid has a slash or ends in a format's suffix, so a misspelt file is reported as missing.
+    """
     target = chosen.target
     if isinstance(target, os.PathLike) or chosen.row is not None or chosen.id is not None:
         return True
@@ -52,7 +55,7 @@ def _is_path(chosen: Chosen) -> bool:
 
 
 def _from_standard_input(chosen: Chosen) -> Drawing:
-    """By way of a file, since formats seek and read twice."""
+    """Copy standard input to a temporary file and read that, since formats seek and read twice."""
     title = "standard input"
     if sys.stdin is None or not hasattr(sys.stdin, "buffer"):
         raise UsageError("There is no standard input to read. Pass a grid or a path.")
@@ -119,7 +122,7 @@ def _from_input(stores: Stores, path: str, title: str, chosen: Chosen) -> Batch:
 
 
 def _by_row(file_rows: Sequence[int], title: str, row: int | None) -> tuple[int, int]:
-    """The index of the file, and the row within it. A lone dungeon needs no number."""
+    """Return the index of a row's file, and the row within it. `row` may be None if there is only one."""
     ends = np.cumsum([0, *file_rows])
     if ends[-1] == 0:
         raise DungeonBatchError(f"{title} has 0 rows, so there is no dungeon to show.")

@@ -13,6 +13,7 @@ from dungeon_batch.views.words import key_label
 
 
 def listing(output: Output, hardest: Sequence[Hard]) -> list[HardDungeon]:
+    """Return the entries of `Report.top`."""
     parts = {part.name: part for part in output.parts}
     ends = accumulate((part.receipt.rows for part in output.parts), initial=0)
     first_rows = dict(zip(parts, ends, strict=False))
@@ -28,7 +29,7 @@ def listing(output: Output, hardest: Sequence[Hard]) -> list[HardDungeon]:
 
 
 def walks(stores: Stores, output: Output, hardest: Sequence[Hard]) -> list[Walk]:
-    """Of those whose dungeons can still be had."""
+    """Return the dungeons with their routes, leaving out any whose grid was dropped and whose input is gone."""
     parts = {part.receipt.name: part for part in output.parts}
     result = []
     for hard in hardest:

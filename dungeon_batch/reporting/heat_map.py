@@ -11,7 +11,7 @@ _MOST_SIDE = 48
 
 
 def heat_map(walk: Walk) -> dict[str, Any]:
-    """A large grid is drawn as the means of blocks of cells."""
+    """Return the values for the template's `heat_map`. A large grid is drawn as the means of blocks of cells."""
     height, width = walk.cells.shape
     block = -(-max(height, width) // _MOST_SIDE)
     tops, lefts = np.arange(0, height, block), np.arange(0, width, block)

@@ -25,7 +25,7 @@ def render(report: Report, receipts: Sequence[Receipt], hardest: Sequence[Walk])
 
 
 def _timeline(receipts: Sequence[Receipt]) -> dict[str, Any]:
-    """Each worker's latest partitions, in as many lanes as it ran at once."""
+    """Return the timeline's values: the latest partitions by worker, in as many lanes as each ran at once."""
     shown = sorted(receipts, key=lambda receipt: receipt.started)[-_MOST_BARS:]
     lanes: dict[str, list[list[dict[str, Any]]]] = defaultdict(list)
     origin, end, cut = shown[0].started if shown else 0.0, 0.0, False

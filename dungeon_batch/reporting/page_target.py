@@ -1,4 +1,4 @@
-"""Where a page may be written: a slip of the keyboard must not cost anyone their data."""
+"""Check the path of `--html`, so that a mistyped one cannot overwrite data."""
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.outputs.names import SEAL, SUCCESS
@@ -12,7 +12,7 @@ _HEAD_BYTES = 1024
 
 
 def page_target(stores: Stores, given: str, output: Output) -> str:
-    """The real path to write to. Only a page or an empty file is ever replaced."""
+    """Return the real path to write to. Only a page or an empty file is ever replaced."""
     if objection := _objection(stores, given, output):
         raise DungeonBatchError(f"{given} {objection}. Choose another path for {option('html')}.")
     return stores.resolve(given)

@@ -34,7 +34,7 @@ _CHUNK_ROWS, _CHUNK_BYTES = 2**20, 2**26  # Python visits each group once for th
 
 
 class Hard(NamedTuple):
-    """These sort from the hardest down, and equally hard ones in the output's order."""
+    """A candidate for the hardest dungeons. They sort from the hardest down, and then in the output's order."""
 
     minus_answer: int
     part: str
@@ -75,7 +75,7 @@ class Scan:
     parts: Sequence[Part]
     prefix: str
     by: tuple[str, ...] = ()
-    routes: tuple[str, ...] = ()  # the columns to hold against the answers, without the prefix
+    routes: tuple[str, ...] = ()  # the columns to compare with the answers, without the prefix
     hardest: int = 0  # how many to find
     name: str | None = None  # the column that names them
     windows: Mapping[Group, set[tuple[int, int]]] | None = None
@@ -124,7 +124,7 @@ def _scan_part(scan: Scan, part: Part) -> ScanResult:
 
 
 def _health(column: pa.Array) -> Array:
-    """0 stands for null."""
+    """Return a column of health as numbers, with 0 for null."""
     return buffers.numbers(column.fill_null(0))
 
 
@@ -154,12 +154,13 @@ def _histograms(
 
 
 def _hardest(scan: Scan, table: pa.RecordBatch, answers: Array, part: str, first_row: int) -> list[Hard]:
-    """Of equally hard rows the first, so that the choice does not depend on how rows are cut into tasks."""
+    """Return a chunk's hardest rows. Ties go to the first, so the result does not depend on the chunking."""
     if not scan.hardest:
         return []
     place = -min(scan.hardest, len(answers))
-    bar = max(np.partition(answers, place)[place], 1)
-    rows = np.concatenate([np.flatnonzero(answers > bar), np.flatnonzero(answers == bar)[: scan.hardest]])
+    cutoff = max(np.partition(answers, place)[place], 1)
+    ties = np.flatnonzero(answers == cutoff)[: scan.hardest]
+    rows = np.concatenate([np.flatnonzero(answers > cutoff), ties])
     names = [None] * len(rows) if scan.name is None else python_values(table[scan.name].take(rows))
     return [
         Hard(-int(answers[row]), part, first_row + row, name)
@@ -182,7 +183,7 @@ def _chunks(stores: Stores, part: Part, names: set[str]) -> Iterator[pa.RecordBa
 
 
 def _groups(table: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Group, Array]]:
-    """The rows of the whole table, then of each group."""
+    """Yield each group with the indices of its rows, beginning with (), the whole table."""
     yield (), np.arange(len(table))
     if not by:
         return

@@ -47,13 +47,13 @@ class Histogram:
         return Histogram(least, greatest, counts)
 
     def bounds(self, first: int, last: int) -> tuple[int, int]:
-        """The values that these bins can hold."""
+        """Return the least and the greatest value that the bins from `first` to `last` can hold."""
         base = self.least >> self.shift
         low, past_high = (base + first) << self.shift, (base + last + 1) << self.shift
         return max(low, self.least), min(past_high - 1, self.greatest)
 
     def locate(self, rank: int) -> tuple[int, int, int]:
-        """The bounds of the bin that holds the value of this rank (from 0), and its rank within that bin."""
+        """Return the bounds of the bin that holds the value of this rank (from 0), and its rank within that bin."""
         ends = np.cumsum(self.counts)
         k = int(np.searchsorted(ends, rank, side="right"))
         return *self.bounds(k, k), rank - int(ends[k] - self.counts[k])
@@ -81,7 +81,7 @@ def _exact_sum(values: Array) -> int:
 
 @dataclass(frozen=True, slots=True)
 class RouteTally:
-    """One way of choosing routes, against the answers."""
+    """How a column such as `route_hp` compares with `min_hp`: counts of rows, and the sum of the differences."""
 
     legal: int = 0
     optimal: int = 0
@@ -89,7 +89,7 @@ class RouteTally:
 
     @staticmethod
     def of(answers: Array, needed: Array) -> "RouteTally":
-        """Both are 0 where they have no value."""
+        """Tally the health that routes need against the answers. In both arrays, 0 stands for null."""
         legal = (answers > 0) & (needed > 0)
         excess = needed[legal] - answers[legal]
         return RouteTally(len(excess), int(np.count_nonzero(excess == 0)), _exact_sum(excess))
@@ -100,6 +100,8 @@ class RouteTally:
 
 @dataclass(frozen=True, slots=True)
 class Tally:
+    """The statistics of one group's rows."""
+
     histogram: Histogram
     ones: int
     sum: int

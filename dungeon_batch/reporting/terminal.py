@@ -21,7 +21,7 @@ _UNLIMITED = 2**20  # columns: a table is never squeezed
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
-    """Aligned columns: the first `left` of them hold text, the others numbers."""
+    """Yield the lines of a table. The first `left` columns are aligned left, and the others right."""
     if not rows:
         return
     # Most runs print no table, and need not wait for these.
@@ -163,7 +163,7 @@ def _groups(result: Report) -> Iterator[str]:
 
 
 def _routes(result: Report) -> Iterator[str]:
-    """Each column's figures in all, and below them those of each group."""
+    """Yield a table of each column's figures over all rows, with those of each group below them."""
     rows = [["", *result.by, "optimal", "not legal", "mean excess"]]
     for column, figures in result.routes.items():
         rows.append([column, *["(all)"] * len(result.by), *route_cells(figures)])

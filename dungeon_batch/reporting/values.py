@@ -1,4 +1,4 @@
-"""The values of users' columns as Python holds them, and as text where it cannot."""
+"""Convert users' columns to Python values, or to text where no Python type holds a value exactly."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +18,8 @@ _VALUE, _NAN, _NULL = range(3)
 class Key:
     """A value that sorts, and is equal to others, as it does in Arrow. NaN and then null come last.
 
-    Python's own would not do: it cannot hold every time, and takes the two passes of a repeated hour for equal.
+    A plain `datetime` would not do: it cannot hold every time, and when clocks go back, two different times
+    with the same reading compare equal.
     """
 
     rank: tuple[int, Any]
@@ -26,13 +27,13 @@ class Key:
 
 
 def comparable(column: pa.Array) -> pa.Array:
-    """The column in a type that Arrow can group and take from."""
+    """Return the column in a type that Arrow can group and take from."""
     column = buffers.plain(column)
     return column.cast(pa.float32() if _T.is_float16(column.type) else buffers.without_views(column.type))
 
 
 def keys(column: pa.Array) -> list[Key]:
-    """Of a `comparable` column."""
+    """Return a key for each value of a `comparable` column."""
     values = python_values(column)
     if _T.is_temporal(column.type):
         scale = _NANOSECONDS[_unit(column.type)]  # the parts of one output may be read in different units
@@ -49,15 +50,15 @@ def _rank(exact: Any) -> tuple[int, Any]:
 
 
 def python_values(column: pa.Array) -> list[Any]:
-    """Of a `comparable` column. NaN becomes "NaN", which is equal to itself."""
-    if (values := _held(column)) is not None:
+    """Return the values of a `comparable` column. NaN becomes "NaN", which is equal to itself."""
+    if (values := _exact_list(column)) is not None:
         return ["NaN" if value != value else value for value in values]
     singles = (column[k : k + 1] for k in range(len(column)))
-    return [(_held(single) or [_as_text(single)])[0] for single in singles]
+    return [(_exact_list(single) or [_as_text(single)])[0] for single in singles]
 
 
-def _held(column: pa.Array) -> list[Any] | None:
-    """None unless Python holds every value exactly."""
+def _exact_list(column: pa.Array) -> list[Any] | None:
+    """Return the column as a list, or None if that would change or lose a value."""
     try:
         values: list[Any] = column.to_pylist()
         is_exact = not _T.is_temporal(column.type) or pa.array(values, column.type).equals(column)

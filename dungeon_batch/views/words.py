@@ -11,7 +11,7 @@ def number(value: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    """0% and 100% are never rounded to."""
+    """Format a share. Only exactly 0 and exactly 1 show as 0.0% and 100.0%."""
     if share is None:
         return "-"
     if 0.999 < share < 1:
@@ -41,6 +41,6 @@ def route_cells(figures: Mapping[str, Any]) -> list[str]:
 
 
 def key_label(value: Any) -> str:
-    """Long names, such as paths, often differ only at the end."""
+    """Format a user's value. A long one loses its middle, since paths often differ only at the end."""
     text = "null" if value is None else str(value) or '""'
     return text if len(text) <= 60 else f"{text[:24]}...{text[-33:]}"
