@@ -12,7 +12,7 @@ import pytest
 from support.files import cli, read, results
 
 import dungeon_batch as db
-from dungeon_batch.recipes import by_function
+from dungeon_batch.recipes import by_function, limits
 from dungeon_batch.recipes.recipe import Recipe
 
 
@@ -213,3 +213,9 @@ def test_a_bad_generator_is_refused_before_the_output_exists(tmp_path, function,
     with pytest.raises(db.DungeonBatchError, match=message):
         db.generate(tmp_path / "out", 5, generator=function, **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_recipe_has_one_way_of_drawing():
+    recipe = Recipe(0, (2, 2), (2, 2), (-9, 9), potions=(0.5,), generator="levels:draw")
+    with pytest.raises(db.UsageError, match="`generator` and `potions` exclude"):
+        limits.check(recipe)

@@ -2,13 +2,14 @@
 
 from dungeon_batch import codes
 from dungeon_batch.errors import UsageError
-from dungeon_batch.recipes.attempts import distribution_of
+from dungeon_batch.recipes.attempts import DISTRIBUTIONS, distribution_of
 from dungeon_batch.recipes.recipe import Recipe, Span
 from dungeon_batch.spelling import option
 
 
 def check(recipe: Recipe) -> None:
     """Raise UsageError if the recipe's options make sense alone, but not together."""
+    _check_one_way_of_drawing(recipe)
     if recipe.is_built_in:
         _check_size(recipe)
         distribution_of(recipe).check()
@@ -20,6 +21,13 @@ def check(recipe: Recipe) -> None:
         _check_hard_shapes(recipe)
         _check_hard_cells(recipe)
         _check_hard_answers(recipe)
+
+
+def _check_one_way_of_drawing(recipe: Recipe) -> None:
+    ways = [("generator",), *(kind.options for kind in DISTRIBUTIONS)]
+    given = [names[0] for way in ways if (names := [name for name in way if getattr(recipe, name)])]
+    if len(given) > 1:
+        raise UsageError(f"{option(given[0])} and {option(given[1])} exclude each other. Pass one of them.")
 
 
 def _shape_options(recipe: Recipe) -> str:
