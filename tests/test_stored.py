@@ -104,10 +104,11 @@ def test_targets_of_format_2_grow_with_the_dungeons_that_they_had(
 ):
     job, out = {**options, "target_hp": "3:12", "solve": True, "client": client}, format_2 / name
     assert db.verify(out, all=True, client=client).rows_checked == 20
-    assert db.generate(out, 30, **job).rows_reused == 20
+    grown = db.generate(out, 30, **job)
+    assert (grown.rows_reused, "gives the answers away" in grown.warnings[0]) == (20, True)
     assert db.verify(out, all=True, client=client).rows_checked == 30
     assert read(out)["grid_hash"].to_numpy().sum() == hashes
-    db.generate(tmp_path / "new", 30, **job)
+    assert not db.generate(tmp_path / "new", 30, **job).warnings
     assert read(tmp_path / "new")["grid_hash"].to_numpy().sum() != hashes
 
 

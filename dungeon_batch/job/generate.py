@@ -55,7 +55,7 @@ def generate(chosen: Chosen) -> Summary:
     with recorded("generate", output, None if chosen.dry_run else chosen.log) as events, cluster.shared():
         draw.try_out(recipe, chosen.count)
         shipped = None if function is None else by_function.ship(recipe, function, chosen.count)
-        warnings = by_function.warnings(recipe, shipped)
+        warnings = draw.warnings(recipe, shipped)
         for warning in warnings:
             progress.warn(warning)
         workers = Workers(stores, None if chosen.dry_run else cluster, progress)

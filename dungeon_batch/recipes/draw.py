@@ -9,6 +9,7 @@ from dungeon_batch.kernels.jit import Array
 from dungeon_batch.recipes import advice, attempts, by_function, redrawing
 from dungeon_batch.recipes.recipe import Recipe
 from dungeon_batch.recipes.traits import Drawn, Traits
+from dungeon_batch.spelling import option
 
 _TRIAL_CELLS = 2**14
 # One large grid may be lucky, so a trial takes a few, as far as they fit in this many cells.
@@ -41,6 +42,16 @@ def try_out(recipe: Recipe, count: int) -> None:
         return
     for end in set(recipe.target_hp):  # the ends are the hardest to reach, and the first ids may miss them
         _draw(recipe, replace(traits, targets=np.full(len(traits.ids), end)))
+
+
+def warnings(recipe: Recipe, function: by_function.Shipped | None) -> list[str]:
+    """Return what a user should know about the dungeons of a recipe that is otherwise sound."""
+    if recipe.target_hp and not recipe.rearranges:
+        return [
+            f"An earlier release began this output, so {option('target_hp')} goes on shifting values, which gives "
+            f"the answers away. For rearranged dungeons, choose another {option('output')} or remove this one."
+        ]
+    return by_function.warnings(recipe, function)
 
 
 def _draw(recipe: Recipe, traits: Traits) -> Drawn:
