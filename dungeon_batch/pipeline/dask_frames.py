@@ -15,7 +15,7 @@ from dungeon_batch.pipeline.dask_sources import with_arrow_sources
 from dungeon_batch.pipeline.frames import Columns
 from dungeon_batch.pipeline.lazy_frame import PartitionReader
 from dungeon_batch.pipeline.pandas_types import to_pandas
-from dungeon_batch.pipeline.solved_columns import added_to, columns_of, solve_columns
+from dungeon_batch.pipeline.solved_columns import added_to, solve_columns
 from dungeon_batch.settings import SolveSettings
 
 
@@ -28,7 +28,7 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
         reader, pieces = origin
         if isinstance(reader, PartitionReader):
             return dask_internals.from_map(_SolvingReader(reader, settings, strict), pieces, meta)
-    columns = columns_of(empty)
+    columns = Columns.of(empty)
     # What objects hold is known only once they are computed, and coordinates give away a table of cells.
     needs_all = columns.objects or has_coordinates(columns.schema)
     needed = columns.schema.names if needs_all else _needed(columns.schema, settings)
@@ -71,7 +71,7 @@ class _Solver:
         result = dask_types.converted(partition[kept], self.types)
         if kept == columns:
             return result
-        solved = to_pandas(solve_columns(columns_of(partition[self.needed]), self.settings, self.strict))
+        solved = to_pandas(solve_columns(Columns.of(partition[self.needed]), self.settings, self.strict))
         return result.assign(**{name: solved[name].array for name in columns if name not in kept})
 
 

@@ -122,7 +122,11 @@ def _from_polars(series: Any) -> Any:
 
 def _of_series(columns: dict[str, Any], rows: int) -> Columns:
     """Each column is a pandas or a Polars series."""
-    object_columns = {name: series for name, series in columns.items() if str(series.dtype) == "object"}
+    object_columns = {
+        name: series
+        for name, series in columns.items()
+        if isinstance(series, pd.Series) and series.dtype == object
+    }
     schema = pa.schema(
         (name, _arrow_type(_first_values(series) if name in object_columns else series.head(0)))
         for name, series in columns.items()

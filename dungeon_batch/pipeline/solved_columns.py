@@ -16,7 +16,7 @@ from dungeon_batch.spelling import option
 
 def added_to(frame: Any, settings: SolveSettings, strict: bool) -> Any:
     """Return the kept columns of an Arrow, pandas or Polars frame, followed by the added ones."""
-    columns = columns_of(frame)
+    columns = Columns.of(frame)
     settings.check_choice(columns.schema.names)
     settings.added.refuse_clashes(filter(settings.keeps, columns.schema.names))
     kept = [k for k, name in enumerate(columns.schema.names) if settings.keeps(name)]
@@ -32,16 +32,6 @@ def added_to(frame: Any, settings: SolveSettings, strict: bool) -> Any:
             field, column if isinstance(frame, pa.Table) else column.combine_chunks()
         )
     return solved
-
-
-def columns_of(frame: Any) -> Columns:
-    """Return a frame's columns. `Columns.of` alone would take a `PortableDtype` for objects, by its `str`."""
-    if isinstance(frame, pd.DataFrame):
-        frame = frame.copy(deep=False)
-        for place, (_, series) in enumerate(frame.items()):
-            if isinstance(series.dtype, pd.ArrowDtype):
-                frame.isetitem(place, pd.arrays.ArrowExtensionArray(pa.array(series)))
-    return Columns.of(frame)
 
 
 def _joined_in_pandas(kept: pd.DataFrame, added: pa.Table, grids: str | None) -> pd.DataFrame:

@@ -11,8 +11,7 @@ from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch, flag
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.options import Chosen
-from dungeon_batch.pipeline.frames import is_a
-from dungeon_batch.pipeline.solved_columns import columns_of
+from dungeon_batch.pipeline.frames import Columns, is_a
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.spelling import option
 
@@ -100,7 +99,7 @@ def to_numpy(chosen: Chosen) -> Array:
 
 
 def _batches(frame: Any, settings: SolveSettings) -> list[Batch]:
-    return list(columns_of(frame).batches(settings))
+    return list(Columns.of(frame).batches(settings))
 
 
 def _stacked(batches: list[Batch], pad: int | None) -> Array:
