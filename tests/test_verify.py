@@ -218,7 +218,7 @@ def test_neither_the_direct_reader_nor_the_backward_kernels_run(solve, tmp_path)
     inputs = {each.input: Found(FileState.SAME, each.source) for each in part.receipt.segments}
     (finding,), files = files_run(check_parts, (stores, (Check(part, inputs, np.arange(3), every_row=True),)))
     assert (finding.problem, finding.rows_checked) == ("", 3000)
-    assert {"kernels/certificate.py", "grids/plain.py"} <= files
+    assert {"kernels/certificate.py", "verifying/plain.py"} <= files
     shunned = {"parquet/direct.py", "kernels/dp.py"}
     assert not files & shunned
 

@@ -124,7 +124,8 @@ def recipe_of(options: Mapping[str, Any], generator: str | None, stored: Recipe 
     fields = {name: options[name] for name in Recipe.__struct_fields__ if options.get(name) is not None}
     if generator is not None:  # it may give any shapes and any cells
         sides, cells = (1, codes.MAX_CELLS), (codes.CELL_MIN, codes.CELL_MAX)
-        return Recipe(**fields | {"rows": sides, "cols": sides, "cells": cells, "generator": generator})
+        fields.update(rows=sides, cols=sides, cells=cells, generator=generator)
+        return Recipe(**fields)
     default = options["size"] or Lengths((DEFAULT_SIDE, DEFAULT_SIDE))
     rows, cols = options["rows"] or default, options["cols"] or default
     ranges = options["cells"] or (DEFAULT_CELLS,)
