@@ -172,6 +172,9 @@ OPTIONS = (
     Option("on_changed", "solve", partial(checks.choice, choices=("replace", "keep")), "replace|keep",
            "What becomes of the results of a file that now has other content. If left out they are replaced, "
            "unless missing inputs are kept: then the job is refused.", choices=("replace", "keep")),
+    Option("forget", "solve", checks.paths, "PATH...",
+           "Remove the results of this file, or of those in this directory, that are no longer inputs. Repeatable."),
+    _switch("allow_doubles", "solve", "Keep the results of a file that is gone even if other files hold its rows."),
     Option("partition_by", "solve", checks.names, "KEY,..",
            "Hive keys of the input that become directories of the output."),
     Option("partition_size", _WRITING, checks.size, "SIZE",

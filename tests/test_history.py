@@ -60,7 +60,7 @@ def test_overwrite_carries_archived_results_over(night, solve, client, tmp_path,
     table = night(overwrite=True, no_timing=True, **options)
     assert set(table.column_names) == {"id", "dungeon", "min_hp", "error"} | columns
     assert_solved(tmp_path / "out", 35)
-    assert "(rows 30, in 3 parts) of other settings" in solve.summary.notes[1]
+    assert "(rows 30, in 3 parts) of other settings, which are made anew" in solve.summary.notes[1]
     if "source_row" in columns:
         assert table["old"].to_pylist() == ["x"] * 30 + [None] * 5
         assert table["source_row"].to_pylist() == [*range(30), *range(5)]
@@ -156,7 +156,7 @@ def test_the_summary_and_the_log_state_every_removal(solve, tmp_path):
         "Removed 1 part, damaged or altered",
         "Removed the results (rows 1, in 1 part) whose input is gone or no longer named",
         "Removed the results (rows 2, in 1 part) whose input has changed",
-        "Removed the results (rows 4, in 1 part) of other settings",
+        "Removed the results (rows 4, in 1 part) of other settings, which are made anew",
     ]
     events = map(json.loads, (tmp_path / "log").read_text().splitlines())
     assert [(event["source"], event["rows"]) for event in events if event["event"] == "removal"] == [

@@ -42,7 +42,14 @@ def solve_plan(contents, *files, settings=None, on_missing="refuse", unreadable=
     given = {"output": "/out", "contents": contents, "unreadable": unreadable}
     present, no_table = identify(files, contents, {}), lambda path: False
     history = Policy(
-        **given, present=present, digests={}, is_dead=no_table, on_missing=on_missing, on_changed=None
+        **given,
+        present=present,
+        digests={},
+        is_dead=no_table,
+        exists=lambda path: False,
+        forget=(),
+        on_missing=on_missing,
+        on_changed=None,
     )
     options = {"partition_size": 1, "settings": settings or SolveSettings()} | options
     return SolvePlanner(**given, history=history.decide(), **options).plan(2)

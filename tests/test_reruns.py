@@ -242,3 +242,102 @@ def test_a_new_output_draws_its_seed_and_keeps_it(client, tmp_path):
     assert (generate("train", 20), generate("again", 20, seed=seed)) == (seed, seed)
     assert read(tmp_path / "again") == read(tmp_path / "train") != read(tmp_path / "test")
     assert generate("train", 20, solve=True, overwrite=True) == seed
+
+
+def day(tmp_path, name, first, rows=20):
+    return write(tmp_path / "in" / name, random_table(rows, first))
+
+
+def test_a_run_between_a_compaction_and_the_deletion_of_its_originals_leaves_no_doubles(solve, tmp_path):
+    originals = [day(tmp_path, f"{k}.parquet", 100 * k) for k in range(3)]
+    write(tmp_path / "in/all.parquet", pa.concat_tables(map(pq.read_table, originals)))
+    assert len(solve(tmp_path / "in", on_missing="keep")) == 120
+    for path in originals:
+        path.unlink()
+    with pytest.raises(db.DungeonBatchError, match=r"0.parquet.*come again in .*all.parquet.*forget"):
+        solve(tmp_path / "in", on_missing="keep")
+    assert len(solve(tmp_path / "in", on_missing="keep", forget=tmp_path / "in")) == 60
+
+
+def test_of_two_identical_files_one_may_be_archived(client, tmp_path):
+    first = day(tmp_path, "a.parquet", 0)
+    (tmp_path / "in/b.parquet").write_bytes(first.read_bytes())
+    db.solve(tmp_path / "in", tmp_path / "out", client=client, quiet=True)
+    first.unlink()
+    done = db.solve(tmp_path / "in", tmp_path / "out", on_missing="keep", client=client, quiet=True)
+    assert done.rows == 40
+    assert "a.parquet was identical to" in " ".join(done.notes)
+
+
+def test_rows_with_the_same_ids_and_grids_are_asked_about_whatever_else_differs(solve, tmp_path):
+    rows = {"id": [1, 2, 3, 4], "dungeon": GRIDS}
+    solve(rows | {"loaded": ["monday"] * 4})
+    again = write(tmp_path / "again.parquet", rows | {"loaded": ["friday"] * 4})
+    with pytest.raises(db.DungeonBatchError, match=r"come again in .*allow_doubles"):
+        solve(again, on_missing="keep")
+    assert len(solve(again, on_missing="keep", allow_doubles=True)) == 8
+    assert len(solve(again, on_missing="keep")) == 8
+
+
+@pytest.mark.parametrize("on_missing", ["keep", "by-directory"])
+def test_an_archived_day_that_comes_back_compacted_can_replace_its_own_results(solve, tmp_path, on_missing):
+    files = [
+        day(tmp_path, name, 100 * k) for k, name in enumerate(["1/a.parquet", "1/b.parquet", "2/a.parquet"])
+    ]
+    compacted = pa.concat_tables(map(pq.read_table, files[:2]))
+    solve(tmp_path / "in")
+    for path in files:
+        path.unlink()
+    solve(tmp_path / "in", on_missing=on_missing)
+    write(tmp_path / "in/1/a.parquet", compacted)
+    with pytest.raises(db.DungeonBatchError, match=r"come again.*forget=") as refusal:
+        solve(tmp_path / "in", on_missing=on_missing, on_changed="replace")
+    assert "by-directory" not in str(refusal.value).replace(str(tmp_path), "")
+    for _ in range(2):
+        found = solve(tmp_path / "in", on_missing=on_missing, forget=tmp_path / "in/1")
+        assert sorted(found["id"].to_pylist()) == [*range(20), *range(100, 120), *range(200, 220)]
+
+
+def test_an_archived_input_whose_part_is_lost_can_be_forgotten_alone(solve, tmp_path):
+    lost, archived = day(tmp_path, "a.parquet", 0), day(tmp_path, "b.parquet", 100)
+    solve(tmp_path / "in", partition_size=1)
+    lost.unlink(), archived.unlink(), parts(tmp_path / "out")[0].unlink()
+    with pytest.raises(db.DungeonBatchError, match=r"rows of .*a.parquet.*forget="):
+        solve(tmp_path / "in", on_missing="keep")
+    assert solve(tmp_path / "in", on_missing="keep", forget=lost)["id"].to_pylist() == [*range(100, 120)]
+
+
+def test_by_directory_keeps_an_archived_day_when_the_seal_is_lost(solve, tmp_path):
+    archived = day(tmp_path, "1/a.parquet", 0)
+    solve(tmp_path / "in")
+    archived.unlink()
+    solve(tmp_path / "in", on_missing="by-directory")
+    day(tmp_path, "1/late.parquet", 100)
+    solve(tmp_path / "in", on_missing="by-directory")
+    (tmp_path / "out/seal.parquet").unlink()
+    assert len(solve(tmp_path / "in", on_missing="by-directory")) == 40
+
+
+def test_by_directory_takes_no_file_for_gone_that_is_only_not_named(solve, tmp_path):
+    unnamed, named = day(tmp_path, "a.parquet", 0), day(tmp_path, "b.parquet", 100)
+    solve(tmp_path / "in")
+    assert len(solve(named, on_missing="by-directory")) == 40
+    unnamed.unlink()
+    assert len(solve(named, on_missing="by-directory")) == 20
+
+
+def test_rejects_that_a_failed_run_left_count_as_new_in_its_retry(solve, tmp_path):
+    day(tmp_path, "old.parquet", 0, rows=1000)
+    solve(tmp_path / "in")
+    write(
+        tmp_path / "in/bad.parquet",
+        random_table(3).set_column(
+            1, "dungeon", pa.array([None, None, [[1]]], random_table(1)["dungeon"].type)
+        ),
+    )
+    (damaged := tmp_path / "in/empty.parquet").touch()
+    with pytest.raises(db.DungeonBatchError, match=r"empty.parquet"):
+        solve(tmp_path / "in", max_reject_share=0.01)
+    damaged.unlink()
+    with pytest.raises(db.DungeonBatchError, match="2 of the 3 new rows"):
+        solve(tmp_path / "in", max_reject_share=0.01)

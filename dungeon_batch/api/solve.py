@@ -30,6 +30,8 @@ def solve(
     skip_unreadable: bool = False,
     on_missing: str = DEFAULTS["on_missing"],
     on_changed: str | None = None,
+    forget: PathLike | Sequence[PathLike] | None = None,
+    allow_doubles: bool = False,
     partition_by: Names = None,
     partition_size: int | str | None = None,
     compression: str = DEFAULTS["compression"],

@@ -65,8 +65,7 @@ def _invoke(**values: Any) -> int:
     typed = {}
     for name, record in flags.options_of(command).items():
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
-            repeatable = record.is_list and record.typed_as == "flag"
-            typed[name] = ",".join(values[name]) if repeatable else values[name]
+            typed[name] = ",".join(values[name]) if record.metavar.endswith(",..") else values[name]
     keywords = merged(config.keywords(command), typed)
     return status_of(run(command, keywords), keywords)
 

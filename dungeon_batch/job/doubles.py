@@ -1,14 +1,17 @@
-"""Notice that new files hold the rows of one that is gone, as after a compaction.
+"""Notice that other files hold the rows of one that is gone, as after a compaction.
 
-Each segment's receipt has hashes of a few of its rows, column by column. If new files hold more than half of an
-input's sampled rows, keeping its results would put those rows in the output twice. A few equal rows are no sign of
+Each segment's receipt has hashes of a few of its rows, column by column. A row has come again if its grid and an
+id-like column are the same, or its grid and every column that both files have. If that is true of more than half of
+an input's sampled rows, keeping its results would put those rows in the output twice. A few equal rows are no sign of
 that, since small dungeons repeat by chance.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -28,8 +31,10 @@ from dungeon_batch.job.workers import Workers
 from dungeon_batch.kernels import features
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.contents import Contents, Part
+from dungeon_batch.outputs.names import Keys
 from dungeon_batch.outputs.receipts import Input, Segment, SolveReceipt
 from dungeon_batch.spelling import option
+from dungeon_batch.stores.paths import parent
 from dungeon_batch.stores.registry import Stores
 from dungeon_batch.stores.retries import retrying
 
@@ -41,6 +46,8 @@ _GRID, _ANSWER = "", "min_hp "
 _ROW_LABELS = ("source_file", "source_row", "__index_level_0__", "__null_dask_index__")
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _PIECE_BYTES = 2**26
+# Of the files that are solved already, a run reads this many bytes, or this many times the size of those just gone.
+_LEAST_REREAD, _REREAD_FACTOR = 2**29, 4
 
 Samples: TypeAlias = dict[str, bytes]  # by column, a little-endian 32-bit hash of each sampled row
 
@@ -101,93 +108,181 @@ def as_samples(hashes: Mapping[str, bytes]) -> Samples:
     return {name: column for name, column in hashes.items() if any(column)}
 
 
+class _Match(NamedTuple):
+    """A way to recognise a row: by all of `columns` that the new file has, which must include the `needed`."""
+
+    columns: tuple[str, ...]
+    needed: tuple[str, ...]
+
+
 @dataclass(slots=True)
 class _Wanted:
-    """The sampled rows of the inputs that are gone, to be looked for in new files."""
+    """The sampled rows of the inputs that are gone, to be looked for in other files."""
 
     owners: list[str] = field(default_factory=list)  # by a row's number, the id of its input
-    by_columns: dict[tuple[str, ...], list[tuple[int, tuple[int, ...]]]] = field(default_factory=dict)
+    rows: dict[_Match, list[tuple[int, tuple[int, ...]]]] = field(default_factory=dict)  # number and hashes
     grids: Array = field(default_factory=lambda: np.empty(0, "<u4"))  # sorted
     _tables: dict[object, dict[tuple[int, ...], list[int]]] = field(default_factory=dict)
 
     def add(self, input: Input, samples: Samples) -> None:
         columns = {name: np.frombuffer(hashes, "<u4").tolist() for name, hashes in samples.items()}
         count = max(map(len, columns.values()), default=0)
-        columns |= {key.lower(): [_hash_value(value)] * count for key, value in input.keys}
-        for row in zip(*columns.values(), strict=True):
-            self.by_columns.setdefault(tuple(columns), []).append((len(self.owners), row))
-            self.owners.append(input.id)
+        ids = [name for name, hashes in columns.items() if name != _GRID and 1 < len(set(hashes)) == count]
+        keys = {key.lower(): [_hash_value(value)] * count for key, value in input.keys}
+        columns |= keys
+        matches = [_Match(tuple(columns), (_GRID,) if _GRID in columns else tuple(samples))]
+        matches += [_Match((_GRID, id, *keys), (_GRID, id)) for id in ids if _GRID in columns]
+        for match in matches if count else ():
+            hashes = zip(*(columns[name] for name in match.columns), strict=True)
+            self.rows.setdefault(match, []).extend(enumerate(hashes, start=len(self.owners)))
+        self.owners += [input.id] * count
 
     def index_grids(self) -> None:
         found = [
-            row[names.index(_GRID)]
-            for names, rows in self.by_columns.items()
-            if _GRID in names
+            row[match.columns.index(_GRID)]
+            for match, rows in self.rows.items()
+            if _GRID in match.columns
             for _, row in rows
         ]
         self.grids = np.unique(np.array(found, "<u4"))
 
+    @property
+    def columns(self) -> set[str]:
+        return {name for match in self.rows for name in match.columns}
+
     def found_in(self, table: pa.RecordBatch, dungeons: Batch) -> set[int]:
-        """Return the numbers of the rows that equal one of the table's, in every column that both have."""
-        places = np.flatnonzero(dungeons.codes == 0)
-        without_grids = any(_GRID not in names for names in self.by_columns)
-        if not without_grids:
+        """Return the numbers of the sampled rows that the table holds."""
+        places, sampled = np.flatnonzero(dungeons.codes == 0), self.columns
+        if _ANSWER not in sampled:  # every sample has its grid, which rules out nearly all rows at once
             grids = _hash_grids(dungeons, places)
             places = places[self.grids[np.searchsorted(self.grids, grids) % len(self.grids)] == grids]
         if not len(places):
             return set()
-        sampled = {name for names in self.by_columns for name in names}
         hashes = hash_rows(
             table, [name for name in table.schema.names if name.lower() in sampled], dungeons, places
         )
-        if without_grids:
+        if _ANSWER in sampled:
             hashes[_ANSWER] = np.array(list(map(_hash_value, dungeons.min_hps()[places].tolist())))
         found: set[int] = set()
-        for names in self.by_columns:
-            shared = tuple(name for name in names if name in hashes)
-            if _GRID in shared or shared == names:
-                table_of_rows = self._table(names, shared)
+        for match in self.rows:
+            if all(name in hashes for name in match.needed):
+                shared = tuple(name for name in match.columns if name in hashes)
+                table_of_rows = self._table(match, shared)
                 for row in set(zip(*(hashes[name].tolist() for name in shared), strict=True)):
                     found.update(table_of_rows.get(row, ()))
         return found
 
-    def _table(self, names: tuple[str, ...], shared: tuple[str, ...]) -> dict[tuple[int, ...], list[int]]:
-        if (names, shared) not in self._tables:
+    def _table(self, match: _Match, shared: tuple[str, ...]) -> dict[tuple[int, ...], list[int]]:
+        if (match, shared) not in self._tables:
             table = defaultdict(list)
-            for number, row in self.by_columns[names]:
-                table[tuple(row[names.index(name)] for name in shared)].append(number)
-            self._tables[names, shared] = table
-        return self._tables[names, shared]
+            for number, row in self.rows[match]:
+                table[tuple(row[match.columns.index(name)] for name in shared)].append(number)
+            self._tables[match, shared] = table
+        return self._tables[match, shared]
 
 
-def refuse_doubles(workers: Workers, output: str, contents: Contents, history: History) -> None:
-    """Read the files that have arrived, and refuse the job if they hold the rows of an input that is kept."""
-    for input in history.kept.values():
-        for file in () if input.digest else history.arrivals.values():
-            if looks_alike(input, file.source):  # a part of format 1 or 2 may have nothing else to go by
-                raise _refusal(output, input, [file.source.path])
-    wanted = _sampled(workers.stores, contents, history.kept)
-    if not wanted.owners:
-        return
-    sampled = {name for names in wanted.by_columns for name in names}
-    pieces = [
-        (piece, file.layout, _names_to_read(file, sampled), wanted)
-        for file in history.arrivals.values()
-        if file.layout
-        for piece in file.pieces(None, _PIECE_BYTES)
-    ]
-    found = workers.map(
-        "Looking for archived rows in", _search, pieces, lambda item: (item[0].source, item[0].size)
-    )
-    rows_found: dict[str, set[int]] = defaultdict(set)
-    holders: dict[str, set[str]] = defaultdict(set)
-    for (piece, *_), numbers in zip(pieces, found, strict=True):
-        for number in numbers:
-            rows_found[wanted.owners[number]].add(number)
-            holders[wanted.owners[number]].add(piece.source.path)
-    for id, count in Counter(wanted.owners).items():
-        if len(rows_found[id]) > count / 2:
-            raise _refusal(output, history.kept[id], holders[id])
+@dataclass(frozen=True)
+class DoublesCheck:
+    """Reads files, and refuses the job if they hold the rows of an input whose results are kept."""
+
+    workers: Workers
+    output: str
+    contents: Contents
+    history: History
+    on_missing: str
+
+    def run(self) -> None:
+        kept, arrivals = self.history.kept, list(self.history.arrivals.values())
+        self._search(kept, arrivals)
+        # A run may have come between the writing of a compacted file and the deletion of its originals.
+        if just_gone := {id: kept[id] for id in self.history.just_archived}:
+            self._search(just_gone, self._solved_files(just_gone.values()))
+
+    def _solved_files(self, gone: Collection[Input]) -> list[InputFile]:
+        """Return the solved files most likely to replace these inputs: neighbours first, and the newest first."""
+        inputs, directories = self.contents.inputs, {parent(input.path) for input in gone}
+        all_keys, twins = {input.keys for input in gone}, {input.digest for input in gone if input.digest}
+        solved_at = {
+            s.input: p.receipt.started for p in self.contents.parts.values() for s in p.receipt.segments
+        }
+        files = {
+            id: file
+            for id, file in self.history.present.items()
+            if id not in self.history.arrivals
+            and not (id in inputs and inputs[id].digest in twins)  # identical files are two inputs
+            and any(_keys_agree(keys, file.source.keys) for keys in all_keys)
+        }
+        order = sorted(
+            files, key=lambda id: (parent(files[id].source.path) not in directories, -solved_at.get(id, 0))
+        )
+        most = max(_LEAST_REREAD, _REREAD_FACTOR * sum(input.size for input in gone))
+        read_before = accumulate((files[id].source.size for id in order), initial=0)
+        return [files[id] for id, size in zip(order, read_before, strict=False) if size < most]
+
+    def _search(self, kept: Mapping[str, Input], files: Sequence[InputFile]) -> None:
+        if not (kept and files):
+            return
+        wanted = _sampled(self.workers.stores, self.contents, kept)
+        self._ask_about_old_formats(kept.values(), set(wanted.owners), files)
+        columns = wanted.columns
+        pieces = [
+            (piece, file.layout, _names_to_read(file, columns), wanted)
+            for file in files
+            if file.layout and wanted.owners
+            for piece in file.pieces(None, _PIECE_BYTES)
+        ]
+        found = self.workers.map(
+            "Looking for archived rows in", _search, pieces, lambda item: (item[0].source, item[0].size)
+        )
+        rows_found: dict[str, set[int]] = defaultdict(set)
+        holders: dict[str, set[str]] = defaultdict(set)
+        for (piece, *_), numbers in zip(pieces, found, strict=True):
+            for number in numbers:
+                rows_found[wanted.owners[number]].add(number)
+                holders[wanted.owners[number]].add(piece.source.path)
+        doubled = [id for id, count in Counter(wanted.owners).items() if len(rows_found[id]) > count / 2]
+        if doubled:
+            raise self._refusal([kept[id] for id in doubled], set().union(*(holders[id] for id in doubled)))
+
+    def _ask_about_old_formats(
+        self, kept: Iterable[Input], sampled: Collection[str], files: Sequence[InputFile]
+    ) -> None:
+        """Parts of formats 1 and 2 have no digest of their input, and may hold nothing that tells its rows."""
+        new = [file.source for file in files if file.source.path in self._arrived]
+        for input in (input for input in kept if not input.digest):
+            if moved := [source.path for source in new if looks_alike(input, source)]:
+                raise self._refusal([input], moved)
+            if self.on_missing == "by-directory" and input.id in self.history.just_archived:
+                beside = [source.path for source in new if parent(source.path) == parent(input.path)]
+                if beside and input.id not in sampled:
+                    raise self._refusal([input], beside, "may have")
+
+    @cached_property
+    def _arrived(self) -> set[str]:
+        return {file.source.path for file in self.history.arrivals.values()}
+
+    def _refusal(
+        self, gone: Sequence[Input], holders: Collection[str], verb: str = "have"
+    ) -> DungeonBatchError:
+        paths = sorted({input.path for input in gone})
+        just_gone = all(input.id in self.history.just_archived for input in gone)
+        occupied = {parent(file.source.path) for file in self.history.present.values()}
+        way_out = f"pass {option('forget', paths[0])}{' and the like' * (len(paths) > 1)}"
+        if just_gone and set(paths) == set(holders):
+            way_out = f"pass {option('on_changed', 'replace')}"
+        elif just_gone and self.on_missing == "keep" and set(map(parent, paths)) <= occupied:
+            way_out += f", or run once with {option('on_missing', 'by-directory')},"
+        return DungeonBatchError(
+            f"The rows of {listed(paths, most=3)}, whose results {self.output} keeps, {verb} come again in "
+            f"{listed(sorted(holders), most=3)}, and would be there twice. After a compaction or a correction, "
+            f"{way_out} to remove the old results. If both must stay, pass {option('allow_doubles', True)}."
+        )
+
+
+def _keys_agree(one: Keys, other: Keys) -> bool:
+    """Whether no hive key that both have tells their rows apart."""
+    values = {key.lower(): value for key, value in one}
+    return all(values.get(key.lower(), value) == value for key, value in other)
 
 
 def _names_to_read(file: InputFile, sampled: Collection[str]) -> list[str]:
@@ -246,18 +341,3 @@ def _sample_now(stores: Stores, part: Part, offset: int, segment: Segment) -> Sa
             return {}
         hashes[_ANSWER] = _hash_values(table[answer], places.tolist())
     return as_samples({name: column.tobytes() for name, column in hashes.items()})
-
-
-def _refusal(output: str, input: Input, holders: Collection[str]) -> DungeonBatchError:
-    new = listed(sorted(holders), most=3)
-    if input.path in holders and len(holders) == 1:
-        way_out = f"If it corrects or extends the earlier file, pass {option('on_changed', 'replace')}."
-    else:
-        way_out = (
-            f"If it replaces that file, as a compaction does, run once with {option('on_missing', 'by-directory')}, "
-            f"or with {option('on_missing', 'drop')} if no archived results must stay."
-        )
-    return DungeonBatchError(
-        f"The rows of {input.path}, whose results {output} keeps, have come again in {new}, and would be there twice. "
-        f"{way_out} Otherwise take the repeated rows out of the new file, or put the old file back beside it."
-    )

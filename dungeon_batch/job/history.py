@@ -1,4 +1,9 @@
-"""Which of today's files the output knows by their content, and what becomes of the results of all others."""
+"""Which of today's files the output knows by their content, and what becomes of the results of all others.
+
+An input is *present* if one of today's files is that input, and *recorded* once readers have seen results of it.
+The results of a recorded input that is not present are *kept* or removed. A kept input is *archived* if its file is
+gone, and not merely unreadable or left out of this run's inputs.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
@@ -13,10 +18,11 @@ from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.outputs.coverage import Coverage
 from dungeon_batch.outputs.receipts import Input, Source, hash_of
 from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import parent, split_token
+from dungeon_batch.stores.paths import is_within, parent, split_token
 
 # Why an input's results go. Each follows "Removed 3 parts".
 GONE = "whose input is gone or no longer named"
+FORGOTTEN = "of inputs to forget"
 CHANGED = "whose input has changed"
 UNFINISHED = "of a damaged input that was never finished"
 REDONE = "whose input is solved again"
@@ -86,6 +92,7 @@ class History:
     removed: dict[str, str] = field(default_factory=dict)  # why their results go
     arrivals: dict[str, InputFile] = field(default_factory=dict)  # present, with rows that the output lacks
     successors: set[str] = field(default_factory=set)  # present, and solved before under another id
+    just_archived: set[str] = field(default_factory=set)  # kept, and archived by this very run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,8 +105,10 @@ class Policy:
     digests: Mapping[str, str]  # by path
     unreadable: Sequence[Failure]
     is_dead: Callable[[str], bool]  # whether a path lies in a table, and is not live there
+    exists: Callable[[str], bool]
     on_missing: str
     on_changed: str | None
+    forget: Sequence[str]  # files and directories
 
     def decide(self) -> History:
         history = History(self.present, arrivals=dict(self._unpublished))
@@ -115,6 +124,8 @@ class Policy:
                 history.successors.add(successor)
                 if self._is_whole(input):
                     history.arrivals.pop(successor, None)
+            elif any(is_within(split_token(input.path)[0], path) for path in self.forget):
+                history.removed[input.id] = FORGOTTEN
             elif input.path in self._unreadable_paths:
                 self._hold(input, history)
             elif input.path in self._by_path and not input.archived:
@@ -126,6 +137,8 @@ class Policy:
         for input in history.kept.values():
             if not self._is_whole(input):
                 raise self._incomplete(input)
+            if input.archived and not self.contents.inputs[input.id].archived:
+                history.just_archived.add(input.id)
         return history
 
     @cached_property
@@ -188,7 +201,9 @@ class Policy:
             history.kept[input.id] = input
 
     def _decide_changed(self, changed: Sequence[Input], history: History) -> None:
-        if changed and self.on_changed is None and self.on_missing == "keep":
+        # Without a manifest, the earlier file of this name may be one that a run had archived.
+        asks = self.on_missing == "keep" or (self.on_missing == "by-directory" and not self.contents.manifest)
+        if changed and self.on_changed is None and asks:
             raise DungeonBatchError(
                 f"{self.output} holds results of an earlier {_paths(changed)}, which now has other content. Pass "
                 f"{option('on_changed', 'replace')} if the new content corrects the old, or "
@@ -206,6 +221,7 @@ class Policy:
         if self.on_missing == "keep":
             self._refuse_dead([input for input in gone if self.is_dead(input.path)])
         occupied, unsettled = set(map(parent, self._by_path)), set(map(parent, self._unreadable_paths))
+        in_use = occupied | unsettled
         for input in gone:
             if self.on_missing == "drop":
                 goes = not (self.on_changed == "keep" and input.path in self._by_path)
@@ -213,16 +229,22 @@ class Policy:
                 goes = False
             elif self.is_dead(input.path):
                 goes = True
-            elif parent(input.path) in unsettled:  # the damaged file may be what replaces this one
+            elif parent(input.path) not in in_use or self._may_be_archived(input):
+                goes = False
+            elif parent(input.path) in unsettled or self.exists(input.path):
+                # A damaged file may be what replaces this one; and a file that is merely not named is not gone.
                 history.kept[input.id] = input
                 continue
             else:
-                # Formats 1 and 2 have no stamp, and did not record which results a run had kept.
-                goes = parent(input.path) in occupied and bool(input.stamp) and not input.archived
+                goes = True
             if goes:
                 history.removed[input.id] = GONE
             else:
                 history.kept[input.id] = replace(input, archived=True)
+
+    def _may_be_archived(self, input: Input) -> bool:
+        """Only a manifest of format 3 or later, whose inputs have stamps, says which ones a run has archived."""
+        return input.archived or not input.stamp or not self.contents.manifest
 
     def _refuse_missing(self, gone: Collection[Input]) -> None:
         if gone:
@@ -246,7 +268,8 @@ class Policy:
         state = "cannot be read" if input.path in self._unreadable_paths else "is no longer an input"
         return DungeonBatchError(
             f"{damage}{self.output} holds {self._published.rows(input.id):,} of the {input.rows:,} rows of "
-            f"{input.path}, which {state}. Put the file back to finish it, or pass {option('on_missing', 'drop')}."
+            f"{input.path}, which {state}. Put the file back to finish it, or pass {option('forget', input.path)} to "
+            "remove the rest of its results."
         )
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
 from dungeon_batch.inputs.files import Failure, InputFile, path_columns
-from dungeon_batch.job.history import GONE, History
+from dungeon_batch.job.history import FORGOTTEN, GONE, History
 from dungeon_batch.job.partitioning import partition_of, refuse_other_columns
 from dungeon_batch.job.plan import (
     FilePartition,
@@ -34,10 +34,8 @@ from dungeon_batch.spelling import option
 
 # A file below this many bytes shares a part. A larger one gains more from having its column chunks copied.
 _SMALL_FILE = 2**20
-_LEAST_SHARED_BYTES, _LEAST_SHARED_FILES = (
-    2**23,
-    256,
-)  # what a shared part aims for, however many cores there are
+# What a shared part aims for, however many cores there are.
+_LEAST_SHARED_BYTES, _LEAST_SHARED_FILES = 2**23, 256
 _MOST_SHARED_FILES = 4096  # every reader of the part parses its receipt, which lists them
 
 
@@ -194,8 +192,8 @@ class SolvePlanner:
             raise DungeonBatchError(
                 f"The results of {stored.source.path} in {self.output} cannot be carried over to the new settings: "
                 f"the file is gone or damaged, and they were stored without {listed(map(quoted, lacking))}. Put the "
-                f"file back, choose another {option('output')}, or pass {option('on_missing', 'drop')} to remove "
-                "the results of files that are gone."
+                f"file back, choose another {option('output')}, or pass {option('forget', stored.source.path)} to "
+                "remove its results."
             )
 
     def _name(self, starts: Sequence[tuple[str, int]], source: Source, named_after: str = "") -> str:
@@ -218,7 +216,9 @@ class SolvePlanner:
         replaced = {self.contents.inputs[segment.input].path for segment in old_segments}
         replaced_ids = {segment.input for segment in old_segments}
         # New files may hold the rows of any file that is dropped, and readers must not see those twice.
-        all_wait = not all(map(self._fits, retired)) or GONE in self.history.removed.values()
+        all_wait = not all(map(self._fits, retired)) or bool(
+            {GONE, FORGOTTEN} & {*self.history.removed.values()}
+        )
         # The parts of one file sort in the order of its rows, so they share a stem even after a rename.
         first_paths = {
             segment.input: segment.source.path for part in reused for segment in part.receipt.segments
@@ -263,6 +263,14 @@ class SolvePlanner:
                 else f"{gone:,} files that are no longer inputs"
             )
             notes.append(f"Kept the results of {files}.")
+        digests = {self._inputs[id].digest: file.source for id, file in self.history.present.items()}
+        for input in (self.history.kept[id] for id in sorted(self.history.just_archived)):
+            if input.digest and (twin := digests.get(input.digest)) and twin.keys == input.keys:
+                notes.append(
+                    f"{input.path} was identical to {twin.path}, and the results of both stay. If it was "
+                    f"only copied there, pass {option('forget', input.path)}."
+                )
+                break
         if held:
             notes.append(f"Kept the earlier results of {held:,} of the files that cannot be read.")
         return notes

@@ -51,9 +51,7 @@ class Run:
     skip_unreadable: bool = False
     compression: str = "snappy"
     _work: Work = field(default_factory=Work)
-    _checked: set[str] = field(
-        default_factory=set
-    )  # the footer digests of the parts that are known to be sound
+    _checked: set[str] = field(default_factory=set)  # footer digests of the parts known to be sound
 
     def execute(self, contents: Contents) -> Summary:
         """`contents` is what the output held when the caller looked."""
@@ -107,9 +105,7 @@ class Run:
                     break
                 if not pool:
                     pool = self._open_pool(stack, lock, plan)
-                    stack.enter_context(
-                        lock.blaming_newer_run()
-                    )  # it must come before the marker is withdrawn
+                    stack.enter_context(lock.blaming_newer_run())  # while the marker is still there
                 made, failures = self._make_parts(pool, lock, plan, heartbeat)
                 lock.remove_drafts()
                 self._raise_unless_skipped([*plan.unreadable, *failures])

@@ -15,7 +15,7 @@ from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.inputs.letter_case import spelt_alike
 from dungeon_batch.inputs.opening import describe_all
 from dungeon_batch.job import history
-from dungeon_batch.job.doubles import refuse_doubles
+from dungeon_batch.job.doubles import DoublesCheck
 from dungeon_batch.job.events import recorded
 from dungeon_batch.job.plan import Plan, refuse_other_job
 from dungeon_batch.job.plan_solve import SolvePlanner
@@ -66,6 +66,7 @@ def solve(chosen: Chosen) -> Summary:
             files=files,
             unreadable=unreadable,
             is_dead=found.tables.is_dead,
+            forget=[stores.resolve(path) for path in chosen.forget or ()],
         )
         run = chosen.make(
             Run,
@@ -84,14 +85,25 @@ def solve(chosen: Chosen) -> Summary:
         )
         done = replace(done, notes=[*found.notes, *done.notes], warnings=found.warnings, columns_read=read)
         if chosen.max_reject_share is not None and not chosen.dry_run:
-            _limit_rejects(done, chosen.max_reject_share)
+            _limit_rejects(done, contents(), chosen.max_reject_share)
         return done
 
 
-def _limit_rejects(done: Summary, limit: float) -> None:
-    """A long history would hide one bad night, so the new rows are judged on their own as well."""
+def _limit_rejects(done: Summary, before: Contents, limit: float) -> None:
+    """A long history would hide one bad night, so the new rows are judged on their own as well.
+
+    Those include the rows that a failed run has left, which this one is the first to seal.
+    """
+    new_parts = set(done.new_parts)
+    left = [
+        part.receipt
+        for part in before.all_parts
+        if part.name in new_parts and before.vouched.get(part.name) != part.footer_digest
+    ]
+    new_rejected = done.rejected - done.rejected_reused + sum(sum(each.errors.values()) for each in left)
+    new_rows = done.rows - done.rows_reused + sum(each.rows for each in left)
     counts = {
-        "new rows": (done.rejected - done.rejected_reused, done.rows - done.rows_reused),
+        "new rows": (new_rejected, new_rows),
         "rows in the output": (done.rejected, done.rows),
     }
     for what, (rejected, rows) in counts.items():
@@ -138,6 +150,8 @@ class SolveJob:
     skip_unreadable: bool = False
     on_missing: str = "refuse"
     on_changed: str | None = None
+    forget: Sequence[str] = ()
+    allow_doubles: bool = False
     overwrite: bool = False
     partition_size: int | None = None
     _digests: dict[Source, str | Failure] = field(default_factory=dict)
@@ -165,8 +179,10 @@ class SolveJob:
             digests=digests,
             unreadable=unreadable,
             is_dead=self.is_dead,
+            exists=lambda path: self.workers.stores.stat(path) is not None,
             on_missing=self.on_missing,
             on_changed=self.on_changed,
+            forget=self.forget,
         ).decide()
         plan = SolvePlanner(
             output=self.output,
@@ -179,7 +195,7 @@ class SolveJob:
             partition_size=self.partition_size,
         ).plan(cores)
         arrivals, kept = frozenset(decided.arrivals), frozenset(decided.kept)
-        if arrivals and kept and not (arrivals <= self._searched[0] and kept <= self._searched[1]):
-            refuse_doubles(self.workers, self.output, contents, decided)
+        if not (self.allow_doubles or (arrivals <= self._searched[0] and kept <= self._searched[1])):
+            DoublesCheck(self.workers, self.output, contents, decided, self.on_missing).run()
             self._searched = arrivals, kept
         return plan

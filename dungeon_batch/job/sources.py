@@ -221,9 +221,8 @@ class StoredRows:
 
     def _begin(self, each: StoredSegment, first_rows: pa.RecordBatch) -> SegmentStats:
         old, new, layout = self._old.settings, self._partition.settings, each.segment.layout
-        if self._partition.solves and (
-            self._reads_otherwise or self._old.format == 1
-        ):  # that knew no headers
+        # Format 1 knew no headers.
+        if self._partition.solves and (self._reads_otherwise or self._old.format == 1):
             layout = _layout_found_again(first_rows, layout, old, new)
         carried = (
             each.segment.carried or (old.keep, old.drop) != (new.keep, new.drop) or self._partition.solves

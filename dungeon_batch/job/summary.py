@@ -149,10 +149,11 @@ def _reason(plan: Plan, part: Part, id: str) -> str | None:
     """Return None for rows that only move into another part."""
     if plan.removed.get(id, REDONE) != REDONE:
         return plan.removed[id]
+    anew = "" if id == RECIPE else ", which are made anew"
     if part.receipt.settings != plan.settings:
-        return "of other settings"
+        return f"of other settings{anew}"
     if not part.schema.same_columns(plan.schema):
-        return "of another schema"
+        return f"of another schema{anew}"
     return "that no longer fit the job" if id == RECIPE else plan.removed.get(id)
 
 

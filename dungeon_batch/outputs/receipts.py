@@ -240,9 +240,7 @@ def decode(key_values: Mapping[bytes, bytes], path: str) -> Receipt | Seal[Setti
         if base_name(head.name) == SEAL:
             kind = Seal[GenerateSettings] if generated else Seal[SolveSettings]
         record: Receipt | Seal[Settings] = msgspec.json.decode(stored, type=kind)
-        if (
-            isinstance(record, SolveReceipt) and record.format < 3
-        ):  # the fields of its one segment are its own
+        if isinstance(record, SolveReceipt) and record.format < 3:  # it has its one segment's fields
             return msgspec.structs.replace(record, segments=(msgspec.json.decode(stored, type=Segment),))
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
