@@ -1,4 +1,4 @@
-"""Check the path of `--html`, so that a mistyped one cannot overwrite data."""
+"""Check the path of a report's page, so that a mistyped one cannot overwrite data."""
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.outputs.names import SEAL, SUCCESS
