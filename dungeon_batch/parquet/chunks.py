@@ -1,10 +1,11 @@
 """Write pages of our own as a column chunk: checksums, headers and the chunk's metadata."""
 
+import numpy as np
+import pyarrow as pa
 from zlib_ng.zlib_ng import crc32
 
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.parquet import thrift
-from dungeon_batch.parquet.compression import Compressor
 from dungeon_batch.parquet.encoding import Encodable, RawPage
 from dungeon_batch.parquet.structs import (
     Codec,
@@ -24,11 +25,15 @@ _CODECS = {"snappy": Codec.SNAPPY, "zstd": Codec.ZSTD, "none": Codec.UNCOMPRESSE
 
 def write_chunk(sink: Sink, values: Encodable, leaf: Leaf, compression: str) -> ColumnChunk:
     assert leaf.element.type is not None
-    compressor, start = Compressor(compression), sink.tell()
-    data_start, encodings = start, {Encoding.RLE}
+    start = data_start = sink.tell()
+    encodings = {Encoding.RLE}
     count = uncompressed = 0
     for page in values.pages(leaf):
-        stored = compressor.compress(page)
+        stored = (
+            page.body
+            if compression == "none"
+            else np.frombuffer(pa.compress(page.body, compression), np.uint8)
+        )
         header = thrift.encode(_header(page, stored))
         sink.write(header)
         sink.write(stored.data)

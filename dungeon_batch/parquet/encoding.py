@@ -33,7 +33,6 @@ class RawPage(NamedTuple):
     encoding: Encoding
     body: Array
     is_dictionary: bool = False
-    is_grid_text: bool = False  # by its first value
 
 
 class Encodable(Protocol):
@@ -219,4 +218,4 @@ def _page_of_bytes(column: pa.Array, leaf: Leaf) -> RawPage:
         leaf.max_definition, len(column), ~buffers.nulls(column) if column.null_count else None
     )
     body.took(encoders.byte_arrays(data, offsets, body.rest))
-    return RawPage(len(column), Encoding.PLAIN, body.done(), is_grid_text=data[:2].tobytes() == b"[[")
+    return RawPage(len(column), Encoding.PLAIN, body.done())

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from dungeon_batch.grids import lists
 from dungeon_batch.parquet import encoding
-from dungeon_batch.parquet.compression import by_kernel
 from dungeon_batch.parquet.footer import read_footer
 from dungeon_batch.parquet.splice import encoding_writer
 from dungeon_batch.parquet.writer import PlainWriter, Sink
@@ -149,13 +148,10 @@ def test_long_strings_fill_several_pages(path):
     assert_every_reader_gives(path, [batch], field)
 
 
-def test_every_reader_takes_the_text_that_our_kernel_compresses(path):
+def test_every_reader_takes_several_pages_of_text(path):
     grids = np.random.default_rng(0).integers(-1000, 1001, (2900, 16, 16)).tolist()
     batch, field = pa.array([*map(str, grids), None]), pa.field("a", pa.string())
     assert write(path, [batch], field)
-    (leaf,) = read_footer(LocalStore(), str(path), path.stat().st_size).columns.leaves["a"]
-    _, second, *_ = encoding.encodable([batch]).pages(leaf)
-    assert by_kernel(second.body).tobytes() in path.read_bytes()
     assert_every_reader_gives(path, [batch], field)
     assert pd.read_parquet(path, engine="fastparquet")["a"][:-1].tolist() == batch[:-1].to_pylist()
 
