@@ -1,7 +1,7 @@
 """Stream a Parquet file's rows in batches of bounded size."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -34,7 +34,6 @@ class Reader:
         self.path, self.footer = path, footer
         self._store, self._size, self._file = store, size, store.open(path, size)
         self._int96_unit = "ns"
-        self.on_dungeon_bytes: Callable[[int, bytes], None] | None = None  # told what the direct reader reads
         self.digest: StretchDigest | None = None  # offered the bytes that are costly to read again
 
     def close(self) -> None:
@@ -134,8 +133,6 @@ class Reader:
 
     def _read_dungeon_bytes(self, start: int, count: int) -> bytes:
         data = self.read_bytes(start, count)
-        if self.on_dungeon_bytes:
-            self.on_dungeon_bytes(start, data)
         if self.digest:
             self.digest.offer(start, data)
         return data

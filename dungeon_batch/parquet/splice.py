@@ -4,7 +4,6 @@ import re
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from itertools import takewhile
 
 import pyarrow as pa
 from msgspec.structs import replace
@@ -12,7 +11,6 @@ from msgspec.structs import replace
 from dungeon_batch.parquet import metadata, thrift
 from dungeon_batch.parquet.chunks import write_chunk
 from dungeon_batch.parquet.consistency import readable_statistics
-from dungeon_batch.parquet.copying import Copier
 from dungeon_batch.parquet.donors import Donor, encoders_for, writes_own_pages
 from dungeon_batch.parquet.footer import as_pairs, framed
 from dungeon_batch.parquet.reader import Reader
@@ -24,6 +22,7 @@ from dungeon_batch.schemas import PARQUET_TYPE, Schema, note, stored_as
 from dungeon_batch.version import __version__
 
 MOST_HELD_BYTES = 2**27  # new columns must wait in memory until the source's row group ends
+_COPIED_AT_ONCE = 2**19  # bytes; they stay in the CPU's cache from read to digest to write
 _FASTPARQUET = b"fastparquet"
 
 
@@ -121,11 +120,7 @@ class SpliceWriter:
         self._held_rows = self._held_bytes = 0
         self._int96_units: list[pa.DataType] = []
         self._dictionaries = DictionaryValues()
-        self._copier = Copier(sink)
         sink.write(MAGIC)
-        self._begin_group()
-        if original:
-            original.reader.on_dungeon_bytes = self._copier.offer
 
     def write(self, batch: pa.RecordBatch) -> None:
         if self._input is None and self._dictionaries.start_group_for(batch) and self._held_rows:
@@ -148,42 +143,31 @@ class SpliceWriter:
         elif self._held_rows >= self._groups_to_copy[0][1]:
             self._flush(self._groups_to_copy.popleft()[0])
 
-    def _begin_group(self) -> None:
-        """The copied columns that come first wait for no other, so they are written as they are read."""
-        self._group_start = self._sink.tell()
-        self._leading: dict[str, list[ColumnChunk]] = {}
-        if self._input and self._groups_to_copy:
-            for name in takewhile(self._copied.__contains__, self._schema.arrow.names):
-                self._leading[name] = self._copy(self._input, self._groups_to_copy[0][0], name)
-
     def _flush(self, index: int) -> None:
-        rows, chunks = self._held_rows, []
+        rows, start, chunks = self._held_rows, self._sink.tell(), []
         self._encode_held()
         for name in self._schema.arrow.names:
             donor = self._donors[name]
             if donor.unwritten:
                 (leaf,) = donor.columns[name].leaves
-                self._copier.finish()
                 chunks.append(write_chunk(self._sink, donor.unwritten, leaf, self._compression))
                 continue
             group = index if donor is self._input else 0
             if donor.footer.row_groups[group].num_rows != rows:  # readers would cut the longer columns short
                 raise CannotCopy("the new columns and the row group differ in length")
-            chunks += self._leading[name] if name in self._leading else self._copy(donor, group, name)
-        self._copier.finish()
+            chunks += self._copy(donor, group, name)
         self._groups.append(
             RowGroup(
                 columns=chunks,
                 total_byte_size=sum(chunk.meta_data.total_uncompressed_size for chunk in chunks),
                 num_rows=rows,
-                file_offset=self._group_start,
-                total_compressed_size=self._sink.tell() - self._group_start,
+                file_offset=start,
+                total_compressed_size=self._sink.tell() - start,
             )
         )
-        self._begin_group()
 
     def _encode_held(self) -> None:
-        """Give every column a donor for the row group that is held."""
+        """Encode the held columns, and record which file supplies each column's bytes."""
         self._donors = dict.fromkeys(self._copied, self._input) if self._input else {}
         for encoder in self._encoders:
             donor = encoder.encode()
@@ -191,7 +175,7 @@ class SpliceWriter:
         self.close()
 
     def _copy(self, donor: Donor, index: int, name: str) -> list[ColumnChunk]:
-        """Hand a column of a row group to the copier, and describe it as the part will have it."""
+        """Copy a column of a row group, and describe it as the part has it."""
         group = donor.footer.row_groups[index]
         _refuse_unknown(group)
         return [
@@ -203,7 +187,9 @@ class SpliceWriter:
         if chunk.file_path is not None:
             raise CannotCopy("a column chunk is said to lie in another file")
         _refuse_unknown(chunk, stated)
-        shift = self._copier.add(donor.read, stated.span) - stated.start
+        shift = self._sink.tell() - stated.start
+        for start in stated.span[::_COPIED_AT_ONCE]:
+            self._sink.write(donor.read(start, min(_COPIED_AT_ONCE, stated.span.stop - start)))
         moved = replace(
             stated,
             path_in_schema=leaf.path,
