@@ -3,7 +3,9 @@
 import asyncio
 import pickle
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -46,6 +48,42 @@ def worker_name() -> str:
         except ValueError:
             pass
     return "local"
+
+
+class _Seceded(threading.local):
+    has_left = False  # Dask ends a thread that has left its pool, once the task returns
+
+
+_thread = _Seceded()
+
+
+@cache
+def _places_to_wait(threads: int) -> threading.Semaphore:
+    return threading.Semaphore(threads)
+
+
+@contextmanager
+def core_released() -> Iterator[None]:
+    """Let the worker start its next task, while the rest of this one only waits for storage.
+
+    As many tasks may wait as the worker has threads. Any more keep their cores, so that slow storage slows the job
+    and nothing piles up.
+    """
+    from distributed import get_worker, secede
+
+    try:
+        places = _places_to_wait(get_worker().state.nthreads)
+    except ValueError:  # not on a worker
+        places = None
+    if places is None or _thread.has_left or not places.acquire(blocking=False):
+        yield
+        return
+    try:
+        _thread.has_left = True
+        secede()
+        yield
+    finally:
+        places.release()
 
 
 class Call:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.cluster.remote import worker_name
+from dungeon_batch.cluster.remote import core_released, worker_name
 from dungeon_batch.errors import DiskFullError, DungeonBatchError, FatalError
 from dungeon_batch.grids import buffers
 from dungeon_batch.grids.batch import Batch
@@ -105,7 +105,7 @@ def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:
     name = names.waiting(partition.name) if partition.waits else partition.name
     stats = PartStats(partition, worker)
     lock.check_now_and_then()  # a run that has ended is clearing its drafts away
-    with lock.published(name) as sink, ExitStack() as stack:
+    with ExitStack() as until_published, lock.published(name) as sink, ExitStack() as stack:
         if isinstance(partition, IdPartition):
             batches, writer, inherited, encoded_because = _open_recipe(task, partition, stats, sink)
         else:
@@ -126,6 +126,8 @@ def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:
         stats.spent("write")
         receipt = stats.receipt(task.schema, digest, encoded_because)
         writer.write_footer({**inherited, **receipts.encode(receipt)})
+        if partition is task.partitions[-1]:  # no core need wait for the flush
+            until_published.enter_context(core_released())
     return lock.published_part(name, receipt, task.schema)
 
 
