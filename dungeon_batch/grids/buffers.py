@@ -93,10 +93,15 @@ def numbers(array: pa.Array) -> Array:
 
 
 def lengths(lists: pa.Array, if_null: int) -> Array:
-    """The length of each list, of any flavour. They match `lists.flatten()`."""
+    """Return the length of each list, of any flavour, as int64. They match `lists.flatten()`."""
+    return stored_lengths(lists, if_null).astype(np.int64, copy=False)
+
+
+def stored_lengths(lists: pa.Array, if_null: int) -> Array:
+    """Return `lengths` as int32 or int64, whichever the lists' offsets are."""
     if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
-        return np.diff(numbers(lists.offsets)).astype(np.int64, copy=False)  # four times as fast
-    return numbers(pc.list_value_length(lists).fill_null(if_null)).astype(np.int64)
+        return np.diff(numbers(lists.offsets))  # four times as fast
+    return numbers(pc.list_value_length(lists).fill_null(if_null)).copy()
 
 
 def list_offsets(lists: pa.Array) -> Array:

@@ -20,7 +20,7 @@ def decode_nested(column: pa.Array) -> Batch:
         lines = lines.cast(pa.list_(pa.null()))
     starts, cols = np.empty((2, len(column)), np.int64)
     found = np.empty(len(column), np.uint8)
-    arrays.measure(heights, buffers.lengths(lines, if_null=-1), starts, cols, found)
+    arrays.measure(heights, buffers.stored_lengths(lines, if_null=-1), starts, cols, found)
     return _checked(column, lines.flatten(), starts, heights, cols, found)
 
 

@@ -20,7 +20,12 @@ def measure(heights: Array, widths: Array, starts: Array, cols: Array, found: Ar
     row = start = 0
     for d in range(len(heights)):
         starts[d], width, code = start, -1, codes.OK
-        for own in widths[row : row + heights[d]]:
+        lines, uneven = widths[row : row + heights[d]], 0
+        for k in range(len(lines)):  # in vectors, so that most grids skip the next loop
+            uneven |= lines[k] ^ lines[0]
+        if len(lines) and lines[0] >= 0 and not uneven:
+            width, start, lines = lines[0], start + len(lines) * lines[0], lines[:0]
+        for own in lines:
             if own < 0:
                 code = max(code, codes.NULL_CELL)
                 continue

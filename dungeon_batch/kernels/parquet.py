@@ -76,39 +76,47 @@ def list_starts(data: Array, count: int, lines: Array, grids: Array) -> tuple[in
 
 
 @kernel
-def look_up(data: Array, width: int, dictionary: Array, known: int, values: Array) -> bool:
-    """Decode dictionary indices. `dictionary` is padded to 2^width entries, of which `known` are real."""
+def look_up(data: Array, width: int, dictionary: Array, values: Array) -> bool:
+    """Decode dictionary indices.
+
+    `dictionary` is padded to 2^width entries with its type's least value, and False is returned if that comes out.
+    Looking for it afterwards, in vectors, costs a tenth of checking each index.
+    """
     end = done = 0
-    largest, mask = _U(0), _U((1 << width) - 1)
+    mask, padding = _U((1 << width) - 1), np.iinfo(values.dtype).min
     while done < len(values):
         at, end, count, packed = _run(data, end, width)
         run = values[done : done + count]
-        if count == 0 or (not packed and _little_endian(data, at, end) >= known):
+        if count == 0 or (not packed and _U(_little_endian(data, at, end)) > mask):
             return False
-        if not packed:
+        if packed:
+            _unpack(data, at, end, width, dictionary, run)
+        else:
             value = dictionary[_little_endian(data, at, end)]
             for k in range(len(run)):
                 run[k] = value
-        else:
-            # Four indices of up to 14 bits come from one load. Near the end, a load would pass the buffer.
-            fours = len(run) >> 2 if width <= 14 and end + 8 <= len(data) else 0
-            for four in range(fours):
-                bit = 4 * four * width
-                word = load_word(data, at + (bit >> 3)) >> _U(bit & 7)
-                for k in range(4):
-                    largest = max(largest, word & mask)
-                    run[_U(4 * four + k)], word = dictionary[word & mask], word >> _U(width)
-            for k in range(4 * fours, len(run)):
-                byte = at + (k * width >> 3)
-                word = (
-                    load_word(data, byte)
-                    if byte + 8 <= len(data)
-                    else _U(_little_endian(data, byte, byte + 4))
-                )
-                index = word >> _U(k * width & 7) & mask
-                largest, run[_U(k)] = max(largest, index), dictionary[index]
         done += count
-    return bool(largest < _U(known))
+    is_padding = False
+    for k in range(len(values)):
+        is_padding |= values[k] == padding
+    return not is_padding
+
+
+@inlined
+def _unpack(data: Array, at: int, end: int, width: int, dictionary: Array, values: Array) -> None:
+    """Look up a run of bit-packed indices."""
+    mask = _U((1 << width) - 1)
+    # Four indices of up to 14 bits come from one load. Near the end, a load would pass the buffer.
+    eights = len(values) >> 3 if width <= 14 and end + 8 <= len(data) else 0
+    for eight in range(eights):
+        for half in range(2):
+            word = load_word(data, at + eight * width + (half * width >> 1)) >> _U(4 * half * width & 7)
+            for k in range(4):
+                values[_U(8 * eight + 4 * half + k)], word = dictionary[word & mask], word >> _U(width)
+    for k in range(8 * eights, len(values)):
+        byte = at + (k * width >> 3)
+        word = load_word(data, byte) if byte + 8 <= len(data) else _U(_little_endian(data, byte, byte + 4))
+        values[_U(k)] = dictionary[word >> _U(k * width & 7) & mask]
 
 
 @kernel

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from dungeon_batch.grids import buffers, cells
 from dungeon_batch.grids.batch import offsets_of
@@ -90,10 +91,14 @@ def _byte_arrays(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[
         yield buffers.from_runs(kind, batch[:filled], offsets_of(np.concatenate(held)))
 
 
-def _integers(values: Array, count: int, chunk: Chunk, cell_type: pa.DataType) -> Array:
+def _stored_integers(values: Array, count: int, chunk: Chunk) -> Array:
     dtype = np.dtype("<i4" if chunk.stated.type == Physical.INT32 else "<i8")
     expect(len(values) >= count * dtype.itemsize)
-    narrowed, faults = cells.from_numpy(values[: count * dtype.itemsize].view(dtype))
+    return values[: count * dtype.itemsize].view(dtype)
+
+
+def _as_cells(stored: Array, cell_type: pa.DataType) -> Array:
+    narrowed, faults = cells.from_numpy(stored)
     expect(faults is None)
     if cell_type.byte_width < narrowed.itemsize:  # pyarrow would wrap what does not fit
         expect(np.array_equal(narrowed, narrowed.astype(cell_type.to_pandas_dtype())))
@@ -102,22 +107,37 @@ def _integers(values: Array, count: int, chunk: Chunk, cell_type: pa.DataType) -
 
 def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_cells: int) -> Iterator[pa.Array]:
     dictionary, held, cell_type = np.empty(0, np.int16), _Lists(kind, batch_cells), kind.value_type.value_type
+    last_levels = None
     for page, body in _full_pages(chunk):
         count = page.details.num_values
         if page.is_dictionary:
-            dictionary = _integers(body.values, count, chunk, cell_type)
+            dictionary = _as_cells(_stored_integers(body.values, count, chunk), cell_type)
+            if (dictionary == np.iinfo(np.int16).min).any():  # which `indexed` would take for a bad index
+                dictionary = dictionary.astype(np.int32)
             continue
-        lines, grids = np.empty((2, count + 1), np.int32)
-        line_count, grid_count = parquet.list_starts(body.repetitions, count, lines, grids)
-        expect(line_count != parquet.BAD)
-        if held.cells >= batch_cells and grid_count:
+        # Grids of one shape give page after page the same levels.
+        if (levels := (count, body.repetitions.tobytes())) != last_levels:
+            last_levels, (lines, grids) = levels, _list_starts(body.repetitions, count)
+        if held.cells >= batch_cells and len(grids):
             yield from held.take_whole(last_too=grids[0] == 0 and lines[0] == 0)
         if page.holds_indices:
-            values = indexed(body.values, dictionary, count)
+            indexed(body.values, dictionary, count, held.room(count, dictionary.dtype))
         else:
-            values = _integers(body.values, count, chunk, cell_type)
-        held.add(values, lines[:line_count], grids[:grid_count])
+            stored = _stored_integers(body.values, count, chunk)
+            room = held.room(count, np.int16)
+            if cell_type.byte_width < room.itemsize or not arrays.narrow(stored, room):
+                values = _as_cells(stored, cell_type)
+                held.room(count, values.dtype)[:] = values
+        held.add(count, lines, grids)
     yield from held.take_whole(last_too=True)
+
+
+def _list_starts(repetitions: Array, count: int) -> tuple[Array, Array]:
+    """Return the values of a page that begin a row, and the rows that begin a grid."""
+    lines, grids = np.empty((2, count + 1), np.int32)
+    line_count, grid_count = parquet.list_starts(repetitions, count, lines, grids)
+    expect(line_count != parquet.BAD)
+    return lines[:line_count], grids[:grid_count]
 
 
 class _Lists:
@@ -125,22 +145,37 @@ class _Lists:
 
     def __init__(self, kind: pa.DataType, batch_cells: int) -> None:
         self._kind, self._batch_cells = kind, batch_cells
-        self._pieces: list[tuple[Array, Array, Array]] = []
+        self._values: Array = np.empty(0, np.int16)
+        self._starts: list[tuple[Array, Array]] = []
         self.cells = self._lines = 0
 
-    def add(self, values: Array, lines: Array, grids: Array) -> None:
-        expect(self.cells + len(values) < 2**31)
-        self._pieces.append((values, lines + self.cells, grids + self._lines))
-        self.cells, self._lines = self.cells + len(values), self._lines + len(lines)
+    def room(self, count: int, dtype: DTypeLike) -> Array:
+        """Return the place of the next page's values. Its type holds `dtype`, and the values so far."""
+        expect(self.cells + count < 2**31)
+        dtype = np.promote_types(self._values.dtype, dtype)
+        if self.cells + count > len(self._values) or dtype != self._values.dtype:
+            earlier = self._values[: self.cells]
+            self._values = np.empty(max(self._batch_cells, 2 * self.cells) + count, dtype)
+            self._values[: self.cells] = earlier
+        return self._values[self.cells : self.cells + count]
+
+    def add(self, count: int, lines: Array, grids: Array) -> None:
+        """Take the page whose values have been put in its `room`."""
+        self._starts.append((lines + self.cells, grids + self._lines))
+        self.cells, self._lines = self.cells + count, self._lines + len(lines)
 
     def take_whole(self, last_too: bool) -> Iterator[pa.Array]:
-        ends = np.empty(0, np.int16), np.array([self.cells], np.int32), np.array([self._lines], np.int32)
-        values, lines, grids = map(np.concatenate, zip(*self._pieces, ends, strict=True))
+        """Yield the grids that are held. The last stays, unless it is known to have ended."""
+        ends = np.array([self.cells], np.int32), np.array([self._lines], np.int32)
+        lines, grids = map(np.concatenate, zip(*self._starts, ends, strict=True))
         expect(grids[0] == lines[0] == 0)
-        self._pieces, self.cells, self._lines = [], 0, 0
+        values = self._values[: self.cells]
+        self._values, self._starts, self.cells, self._lines = np.empty(0, np.int16), [], 0, 0
         if not last_too:
             grids, line = grids[:-1], grids[-2]
-            self.add(values[lines[line] :], lines[line:-1] - lines[line], np.zeros(1, np.int32))
+            rest = values[lines[line] :]
+            self.room(len(rest), rest.dtype)[:] = rest
+            self.add(len(rest), lines[line:-1] - lines[line], np.zeros(1, np.int32))
         lines = lines[: grids[-1] + 1]
         for kind, starts in ((self._kind, grids), (self._kind.value_type, lines)):
             expect(not pa.types.is_fixed_size_list(kind) or (np.diff(starts) == kind.list_size).all())

@@ -184,20 +184,20 @@ def _decompressed(codec: int, stored: Array, size: int) -> Array:
     return data
 
 
-def looked_up(data: Array, width: int, dictionary: Array, count: int) -> Array:
-    """The entries that `count` numbers of `width` bits stand for."""
+def looked_up(data: Array, width: int, dictionary: Array, count: int, out: Array | None = None) -> Array:
+    """Return the entries that `count` numbers of `width` bits stand for. None may be its type's least value."""
     expect(width <= _WIDEST_INDEX)
-    padded = np.zeros(max(1 << width, len(dictionary)), dictionary.dtype)
+    values = np.empty(count, dictionary.dtype) if out is None else out
+    padded = np.full(max(1 << width, len(dictionary)), np.iinfo(values.dtype).min, values.dtype)
     padded[: len(dictionary)] = dictionary
-    values = np.empty(count, dictionary.dtype)
-    expect(parquet.look_up(data, width, padded, len(dictionary), values))
+    expect(parquet.look_up(data, width, padded, values))
     return values
 
 
-def indexed(values: Array, dictionary: Array, count: int) -> Array:
-    """The entries that a page of indices stands for."""
+def indexed(values: Array, dictionary: Array, count: int, out: Array | None = None) -> Array:
+    """Return the entries that a page of indices stands for."""
     expect(len(values))
-    return looked_up(values[1:], int(values[0]), dictionary, count)
+    return looked_up(values[1:], int(values[0]), dictionary, count, out)
 
 
 def byte_arrays(values: Array, count: int) -> tuple[Array, Array]:
