@@ -1,8 +1,102 @@
-"""The kernel cache in a home directory that several hosts share."""
+"""The kernel cache after edits, and in a home directory that several hosts share."""
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+import grimp
+import pytest
+
+import dungeon_batch
+from dungeon_batch.kernels import sources
+
+PACKAGE = Path(dungeon_batch.__file__).parent
+
+
+@pytest.fixture
+def copy(tmp_path):
+    """A copy of the package to edit, which a script that runs in `tmp_path` imports."""
+    return shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def printed(script, copy):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(copy.parent / "cache")}
+    return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=copy.parent, env=env, text=True)
+
+
+def test_an_edit_recompiles_the_kernels_that_can_see_it_and_no_others(copy):
+    (copy / "labels/constant.py").write_text("STEP = 1")
+    (copy / "labels/callee.py").write_text("""
+from dungeon_batch.kernels.jit import helper
+from dungeon_batch.labels import constant
+@helper
+def stepped(n): return n + constant.STEP
+""")
+    (copy / "labels/caller.py").write_text("""
+from dungeon_batch.kernels.jit import kernel
+from dungeon_batch.labels.callee import stepped
+@kernel
+def doubled(n): return 2 * stepped(n)
+""")
+
+    def result(before_the_call=""):
+        script = f"""
+from numba.core import event
+from dungeon_batch.labels.caller import doubled
+{before_the_call}
+with event.install_recorder("numba:compile") as recorder:
+    print(doubled(10), "compiled" if recorder.buffer else "loaded")
+"""
+        return printed(script, copy).strip()
+
+    assert result("open('dungeon_batch/labels/constant.py', 'w').write('STEP = 2')") == "22 compiled"
+    assert result() == "24 compiled"
+    with (copy / "kernels/dp.py").open("a") as unrelated:
+        unrelated.write("EDITED = True")
+    assert result() == "24 loaded"
+    (copy / "labels/callee.py").write_text((copy / "labels/callee.py").read_text().replace("+", "-"))
+    assert result() == "16 compiled"
+
+
+def test_every_form_of_import_is_followed(copy):
+    for name in "abcdef":
+        (copy / f"labels/{name}.py").write_text("X = 1")
+    (copy / "labels/forms.py").write_text('''
+import os, dungeon_batch.labels.a as a
+from dungeon_batch.labels import (  # a bracket (or two)
+    b,
+    c as other,
+)
+from . import d
+def between(): pass
+try:
+    from ..labels.e import X
+except ImportError:
+    from .f import *
+"""
+class of lines that only look like code
+"""
+''')
+    script = """
+from pathlib import Path
+from dungeon_batch.kernels.sources import closure
+print(*sorted(path.stem for path in closure(Path("dungeon_batch/labels/forms.py").absolute())))
+"""
+    assert printed(script, copy).split() == [*"abcdef", "forms"]
+
+
+def test_the_sources_of_each_kernel_are_those_that_the_import_linter_finds():
+    graph = grimp.build_graph(PACKAGE.name, cache_dir=None)
+    with_kernels = [path for path in PACKAGE.rglob("*.py") if "\n@kernel\n" in path.read_text()]
+    assert with_kernels
+
+    def name(path):
+        return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+    for path in with_kernels:
+        assert set(map(name, sources.closure(path))) == {name(path), *graph.find_upstream_modules(name(path))}
 
 
 def test_numba_get_host_cpu_features_tells_apart_cpus_of_one_name(tmp_path):

@@ -19,6 +19,8 @@ from llvmlite import binding
 from numba.core.codegen import get_host_cpu_features
 from numpy.typing import NDArray
 
+from dungeon_batch.kernels import sources
+
 Array: TypeAlias = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -52,6 +54,8 @@ def inlined(function: F) -> F:
 def kernel(function: F) -> F:
     """Compile a function that Python calls, on first use, and keep the result on disk where possible."""
     variants: dict[tuple[object, ...], Callable[..., Any]] = {}
+    # Read now, since the files may have been edited by the time of the first call.
+    source = sources.digest(Path(function.__code__.co_filename))
 
     @wraps(function)
     def call(*args: Any) -> Any:
@@ -60,7 +64,7 @@ def kernel(function: F) -> F:
         )
         if key not in variants:
             began = time.perf_counter()
-            variants[key] = _compiled(function, tuple(map(numba.typeof, args)))
+            variants[key] = _compiled(function, source, tuple(map(numba.typeof, args)))
             _loading.seconds += time.perf_counter() - began
         return variants[key](*args)
 
@@ -70,11 +74,11 @@ def kernel(function: F) -> F:
 LAYOUT_FLAGS = 0x1 | 0x100 | 0x400  # NumPy's flags for contiguous, aligned and writable
 
 
-def _compiled(function: Any, signature: tuple[Any, ...]) -> Any:
-    # Numba names cache files after the function. A name for each signature and build means that
+def _compiled(function: Any, source: str, signature: tuple[Any, ...]) -> Any:
+    # Numba names cache files after the function. A name for each signature, source and target means that
     # processes compiling at once never share an index, and that an edited callee is never missed.
     twin = FunctionType(function.__code__, function.__globals__, function.__name__)
-    twin.__qualname__ += "_" + hashlib.sha256(f"{_build()}{signature}".encode()).hexdigest()[:16]
+    twin.__qualname__ += "_" + hashlib.sha256(f"{source}{_target()}{signature}".encode()).hexdigest()[:16]
     try:
         compiled = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(twin)
         compiled.compile(signature)
@@ -85,13 +89,11 @@ def _compiled(function: Any, signature: tuple[Any, ...]) -> Any:
 
 
 @cache
-def _build() -> str:
-    here = Path(__file__).parent
-    sources = b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), here.parent / "codes.py"])
+def _target() -> str:
     # Hosts that share a home directory may have CPUs of one name that differ in features.
     cpu = (binding.get_host_cpu_name(), numba.config.CPU_NAME, _cpu_features())
     options = (numba.config.BOUNDSCHECK, numba.config.OPT)
-    return f"{hashlib.sha256(sources).hexdigest()}{cpu}{options}{numba.__version__}"
+    return f"{cpu}{options}{numba.__version__}"
 
 
 def _cpu_features() -> str:
