@@ -118,3 +118,13 @@ print(*(name for name in ("aes", "crc", "popcnt") if features.get(name)))
 
     run(run().split()[0])
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
+
+
+def test_a_torn_cache_file_is_passed_over(copy):
+    script = "import dungeon_batch as db, numpy as np; print(*db.solve_array(np.full((1, 2, 2), -1)))"
+    assert printed(script, copy) == "4\n"
+    files = list((copy.parent / "cache").rglob("*.nbc"))
+    assert files
+    for path in files:
+        path.write_bytes(path.read_bytes()[:100])
+    assert printed(script, copy) == "4\n"

@@ -158,3 +158,12 @@ print(len(recorder.buffer))
     assert int(run(script, NUMBA_CACHE_DIR=str(tmp_path))) > 0
     assert len(list(tmp_path.rglob("*.nbi"))) == 2  # an index for each signature
     assert int(run(script, NUMBA_CACHE_DIR=str(tmp_path))) == 0
+
+
+def test_numba_load_overload_and_add_overload_solve_without_the_compiler(tmp_path):
+    script = """
+import sys, dungeon_batch as db, numpy as np
+print(*set(db.solve_array(np.full((40, 9, 9), -1)).tolist()), "numba.np.arraymath" in sys.modules)
+"""
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["18", "True"]
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["18", "False"]

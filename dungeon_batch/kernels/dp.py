@@ -43,8 +43,9 @@ def _lane_row(cols: int, lane: type) -> Array:
 
 @inlined
 def _wall(need: Array) -> int:
-    """The largest value of a lane."""
-    return int(np.iinfo(need.dtype).max)
+    """The largest value of a lane. With `np.iinfo`, loading the kernel would import much of Numba, and SciPy."""
+    is_int16 = need.dtype.type(2**15) < 0
+    return 2**15 - 1 if is_int16 else 2**31 - 1
 
 
 @inlined

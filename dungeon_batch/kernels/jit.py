@@ -1,7 +1,8 @@
 """How kernels are compiled and cached.
 
 With intrinsics.py, this holds all that we use of Numba beyond its documentation: the options below, the
-CPU's features, and the naming of cache files. tests/test_private_interfaces.py and test_kernel_cache.py name each.
+CPU's features, and the naming and loading of cache files. tests/test_private_interfaces.py and
+test_kernel_cache.py name each.
 """
 
 import hashlib
@@ -17,6 +18,7 @@ import numba
 import numpy as np
 from llvmlite import binding
 from numba.core.codegen import get_host_cpu_features
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 from dungeon_batch.kernels import sources
@@ -81,11 +83,24 @@ def _compiled(function: Any, source: str, signature: tuple[Any, ...]) -> Any:
     twin.__qualname__ += "_" + hashlib.sha256(f"{source}{_target()}{signature}".encode()).hexdigest()[:16]
     try:
         compiled = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(twin)
-        compiled.compile(signature)
+        if not _load(compiled, signature):
+            compiled.compile(signature)
     except Exception:  # no writable cache, a full disk or a torn cache file; a real fault is raised again
         compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(twin)
         compiled.compile(signature)
     return compiled
+
+
+def _load(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+    """Load a kernel from the cache, and return whether it was there.
+
+    `compile` would first import and register all that Numba can compile, which takes 0.3 s.
+    """
+    with global_compiler_lock:
+        found = dispatcher._cache._load_overload(signature, dispatcher.targetctx)
+        if found is not None:
+            dispatcher.add_overload(found)
+    return found is not None
 
 
 @cache
