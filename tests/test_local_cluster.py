@@ -18,8 +18,8 @@ from dungeon_batch.stores.file_systems import are_portable
 
 # A machine just too big for one process.
 BIG = f"""
-import dask.system, distributed.system
-dask.system.CPU_COUNT, distributed.system.MEMORY_LIMIT = {THREADS_PER_PROCESS + 1}, 2**40
+from dungeon_batch.cluster import connection
+connection._CORES, connection._MEMORY = {THREADS_PER_PROCESS + 1}, 2**40
 """
 
 

@@ -13,7 +13,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
 
-from dungeon_batch.cluster import caller, local
+from dungeon_batch.cluster import caller, cgroups, local
 from dungeon_batch.cluster.local import Shape
 from dungeon_batch.errors import DungeonBatchError, UsageError, missing_extra
 from dungeon_batch.options import DEFAULTS, Chosen
@@ -22,6 +22,7 @@ from dungeon_batch.spelling import option
 
 __all__ = ["Client", "Cluster"]
 
+_CORES, _MEMORY = cgroups.cores(CPU_COUNT), cgroups.memory(MEMORY_LIMIT)
 _BYTES_PER_THREAD = 400 * 2**20
 # More workers may join any cluster but our own. Dividing a job for this many cores costs a small cluster under a
 # second, and a job of over 16 GB has partitions of the largest size anyway.
@@ -83,10 +84,10 @@ class Cluster:
 
     def local_shape(self, in_this_process: bool = False) -> Shape:
         """Within the cores and memory that this process may use. `in_this_process` binds only the default."""
-        usable = max(min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_THREAD), 1)
+        usable = max(min(_CORES, _MEMORY // _BYTES_PER_THREAD), 1)
         if self.workers:
             threads = self.threads or max(usable // self.workers, 1)
-            return Shape(self.workers, threads, processes=True, memory_limit=MEMORY_LIMIT // self.workers)
+            return Shape(self.workers, threads, processes=True, memory_limit=_MEMORY // self.workers)
         if self.threads or in_this_process:
             return Shape(1, self.threads or usable, processes=False)
         return Shape.for_cores(usable)
