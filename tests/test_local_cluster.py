@@ -5,15 +5,16 @@ import socket
 import ssl
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
+import dask
 import fsspec
 import psutil
 import pytest
 from support.clusters import Processes, wait_until
 from support.files import COMMAND, ROOT, parts
 
-from dungeon_batch.cluster.local import THREADS_PER_PROCESS, Shape
+from dungeon_batch.cluster.local import THREADS_PER_PROCESS, Shape, start
 from dungeon_batch.stores.file_systems import are_portable
 
 # A machine just too big for one process.
@@ -96,6 +97,25 @@ def test_the_local_cluster_greets_no_stranger(tmp_path, flags):
         said = b"".join(greeting(port, with_tls) for port in ports for with_tls in (False, True))
     assert len(ports) >= 2
     assert b"pickle-protocol" not in said
+
+
+def test_a_local_cluster_admits_its_own_certificate_and_not_that_of_another_run():
+    with (
+        ExitStack() as stack,
+        dask.config.set({"distributed.comm.tls.ciphers": "ECDHE-RSA-AES128-GCM-SHA256"}),
+    ):
+        with dask.config.set({"distributed.comm.tls.max-version": 1.2}):  # where the ciphers apply
+            ours, other = (start(Shape(1, 1, processes=False), False, stack) for _ in range(2))
+
+        def greeted(security):
+            context = security.get_connection_args("client")["ssl_context"]
+            context.verify_mode = ssl.CERT_NONE  # so that the refusal is the server's
+            address = ("127.0.0.1", ours.scheduler.port)
+            with suppress(OSError), context.wrap_socket(socket.create_connection(address, 30)) as connection:
+                return bool(connection.recv(4096))
+            return False
+
+        assert (greeted(ours.security), greeted(other.security)) == (True, False)
 
 
 def test_which_file_systems_another_process_can_reach(monkeypatch):

@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from logging import CRITICAL
 from multiprocessing import resource_tracker
 from typing import Any, cast
@@ -90,7 +91,7 @@ def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> LocalCluster:
             memory_limit=shape.memory_limit,
             host="127.0.0.1",
             protocol="tls://",  # loopback admits every user of the machine, and Dask runs what it is sent
-            security=Security.temporary(),
+            security=_security(),
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": dashboard},
             silence_logs=CRITICAL,
@@ -102,6 +103,37 @@ def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> LocalCluster:
             if added in sys.path and added not in import_path:
                 sys.path.remove(added)
     return cast(LocalCluster, cluster)
+
+
+def _security() -> Security:
+    """Mutual TLS with a new self-signed certificate. The RSA key of `Security.temporary` would take 0.1 s to find."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes
+    from cryptography.hazmat.primitives.asymmetric import ec
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "dungeon-batch")])
+    certificate = (
+        x509.CertificateBuilder()
+        .subject_name(name)
+        .issuer_name(name)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))  # the clock may be set back
+        .not_valid_after(now + timedelta(days=365))
+        .sign(key, hashes.SHA256())
+    )
+    public = certificate.public_bytes(Encoding.PEM).decode()
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+    roles = ("client", "scheduler", "worker")
+    return Security(
+        require_encryption=True,
+        tls_ca_file=public,
+        tls_ciphers=None,  # those chosen for another cluster may need an RSA key
+        **{f"tls_{role}_cert": public for role in roles},
+        **{f"tls_{role}_key": private for role in roles},
+    )
 
 
 def close(cluster_or_client: Any) -> None:
