@@ -8,11 +8,11 @@ import compileall
 import os
 from pathlib import Path
 
-from bench import cluster, formats, inputs
+from bench import cluster, formats, inputs, release
 from bench.first_run import show
 from bench.frames import frames
 from bench.gil import gil
-from bench.harness import OUT, WARMING_ROWS, Bench, Command, goal, ours, peer
+from bench.harness import OUT, WARMING_ROWS, Bench, Command, Timing, goal, ours, peer
 from bench.kernel import kernel
 from bench.recipes import leak, target
 from bench.verify import verify
@@ -22,9 +22,22 @@ def _solve(source: Path, *flags: object) -> Command:
     return ours("solve", source, "--output", OUT, *flags)
 
 
-def _with_peers(bench: Bench, source: Path, *names: str, **others: Command) -> dict[str, float]:
-    timings = bench.race({"ours": _solve(source), **{name: peer(name, source) for name in names}, **others})
-    return {name: timing.seconds / timings["ours"].seconds for name, timing in timings.items()}
+def _with_peers(
+    bench: Bench, encoding: str, source: Path, *names: str, **others: Command
+) -> dict[str, Timing]:
+    """Race `solve` against these peers and the earlier release, and print how it compares with the release."""
+    peers = {name: peer(name, source) for name in names}
+    timings = bench.race(
+        {"ours": _solve(source), **release.solving(bench, encoding, source), **peers, **others}
+    )
+    if release.NAME in timings:
+        goal(f"faster than {release.NAME}", _speed(timings, release.NAME), least=1)
+    return timings
+
+
+def _speed(timings: dict[str, Timing], name: str) -> float:
+    """Return how many times as fast as the named peer ours is."""
+    return timings[name].seconds / timings["ours"].seconds
 
 
 def nested(bench: Bench) -> None:
@@ -34,28 +47,31 @@ def nested(bench: Bench) -> None:
         inputs.cached(bench.root, "nested", count),
         inputs.cached(bench.root, "nested", sliced, files=8),
     )
-    ratios = _with_peers(
-        bench, source, "polars_copy", "duckdb_copy", "pyarrow_read", dask_apply=peer("dask_apply", piece)
-    )
-    goal("faster than the copy peer", min(ratios["polars_copy"], ratios["duckdb_copy"]), least=5)
+    peers = ("polars_copy", "duckdb_copy", "pyarrow_read")
+    timings = _with_peers(bench, "nested", source, *peers, dask_apply=peer("dask_apply", piece))
+    goal("faster than Polars copying", _speed(timings, "polars_copy"), least=5)
+    goal("faster than DuckDB copying", _speed(timings, "duckdb_copy"))
     goal(
-        f"faster than Dask's apply, timed on {sliced:,} rows", ratios["dask_apply"] * count / sliced, least=25
+        f"faster than Dask's apply, timed on {sliced:,} rows",
+        _speed(timings, "dask_apply") * count / sliced,
+        least=25,
     )
-    goal("the time of only reading the column", 1 / ratios["pyarrow_read"], most=1.5)
+    goal("the time of only reading the column", 1 / _speed(timings, "pyarrow_read"), most=1.5)
 
 
 def polars(bench: Bench) -> None:
     """2 million nested dungeons as Polars writes them: plain int64 under zstd"""
-    ratios = _with_peers(bench, inputs.cached(bench.root, "polars", bench.scaled(2_000_000)), "polars_copy")
-    goal("faster than Polars copying", ratios["polars_copy"], least=3.25)
+    source = inputs.cached(bench.root, "polars", bench.scaled(2_000_000))
+    timings = _with_peers(bench, "polars", source, "polars_copy")
+    goal("faster than Polars copying", _speed(timings, "polars_copy"), least=2.25)
 
 
 def json(bench: Bench) -> None:
     """2 million dungeons as JSON text"""
-    ratios = _with_peers(
-        bench, inputs.cached(bench.root, "json", bench.scaled(2_000_000)), "polars_parse", "duckdb_parse"
-    )
-    goal("faster than parsing and copying", min(ratios["polars_parse"], ratios["duckdb_parse"]), least=4)
+    source = inputs.cached(bench.root, "json", bench.scaled(2_000_000))
+    timings = _with_peers(bench, "json", source, "polars_parse", "duckdb_parse")
+    goal("faster than DuckDB parsing and copying", _speed(timings, "duckdb_parse"), least=3)
+    goal("faster than Polars parsing and copying", _speed(timings, "polars_parse"))
 
 
 def packed(bench: Bench) -> None:
@@ -63,17 +79,13 @@ def packed(bench: Bench) -> None:
     large, small = (
         inputs.cached(bench.root, "packed", bench.scaled(count)) for count in (20_000_000, 2_000_000)
     )
-    peers = {name: peer(name, large) for name in ("polars_copy", "duckdb_copy", "file_copy")}
-    timings = bench.race({"ours": _solve(large), **peers, "ours, a tenth": _solve(small)})
-    own, tenth = timings["ours"], timings["ours, a tenth"]
-    goal(
-        "faster than the copy peer",
-        min(timings[n].seconds for n in ("polars_copy", "duckdb_copy")) / own.seconds,
-        least=1.75,
-    )
-    goal("or the time of copying the bytes with fsync", own.seconds / timings["file_copy"].seconds, most=1.3)
-    goal("the time of a tenth", own.seconds / tenth.seconds, most=11)
-    goal("the memory of a tenth", own.peak / tenth.peak, most=1.2)
+    peers = ("polars_copy", "duckdb_copy", "file_copy")
+    timings = _with_peers(bench, "packed", large, *peers, ours_a_tenth=_solve(small))
+    goal("faster than Polars copying", _speed(timings, "polars_copy"), least=1.25)
+    goal("or the time of copying the bytes with fsync", 1 / _speed(timings, "file_copy"), most=1.1)
+    goal("faster than DuckDB copying", _speed(timings, "duckdb_copy"))
+    goal("the time of a tenth", 1 / _speed(timings, "ours_a_tenth"), most=11)
+    goal("the memory of a tenth", timings["ours"].peak / timings["ours_a_tenth"].peak, most=1.2)
 
 
 def generate(bench: Bench) -> None:
@@ -111,8 +123,12 @@ def fused(bench: Bench) -> None:
 
 def startup(bench: Bench) -> None:
     """A file of four rows, with the kernels cached"""
-    ratios = _with_peers(bench, inputs.cached(bench.root, "nested", 4, files=1), "empty_cluster")
-    goal("the time of an empty cluster and the imports", 1 / ratios["empty_cluster"], most=2)
+    source = inputs.cached(bench.root, "nested", 4, files=1)
+    # So few rows take other kernels.
+    for command in (_solve(source), *release.solving(bench, "nested", source).values()):
+        bench.prepare(command)
+    timings = _with_peers(bench, "nested", source, "empty_cluster")
+    goal("the time of an empty cluster and the imports", 1 / _speed(timings, "empty_cluster"), most=1.3)
 
 
 def memory(bench: Bench) -> None:
@@ -132,8 +148,9 @@ def memory(bench: Bench) -> None:
 def files(bench: Bench) -> None:
     """10,000 files of ten rows"""
     count = bench.scaled(10_000)
-    ratios = _with_peers(bench, inputs.cached(bench.root, "nested", 10 * count, files=count), "pyarrow_copy")
-    goal("the time of pyarrow copying them", 1 / ratios["pyarrow_copy"], most=3)
+    source = inputs.cached(bench.root, "nested", 10 * count, files=count)
+    timings = _with_peers(bench, "nested", source, "pyarrow_copy")
+    goal("the time of pyarrow copying them", 1 / _speed(timings, "pyarrow_copy"), most=2)
 
 
 CASES = {

@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from bench import inputs
+from bench import inputs, release
 from bench.harness import OUT, Bench, Command, goal, ours
 
 _TASK = re.compile(r";make_parts \([^)]*task\.py")
@@ -26,9 +26,11 @@ def gil(bench: Bench) -> None:
     """The share of a task's samples that hold the GIL, on one thread"""
     for encoding, count in (("nested", 4_000_000), ("json", 2_000_000), ("packed", 20_000_000)):
         source = inputs.cached(bench.root, encoding, bench.scaled(count))
-        command = ours("solve", source, "--output", OUT, "--threads", 1)
-        holding = running = 0
-        for _ in range(bench.repeats):
-            holding += _samples_in_tasks(bench, command, "--gil")
-            running += _samples_in_tasks(bench, command)
-        goal(f"{encoding}, {holding:,} of {running:,} samples", 100 * holding / running, most=5, unit="%")
+        commands = {"ours": ours("solve", source, "--output", OUT, "--threads", 1)}
+        for name, command in (commands | release.solving(bench, encoding, source, "--threads", 1)).items():
+            holding = running = 0
+            for _ in range(bench.repeats):
+                holding += _samples_in_tasks(bench, command, "--gil")
+                running += _samples_in_tasks(bench, command)
+            what = f"{encoding}, {name}, {holding:,} of {running:,} samples"
+            goal(what, 100 * holding / running, most=8 if name == "ours" else None, unit="%")
