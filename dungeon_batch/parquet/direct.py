@@ -39,7 +39,7 @@ def read(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array
 
 def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, Body]]:
     """Pages with nothing unknown about them, in which every value is present."""
-    level = chunk.leaf.max_definition
+    level, checked = chunk.leaf.max_definition, (0, b"")
     for page in chunk.pages():
         details = page.details
         expect(not page.header.unknown and not details.unknown)
@@ -54,10 +54,9 @@ def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, Body]]:
                 chunk.created_by.startswith(_SOUND_V2) and details.num_nulls == 0 and details.num_rows >= 0
             )
         body = chunk.body(page)
-        expect(
-            not level
-            or parquet.all_levels_are(body.definitions, level.bit_length(), details.num_values, level)
-        )
+        if level and (levels := (details.num_values, body.definitions.tobytes())) != checked:
+            expect(parquet.all_levels_are(body.definitions, level.bit_length(), details.num_values, level))
+            checked = levels
         if details.num_values:
             yield page, body
 
@@ -107,7 +106,7 @@ def _as_cells(stored: Array, cell_type: pa.DataType) -> Array:
 
 def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_cells: int) -> Iterator[pa.Array]:
     dictionary, held, cell_type = np.empty(0, np.int16), _Lists(kind, batch_cells), kind.value_type.value_type
-    last_levels = None
+    levels, level_count = bytearray(), 0
     for page, body in _full_pages(chunk):
         count = page.details.num_values
         if page.is_dictionary:
@@ -116,8 +115,9 @@ def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_cells: int) -> Iterator
                 dictionary = dictionary.astype(np.int32)
             continue
         # Grids of one shape give page after page the same levels.
-        if (levels := (count, body.repetitions.tobytes())) != last_levels:
-            last_levels, (lines, grids) = levels, _list_starts(body.repetitions, count)
+        if count != level_count or levels != body.repetitions.data:
+            levels, level_count = bytearray(body.repetitions.data), count
+            lines, grids = _list_starts(body.repetitions, count)
         if held.cells >= batch_cells and len(grids):
             yield from held.take_whole(last_too=grids[0] == 0 and lines[0] == 0)
         if page.holds_indices:

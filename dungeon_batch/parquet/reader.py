@@ -23,6 +23,7 @@ from dungeon_batch.stores.ranges import joined
 from dungeon_batch.stores.store import Store
 
 BATCH_BYTES = 2**22
+DIRECT_BATCH_BYTES = 2**23  # our own reader is so fast that the Python around each batch would count
 DIRECT_FROM_BYTES = 2**17  # a smaller chunk does not repay the Python around each page
 _JULIAN_DAY_0 = -2_440_588 * 86_400 * 10**6  # in microseconds; pyarrow cannot write earlier times
 
@@ -129,7 +130,7 @@ class Reader:
         expect(len(leaves) == 1)
         chunk = replace(self._chunk(group, leaves[0]), read=self._read_dungeon_bytes)
         expect(chunk.stated.total_uncompressed_size >= DIRECT_FROM_BYTES)
-        return direct.read(chunk, self.footer.columns.schema.arrow.field(name).type, BATCH_BYTES)
+        return direct.read(chunk, self.footer.columns.schema.arrow.field(name).type, DIRECT_BATCH_BYTES)
 
     def _read_dungeon_bytes(self, start: int, count: int) -> bytes:
         data = self.read_bytes(start, count)

@@ -22,7 +22,7 @@ from dungeon_batch.schemas import PARQUET_TYPE, Schema, note, stored_as
 from dungeon_batch.version import __version__
 
 MOST_HELD_BYTES = 2**27  # new columns must wait in memory until the source's row group ends
-_COPIED_AT_ONCE = 2**19  # bytes; they stay in the CPU's cache from read to digest to write
+_COPIED_AT_ONCE = 2**21  # bytes
 _FASTPARQUET = b"fastparquet"
 
 
