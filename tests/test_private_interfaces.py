@@ -167,14 +167,3 @@ print(*set(db.solve_array(np.full((40, 9, 9), -1)).tolist()), "numba.np.arraymat
 """
     assert run(script, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["18", "True"]
     assert run(script, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["18", "False"]
-
-
-def test_tornado_client_ssl_defaults_is_all_that_loads_the_system_certificates(tmp_path):
-    script = f"""
-import ssl, sys, distributed
-from dungeon_batch.cli.main import main
-ssl.SSLContext.load_default_certs = lambda *_: print("loaded")
-sys.argv[1:] = ["generate", "--output", "{tmp_path}", "--count", "1", "--threads", "1", "--quiet"]
-main()
-"""
-    assert run(script) == ""

@@ -1,20 +1,17 @@
-"""All that we use of distributed, Tornado and multiprocessing beyond their documented calls.
+"""All that we use of distributed and multiprocessing beyond their documented calls.
 
 tests/test_private_interfaces.py names some, and tests/test_changing_clusters.py and test_local_cluster.py fail
 without any of the others.
 """
 
 import asyncio
-import ssl
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from multiprocessing import spawn
 from typing import Any
 
 from distributed import SpecCluster
 from distributed.utils import silence_logging_cmgr
-from tornado import iostream
 
 WORKER_PROCESS = "Dask Worker process"  # how a nanny begins the name of its process
 # What a nanny sets beside the variables of Dask's config. The last is an older name of the second.
@@ -60,16 +57,6 @@ def is_fixed(client: Any) -> bool:
 def cut_off(error: BaseException) -> bool:
     """Whether a future was cancelled because its client lost the scheduler."""
     return getattr(error, "reason", None) == "scheduler-connection-lost"
-
-
-def skip_system_certificates() -> None:
-    """Keep Tornado from loading the system's certificates, which takes 50 ms. Only for a process that is all ours.
-
-    It loads them as a default for its first TLS stream, though Dask gives every connection a context of its own.
-    The default becomes one that trusts no one.
-    """
-    if callable(getattr(iostream, "_client_ssl_defaults", None)):  # older releases load them on import
-        vars(iostream)["_client_ssl_defaults"] = partial(ssl.SSLContext, ssl.PROTOCOL_TLS_CLIENT)
 
 
 def logs_silenced(level: int) -> AbstractContextManager[None]:

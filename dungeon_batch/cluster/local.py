@@ -16,8 +16,7 @@ from typing import Any, cast
 import dask
 from distributed import LocalCluster, Security
 
-from dungeon_batch.cluster import caller, internals
-from dungeon_batch.spelling import in_command
+from dungeon_batch.cluster import caller
 
 # The share of a task's time in which it holds the GIL: the worst of `make bench CASES=gil`, rounded up.
 # n threads want the GIL for n * GIL_SHARE of the time, so past 1 / GIL_SHARE a further thread only waits.
@@ -67,8 +66,6 @@ def can_start_processes() -> bool:
 
 def start(shape: Shape, dashboard: bool, stack: ExitStack) -> LocalCluster:
     """Start a cluster that ends with the stack, and admits only clients that have its `security`."""
-    if in_command.get():
-        internals.skip_system_certificates()
     stack.enter_context(caller.logs_silenced)
     if shape.processes:
         stack.enter_context(caller.spawning)
