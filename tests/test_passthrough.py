@@ -110,12 +110,19 @@ def test_int96_stays_int96_even_in_far_years(solve, tmp_path, prepare):
 
 
 def test_new_columns_too_large_to_hold_are_re_encoded(client, tmp_path):
-    db.generate(tmp_path / "a", 17, rows=1000, cols=1000, cells="0:0", encoding="packed", client=client)
+    db.generate(tmp_path / "a", 24, rows=1000, cols=1000, cells="0:0", encoding="packed", client=client)
     path = write(tmp_path / "one.parquet", read(tmp_path / "a"))
     db.solve(path, tmp_path / "out", extras="table", client=client)
     (part,) = parts(tmp_path / "out")
     assert "memory" in receipt(part)["writer_reason"]
-    assert pq.read_table(part, columns=["min_hp"])["min_hp"].to_pylist() == [1] * 17
+    assert pq.read_table(part, columns=["min_hp"])["min_hp"].to_pylist() == [1] * 24
+
+
+def test_the_batch_that_ends_a_row_group_need_not_wait_so_any_one_grid_is_copied(client, tmp_path):
+    db.generate(tmp_path / "a", 1, rows=1, cols=2**24, cells="0:1", encoding="packed", client=client)
+    db.solve(tmp_path / "a", tmp_path / "out", extras="table", client=client)
+    (part,) = parts(tmp_path / "out")
+    assert not receipt(part).get("writer_reason")
 
 
 def test_pandas_gets_its_index_and_dtypes_back(solve, tmp_path):

@@ -97,7 +97,8 @@ def _make_part(task: Task, partition: Partition) -> Part:
     try:
         return _write_part(task, partition, encode_because="")
     except CannotCopy as reason:
-        return _write_part(task, partition, encode_because=str(reason))
+        because = str(reason)  # within this block, the traceback would keep the first attempt's arrays
+    return _write_part(task, partition, encode_because=because)
 
 
 def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:

@@ -1,6 +1,6 @@
 """Turn a column of dungeons into pages, many times as fast as pyarrow's general encoder.
 
-This covers lists of lists of integers in a narrow range, and strings or bytes with no dictionary.
+This covers lists of lists of integers in a narrow range or in huge grids, and strings or bytes with no dictionary.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,7 @@ from dungeon_batch.parquet.tree import Leaf
 
 FROM_BYTES = 2**17  # of an average batch; less repays neither the Python around a page nor compiling
 _WIDEST_RANGE = 2**16
+_HUGE_GRID = 2**20  # cells; pyarrow takes about 40 bytes for each cell of the row that it is encoding
 _PAGE_BYTES = 2**20  # of strings
 _SHORT_LINE = 16  # the cells whose packed repetition levels take the four bytes of two runs
 _SLACK = 32  # for headers, and since kernels store whole words
@@ -67,7 +68,8 @@ def encodable(batches: Sequence[pa.Array]) -> Encodable | None:
             return None
         grids.append(whole)
     low, high = min(int(each.cells.min()) for each in grids), max(int(each.cells.max()) for each in grids)
-    return _NestedLists(grids, low, high) if high - low < _WIDEST_RANGE else None
+    is_ours = high - low < _WIDEST_RANGE or any(each.most_cells() >= _HUGE_GRID for each in grids)
+    return _NestedLists(grids, low, high) if is_ours else None
 
 
 class _Body:
@@ -126,6 +128,9 @@ class _Grids(NamedTuple):
             return None
         return _Grids(heights, offsets, buffers.read_only(buffers.numbers(cells)))
 
+    def most_cells(self) -> int:
+        return int(np.diff(self.lines[offsets_of(self.heights)]).max())
+
     def levels(self) -> tuple[Array, Array, Array | None]:
         """The offsets of grids and lines as Parquet counts them, where a null row is one value; and which are cells."""
         if self.heights.all():
@@ -140,13 +145,16 @@ class _Grids(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _NestedLists:
-    """A dictionary, and a page of indices for each batch."""
+    """A dictionary, and a page of indices for each batch; or plain pages, if the range is too wide for that."""
 
     batches: list[_Grids]
     low: int
     high: int
 
     def pages(self, leaf: Leaf) -> Iterator[RawPage]:
+        if self.high - self.low >= _WIDEST_RANGE:
+            yield from (_page_of_cells(batch, leaf) for batch in self.batches)
+            return
         numbers = np.full(self.high - self.low + 1, -1, np.int32)
         sample = self.batches[0].cells[:_WIDEST_RANGE]
         known = encoders.number(sample, self.low, numbers, 0, np.empty(len(sample), np.uint16))
@@ -171,22 +179,35 @@ class _NestedLists:
 
 
 def _plain(values: Array, leaf: Leaf) -> Array:
-    return values.astype("<i4" if leaf.element.type == Physical.INT32 else "<i8").view(np.uint8)
+    return values.astype("<i4" if leaf.element.type == Physical.INT32 else "<i8", copy=False).view(np.uint8)
 
 
-def _page_of_indices(batch: _Grids, indices: Array, width: int, leaf: Leaf) -> RawPage:
+def _levels(batch: _Grids, leaf: Leaf, room: int) -> tuple[int, _Body]:
+    """Return the number of values, and a body that has their levels and `room` more bytes."""
     grids, lines, present = batch.levels()
     count = int(lines[-1])
     in_runs = count >= _SHORT_LINE * len(lines)
-    # Eight values take at most their bits and a header; runs of levels are no longer than packed ones.
-    most_levels = count // 2 if present is None else count
-    body = _Body((count + 7) // 8 * (width + 1) + most_levels)
+    body = _Body(room + (count // 2 if present is None else count))  # runs are no longer than packed levels
     repetitions = encoders.repetitions_in_runs if in_runs else encoders.repetitions_packed
     body.took_levels(repetitions(grids, lines, body.rest[4:]))
     body.add_definitions(leaf.max_definition, count, present)
+    return count, body
+
+
+def _page_of_indices(batch: _Grids, indices: Array, width: int, leaf: Leaf) -> RawPage:
+    # Eight values take at most their bits and a header.
+    count, body = _levels(batch, leaf, (len(batch.cells) + 7) // 8 * (width + 1))
     body.add(bytes([width]))
     body.took(encoders.hybrid(indices, len(batch.cells), width, body.rest))
     return RawPage(count, Encoding.RLE_DICTIONARY, body.done())
+
+
+def _page_of_cells(batch: _Grids, leaf: Leaf) -> RawPage:
+    cells = _plain(batch.cells, leaf)
+    count, body = _levels(batch, leaf, len(cells))
+    body.rest[: len(cells)] = cells
+    body.took(len(cells))
+    return RawPage(count, Encoding.PLAIN, body.done())
 
 
 @dataclass(frozen=True, slots=True)

@@ -136,12 +136,12 @@ class SpliceWriter:
         if self._input is None:
             if self._held_bytes >= GROUP_BYTES:
                 self._flush(0)
-        elif self._held_bytes > MOST_HELD_BYTES:
-            raise CannotCopy("the new columns of one row group would not fit in memory")
         elif not self._groups_to_copy:
             raise CannotCopy("there are more rows than the row groups hold")
         elif self._held_rows >= self._groups_to_copy[0][1]:
             self._flush(self._groups_to_copy.popleft()[0])
+        elif self._held_bytes > MOST_HELD_BYTES:
+            raise CannotCopy("the new columns of one row group would not fit in memory")
 
     def _flush(self, index: int) -> None:
         rows, start, chunks = self._held_rows, self._sink.tell(), []

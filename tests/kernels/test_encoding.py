@@ -106,6 +106,18 @@ def test_a_dictionary_of_sixteen_bits(path):
     assert_every_reader_gives(path, [batch], field)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("shape", [(1, 2**20), (2**20, 1)])
+def test_a_huge_grid_has_our_pages_whatever_its_range(path, shape, dtype):
+    random = np.random.default_rng(0)
+    cells = random.integers(-(2**31), 2**31, 2**20, dtype)
+    huge = lists.encode(cells, *np.array(shape)[:, None])
+    batches = [huge, random_grids(random, 50, dtype, -9, 9, (1, 5), nulls=0.3)]
+    field = pa.field("a", pa.list_(pa.list_(pa.from_numpy_dtype(dtype))))
+    assert write(path, batches, field)
+    assert_every_reader_gives(path, batches, field)
+
+
 @pytest.mark.parametrize(
     "kind",
     [
