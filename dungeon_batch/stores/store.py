@@ -352,17 +352,18 @@ class Store:
         finally:
             self.remove(draft)
 
-    def in_parallel(self, function: Callable[[T], R], items: Sequence[T]) -> Sequence[R]:
-        """Map a function that mostly calls this store."""
-        if len(items) <= self.calls_per_turn:
+    def in_parallel(self, function: Callable[[T], R], items: Sequence[T], slow: bool = False) -> Sequence[R]:
+        """Map a function that mostly calls this store. If it is `slow`, even a few items are shared among threads."""
+        per_turn = 1 if slow else self.calls_per_turn
+        if len(items) <= per_turn:
             return [function(item) for item in items]
         pool, context = ThreadPoolExecutor(self.parallel_calls), copy_context()
 
         def turn(first: int) -> Sequence[R]:
-            return [context.copy().run(function, item) for item in items[first : first + self.calls_per_turn]]
+            return [context.copy().run(function, item) for item in items[first : first + per_turn]]
 
         try:
-            turns = pool.map(turn, range(0, len(items), self.calls_per_turn))
+            turns = pool.map(turn, range(0, len(items), per_turn))
             return [result for results in turns for result in results]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
