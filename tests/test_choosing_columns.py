@@ -45,6 +45,7 @@ def from_frame(make):
             "a.arrow", lambda path, record: feather.write_feather(pa.Table.from_pylist([record]), path)
         ),
         "jsonl": from_file("a.jsonl", lambda path, record: saved(path, json.dumps(record))),
+        "json": from_file("a.json", lambda path, record: saved(path, json.dumps([record], indent=1))),
         "table": from_frame(pa.Table.from_pylist),
         "pandas": from_frame(pd.DataFrame),
         "polars": from_frame(pl.DataFrame),
@@ -61,6 +62,7 @@ def answers(request, tmp_path):
         {"path": PATH, "Grid": f"grid = {GRID}"},
         {"path": PATH, "level": "-2 -3\n-5 10"},
         {"level": "easy", "map": GRID},
+        {"tags": ["dark", "3"], "map": GRID},
         {"board": "A1", "grid": GRID},
         {"name": "cave 3", "map": str(GRID), "day": "2024-01-01"},
         {"id": 1, "metadata": {"index": 0, "matrix": GRID}},
@@ -81,6 +83,8 @@ def test_a_usual_name_or_the_only_candidate_is_taken(answers, record):
         ({**FLAT, "path": PATH}, "tiles"),
         ({"metadata": {"index": 0, "matrix": GRID}, "path": PATH}, "Metadata.Matrix"),
         ({"map": GRID, "grid": ["-2 -3", "-5 10"]}, "map"),
+        ({"map": GRID, "tiles": ["-2 -3", "-5 10"]}, "map"),
+        ({"map": GRID, "tiles": [["-2", "-3"], ["-5", "10"]]}, "map"),
         ({"map": GRID, "floors": [{"number": 1, "tiles": PATH}]}, "map"),
         ({"map": GRID, "tiles": "[1, 2, 3, 4]", "rows": 2, "cols": 2}, "map"),
         ({"task": {"before": GRID, "after": PATH}}, "task.before"),
@@ -91,6 +95,19 @@ def test_with_a_rival_the_job_asks(answers, record, column):
     with pytest.raises(db.DungeonBatchError, match=f'Several columns.*"{column.lower()}".*`column`'):
         answers(record)
     assert answers(record, column=column) == [ANSWER]
+
+
+@pytest.mark.parametrize("beside", [{"paths": [PATH, PATH]}, {"moves": [{"path": PATH}]}], ids=str)
+def test_a_list_inside_a_json_record_is_not_taken_for_the_records(tmp_path, beside):
+    def grids(record):
+        return grids_of(saved(tmp_path / "a.json", json.dumps(record | beside)))
+
+    assert grids({"grid": "-9 4"}) == [[[-9, 4]]]
+    assert grids({"grid": None}) == ["missing"]
+    assert grids({"cells": [-9, 4], "rows": 1, "cols": 2}) == [[[-9, 4]]]
+    for record in (FLAT, {"map": "-9 4"}, {"metadata": {"grid": GRID}}):
+        with pytest.raises(db.DungeonBatchError, match=r"Several columns|several keys"):
+            grids(record)
 
 
 def test_a_text_that_only_could_be_a_grid_is_not_taken(answers):

@@ -57,6 +57,13 @@ class NoDungeonsError(DungeonBatchError):
     """A file or a frame was read, and nothing in it looks like a dungeon."""
 
 
+class Candidate(NamedTuple):
+    """A column, or a field within one, that could hold the dungeons."""
+
+    path: tuple[str, ...]
+    is_clear: bool  # if not, as with "3 4", it only stops another from being taken
+
+
 class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
     """How one file stores its dungeons. Receipts hold it."""
 
@@ -187,24 +194,28 @@ def _choose(schema: pa.Schema, column: str | None, sample: Sample) -> tuple[str,
         if path := _named(schema, column):
             return path
         raise DungeonBatchError(f"There is no column {quoted(column)}. {column_advice(schema)}")
-    usual, candidates = _usual(schema), list(_candidates(schema, sample))
+    found = candidates(schema, sample)
+    names = listed(quoted(".".join(candidate.path)) for candidate in found)
+    if len(found) > 1:
+        raise DungeonBatchError(
+            f"Several columns could hold the dungeons: {names}. Name the right one with {option('column')}."
+        )
+    if not found or not found[0].is_clear:
+        maybe = f", unless {names} does" if found else ""
+        raise NoDungeonsError(f"No column looks like dungeons{maybe}. {column_advice(schema)}")
+    return found[0].path
+
+
+def candidates(schema: pa.Schema, sample: Sample) -> list[Candidate]:
+    """Return the columns with a usual name, or else all that could hold grids."""
+    usual, others = _usual(schema), list(_by_contents(schema, sample))
     if len(usual) > 1:
         usual = [field for field in usual if not _holds_labels(field, sample)] or usual
     if len(usual) > 1 and not sample:
         usual = [field for field in usual if not _may_be_label(field)] or usual
-    if len(usual) == 1 and _may_be_label(usual[0]) and _holds_labels(usual[0], sample) and candidates:
-        usual = []
-    if usual:
-        candidates = [_Candidate((field.name,), True) for field in usual]
-    names = listed(quoted(".".join(candidate.path)) for candidate in candidates)
-    if len(candidates) > 1:
-        raise DungeonBatchError(
-            f"Several columns could hold the dungeons: {names}. Name the right one with {option('column')}."
-        )
-    if not candidates or not candidates[0].is_clear:
-        maybe = f", unless {names} does" if candidates else ""
-        raise NoDungeonsError(f"No column looks like dungeons{maybe}. {column_advice(schema)}")
-    return candidates[0].path
+    if len(usual) == 1 and _may_be_label(usual[0]) and _holds_labels(usual[0], sample) and others:
+        return others
+    return [Candidate((field.name,), True) for field in usual] or others
 
 
 def _named(fields: Iterable[pa.Field], column: str) -> tuple[str, ...]:
@@ -235,54 +246,49 @@ def _holds_labels(field: pa.Field, sample: Sample) -> bool:
 
 
 def _has_text(kind: pa.DataType) -> bool:
+    kind = plain_type(kind)
     if _kind(kind) == "struct":
-        return any(_has_text(field.type) for field in plain_type(kind))
-    return _kind(kind) in ("text", "bytes") and not pa.types.is_null(kind)
+        return any(_has_text(field.type) for field in kind)
+    return is_string(plain_type(kind.value_type)) if is_list(kind) else is_string(kind) or is_binary(kind)
 
 
-class _Candidate(NamedTuple):
-    path: tuple[str, ...]
-    is_clear: bool  # if not, as with "3 4", it only stops another from being taken
-
-
-def _candidates(schema: pa.Schema, sample: Sample) -> Iterator[_Candidate]:
+def _by_contents(schema: pa.Schema, sample: Sample) -> Iterator[Candidate]:
     shape = _shape_columns({field.name.lower(): field for field in schema})
-    for field in schema:
-        kind, values = _kind(field.type), sample.get(field.name, ())
+    for field in (field for field in schema if field.name not in shape):
+        kind, values, name = _kind(field.type), sample.get(field.name, ()), field.name.lower()
         if kind == "struct":
             fields = pa.schema(list(plain_type(field.type)))
             records = [value for value in values if isinstance(value, dict)]
-            inner = {name: [record.get(name) for record in records] for name in fields.names}
-            for path, is_clear in _candidates(fields, inner):
-                yield _Candidate(
+            inner = {key: [record.get(key) for record in records] for key in fields.names}
+            for path, is_clear in _by_contents(fields, inner):
+                yield Candidate(
                     (field.name, *path), is_clear and (len(fields) == 1 or path[-1].lower() in NAMES)
                 )
-        elif field.name in shape:
-            continue
         elif _is_grid_type(field) or (kind == "flat" and shape):
-            yield _Candidate((field.name,), True)
-        elif kind is None and (_has_lists_of_lists(field.type) or _is_usual_list(field)):
-            yield _Candidate((field.name,), False)
+            yield Candidate((field.name,), True)
+        elif kind is None:
+            lists = (value for value in values if isinstance(value, list | np.ndarray))
+            has_rows_as_texts = any(_is_clearly_grid("\n".join(map(str, rows))) for rows in lists)
+            is_usual_list = name in NAMES and is_list(plain_type(field.type))
+            if has_rows_as_texts or is_usual_list or _has_lists_of_lists(field.type):
+                yield Candidate((field.name,), False)
         elif kind in ("text", "bytes"):
-            texts = islice((value for value in values if isinstance(value, str | bytes)), _SAMPLED_VALUES)
-            verdicts = [verdict for verdict in map(_is_clearly_grid, texts) if verdict is not None]
+            first = islice((value for value in values if isinstance(value, str | bytes)), _SAMPLED_VALUES)
+            verdicts = [verdict for verdict in map(_is_clearly_grid, first) if verdict is not None]
             is_flat = kind == "bytes" or any(
                 _FLAT_LIST.match(value) for value in values if isinstance(value, str)
             )
-            if verdicts or (is_flat and shape) or field.name.lower() in NAMES[:3]:
-                yield _Candidate((field.name,), any(verdicts))
+            if verdicts or (is_flat and shape) or name in NAMES[:3]:
+                yield Candidate((field.name,), any(verdicts))
 
 
 def _has_lists_of_lists(kind: pa.DataType) -> bool:
+    """Return True if, at any depth, the type has lists of lists, whatever their items are."""
     kind = plain_type(kind)
-    return _kind(kind) == "nested" or any(
-        _has_lists_of_lists(kind.field(k).type) for k in range(kind.num_fields)
+    inner = (kind.field(k).type for k in range(kind.num_fields))
+    return (is_list(kind) and is_list(unwrapped_type(kind.value_type))) or any(
+        map(_has_lists_of_lists, inner)
     )
-
-
-def _is_usual_list(field: pa.Field) -> bool:
-    """Return True for a column such as `grid` that has each row of a grid as a text."""
-    return field.name.lower() in NAMES and is_list(plain_type(field.type))
 
 
 def _is_clearly_grid(value: str | bytes) -> bool | None:

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Raw
 
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
-from dungeon_batch.grids.layout import NAMES
-from dungeon_batch.inputs.formats import columns, json_rows, streams
+from dungeon_batch.grids.layout import NAMES, candidates
+from dungeon_batch.inputs.formats import columns, json_records, json_rows, streams
 from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Entry, Store
@@ -20,12 +20,15 @@ _IS_GRID = re.compile(rb"\[\s*\[\s*[-\d]|" + _TEXT_OF_GRID)
 _HAS_ITEMS = re.compile(rb"\{|\[\s*\[\s*\[|" + _TEXT_OF_GRID)  # which a list that is one grid has not
 _LIST_OF_ITEMS = re.compile(rb"\[\s*(?:null\s*,\s*)*+(?:\{|\[\s*\[|%b)" % _TEXT_OF_GRID)
 _LIST_OF_TUPLES = re.compile(rb'\[\s*\[(?:[^\[\]{]*,\s*"?\[\s*\[|\s*"\[\s*\[|\s*\[\s*\[)')
+_SOME_GRID = Raw(b"[[0]]")  # stands for a list of items, which may be too large to decode
 
 Chunk = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
 
 
 def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
-    way_out = f"Write one dungeon a line, and name the file .jsonl or pass {option('format', 'jsonl')}."
+    way_out = (
+        f"Write one dungeon a line, with no list around them, as .jsonl or for {option('format', 'jsonl')}."
+    )
     data = streams.text_of(file.path, streams.whole(store, file, "a JSON file", LARGEST, way_out)).encode()
     first, _, rest = data.strip().partition(b"\n")
     if not first or (
@@ -68,9 +71,8 @@ def _items(path: str, value: Raw) -> list[Raw]:
 def _of_object(path: str, value: Raw) -> list[Raw]:
     """Return the object as one record, or the list that it keeps under one key."""
     fields = msgspec.json.decode(value, type=dict[str, Raw])
-    grids = [name for name, raw in fields.items() if _IS_GRID.match(raw)]
     lists = [name for name, raw in fields.items() if _LIST_OF_ITEMS.match(raw) and _HAS_GRID.search(raw)]
-    if any(name.lower() in NAMES for name in grids):
+    if any(name.lower() in NAMES and _IS_GRID.match(raw) for name, raw in fields.items()):
         return [value]
     read = f"pd.read_json({quoted(path)}"
     if {"columns", "data"} <= fields.keys():
@@ -86,16 +88,21 @@ def _of_object(path: str, value: Raw) -> list[Raw]:
             raise _other_orientation(path, "columns", f"{read})")
     if not lists:
         return [value]
-    items = msgspec.json.decode(fields[lists[0]], type=list[Raw])
     are_records = bool(re.match(rb"\[\s*\{", fields[lists[0]]))
     if not are_records and len(fields) > 1 and all(re.match(rb"\[", raw) for raw in fields.values()):
         raise _other_orientation(path, "columns", f"{read})")
-    if len(lists) + len(grids) > 1:
+    sample = json_records.as_sample(
+        {name: [_SOME_GRID if name in lists else raw] for name, raw in fields.items()}
+    )
+    rivals = [each.path for each in candidates(*sample) if each.path[0] not in lists]
+    if any(rival[-1].lower() in NAMES for rival in rivals):
+        return [value]
+    if len(keys := lists + [rival[0] for rival in rivals]) > 1:
         raise DungeonBatchError(
-            f"{path} could hold dungeons under several keys: {listed(map(quoted, lists + grids))}. "
+            f"{path} could hold dungeons under several keys: {listed(map(quoted, keys))}. "
             f"Make records of one, as with: jq -c '.[{quoted(lists[0])}][]' FILE > records.jsonl"
         )
-    return items
+    return msgspec.json.decode(fields[lists[0]], type=list[Raw])
 
 
 def _other_orientation(path: str, what: str, read: str) -> DungeonBatchError:

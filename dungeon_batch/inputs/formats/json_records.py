@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -15,7 +15,7 @@ from msgspec import Raw
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
-from dungeon_batch.grids.layout import choose_column
+from dungeon_batch.grids.layout import Sample, choose_column
 from dungeon_batch.inputs.formats import columns, json_rows, streams
 from dungeon_batch.inputs.formats.json_rows import ABSENT, NotJson, Rows
 from dungeon_batch.inputs.formats.json_types import GRIDS, Seen
@@ -151,21 +151,31 @@ def parse(
 
 def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str | None) -> list[str]:
     """Return the field of grids by the first rows, if it is to stay text. Flat lists and objects do not."""
-    fields, sample, values = {}, {}, _first_values(path, texts)
+    values = _first_values(path, texts)
     if values.pop(_NO_RECORD, None) and not values:
         return [column or columns.DUNGEON]
+    schema, sample = as_sample(values)
+    try:
+        chosen = choose_column(schema, column, sample)
+    except DungeonBatchError:  # the job will choose among all the file's fields, or ask
+        return []
+    if chosen not in schema.names:
+        return []
+    kind = schema.field(chosen).type
+    return [chosen] if not pa.types.is_nested(kind) or kind == pa.list_(pa.null()) else []
+
+
+def as_sample(values: Mapping[str, Sequence[Raw]]) -> tuple[pa.Schema, Sample]:
+    """Return the fields' types and values, as the choice of a column needs them."""
+    fields, sample = {}, {}
     for name, raws in values.items():
         if any(map(_TEXT_OR_NESTED.match, raws)):
             fields[name], sample[name] = pa.string(), list(map(_grid_text, raws))
         else:
             fields[name] = _seen(raws).arrow_type()
-            sample[name] = list(map(bytes, raws)) if fields[name] == pa.json_() else []
-    try:
-        chosen = choose_column(pa.schema(fields), column, sample)
-    except DungeonBatchError:  # the job will choose among all the file's fields, or ask
-        return []
-    is_text = chosen in fields and not pa.types.is_nested(fields[chosen])
-    return [chosen] if is_text or fields.get(chosen) == pa.list_(pa.null()) else []
+            is_text = fields[name] == pa.json_()
+            sample[name] = list(map(bytes, raws)) if is_text else _values(msgspec.json.encode(raws))
+    return pa.schema(fields), sample
 
 
 def _first_values(path: str, texts: Iterable[bytes | memoryview]) -> dict[str, list[Raw]]:
