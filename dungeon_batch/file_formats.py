@@ -14,12 +14,14 @@ SUFFIXES = {
     "npy": (".npy", ".npz"),
     "text": (".txt", ".in"),
 }
+MAGIC_BYTES = 512  # enough for `compression_of`
 _COMPRESSED = (".gz", ".zst", ".bz2", ".xz", ".zip")  # as a whole
-# The first bytes of each codec. pzstd begins with a skippable frame. The last three are only named in refusals.
+# The first bytes of each codec. pzstd begins with a skippable frame. The last four are only named in refusals.
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)|(?P<bzip2>BZh[1-9](1AY&SY|\x17rE8P))"
     rb"|(?P<xz>\xfd7zXZ\0)|(?P<zip>PK\x03\x04|PK\x05\x06)"
     rb"|(?P<lz4>\x04\x22\x4d\x18)|(?P<snappy>\xff\x06\0\0sNaPpY)|(?P<compress>\x1f\x9d)"
+    rb"|(?P<tar>[\0-\xff]{257}ustar[\0 ])"
 )
 # These compress within the file, yet stand in its name.
 _PARQUET_CODECS = {"snappy", "gz", "gzip", "zst", "zstd", "lz4", "br", "brotli"}

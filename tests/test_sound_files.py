@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import struct
+import tarfile
 import zipfile
 
 import duckdb
@@ -25,6 +26,14 @@ def zipped(*members):
         for k, data in enumerate(members):
             archive.writestr(f"folder/{k}", data)
         archive.writestr("__MACOSX/folder/._0", b"attributes")
+    return stream.getvalue()
+
+
+def tarred(data):
+    with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w") as archive:
+        member = tarfile.TarInfo("a")
+        member.size = len(data)
+        archive.addfile(member, io.BytesIO(data))
     return stream.getvalue()
 
 
@@ -84,6 +93,11 @@ def test_no_stream_after_the_first_is_lost(tmp_path, compress, padding):
     [
         ("a.csv.zip", zipped(b"1", b"2"), "zip archive of 2 files"),
         ("a.jsonl", b"\x04\x22\x4d\x18 and more", "compressed with lz4"),
+        ("a.csv.tar", tarred(FILES["a.csv"]), "with tar"),
+        ("a.jsonl", tarred(FILES["a.jsonl"]), "with tar"),
+        ("a.jsonl.gz", gzip.compress(tarred(FILES["a.jsonl"])), "tar inside gzip"),
+        ("a.jsonl.gz", gzip.compress(gzip.compress(FILES["a.jsonl"])), "gzip inside gzip"),
+        ("a.csv", b"1," * 2**22, "a row of a sheet is held whole"),
         ("a.parquet.gz", gzip.compress(b"PAR1"), "compressed as a whole"),
         ("a.data", FILES["a.jsonl"], "looks like JSON"),
         ("a.parquet", FILES["a.arrow"], "looks like an Arrow file"),

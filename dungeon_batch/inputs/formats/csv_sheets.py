@@ -10,12 +10,13 @@ from itertools import pairwise
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import plain_text, text_labels
 from dungeon_batch.grids.layout import CELLS_RECIPE, NoDungeonsError
-from dungeon_batch.inputs.formats import text
+from dungeon_batch.inputs.formats import streams, text
 from dungeon_batch.inputs.formats.text import Line
 from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Entry, Store
 
+_LONGEST_ROW = 2**22
 _PADDING = ' \t,;|"'
 _NUMERIC_CELL = re.compile(rf'(?:^|[\t,;|])[ "]*(?:{plain_text.CELL.pattern})[ "]*(?=[\t,;|]|$)')
 _WORD = re.compile(r"[^\W\d_]{3}")
@@ -25,6 +26,8 @@ def grids(store: Store, file: Entry | Source, header: str) -> list[str]:
     path = file.path
     way_out = f"Save one grid as .npy, or name a table's column of grids with {option('column')}."
     lines = text.lines_of(store, file, "a sheet with no column of grids", way_out)
+    if any(len(line.text) > _LONGEST_ROW for line in lines):
+        raise streams.too_large(path, "a row of a sheet", _LONGEST_ROW, way_out)
     lines = [line for line in lines if not re.fullmatch('"?sep=."?', line.text.rstrip())]
     if not (filled := [line for line in lines if line.is_content and line.text.strip(_PADDING)]):
         return []

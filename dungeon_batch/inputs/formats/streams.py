@@ -14,7 +14,7 @@ import pyarrow as pa
 from zlib_ng import gzip_ng, zlib_ng
 
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
-from dungeon_batch.file_formats import compression_of
+from dungeon_batch.file_formats import MAGIC_BYTES, compression_of
 from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.parquet.refusals import LFS_POINTER, UnsupportedFileError, lfs_pointer
 from dungeon_batch.stores.store import Entry, Store
@@ -40,8 +40,8 @@ _BROKEN: tuple[Any, ...] = (
 
 def codec_of(store: Store, file: Entry | Source) -> str | None:
     """Return the file's compression, by its first bytes. Every reader begins here, so this refuses LFS pointers."""
-    head = store.read(file.path, 0, min(file.size, len(LFS_POINTER)))
-    if head == LFS_POINTER:
+    head = store.read(file.path, 0, min(file.size, MAGIC_BYTES))
+    if head.startswith(LFS_POINTER):
         raise lfs_pointer(file.path)
     return compression_of(head)
 
@@ -69,6 +69,8 @@ def opened(store: Store, file: Entry | Source, unzip: bool = True) -> Iterator[I
             stream = io.BufferedReader(stored, store.least_read)
             if codec and (unzip or codec != "zip"):
                 stream = io.BufferedReader(_decompressing(file.path, stream, codec))
+                if (inner := compression_of(stream.peek(MAGIC_BYTES))) and (unzip or inner != "zip"):
+                    raise UnsupportedFileError(f"{file.path} holds {inner} inside {codec}. Unpack it.")
             yield stream
     except _BROKEN as error:
         raise damaged(file.path, str(error) or "it is cut short") from None
