@@ -72,6 +72,7 @@ def lines(*values):
         ("a.json", json.dumps({"grid": A}) + json.dumps({"grid": B}), [A, B]),
         ("a.json", json.dumps({"version": 1, "tags": [{"a": 1}], "data": [{"map": A}, {"map": B}]}), [A, B]),
         ("a.json", json.dumps({"level": "easy", "meta": {"level": 3}, "data": [{"map": A}]}), [A]),
+        ("a.json", json.dumps({"grid": "2x2", "size": "2,2", "data": [{"grid": A}]}), [A]),
         ("a.json", json.dumps({"count": 2, "grids": [A, B]}), [A, B]),
         ("a.json", json.dumps({"map": A, "monsters": [{"x": 1}]}), [A]),
         ("a.json", FRAME.to_json(orient="table"), [A, B]),

@@ -9,6 +9,7 @@ from dungeon_batch.errors import DungeonBatchError, listed
 from dungeon_batch.file_formats import format_by_suffix, may_be_parquet
 from dungeon_batch.inputs.layouts import may_hold_dungeons
 from dungeon_batch.inputs.searching import Reach
+from dungeon_batch.parquet.refusals import MAGIC
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.paths import parent
 from dungeon_batch.stores.registry import Stores
@@ -16,7 +17,6 @@ from dungeon_batch.stores.store import DeniedError, Entry, Store
 
 ByFormat = dict[str | None, list[Entry]]
 
-_PARQUET_MAGIC = b"PAR1"
 _DOCUMENT = re.compile(
     r"(read_?me|licen[cs]e|copying|notice|notes|authors|changelog|changes|citation|requirements)(\.\w+)?",
     re.I,
@@ -31,7 +31,9 @@ _TOOLS_DIRECTORY = re.compile(
 def choose(stores: Stores, given: str, reach: Reach, format: str | None) -> tuple[str, list[Entry]]:
     """Return the one format that an input yields, and its files."""
     store = stores.of(reach.root)
-    by_format = _by_format(store, _without_side_files(reach.met))
+    extras = _hugging_face_extras(reach.met)
+    data = [entry for entry in reach.met if entry.path not in extras and not _is_document(entry.name)]
+    by_format = _by_format(store, data)
     if format:
         return format, [*reach.named, *_of_format(by_format, format)]
     formats = store.in_parallel(partial(_format_of_named, store), reach.named)
@@ -51,9 +53,8 @@ def _holding_dungeons(stores: Stores, given: str, by_format: dict[str, list[Entr
     for name in (*lighter, heaviest):
         if holders or name != heaviest:  # so the bulk of the data is read only if it has a rival
             smallest_first = sorted(by_format[name], key=lambda entry: entry.size)
-            if entry := next(
-                (each for each in smallest_first if may_hold_dungeons(stores, each, name)), None
-            ):
+            holding = (entry for entry in smallest_first if may_hold_dungeons(stores, entry, name))
+            if entry := next(holding, None):
                 holders[name] = entry
     if len(holders) > 1:
         samples = listed(f"{name} ({holders[name].name})" for name in sorted(holders))
@@ -99,10 +100,10 @@ def _format_of_named(store: Store, entry: Entry) -> str:
 
 
 def _begins_as_parquet(store: Store, entry: Entry) -> bool:
-    if entry.is_special or entry.size < len(_PARQUET_MAGIC):
+    if entry.is_special or entry.size < len(MAGIC):
         return False
     try:
-        return store.read(entry.path, 0, len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
+        return store.read(entry.path, 0, len(MAGIC)) == MAGIC
     except DeniedError:
         return False  # it is then named in a warning, or by whoever opens it
 
@@ -112,12 +113,6 @@ def _of_format(by_format: ByFormat, format: str) -> list[Entry]:
     if format != "parquet" and len(by_format) == 1 and "parquet" not in by_format:
         return next(iter(by_format.values()))
     return by_format[format]
-
-
-def _without_side_files(entries: Sequence[Entry]) -> list[Entry]:
-    """Without what describes a dataset and is no part of it."""
-    extras = _hugging_face_extras(entries)
-    return [entry for entry in entries if entry.path not in extras and not _is_document(entry.name)]
 
 
 def _is_document(name: str) -> bool:

@@ -11,6 +11,7 @@ from dungeon_batch.inputs.letter_case import spelt_alike
 from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.output import Output, find_output
 from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.parquet.refusals import damaged
 from dungeon_batch.progress import Progress
 from dungeon_batch.schemas import Schema
 from dungeon_batch.stores.registry import Stores
@@ -18,18 +19,14 @@ from dungeon_batch.stores.registry import Stores
 
 def describe(stores: Stores, file: Listed, scan: Scan | None = None, traced: bool = True) -> InputFile:
     """A file that has no footer comes with its scan."""
-    describer = format_named(file.format).describe
+    store, describer = stores.of(file.entry.path), format_named(file.format).describe
     if isinstance(describer, FirstPass):
         if not file.entry.size:
-            stores.of(file.entry.path).open(
-                file.entry.path, 0
-            ).close()  # a broken link is out of reach, not empty
-            raise DamagedFileError(
-                f"{file.entry.path} is damaged: it is empty, as a failed export leaves a file."
-            )
+            store.open(file.entry.path, 0).close()  # a broken link is out of reach, not empty
+            raise damaged(file.entry.path, "it is empty, as a failed export leaves a file")
         assert scan
         return InputFile.scanned(file.entry, file.keys, file.format, scan, traced)
-    return InputFile.of(file.entry, file.keys, file.format, describer(stores.of(file.entry.path), file.entry))
+    return InputFile.of(file.entry, file.keys, file.format, describer(store, file.entry))
 
 
 def reopen(stores: Stores, source: Source) -> InputFile:

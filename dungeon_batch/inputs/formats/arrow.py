@@ -24,6 +24,7 @@ from dungeon_batch.inputs.formats.format import (
 )
 from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.parquet import metadata
+from dungeon_batch.parquet.refusals import damaged
 from dungeon_batch.schemas import LACKING_TYPE, noted
 from dungeon_batch.stores.store import Entry, Store
 
@@ -56,13 +57,12 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
             names = [name for name in batch.schema.names if name in request.names]
             arrays = {name: _nulls_in_indices(batch[name].cast(schema.field(name).type)) for name in names}
             batch = columns.batch_of(arrays, len(batch))
-            if index:
+            if index and index.name in request.names:
                 labels = index.start + index.step * np.arange(row, row + len(batch))
                 batch, row = batch.append_column(index.name, buffers.from_numbers(labels)), row + len(batch)
-            names = [name for name in batch.schema.names if name in request.names]
             step = min(streams.BATCH_BYTES * len(batch) // max(batch.nbytes, 1) + 1, streams.BATCH_ROWS)
             for start in range(0, len(batch), step):
-                yield batch.select(names).slice(start, step)
+                yield batch.slice(start, step)
 
 
 def _index(schema: pa.Schema, rows: int) -> Numbering | None:
@@ -122,7 +122,7 @@ def _check_names(path: str, fields: Iterable[pa.Field]) -> None:
         try:
             _ = field.name
         except UnicodeDecodeError:
-            raise streams.damaged(path, "a column's name is not UTF-8") from None
+            raise damaged(path, "a column's name is not UTF-8") from None
         _check_names(path, map(field.type.field, range(field.type.num_fields)))
 
 
@@ -189,7 +189,7 @@ class _Bounded:
         if size <= LARGEST_BATCH:
             return self._stream.read(size)
         if not self._is_compressed and size > self._file.size:
-            raise streams.damaged(self._file.path, "it is not Arrow IPC, or it is cut short")
+            raise damaged(self._file.path, "it is not Arrow IPC, or it is cut short")
         raise _large_batch(self._file.path)
 
 

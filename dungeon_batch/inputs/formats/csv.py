@@ -26,6 +26,7 @@ from dungeon_batch.inputs.formats.format import (
     schema_of,
 )
 from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.parquet.refusals import damaged
 from dungeon_batch.stores.store import Entry, Store
 
 LONGEST_LINE, MOST_FIELDS = 2**26, 10_000
@@ -71,7 +72,7 @@ def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
             return _scan(store, entry, hints, backslashes=True)
         cause = str(error)
     if "never closed" in cause:
-        raise streams.damaged(entry.path, cause)
+        raise damaged(entry.path, cause)
     raise DungeonBatchError(
         f"{entry.path}: {cause}. Put quotes around such a value, and double each quote in it."
     )

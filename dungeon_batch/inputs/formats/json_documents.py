@@ -15,12 +15,12 @@ from dungeon_batch.stores.store import Entry, Store
 
 LARGEST, MOST_OBJECTS = 2**27, 2**22
 _TEXT_OF_GRID = rb'"(?:[\w .=(]*\[\s*\[|[-\d\s,.]*\d[\s,]*(?:\\[rn]|;))'
+_NAMED_GRID = re.compile(rb'"(?i:%b)"\s*:\s*(?:\[|%b)' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
 _HAS_GRID = re.compile(rb'\[\s*\[|"(?i:%b)"\s*:|%b' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
 _IS_GRID = re.compile(rb"\[\s*\[\s*[-\d]|" + _TEXT_OF_GRID)
 _HAS_ITEMS = re.compile(rb"\{|\[\s*\[\s*\[|" + _TEXT_OF_GRID)  # which a list that is one grid has not
 _LIST_OF_ITEMS = re.compile(rb"\[\s*(?:null\s*,\s*)*+(?:\{|\[\s*\[|%b)" % _TEXT_OF_GRID)
 _LIST_OF_TUPLES = re.compile(rb'\[\s*\[(?:[^\[\]{]*,\s*"?\[\s*\[|\s*"\[\s*\[|\s*\[\s*\[)')
-_SOME_GRID = Raw(b"[[0]]")  # stands for a list of items, which may be too large to decode
 
 Chunk = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
 
@@ -44,9 +44,9 @@ def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
     try:
         values = msgspec.json.Decoder(Raw).decode_lines(data)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise json_rows.refusal(
-            file.path, data.count(b"\n", 0, json_rows.place_of(error, data)), error
-        ) from None
+        named = re.search(r"\(byte (\d+)\)", str(error))  # none for a text that is cut short
+        line = data.count(b"\n", 0, int(named[1]) if named else len(data.rstrip()))
+        raise json_rows.refusal(file.path, line, error) from None
     items = (item for value in values for item in _items(file.path, value))
     lines = (json_rows.restored(msgspec.json.format(item, indent=0)) for item in items)
     return [(0, b"\n".join(batch)) for batch in columns.in_batches((line, len(line)) for line in lines)]
@@ -91,11 +91,12 @@ def _of_object(path: str, value: Raw) -> list[Raw]:
     are_records = bool(re.match(rb"\[\s*\{", fields[lists[0]]))
     if not are_records and len(fields) > 1 and all(re.match(rb"\[", raw) for raw in fields.values()):
         raise _other_orientation(path, "columns", f"{read})")
-    sample = json_records.as_sample(
-        {name: [_SOME_GRID if name in lists else raw] for name, raw in fields.items()}
-    )
-    rivals = [each.path for each in candidates(*sample) if each.path[0] not in lists]
-    if any(rival[-1].lower() in NAMES for rival in rivals):
+    # The chooser sees the list as one more field, under a usual name if its records use one.
+    is_named = lists[0].lower() in NAMES or _NAMED_GRID.search(fields[lists[0]])
+    others = {name: [raw] for name, raw in fields.items() if name not in lists}
+    sample = json_records.as_sample({NAMES[0] if is_named else lists[0]: [Raw(b"[[0]]")]} | others)
+    rivals = [each.path for each in candidates(*sample) if each.path[0] in others]
+    if not is_named and any(rival[-1].lower() in NAMES for rival in rivals):
         return [value]
     if len(keys := lists + [rival[0] for rival in rivals]) > 1:
         raise DungeonBatchError(

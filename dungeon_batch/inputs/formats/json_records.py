@@ -54,7 +54,7 @@ class Records:
             return Seen.of([int(integers.min()), int(integers.max())])
         if name in self.rows.texts:
             return Seen(["str"])
-        return _seen(self.raws(name))
+        return _seen(self.rows.raws(name))
 
     def batch(self, schema: pa.Schema, names: Collection[str]) -> pa.RecordBatch:
         wanted = {field.name: self._column(field) for field in schema if field.name in names}
@@ -68,21 +68,18 @@ class Records:
         if field.type == pa.int64() and field.name in self.rows.integers:
             return buffers.from_numbers(self.rows.integers[field.name])
         if field.type == pa.json_():
-            texts = [None if raw == _NULL else bytes(raw) for raw in self.raws(field.name)]
+            texts = [None if raw == _NULL else bytes(raw) for raw in self.rows.raws(field.name)]
             return pa.array(texts, pa.string()).cast(field.type)
-        return pa.array(_values(msgspec.json.encode(self.raws(field.name))), field.type)
-
-    def raws(self, name: str) -> list[Raw]:
-        return self.rows.raws(name)
+        return pa.array(_values(msgspec.json.encode(self.rows.raws(field.name))), field.type)
 
     def _grids(self, name: str) -> pa.Array:
         if name != self.grid_fields[0]:
-            return pa.array(map(_grid_text, self.raws(name)), pa.string())
+            return pa.array(map(_grid_text, self.rows.raws(name)), pa.string())
         starts, lengths = (self.notes[k].copy() for k in (json_lines.GRID_START, json_lines.GRID_LENGTH))
         lifted = json_rows.gathered(self.data, starts, lengths)
         if lengths.all() and self._has_only_stand_ins(name):
             return lifted
-        pairs = zip(lifted.to_pylist(), self.raws(name), strict=True)
+        pairs = zip(lifted.to_pylist(), self.rows.raws(name), strict=True)
         return pa.array(
             [grid if grid and raw == _STAND_IN else _grid_text(raw) for grid, raw in pairs], pa.string()
         )
@@ -91,7 +88,7 @@ class Records:
         """A record that names the field twice has the last value."""
         if name in self.rows.integers:
             return bool((self.rows.integers[name] == int(json_lines.STAND_IN)).all())
-        return self.raws(name).count(_STAND_IN) == len(self)
+        return self.rows.raws(name).count(_STAND_IN) == len(self)
 
 
 def _values(text: bytes) -> Any:
@@ -184,7 +181,7 @@ def _first_values(path: str, texts: Iterable[bytes | memoryview]) -> dict[str, l
     with suppress(NotJson):  # the first pass will name the line
         for records in chain.from_iterable(parse(path, text, [], SAMPLE_ROWS, _NO_RECORD) for text in texts):
             for name in records.rows.names:
-                if present := [raw for raw in records.raws(name)[:wanted] if raw is not ABSENT]:
+                if present := [raw for raw in records.rows.raws(name)[:wanted] if raw is not ABSENT]:
                     values.setdefault(name, []).extend(present)
             if (wanted := wanted - len(records)) <= 0:
                 break

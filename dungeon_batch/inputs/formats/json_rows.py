@@ -16,9 +16,9 @@ from msgspec import Raw
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
 from dungeon_batch.grids.batch import offsets_of
-from dungeon_batch.inputs.formats import streams
 from dungeon_batch.kernels import arrays, json_fields
 from dungeon_batch.kernels.jit import Array
+from dungeon_batch.parquet.refusals import damaged
 
 ABSENT = Raw(b"null")  # equals a null that is written, but is another object
 _RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw)
@@ -185,10 +185,4 @@ def refusal(path: str, lines_before: int, error: object) -> DungeonBatchError:
         )
     if "recursion" in cause:
         return DungeonBatchError(f"{path} is nested too deeply to be read. Write it without that value.")
-    return streams.damaged(path, f"line {lines_before + 1} is not JSON ({cause})")
-
-
-def place_of(error: Exception, text: bytes) -> int:
-    """Return the byte that msgspec's error names, or the end of a text that is cut short."""
-    named = re.search(r"\(byte (\d+)\)", str(error))
-    return int(named[1]) if named else len(text.rstrip())
+    return damaged(path, f"line {lines_before + 1} is not JSON ({cause})")

@@ -25,6 +25,7 @@ from dungeon_batch.inputs.formats.json_rows import NotJson
 from dungeon_batch.inputs.formats.json_types import Seen, add_fields
 from dungeon_batch.kernels.json_lines import START
 from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.parquet.refusals import damaged
 from dungeon_batch.stores.store import Entry, Store
 
 LONGEST_LINE = 2**27
@@ -118,7 +119,7 @@ def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[Chunk]) ->
                 if len(records):
                     yield records.batch(schema, request.names)
     except NotJson:
-        raise streams.damaged(path, "a line is no longer the JSON that the first pass read") from None
+        raise damaged(path, "a line is no longer the JSON that the first pass read") from None
 
 
 def _chunks(

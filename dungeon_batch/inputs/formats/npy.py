@@ -29,6 +29,7 @@ from dungeon_batch.inputs.formats.format import (
 )
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.parquet.refusals import damaged
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Entry, Store
 
@@ -87,7 +88,7 @@ def _read_header(path: str, stream: IO[bytes]) -> _Stored:
     try:
         shape, by_column, dtype = read_npy_header(stream)
     except ValueError as error:
-        raise streams.damaged(path, f"it has no readable NumPy header ({str(error)[:100]})") from None
+        raise damaged(path, f"it has no readable NumPy header ({str(error)[:100]})") from None
     return _Stored(path, stream, shape, by_column, dtype)
 
 
@@ -135,7 +136,7 @@ def _pickled(what: str) -> DungeonBatchError:
 
 
 def _cut_short(path: str) -> DungeonBatchError:
-    return streams.damaged(path, "it is cut short, or still being written")
+    return damaged(path, "it is cut short, or still being written")
 
 
 def _more_follows(path: str) -> DungeonBatchError:
@@ -194,7 +195,7 @@ def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, _Store
         archive = stack.enter_context(zipfile.ZipFile(stream))
         members = {name: stack.enter_context(archive.open(name)) for name in archive.namelist()}
     except (RuntimeError, ValueError) as error:  # features of ZIP that NumPy never uses, or a bad offset
-        raise streams.damaged(path, error) from None
+        raise damaged(path, error) from None
     return {
         name.removesuffix(".npy"): _read_header(path, member)
         for name, member in members.items()

@@ -13,10 +13,10 @@ from typing import IO, Any
 import pyarrow as pa
 from zlib_ng import gzip_ng, zlib_ng
 
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError
+from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.file_formats import MAGIC_BYTES, compression_of
 from dungeon_batch.outputs.receipts import Source
-from dungeon_batch.parquet.refusals import LFS_POINTER, UnsupportedFileError, lfs_pointer
+from dungeon_batch.parquet.refusals import LFS_POINTER, UnsupportedFileError, damaged, lfs_pointer
 from dungeon_batch.stores.store import Entry, Store
 
 if sys.version_info >= (3, 14):
@@ -46,10 +46,6 @@ def codec_of(store: Store, file: Entry | Source) -> str | None:
     return compression_of(head)
 
 
-def damaged(path: str, cause: object) -> DamagedFileError:
-    return DamagedFileError(f"{path} is damaged: {str(cause).rstrip('.')}.")
-
-
 def not_utf8(path: str) -> DungeonBatchError:
     return DungeonBatchError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").')
 
@@ -69,7 +65,7 @@ def opened(store: Store, file: Entry | Source, unzip: bool = True) -> Iterator[I
             stream = io.BufferedReader(stored, store.least_read)
             if codec and (unzip or codec != "zip"):
                 stream = io.BufferedReader(_decompressing(file.path, stream, codec))
-                if (inner := compression_of(stream.peek(MAGIC_BYTES))) and (unzip or inner != "zip"):
+                if (inner := compression_of(stream.peek(MAGIC_BYTES))) not in (None, "zip"):  # .npz is one
                     raise UnsupportedFileError(f"{file.path} holds {inner} inside {codec}. Unpack it.")
             yield stream
     except _BROKEN as error:

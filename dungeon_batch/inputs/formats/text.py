@@ -17,6 +17,7 @@ from dungeon_batch.grids import text as grid_text
 from dungeon_batch.inputs.formats import columns, streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, in_one_stretch, scan_of
 from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.parquet.refusals import damaged
 from dungeon_batch.spelling import option
 from dungeon_batch.stores.store import Entry, Store
 
@@ -71,9 +72,7 @@ def grids(path: str, lines: Sequence[Line], header: str) -> list[str]:
         return _read(path, [[line] for line in content], header)  # as in MATLAB: 1 2; 3 4
     runs = (list(run) for _, run in groupby(lines, lambda line: bool(line.text.strip())))
     blocks = [block for block in runs if any(line.is_content for line in block)]
-    if any(
-        line.text.startswith("# type: ") for line in blocks[0]
-    ):  # Octave's blocks say how they are laid out
+    if any(line.text.startswith("# type: ") for line in blocks[0]):  # Octave's blocks state their layout
         return _read(path, blocks, "none")
     if header in ("auto", "size") and (cases := _judges_cases(path, content, blocks, header)):
         return _read(path, cases, "size")
@@ -90,9 +89,7 @@ def _read(path: str, blocks: Sequence[Sequence[Line]], header: str) -> list[str]
         raise DungeonBatchError(f"{path}: {error}") from None
     batch = grid_text.decode(pa.array(texts, pa.large_binary()), header)
     for d in np.flatnonzero(batch.codes).tolist() if header != "none" else ():
-        if isinstance(
-            plain_text.parse(texts[d]), list
-        ):  # stored as it is, it would be solved with its header
+        if isinstance(plain_text.parse(texts[d]), list):  # if stored, its header would be solved as cells
             raise DungeonBatchError(
                 f"{path}: the grid at line {blocks[d][0].number} is {batch.rejection(d)}. "
                 f"Mend it, or pass {option('header', 'none')} if every number is a cell."
@@ -131,12 +128,12 @@ def _judges_cases(
     stands_alone = len(blocks) > 1 and first.width <= 2 and sum(line.is_content for line in blocks[0]) == 1
     begins_well = bool(cases) and (bool(count) or len(cases[0]) > 2)
     if not are_grids and (begins_well or (count and _SIZE.fullmatch(content[1].text))):
-        raise streams.damaged(path, fault)
+        raise damaged(path, fault)
     if header == "auto" and (not fault or stands_alone or (begins_well and len(blocks) > 1)):
         way_out = f"mend it: {fault}" if fault else option("header", "size")
         raise _two_ways(path, f"line {first.number} may be a size or a count", way_out)
     if stands_alone:
-        raise streams.damaged(path, fault)
+        raise damaged(path, fault)
     return []
 
 
@@ -179,7 +176,7 @@ def _bracketed(path: str, lines: Sequence[Line]) -> list[str]:
         found[-1].append(line)
         depth += sum(map(line.count, "[({")) - sum(map(line.count, "])}"))
     if count and int(count[1]) != len(found):
-        raise streams.damaged(path, f"its first line announces {count[1]} grids, but there are {len(found)}")
+        raise damaged(path, f"its first line announces {count[1]} grids, but there are {len(found)}")
     return ["\n".join(grid).removesuffix(",") for grid in found]
 
 
