@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -299,7 +300,10 @@ def test_one_text_has_one_meaning_through_every_door(tmp_path, grid, spell, head
     frame = pd.DataFrame({"grid": [text]})
     paths = [saved(tmp_path / name, text) for name in ("a.txt", "a.csv")]
     paths += [write(tmp_path / "a.parquet", {"grid": [text]})]
-    paths += [saved(tmp_path / "a.jsonl", json.dumps({"grid": text}))]
+    paths += [saved(tmp_path / name, json.dumps({"grid": text})) for name in ("a.jsonl", "a.json")]
+    paths += [tmp_path / "a.arrow"]
+    with pa.ipc.new_file(paths[-1], pa.schema({"grid": pa.string()})) as writer:
+        writer.write(pa.record_batch({"grid": [text]}))
     if not re.fullmatch(r"-?\d+\s*", text):  # a column of lone numbers is a column of numbers
         paths += [saved(tmp_path / "table.csv", frame.assign(name="cave").to_csv(index=False))]
     answers = {path.name: answer(partial(grids_of, path, header=header)) for path in paths}
