@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -15,7 +15,7 @@ from msgspec import Raw
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
-from dungeon_batch.grids.layout import choose_column
+from dungeon_batch.grids.layout import Sample, choose_column
 from dungeon_batch.inputs.formats import columns, json_rows, streams
 from dungeon_batch.inputs.formats.json_rows import ABSENT, NotJson, Rows
 from dungeon_batch.inputs.formats.json_types import GRIDS, Seen
@@ -54,7 +54,7 @@ class Records:
             return Seen.of([int(integers.min()), int(integers.max())])
         if name in self.rows.texts:
             return Seen(["str"])
-        return _seen(self.raws(name))
+        return _seen(self.rows.raws(name))
 
     def batch(self, schema: pa.Schema, names: Collection[str]) -> pa.RecordBatch:
         wanted = {field.name: self._column(field) for field in schema if field.name in names}
@@ -68,21 +68,18 @@ class Records:
         if field.type == pa.int64() and field.name in self.rows.integers:
             return buffers.from_numbers(self.rows.integers[field.name])
         if field.type == pa.json_():
-            texts = [None if raw == _NULL else bytes(raw) for raw in self.raws(field.name)]
+            texts = [None if raw == _NULL else bytes(raw) for raw in self.rows.raws(field.name)]
             return pa.array(texts, pa.string()).cast(field.type)
-        return pa.array(_values(msgspec.json.encode(self.raws(field.name))), field.type)
-
-    def raws(self, name: str) -> list[Raw]:
-        return self.rows.raws(name)
+        return pa.array(_values(msgspec.json.encode(self.rows.raws(field.name))), field.type)
 
     def _grids(self, name: str) -> pa.Array:
         if name != self.grid_fields[0]:
-            return pa.array(map(_grid_text, self.raws(name)), pa.string())
+            return pa.array(map(_grid_text, self.rows.raws(name)), pa.string())
         starts, lengths = (self.notes[k].copy() for k in (json_lines.GRID_START, json_lines.GRID_LENGTH))
         lifted = json_rows.gathered(self.data, starts, lengths)
         if lengths.all() and self._has_only_stand_ins(name):
             return lifted
-        pairs = zip(lifted.to_pylist(), self.raws(name), strict=True)
+        pairs = zip(lifted.to_pylist(), self.rows.raws(name), strict=True)
         return pa.array(
             [grid if grid and raw == _STAND_IN else _grid_text(raw) for grid, raw in pairs], pa.string()
         )
@@ -91,7 +88,7 @@ class Records:
         """A record that names the field twice has the last value."""
         if name in self.rows.integers:
             return bool((self.rows.integers[name] == int(json_lines.STAND_IN)).all())
-        return self.raws(name).count(_STAND_IN) == len(self)
+        return self.rows.raws(name).count(_STAND_IN) == len(self)
 
 
 def _values(text: bytes) -> Any:
@@ -151,21 +148,31 @@ def parse(
 
 def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str | None) -> list[str]:
     """Return the field of grids by the first rows, if it is to stay text. Flat lists and objects do not."""
-    fields, sample, values = {}, {}, _first_values(path, texts)
+    values = _first_values(path, texts)
     if values.pop(_NO_RECORD, None) and not values:
         return [column or columns.DUNGEON]
+    schema, sample = as_sample(values)
+    try:
+        chosen = choose_column(schema, column, sample)
+    except DungeonBatchError:  # the job will choose among all the file's fields, or ask
+        return []
+    if chosen not in schema.names:
+        return []
+    kind = schema.field(chosen).type
+    return [chosen] if not pa.types.is_nested(kind) or kind == pa.list_(pa.null()) else []
+
+
+def as_sample(values: Mapping[str, Sequence[Raw]]) -> tuple[pa.Schema, Sample]:
+    """Return the fields' types and values, as the choice of a column needs them."""
+    fields, sample = {}, {}
     for name, raws in values.items():
         if any(map(_TEXT_OR_NESTED.match, raws)):
             fields[name], sample[name] = pa.string(), list(map(_grid_text, raws))
         else:
             fields[name] = _seen(raws).arrow_type()
-            sample[name] = list(map(bytes, raws)) if fields[name] == pa.json_() else []
-    try:
-        chosen = choose_column(pa.schema(fields), column, sample)
-    except DungeonBatchError:  # the job will choose among all the file's fields, or ask
-        return []
-    is_text = chosen in fields and not pa.types.is_nested(fields[chosen])
-    return [chosen] if is_text or fields.get(chosen) == pa.list_(pa.null()) else []
+            is_text = fields[name] == pa.json_()
+            sample[name] = list(map(bytes, raws)) if is_text else _values(msgspec.json.encode(raws))
+    return pa.schema(fields), sample
 
 
 def _first_values(path: str, texts: Iterable[bytes | memoryview]) -> dict[str, list[Raw]]:
@@ -174,7 +181,7 @@ def _first_values(path: str, texts: Iterable[bytes | memoryview]) -> dict[str, l
     with suppress(NotJson):  # the first pass will name the line
         for records in chain.from_iterable(parse(path, text, [], SAMPLE_ROWS, _NO_RECORD) for text in texts):
             for name in records.rows.names:
-                if present := [raw for raw in records.raws(name)[:wanted] if raw is not ABSENT]:
+                if present := [raw for raw in records.rows.raws(name)[:wanted] if raw is not ABSENT]:
                     values.setdefault(name, []).extend(present)
             if (wanted := wanted - len(records)) <= 0:
                 break
