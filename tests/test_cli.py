@@ -22,6 +22,14 @@ def test_help_and_version_import_nothing_heavy():
     assert cli("--version").stdout == f"dungeon-batch {db.__version__}\n"
 
 
+def test_a_plain_parquet_job_does_without_pyarrow_compute(tmp_path):
+    path = write(tmp_path / "a.parquet", {"dungeon": [[[-1, 2]], [[3], [-4]]]})
+    traced = [sys.executable, "-X", "importtime", "-m", "dungeon_batch"]
+    done = cli("solve", path, "--output", tmp_path / "out", "--threads", 1, command=traced)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert imported & {"pyarrow.parquet", "pyarrow.compute"} == {"pyarrow.parquet"}
+
+
 def test_rejects_give_status_3_and_one_json_object(cluster, tmp_path):
     path = write(tmp_path / "a\x1b[2J.parquet", {"dungeon": ["[[-1]]", "[[1,2],[3]]"]})
     arguments = ["solve", path.name, "--output", "out"]

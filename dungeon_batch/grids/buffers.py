@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dungeon_batch.kernels.jit import Array
 
@@ -101,7 +100,17 @@ def stored_lengths(lists: pa.Array, if_null: int) -> Array:
     """Return `lengths` as int32 or int64, whichever the lists' offsets are."""
     if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
         return np.diff(numbers(lists.offsets))  # four times as fast
+    import pyarrow.compute as pc  # slow to load
+
     return numbers(pc.list_value_length(lists).fill_null(if_null)).copy()
+
+
+def flattened(lists: pa.Array) -> pa.Array:
+    """Return `lists.flatten()`, which would import pyarrow.compute: 4% of a small job."""
+    if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
+        offsets = numbers(lists.offsets)
+        return lists.values[int(offsets[0]) : int(offsets[-1])]
+    return lists.flatten()
 
 
 def list_offsets(lists: pa.Array) -> Array:

@@ -4,7 +4,6 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dungeon_batch import codes
 from dungeon_batch.grids import buffers
@@ -79,6 +78,8 @@ def side(column: pa.Array) -> Array:
     """A column of heights or widths as int64, capped just past the limit; UNKNOWN_SIDE where it is no count."""
     column = buffers.bare(column)
     if buffers.is_string(column.type):  # a hive key
+        import pyarrow.compute as pc  # slow to load
+
         column = column.cast(pa.large_string())
         column = pc.if_else(pc.match_substring_regex(column, "^[0-9]+$"), column, None).cast(pa.float64())
     if pa.types.is_null(column.type):

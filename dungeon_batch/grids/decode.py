@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError, quoted
@@ -82,5 +81,5 @@ def _stated_shape(table: pa.RecordBatch, layout: Layout) -> tuple[Array, Array]:
     pairs = buffers.plain(table[layout.shape[0]])
     where = np.flatnonzero(buffers.lengths(pairs, if_null=0) == 2)
     sides = np.full((2, len(pairs)), cells.UNKNOWN_SIDE)
-    sides[:, where] = cells.side(buffers.unwrapped(pc.list_flatten(pairs.take(where)))).reshape(-1, 2).T
+    sides[:, where] = cells.side(buffers.unwrapped(pairs.take(where).flatten())).reshape(-1, 2).T
     return sides[0], sides[1]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dungeon_batch import codes
 from dungeon_batch.grids import buffers, cells
@@ -15,13 +14,13 @@ _NOT_DENSE = "the matrix is not dense: convert it with toDense() in Spark"
 
 
 def decode_nested(column: pa.Array) -> Batch:
-    heights, lines = buffers.lengths(column, if_null=0), buffers.unwrapped(column.flatten())
+    heights, lines = buffers.lengths(column, if_null=0), buffers.unwrapped(buffers.flattened(column))
     if pa.types.is_null(lines.type):
         lines = lines.cast(pa.list_(pa.null()))
     starts, cols = np.empty((2, len(column)), np.int64)
     found = np.empty(len(column), np.uint8)
     arrays.measure(heights, buffers.stored_lengths(lines, if_null=-1), starts, cols, found)
-    return _checked(column, lines.flatten(), starts, heights, cols, found)
+    return _checked(column, buffers.flattened(lines), starts, heights, cols, found)
 
 
 def decode_flat(column: pa.Array, rows: Array, cols: Array) -> Batch:
@@ -40,6 +39,8 @@ def decode_tensor(column: pa.Array) -> Batch:
 
 def decode_matrix(column: pa.Array) -> Batch:
     """Spark's dense matrices lie column by column, unless they are marked as transposed."""
+    import pyarrow.compute as pc  # slow to load
+
     fields = pa.RecordBatch.from_struct_array(column)
     dense = pc.and_(pc.equal(fields["type"], 1), fields["isTransposed"].is_valid())
     unread = ~dense.fill_null(False).to_numpy(zero_copy_only=False)

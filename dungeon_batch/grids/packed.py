@@ -7,7 +7,6 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.lib import format as npy_format
 
 from dungeon_batch import codes
@@ -44,6 +43,8 @@ def _by_type(types: pa.Array | None, default: str | None) -> list[tuple[str | No
         first = data[: offsets[1]].tobytes()
         if (np.diff(offsets) == len(first)).all() and data.tobytes() == first * len(types):
             return [(first.decode(errors="replace"), np.array(True))]  # ten times faster than hashing
+    import pyarrow.compute as pc  # slow to load
+
     index = pc.index_in(
         buffers.plain(types).cast(pa.large_string()).fill_null(default or ""), pa.array(CELL_TYPES)
     )

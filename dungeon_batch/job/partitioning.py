@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
 from dungeon_batch.grids import buffers
@@ -60,6 +59,8 @@ def check_stored_keys(table: pa.RecordBatch, keys: Keys, path: str) -> None:
 
 
 def _all_equal(column: pa.Array, value: str | None) -> bool:
+    import pyarrow.compute as pc  # slow to load
+
     if value is None or column.null_count:
         return value is None and column.null_count == len(column)
     try:

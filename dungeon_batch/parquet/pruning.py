@@ -1,16 +1,19 @@
 """Which row groups a filter cannot exclude, by pyarrow's reading of their statistics."""
 
 from itertools import product
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dungeon_batch.parquet.footer import Footer, framed
 from dungeon_batch.parquet.refusals import MAGIC
 
+if TYPE_CHECKING:
+    import pyarrow.compute as pc
+
 
 def matching_groups(
-    footer: Footer, expression: pc.Expression, schema: pa.Schema, known: pc.Expression
+    footer: Footer, expression: "pc.Expression", schema: pa.Schema, known: "pc.Expression"
 ) -> list[int]:
     """`schema` has the filter's columns, and `known` holds for every row of the file."""
     import pyarrow.dataset as ds  # slow to load, and only `read` needs it

@@ -225,7 +225,7 @@ def _stored_values(column: pa.Array) -> int:
         column = pa.ListArray.from_arrays(column.offsets, column.values)
     if not buffers.is_list(column.type):
         return len(column)
-    return int(np.count_nonzero(buffers.lengths(column, 0) == 0)) + _stored_values(column.flatten())
+    return int(np.count_nonzero(buffers.lengths(column, 0) == 0)) + _stored_values(buffers.flattened(column))
 
 
 def _timestamps(column: pa.Array) -> Iterator[np.ndarray]:

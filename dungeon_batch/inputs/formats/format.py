@@ -3,16 +3,18 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.parquet.reader import Reader
 from dungeon_batch.schemas import Schema
 from dungeon_batch.stores.digests import StretchDigest
 from dungeon_batch.stores.store import Entry, Store
+
+if TYPE_CHECKING:
+    import pyarrow.compute as pc
 
 T = TypeVar("T")
 
@@ -80,9 +82,9 @@ class Request:
 class Condition(NamedTuple):
     """A filter on the rows of one file."""
 
-    expression: pc.Expression
+    expression: "pc.Expression"
     schema: pa.Schema  # of the columns that it names
-    known: pc.Expression  # holds for every row of the file
+    known: "pc.Expression"  # holds for every row of the file
 
 
 @dataclass(frozen=True, slots=True)
