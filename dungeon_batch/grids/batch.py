@@ -8,8 +8,9 @@ import numpy as np
 
 from dungeon_batch import codes
 from dungeon_batch.grids import buffers
+from dungeon_batch.grids.buffers import offsets_of
 from dungeon_batch.kernels import arrays, dp
-from dungeon_batch.kernels.jit import Array
+from dungeon_batch.kernels.jit import Array, kernel
 
 
 def _nothing_more(d: int, code: int) -> str:
@@ -114,7 +115,7 @@ class Batch:
         if not which.any():
             return self
         cells = self.cells.copy()
-        arrays.to_row_major(self.cells, self.starts[which], self.rows[which], self.cols[which], cells)
+        _to_row_major(self.cells, self.starts[which], self.rows[which], self.cols[which], cells)
         return Batch.of(cells, self.starts, self.rows, self.cols, self.codes)
 
     def array(self, d: int) -> Array:
@@ -128,12 +129,15 @@ class Batch:
         return grid
 
 
-def offsets_of(counts: Array) -> Array:
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=offsets[1:])
-    return offsets
-
-
 def flag(where: Array, code: int) -> Array:
     """`code` where the mask is set, and OK elsewhere."""
     return where.astype(np.uint8) * np.uint8(code)
+
+
+@kernel
+def _to_row_major(cells: Array, starts: Array, rows: Array, cols: Array, turned: Array) -> None:
+    """Rewrite grids that are stored column by column."""
+    for d in range(len(starts)):
+        for i in range(rows[d]):
+            for j in range(cols[d]):
+                turned[starts[d] + i * cols[d] + j] = cells[starts[d] + j * rows[d] + i]

@@ -113,6 +113,13 @@ def flattened(lists: pa.Array) -> pa.Array:
     return lists.flatten()
 
 
+def offsets_of(counts: Array) -> Array:
+    """Return where each of some consecutive runs begins, and the last ends."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
 def list_offsets(lists: pa.Array) -> Array:
     """Where each list begins in `lists.flatten()`, and the last ends. Batches are small enough for int32."""
     if isinstance(lists, pa.ListArray) and len(lists) and not lists.null_count:

@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from dungeon_batch import codes
 from dungeon_batch.grids import buffers, cells
-from dungeon_batch.grids.batch import Batch, flag, offsets_of
-from dungeon_batch.kernels import arrays
-from dungeon_batch.kernels.jit import Array
+from dungeon_batch.grids.batch import Batch, flag
+from dungeon_batch.grids.buffers import offsets_of
+from dungeon_batch.kernels.jit import Array, kernel
 
 NESTED_TYPE = pa.list_(pa.list_(pa.int32()))
 _NOT_DENSE = "the matrix is not dense: convert it with toDense() in Spark"
@@ -19,7 +19,7 @@ def decode_nested(column: pa.Array) -> Batch:
         lines = lines.cast(pa.list_(pa.null()))
     starts, cols = np.empty((2, len(column)), np.int64)
     found = np.empty(len(column), np.uint8)
-    arrays.measure(heights, buffers.stored_lengths(lines, if_null=-1), starts, cols, found)
+    _measure(heights, buffers.stored_lengths(lines, if_null=-1), starts, cols, found)
     return _checked(column, buffers.flattened(lines), starts, heights, cols, found)
 
 
@@ -63,5 +63,44 @@ def encode(values: Array, rows: Array, cols: Array, valid: Array | None = None) 
     """Grids that lie one after another in `values`, as lists of lists."""
     grids = offsets_of(rows)
     lines = np.empty(grids[-1] + 1, np.int32)
-    arrays.line_offsets(rows, cols, lines)
+    _line_offsets(rows, cols, lines)
     return buffers.from_lists(buffers.from_lists(buffers.from_numbers(values), lines), grids, valid)
+
+
+@kernel
+def _measure(heights: Array, widths: Array, starts: Array, cols: Array, found: Array) -> None:
+    """Find each nested list's first cell, its width and its faults. A null row has width -1."""
+    row = start = 0
+    for d in range(len(heights)):
+        starts[d], width, code = start, -1, codes.OK
+        lines, uneven = widths[row : row + heights[d]], 0
+        for k in range(len(lines)):  # in vectors, so that most grids skip the next loop
+            uneven |= lines[k] ^ lines[0]
+        if len(lines) and lines[0] >= 0 and not uneven:
+            width, start, lines = lines[0], start + len(lines) * lines[0], lines[:0]
+        for own in lines:
+            if own < 0:
+                code = max(code, codes.NULL_CELL)
+                continue
+            if width >= 0 and own != width:
+                code = codes.RAGGED
+            width = own
+            start += own
+        if start - starts[d] > codes.MAX_CELLS:
+            code = codes.TOO_LARGE
+        elif width == 0 or heights[d] == 0:
+            code = max(code, codes.EMPTY)
+        cols[d], found[d] = width, code
+        row += heights[d]
+
+
+@kernel
+def _line_offsets(rows: Array, cols: Array, offsets: Array) -> None:
+    """Where each row of these grids begins, and the last ends."""
+    line = start = 0
+    for d in range(len(rows)):
+        own, width = offsets[line : line + rows[d]], cols[d]
+        for i in range(len(own)):
+            own[i] = start + i * width
+        line, start = line + rows[d], start + rows[d] * width
+    offsets[line] = start

@@ -13,7 +13,8 @@ import pyarrow as pa
 from dungeon_batch import codes
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import cells, headers, plain_text, text
-from dungeon_batch.grids.batch import Batch, offsets_of
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.buffers import offsets_of
 from dungeon_batch.kernels.jit import Array
 
 _TYPED_LENGTH = 10_000

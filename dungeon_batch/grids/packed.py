@@ -12,7 +12,8 @@ from numpy.lib import format as npy_format
 from dungeon_batch import codes
 from dungeon_batch.codes import CELL_TYPES
 from dungeon_batch.grids import buffers, cells
-from dungeon_batch.grids.batch import Batch, flag, offsets_of
+from dungeon_batch.grids.batch import Batch, flag
+from dungeon_batch.grids.buffers import offsets_of
 from dungeon_batch.kernels import arrays
 from dungeon_batch.kernels.jit import Array
 

@@ -6,8 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from dungeon_batch import codes
-
 _NAMES = (b"ray.data.arrow_tensor", b"ray.data.arrow_tensor_v2")
 _AROUND_A_TUPLE = {"PROTO", "FRAME", "TUPLE2", "MEMOIZE", "BINPUT", "STOP"}
 
@@ -25,7 +23,7 @@ def shape_of(field: pa.Field) -> tuple[int, int] | None:
         sides = json.loads(stored) if stored.startswith(b"[") else _pickled_values(stored)
     except (ValueError, RecursionError):
         return None
-    if len(sides) != 2 or not all(type(side) is int and 0 <= side <= codes.CELL_MAX for side in sides):
+    if len(sides) != 2 or not all(type(side) is int and 0 <= side < 2**31 for side in sides):
         return None
     return sides[0], sides[1]
 

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.grids import buffers
-from dungeon_batch.grids.batch import Batch, offsets_of
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.buffers import offsets_of
 from dungeon_batch.kernels import features, routes
 from dungeon_batch.kernels.jit import Array
 

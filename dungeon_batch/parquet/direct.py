@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from dungeon_batch.grids import buffers, cells
-from dungeon_batch.grids.batch import offsets_of
+from dungeon_batch.grids import buffers
+from dungeon_batch.grids.buffers import offsets_of
 from dungeon_batch.kernels import arrays, parquet
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.parquet.pages import Body, Chunk, Page, byte_arrays, expect, indexed
@@ -96,12 +96,12 @@ def _stored_integers(values: Array, count: int, chunk: Chunk) -> Array:
     return values[: count * dtype.itemsize].view(dtype)
 
 
-def _as_cells(stored: Array, cell_type: pa.DataType) -> Array:
-    narrowed, faults = cells.from_numpy(stored)
-    expect(faults is None)
-    if cell_type.byte_width < narrowed.itemsize:  # pyarrow would wrap what does not fit
-        expect(np.array_equal(narrowed, narrowed.astype(cell_type.to_pandas_dtype())))
-    return narrowed
+def _narrowed(stored: Array, kind: pa.DataType) -> Array:
+    """Return the integers as int16 or int32. They must fit the column's type too, or pyarrow would wrap them."""
+    low, high = (int(stored.min()), int(stored.max())) if len(stored) else (0, 0)
+    bits = max(high, ~low).bit_length() + 1
+    expect(bits <= min(kind.bit_width, 32))
+    return stored.astype(np.int16 if low > -(2**15) and bits <= 16 else np.int32)  # `indexed` reserves -2^15
 
 
 def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_cells: int) -> Iterator[pa.Array]:
@@ -110,9 +110,7 @@ def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_cells: int) -> Iterator
     for page, body in _full_pages(chunk):
         count = page.details.num_values
         if page.is_dictionary:
-            dictionary = _as_cells(_stored_integers(body.values, count, chunk), cell_type)
-            if (dictionary == np.iinfo(np.int16).min).any():  # which `indexed` would take for a bad index
-                dictionary = dictionary.astype(np.int32)
+            dictionary = _narrowed(_stored_integers(body.values, count, chunk), cell_type)
             continue
         # Grids of one shape give page after page the same levels.
         if count != level_count or levels != body.repetitions.data:
@@ -126,7 +124,7 @@ def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_cells: int) -> Iterator
             stored = _stored_integers(body.values, count, chunk)
             room = held.room(count, np.int16)
             if cell_type.byte_width < room.itemsize or not arrays.narrow(stored, room):
-                values = _as_cells(stored, cell_type)
+                values = _narrowed(stored, cell_type)
                 held.room(count, values.dtype)[:] = values
         held.add(count, lines, grids)
     yield from held.take_whole(last_too=True)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.grids import buffers
-from dungeon_batch.grids.batch import offsets_of
+from dungeon_batch.grids.buffers import offsets_of
 from dungeon_batch.kernels import encoders
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.parquet import thrift

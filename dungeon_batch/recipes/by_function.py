@@ -14,7 +14,8 @@ from dungeon_batch import codes
 from dungeon_batch.checks import GridFunction
 from dungeon_batch.errors import FatalError
 from dungeon_batch.grids import objects
-from dungeon_batch.grids.batch import Batch, offsets_of
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.buffers import offsets_of
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.recipes import attempts, user_function
 from dungeon_batch.recipes.recipe import BATCH_ROWS, ROUND_CELLS, Recipe

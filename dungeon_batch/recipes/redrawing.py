@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dungeon_batch.codes import LARGEST_ANSWER
-from dungeon_batch.grids.batch import Batch, offsets_of
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.buffers import offsets_of
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.recipes import attempts
 from dungeon_batch.recipes.recipe import ROUND_CELLS, Recipe

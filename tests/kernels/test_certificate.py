@@ -6,7 +6,8 @@ from support.oracles import all_routes, health_needed
 from support.strategies import grids, small
 
 from dungeon_batch import codes, reference
-from dungeon_batch.grids.batch import Batch, offsets_of
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.buffers import offsets_of
 from dungeon_batch.kernels import certificate
 
 ABSURD = [-(2**63), -(2**62), -1, 0, 1, codes.LARGEST_ANSWER, codes.LARGEST_ANSWER + 1, 2**62, 2**63 - 1]

@@ -15,7 +15,7 @@ from msgspec import Raw
 
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import buffers
-from dungeon_batch.grids.batch import offsets_of
+from dungeon_batch.grids.buffers import offsets_of
 from dungeon_batch.kernels import arrays, json_fields
 from dungeon_batch.kernels.jit import Array
 from dungeon_batch.parquet.refusals import damaged
