@@ -236,21 +236,38 @@ def put(path, text=""):
     path.write_text(text)
 
 
+def spark(table, live):
+    lines = [json.dumps({"path": f"hdfs://old/place/{path.relative_to(table)}"}) for path in live]
+    put(table / "_spark_metadata/8", 'v1\n{"path": "hdfs://old/place/expired.parquet"}')
+    put(table / "_spark_metadata/9.compact", "\n".join(["v1", *lines[:1]]))
+    put(table / "_spark_metadata/10", "\n".join(["v1", *lines[1:]]))
+
+
 def data_file(table, k):
     return write(table / f"day=1/{k}.parquet", random_table(1, first=k))
+
+
+def test_a_streaming_sink_is_taken_only_while_no_file_is_dead(table):
+    spark(table, [data_file(table, 1), data_file(table, 2)])
+    for inputs in ways_into(table):
+        assert ids(*inputs) == [1, 2]
+    assert listing(table).warnings == []
+    data_file(table, 0)
+    for inputs in ways_into(table):
+        refused("Spark", *inputs)
+        assert ids(*inputs, as_files=True) == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
     ("marker", "title"),
     [
-        ("_spark_metadata/0", "Spark"),
         (".hoodie/hoodie.properties", "Hudi"),
         ("metadata/v1.metadata.json", "Iceberg"),
         ("metadata/f6a1c0de.gz.metadata.json", "Iceberg"),
         ("metadata/2.metadata.json.gz", "Iceberg"),
     ],
 )
-def test_tables_with_no_library_are_refused_on_sight(table, marker, title):
+def test_iceberg_and_hudi_are_refused_on_sight(table, marker, title):
     data_file(table, 1)
     put(table / marker)
     for inputs in ways_into(table):
@@ -280,7 +297,7 @@ def test_databricks_counts_only_committed_files(table):
 
 
 def test_what_lies_in_a_table_and_is_no_part_of_it(table, client):
-    commit_rows(table, 1)
+    spark(table, [data_file(table, 1)])
     write(table / "_exports/a.parquet", random_table(1))
     assert ids(table / "_exports") == [0]
     for _ in range(2):

@@ -71,7 +71,7 @@ def _require_plain_files(table: Any) -> None:
 
 def _live_files(table: Any, root: str) -> Snapshot:
     if not table.file_uris():
-        return Snapshot({})
+        return Snapshot({}, skips_dead=True)
     added, keys = pa.table(table.get_add_actions(flatten=True)), table.metadata().partition_columns
     values = [added[f"partition.{key}"].cast(pa.string()).to_pylist() for key in keys]
     files = {
@@ -80,7 +80,7 @@ def _live_files(table: Any, root: str) -> Snapshot:
         )
         for path, *own in zip(added["path"].to_pylist(), *values, strict=True)
     }
-    return Snapshot(files)
+    return Snapshot(files, skips_dead=True)
 
 
 def _within(root: str, path: str) -> str:

@@ -141,14 +141,26 @@ class TableLogs:
                 self._snapshots[table] = table.format.snapshot(self._tree, table.root)
             except NotPlainFiles as error:
                 raise table.refusal(*error.args) from None
-            except (DeniedError, ValueError, msgspec.DecodeError, pa.ArrowException, OSError) as error:
+            except (
+                DeniedError,
+                ValueError,
+                msgspec.DecodeError,
+                pa.ArrowException,
+                OSError,
+                EOFError,
+            ) as error:
                 raise table.refusal(f"its log cannot be read ({str(error).strip()[:200]})") from None
         return self._snapshots[table]
 
     def _live_in(self, table: _Table, paths: dict[str, str]) -> dict[str, Keys]:
         """`paths` leads from the names in the log to the files that were found."""
         snapshot = self._snapshot(table)
-        if dead := paths.keys() - snapshot.files.keys():
+        dead = sorted(name for name in paths if name not in snapshot.files)
+        if dead and not snapshot.skips_dead:
+            raise table.refusal(
+                f"its log shows files to be deleted, superseded or never committed: {listed(dead, most=3)}"
+            )
+        if dead:
             self._dead[table].update(dead)
         self._found[self._tree.real(table.root)].update(paths)
         return {path: snapshot.files[name] for name, path in paths.items() if name in snapshot.files}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 import msgspec
 
@@ -10,6 +11,8 @@ from dungeon_batch.inputs.searching import Tree
 from dungeon_batch.stores.paths import is_top, parent
 
 Keys = tuple[tuple[str, str | None], ...]
+_SINK_LOG = "_spark_metadata"
+_SINK_BATCH = re.compile(r"(\d+)(\.compact)?")  # a compact one repeats all before it
 TRANSACTION = re.compile(r"-tid-(\d+)-")  # in the name of a file that Databricks wrote
 _STATE, _INFO, _SPLITS = "state.json", "dataset_info.json", "dataset_dict.json"
 
@@ -26,7 +29,10 @@ class Snapshot:
     """What a table holds now."""
 
     files: dict[str, Keys]  # by path from the root, with the partition values that the log gives
-    lists_files: bool = True  # False if `files` comes from the directory, and says nothing of absent ones
+    skips_dead: bool = False  # whether other files are left out, or refused
+    lists_files: bool = (
+        True  # False if `files` comes from the directory, so that it says nothing of absent ones
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +49,46 @@ def _refuse(_tree: Tree, _root: str) -> Snapshot:
 
 HUDI = TableFormat("a Hudi table", ".hoodie", _refuse)
 ICEBERG = TableFormat("an Iceberg table", "metadata", _refuse)
-SPARK_SINK = TableFormat("a Spark streaming sink", "_spark_metadata", _refuse, holds=None)
+
+
+class _SinkFile(msgspec.Struct):
+    path: str
+    action: str = "add"
 
 
 class _Commit(msgspec.Struct):
     added: list[str] = []
     removed: list[str] = []
+
+
+def _sink_files(tree: Tree, root: str) -> Snapshot:
+    """Return the files that a streaming sink committed. A write that was tried twice leaves its rows twice."""
+    batches, first = {}, 0
+    for entry in tree.children(f"{root}/{_SINK_LOG}"):
+        if match := _SINK_BATCH.fullmatch(entry.name):
+            batches[int(match[1])] = entry
+            if match[2]:
+                first = max(first, int(match[1]))
+    current = [batches[number] for number in sorted(batches) if number >= first]
+    files: dict[str, Keys] = {}
+    for text in tree.stores.of(root).in_parallel(tree.contents, current):
+        version, _, lines = text.partition(b"\n")
+        if version.strip() != b"v1":
+            raise NotPlainFiles("its log is not of version 1")
+        for file in msgspec.json.Decoder(_SinkFile).decode_lines(lines):
+            if file.action == "add":
+                files[_from_root(file.path, root)] = ()
+            else:
+                files.pop(_from_root(file.path, root), None)
+    return Snapshot(files)
+
+
+def _from_root(uri: str, root: str) -> str:
+    """The log has addresses from before any move. Below the root there are only key=value directories."""
+    *directories, name = unquote(uri).split("/")
+    while directories and "=" in directories[-1] and not root.endswith(f"/{directories[-1]}"):
+        name = f"{directories.pop()}/{name}"
+    return name
 
 
 def _databricks_files(tree: Tree, directory: str) -> Snapshot:
@@ -63,9 +103,10 @@ def _databricks_files(tree: Tree, directory: str) -> Snapshot:
         if not write or not {f"_started_{write[1]}", f"_committed_{write[1]}"} & entries.keys():
             live.add(name)
     live -= {name for commit in commits for name in commit.removed}
-    return Snapshot(dict.fromkeys(live & entries.keys(), ()), lists_files=False)
+    return Snapshot(dict.fromkeys(live & entries.keys(), ()), skips_dead=True, lists_files=False)
 
 
+SPARK_SINK = TableFormat("a Spark streaming sink", _SINK_LOG, _sink_files, holds=None)
 DATABRICKS = TableFormat("a Databricks folder", "_committed_", _databricks_files, holds=None)
 
 
@@ -108,7 +149,7 @@ def _hugging_face_files(tree: Tree, root: str) -> Snapshot:
     for folder in folders:
         state = msgspec.json.decode(_text(tree, root, folder + _STATE), type=_State)
         files.update((folder + shard.filename, ()) for shard in state.shards)
-    return Snapshot(files)
+    return Snapshot(files, skips_dead=True)
 
 
 def _text(tree: Tree, root: str, name: str) -> bytes:
