@@ -1,7 +1,9 @@
-"""The errors that users see. Each holds one message with cause and remedy, and survives pickling."""
+"""The errors that users see, and how their messages name options. Each error survives pickling."""
 
 import json
+import shlex
 from collections.abc import Iterable
+from contextvars import ContextVar
 
 
 class DungeonBatchError(Exception):
@@ -53,3 +55,20 @@ def missing_extra(what: str, extra: str) -> DungeonBatchError:
     return DungeonBatchError(
         f"{what} needs the {extra} extra. In a clone of dungeon-batch, run: pip install '.[{extra}]'"
     )
+
+
+in_command: ContextVar[bool] = ContextVar("in_command", default=False)
+
+
+def flag_of(keyword: str) -> str:
+    return "--with" if keyword == "extras" else "--" + keyword.replace("_", "-")  # `with` is Python's word
+
+
+def option(keyword: str, value: object = None) -> str:
+    """The option as the caller would type it, with its value if one is given. True stands for a switch."""
+    if in_command.get():
+        flag = flag_of(keyword)
+        return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+    if value is None:
+        return f"`{keyword}`"
+    return f"`{keyword}={json.dumps(value, ensure_ascii=False) if isinstance(value, str) else value}`"

@@ -10,10 +10,9 @@ from typing import Any, Literal, TypeVar
 
 from dungeon_batch import checks, codes
 from dungeon_batch.checks import DEFAULT_CELLS, DEFAULT_SIDE
-from dungeon_batch.errors import UsageError
+from dungeon_batch.errors import UsageError, in_command, option
 from dungeon_batch.file_formats import SUFFIXES
-from dungeon_batch.labels.catalogue import LABELS, SHORTCUTS
-from dungeon_batch.spelling import in_command, option
+from dungeon_batch.solver.labels.catalogue import LABELS, SHORTCUTS
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

@@ -9,15 +9,13 @@ from typing import TypeAlias
 
 import msgspec
 
-from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
-from dungeon_batch.labels.added import AddedColumns
-from dungeon_batch.labels.catalogue import LABELS
-from dungeon_batch.labels.splits import Sides
+from dungeon_batch.errors import DungeonBatchError, UsageError, listed, option, quoted
+from dungeon_batch.generation import limits
+from dungeon_batch.generation.draw import ALWAYS, Column, all_columns
+from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.options import DEFAULTS
-from dungeon_batch.recipes import limits
-from dungeon_batch.recipes.columns import ALWAYS, Column, all_columns
-from dungeon_batch.recipes.recipe import Recipe
-from dungeon_batch.spelling import option
+from dungeon_batch.solver.added_columns import AddedColumns, Sides
+from dungeon_batch.solver.labels.catalogue import LABELS
 
 
 class SolveSettings(msgspec.Struct, frozen=True, omit_defaults=True):

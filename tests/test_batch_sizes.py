@@ -6,11 +6,11 @@ import pytest
 from support.files import write
 from support.footers import edited_footer
 
-from dungeon_batch.inputs import reading
+from dungeon_batch.engine.parquet.reader import BATCH_BYTES
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.inputs import read
+from dungeon_batch.inputs.describe import open_files
 from dungeon_batch.inputs.formats.format import Request
-from dungeon_batch.inputs.opening import open_files
-from dungeon_batch.parquet.reader import BATCH_BYTES
-from dungeon_batch.stores.registry import Stores
 
 SHORT, LONG = 70_000, 800
 TEXTS = pa.DictionaryArray.from_arrays(
@@ -46,7 +46,7 @@ CASES = {
 
 def batch_sizes(path):
     (file,) = open_files(stores := Stores(), [str(path)])
-    batches = reading.batches(stores, next(file.pieces()), Request(["a"]))
+    batches = read.batches(stores, next(file.pieces()), Request(["a"]))
     return np.array([(len(batch), batch.nbytes) for batch in batches]).T
 
 

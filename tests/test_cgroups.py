@@ -2,7 +2,7 @@
 
 import pytest
 
-from dungeon_batch.cluster import cgroups
+from dungeon_batch.engine.cluster import cgroups
 
 CORES, GB = 64, 2**30
 HOST = (CORES, 512 * GB)

@@ -13,9 +13,9 @@ from support.clusters import threaded_cluster, wait_until
 from support.files import assert_solved, random_table, write
 
 import dungeon_batch as db
-from dungeon_batch.cluster.connection import Cluster
-from dungeon_batch.cluster.pool import open_pool
-from dungeon_batch.progress import Progress
+from dungeon_batch.engine.cluster.connection import Cluster
+from dungeon_batch.engine.cluster.pool import open_pool
+from dungeon_batch.engine.progress import Progress
 
 GATE = threading.Event()  # the workers of a threaded cluster share it
 

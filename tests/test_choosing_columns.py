@@ -14,13 +14,13 @@ from support.files import write
 from support.formats import grids_of, opened, saved
 
 import dungeon_batch as db
+from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.grids.layout import Layout
-from dungeon_batch.grids.plain_text import REVISION
+from dungeon_batch.grids.text.grammar import REVISION
+from dungeon_batch.inputs.describe import open_files
 from dungeon_batch.inputs.layouts import with_layouts
-from dungeon_batch.inputs.opening import open_files
 from dungeon_batch.outputs.contents import inspect
 from dungeon_batch.reporting import terminal
-from dungeon_batch.stores.registry import Stores
 
 GRID, PATH, ANSWER = [[-2, -3], [-5, 10]], [[0, 0], [0, 1], [1, 1]], 6
 FLAT = {"tiles": [-2, -3, -5, 10], "rows": 2, "cols": 2}

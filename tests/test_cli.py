@@ -8,8 +8,8 @@ from support.files import GRIDS, ROOT, cli, parts, random_table, read, write
 
 import dungeon_batch as db
 from dungeon_batch.cli.config import Config, merged
+from dungeon_batch.errors import flag_of
 from dungeon_batch.options import OPTIONS
-from dungeon_batch.spelling import flag_of
 
 
 def test_help_and_version_import_nothing_heavy():

@@ -12,9 +12,10 @@ import pytest
 from support.files import ANSWERS, GRIDS, flip, random_table, read, receipt, results, write
 from support.footers import edited_footer
 
-from dungeon_batch import DungeonBatchError, reference
-from dungeon_batch.parquet import thrift
-from dungeon_batch.parquet.structs import KeyValue, PageHeader, Statistics
+from dungeon_batch import DungeonBatchError
+from dungeon_batch.engine.parquet import thrift
+from dungeon_batch.engine.parquet.structs import KeyValue, PageHeader, Statistics
+from dungeon_batch.verification.reference import plain_dp
 
 
 class OpenKeys(pe.KmsClient):
@@ -115,7 +116,7 @@ def test_compressed_pages_that_pyarrow_2_calls_uncompressed(solve, tmp_path):
     path.write_bytes(data)
     with edited_footer(path) as footer:
         footer.created_by = b"parquet-cpp version 1.5.1-SNAPSHOT"
-    assert results(solve(path)) == list(map(reference.min_hp, grids))
+    assert results(solve(path)) == list(map(plain_dp.min_hp, grids))
 
 
 @pytest.mark.parametrize("column", [None, 0, 1], ids=["footer", "passed through", "dungeons"])
@@ -150,7 +151,7 @@ def test_pyarrow_takes_over_in_the_middle_of_a_large_chunk(solve, tmp_path, as_t
     path = write(
         tmp_path / "a.parquet", {"id": np.arange(len(column)), "dungeon": column}, max_rows_per_page=50
     )
-    right = list(map(reference.min_hp, grids))
+    right = list(map(plain_dp.min_hp, grids))
     assert results(solve(path, keep=keep)) == [*right * 7, "missing", *right]
 
 

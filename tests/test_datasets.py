@@ -17,9 +17,9 @@ import pytest
 from support.files import ROOT
 
 import dungeon_batch as db
-from dungeon_batch import reference
 from dungeon_batch.cli.config import Config
-from dungeon_batch.labels.catalogue import SHORTCUTS
+from dungeon_batch.solver.labels.catalogue import SHORTCUTS
+from dungeon_batch.verification.reference import plain_dp
 
 PAGE = (ROOT / "docs/datasets.md").read_text()
 
@@ -75,7 +75,7 @@ def test_the_numpy_example_marks_each_dungeons_own_cells(benchmark):
     with np.load("train.npz") as saved:
         grids, masks, answers = saved["grids"], saved["mask"], saved["answers"]
     own = [grid[mask].reshape(mask[:, 0].sum(), -1).tolist() for grid, mask in zip(grids, masks, strict=True)]
-    assert list(map(reference.min_hp, own)) == answers.tolist()
+    assert list(map(plain_dp.min_hp, own)) == answers.tolist()
     assert {len(grid) for grid in own} == {12, 16, 20}
 
 
@@ -86,7 +86,7 @@ def test_each_prompt_holds_the_grid_of_its_answer(benchmark):
         records = list(map(json.loads, Path(f"{side}.jsonl").read_text().splitlines()))
         assert [record["id"] for record in records] == rows["id"].tolist()
         for record in records:
-            assert reference.min_hp(json.loads(record["prompt"].splitlines()[-1])) == record["answer"]
+            assert plain_dp.min_hp(json.loads(record["prompt"].splitlines()[-1])) == record["answer"]
 
 
 def test_scoring_counts_right_replies_by_difficulty(benchmark):
@@ -116,7 +116,7 @@ def test_the_judges_files_agree(tmp_path, monkeypatch):
     for case in cases:
         shape, *grid = (list(map(int, line.split())) for line in case.read_text().splitlines())
         assert list(np.shape(grid)) == shape
-        assert case.with_suffix(".out").read_text() == f"{reference.min_hp(grid)}\n"
+        assert case.with_suffix(".out").read_text() == f"{plain_dp.min_hp(grid)}\n"
 
 
 @pytest.mark.parametrize("level", [[[-2, -1], [1, -2]], [[2, -1], [1, 0]], [[-3, 4], [0, -4]]])
@@ -125,10 +125,10 @@ def test_no_edit_is_smaller_than_the_examples(level):
     least = {}
     for changes in sorted(product(range(-5, 6), repeat=4), key=lambda each: sum(map(abs, each))):
         edited = (level + np.reshape(changes, (2, 2))).tolist()
-        least.setdefault(reference.min_hp(edited), sum(map(abs, changes)))
+        least.setdefault(plain_dp.min_hp(edited), sum(map(abs, changes)))
     for target in range(1, 5):
         edited = with_answer(level, target)
-        assert (reference.min_hp(edited), abs(np.subtract(edited, level)).sum()) == (target, least[target])
+        assert (plain_dp.min_hp(edited), abs(np.subtract(edited, level)).sum()) == (target, least[target])
 
 
 def test_the_duckdb_lines(benchmark):

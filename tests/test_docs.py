@@ -12,8 +12,8 @@ import dungeon_batch as db
 from dungeon_batch import codes, options
 from dungeon_batch.api.show import show
 from dungeon_batch.cli.main import group
-from dungeon_batch.labels.catalogue import LABELS
 from dungeon_batch.outputs.receipts import Seal, SolveReceipt
+from dungeon_batch.solver.labels.catalogue import LABELS
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 

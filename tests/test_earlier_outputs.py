@@ -6,8 +6,8 @@ import pytest
 from support.files import parts, random_table, write
 
 import dungeon_batch as db
-from dungeon_batch.inputs.listing import find
-from dungeon_batch.stores.registry import Stores
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.inputs.find import find
 
 MARKER, DRAFT = f".run-{'0' * 32}", f".draft-{'0' * 32}"
 WAYS_IN = ["runs/made", "runs", "runs/*", "runs/*/*.parquet", "**/part-*"]

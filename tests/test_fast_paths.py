@@ -12,11 +12,11 @@ from support.files import flip, parts, random_table, read, results, write
 from support.tasks import planned_task
 
 import dungeon_batch as db
-from dungeon_batch import reference
+from dungeon_batch.engine.parquet import page_reader
+from dungeon_batch.engine.parquet.footer import read_footer
+from dungeon_batch.engine.storage.local import LocalStore
 from dungeon_batch.job.task import make_parts
-from dungeon_batch.parquet import direct
-from dungeon_batch.parquet.footer import read_footer
-from dungeon_batch.stores.local import LocalStore
+from dungeon_batch.verification.reference import plain_dp
 
 GRIDS = random_table(1500, side=12)["dungeon"].to_pylist()
 TABLES = {
@@ -36,8 +36,8 @@ def rows_read_directly(action):
     rows = []
 
     def watch(frame, event, value):
-        leaves = event == "return" and frame.f_code.co_filename == direct.__file__
-        if leaves and isinstance(value, pa.Array) and frame.f_back.f_code.co_filename != direct.__file__:
+        leaves = event == "return" and frame.f_code.co_filename == page_reader.__file__
+        if leaves and isinstance(value, pa.Array) and frame.f_back.f_code.co_filename != page_reader.__file__:
             rows.append(len(value))
 
     sys.setprofile(watch)
@@ -54,7 +54,7 @@ def test_a_task_reads_ordinary_dungeons_directly_and_copies_their_chunks(tmp_pat
         make_parts(task)  # compiling under a profiler is slow
         (outcome,), rows = rows_read_directly(lambda: make_parts(task))
     assert (rows, outcome.part.receipt.writer) == (len(GRIDS), "copy")
-    assert results(read(out)) == list(map(reference.min_hp, GRIDS))
+    assert results(read(out)) == list(map(plain_dp.min_hp, GRIDS))
 
 
 def large_input(path, encoding="json"):
@@ -86,7 +86,7 @@ def test_a_task_fetches_each_byte_of_a_remote_input_once(tmp_path, options):
         make_parts(task)
     # The footer comes on top, and the rest of the MiB in which a partition ends, for the digest.
     assert 1 < Counted.fetched / path.stat().st_size < 1.15
-    assert results(read(tmp_path / "out")) == list(map(reference.min_hp, GRIDS)) * 8
+    assert results(read(tmp_path / "out")) == list(map(plain_dp.min_hp, GRIDS)) * 8
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_a_dask_frame_decodes_and_solves_only_what_a_computation_needs(tmp_path)
     )
     solved = db.solve_frame(db.read(path), on_error="fail")
     mean = solved["min_hp"].mean
-    expected = np.mean(list(map(reference.min_hp, GRIDS)))
+    expected = np.mean(list(map(plain_dp.min_hp, GRIDS)))
     assert mean().compute() == expected
     assert rows_read_directly(lambda: mean().compute(scheduler="sync")) == (expected, len(GRIDS))
 

@@ -15,10 +15,10 @@ from support.files import COMMAND, assert_solved, cli, parts, random_table, read
 from support.tasks import planned_task
 
 import dungeon_batch as db
+from dungeon_batch.engine.storage.local import LocalStore
 from dungeon_batch.job.task import make_parts
 from dungeon_batch.outputs.contents import inspect
 from dungeon_batch.outputs.lock import OutputLock, Superseded
-from dungeon_batch.stores.local import LocalStore
 
 ROWS = 2400
 

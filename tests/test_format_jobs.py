@@ -13,11 +13,11 @@ from support.files import files_opened, parts, receipt, results, snapshot
 from support.formats import grids_of, opened, saved
 
 import dungeon_batch as db
-from dungeon_batch import reference
+from dungeon_batch.verification.reference import plain_dp
 
 STACK = np.random.default_rng(0).integers(-20, 10, (600, 6, 6))
 GRIDS = STACK.tolist()
-ANSWERS = list(map(reference.min_hp, GRIDS))
+ANSWERS = list(map(plain_dp.min_hp, GRIDS))
 RECORDS = [{"id": k, "map": grid} for k, grid in enumerate(GRIDS)]
 NOWHERE = {"scheduler_file": "/nonexistent/scheduler.json", "wait": 1}  # a run that needs a cluster fails
 

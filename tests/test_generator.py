@@ -12,8 +12,8 @@ import pytest
 from support.files import cli, read, results
 
 import dungeon_batch as db
-from dungeon_batch.recipes import by_function, limits
-from dungeon_batch.recipes.recipe import Recipe
+from dungeon_batch.generation import custom, limits
+from dungeon_batch.generation.recipe import Recipe
 
 
 def caves(rng, count, depth=9):
@@ -151,10 +151,10 @@ def test_threads_do_not_mix_up_a_global_generator_that_is_seeded_from_rng(module
         return np.array([[[int(shared.random() * 999)]] for _ in range(count)])
 
     recipe = Recipe(0, (1, 1), (1, 1), (0, 999), generator="legacy")
-    shipped = by_function.ship(recipe, legacy, 512)
+    shipped = custom.ship(recipe, legacy, 512)
 
     def cells(first):
-        (drawn,) = by_function.batches(recipe, range(first, first + 256), shipped)
+        (drawn,) = custom.batches(recipe, range(first, first + 256), shipped)
         return drawn.batch.cells.tolist()
 
     with ThreadPoolExecutor(2) as pool:

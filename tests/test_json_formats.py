@@ -14,10 +14,11 @@ from support.files import read
 from support.formats import batches_of, grids_of, opened, saved, table_of
 
 import dungeon_batch as db
-from dungeon_batch import DungeonBatchError, schemas
+from dungeon_batch import DungeonBatchError
+from dungeon_batch.engine import schemas
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.inputs.describe import open_files
 from dungeon_batch.inputs.formats import json_records, json_rows, jsonl, streams
-from dungeon_batch.inputs.opening import open_files
-from dungeon_batch.stores.registry import Stores
 
 A, B = [[-2, -3], [5, 10]], [[0, -9, 1]]
 NAN, INF = float("nan"), float("inf")

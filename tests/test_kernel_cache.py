@@ -10,7 +10,7 @@ import grimp
 import pytest
 
 import dungeon_batch
-from dungeon_batch.kernels import sources
+from dungeon_batch.engine.jit import compiling
 
 PACKAGE = Path(dungeon_batch.__file__).parent
 
@@ -29,13 +29,13 @@ def printed(script, copy):
 def test_an_edit_recompiles_the_kernels_that_can_see_it_and_no_others(copy):
     (copy / "labels/constant.py").write_text("STEP = 1")
     (copy / "labels/callee.py").write_text("""
-from dungeon_batch.kernels.jit import helper
+from dungeon_batch.engine.jit.compiling import helper
 from dungeon_batch.labels import constant
 @helper
 def stepped(n): return n + constant.STEP
 """)
     (copy / "labels/caller.py").write_text("""
-from dungeon_batch.kernels.jit import kernel
+from dungeon_batch.engine.jit.compiling import kernel
 from dungeon_batch.labels.callee import stepped
 @kernel
 def doubled(n): return 2 * stepped(n)
@@ -53,7 +53,7 @@ with event.install_recorder("numba:compile") as recorder:
 
     assert result("open('dungeon_batch/labels/constant.py', 'w').write('STEP = 2')") == "22 compiled"
     assert result() == "24 compiled"
-    with (copy / "kernels/dp.py").open("a") as unrelated:
+    with (copy / "solver/dp.py").open("a") as unrelated:
         unrelated.write("EDITED = True")
     assert result() == "24 loaded"
     (copy / "labels/callee.py").write_text((copy / "labels/callee.py").read_text().replace("+", "-"))
@@ -81,7 +81,7 @@ class of lines that only look like code
 ''')
     script = """
 from pathlib import Path
-from dungeon_batch.kernels.sources import closure
+from dungeon_batch.engine.jit.compiling import closure
 print(*sorted(path.stem for path in closure(Path("dungeon_batch/labels/forms.py").absolute())))
 """
     assert printed(script, copy).split() == [*"abcdef", "forms"]
@@ -96,7 +96,10 @@ def test_the_sources_of_each_kernel_are_those_that_the_import_linter_finds():
         return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
 
     for path in with_kernels:
-        assert set(map(name, sources.closure(path))) == {name(path), *graph.find_upstream_modules(name(path))}
+        assert set(map(name, compiling.closure(path))) == {
+            name(path),
+            *graph.find_upstream_modules(name(path)),
+        }
 
 
 def test_numba_get_host_cpu_features_tells_apart_cpus_of_one_name(tmp_path):

@@ -8,8 +8,8 @@ import pytest
 from support.files import random_table, results, write
 
 import dungeon_batch as db
-from dungeon_batch.inputs.listing import find
-from dungeon_batch.stores.registry import Stores
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.inputs.find import find
 
 
 def lay(folder, *names):

@@ -15,7 +15,7 @@ import pytest
 from support.files import ANSWERS, GRIDS, parts, random_table, read, receipt, results, write
 
 import dungeon_batch as db
-from dungeon_batch import reference
+from dungeon_batch.verification.reference import plain_dp
 
 
 def answers_since(out, day):
@@ -39,7 +39,7 @@ def test_a_week_of_a_landing_zone(client, tmp_path):
 
     def arrive(day, name, count, **columns):
         table = random_table(count, first=len(rows))
-        rows.update((row["id"], (day, reference.min_hp(row["dungeon"]))) for row in table.to_pylist())
+        rows.update((row["id"], (day, plain_dp.min_hp(row["dungeon"]))) for row in table.to_pylist())
         write(zone / f"date=2026-12-{day:02d}/{name}.parquet", table.to_pydict() | columns)
 
     def night(new_rows, **options):
@@ -160,7 +160,7 @@ def test_small_files_share_one_row_group_in_order(solve, tmp_path, suffix):
     ]
     assert table["source_row"].to_pylist() == [*range(5)] * 60
     grids = [grid for k in range(60) for grid in random_table(5, first=5 * k)["dungeon"].to_pylist()]
-    assert results(table) == list(map(reference.min_hp, grids))
+    assert results(table) == list(map(plain_dp.min_hp, grids))
 
 
 def test_each_file_of_a_shared_part_keeps_its_own_rejects_and_its_own_fate(solve, client, tmp_path):

@@ -19,8 +19,8 @@ from support.files import ANSWERS, GRIDS, parts, random_table, read, receipt, re
 from support.footers import edited_footer
 
 import dungeon_batch as db
-from dungeon_batch import reference
-from dungeon_batch.parquet.structs import Converted, Physical, Repetition, SchemaElement
+from dungeon_batch.engine.parquet.structs import Converted, Physical, Repetition, SchemaElement
+from dungeon_batch.verification.reference import plain_dp
 
 MOMENT = dt.datetime(2024, 3, 1, 12, 30, 0, 123456)
 COLUMNS = {
@@ -238,7 +238,7 @@ def test_fastparquet_reads_an_output(solve, tmp_path, engine):
         fastparquet.ParquetFile(str(tmp_path / "out")).to_pandas(),
     )
     ours["day"] = pd.to_datetime(ours["day"])
-    assert ours["min_hp"].tolist() == [*map(reference.min_hp, grids), 1]
+    assert ours["min_hp"].tolist() == [*map(plain_dp.min_hp, grids), 1]
     for name in ours:
         assert theirs[name].isna().tolist() == ours[name].isna().tolist(), name
         assert theirs[name].dropna().tolist() == ours[name].dropna().tolist(), name

@@ -9,6 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dungeon_batch import DungeonBatchError
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.store import Entry
+from dungeon_batch.errors import in_command
+from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs.files import Failure, InputFile
 from dungeon_batch.inputs.formats.format import Block, Implied
@@ -19,11 +23,7 @@ from dungeon_batch.job.plan_solve import SolvePlanner
 from dungeon_batch.job.stats import PartStats, SegmentStats
 from dungeon_batch.outputs.contents import Contents, Part
 from dungeon_batch.outputs.receipts import Segment, Source
-from dungeon_batch.recipes.recipe import Recipe
-from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import GenerateSettings, SolveSettings, difference
-from dungeon_batch.spelling import in_command
-from dungeon_batch.stores.store import Entry
 
 GENERATE = GenerateSettings(Recipe(0, (4, 4), (4, 4), (-15, 5)), "nested")
 

@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dungeon_batch.cluster import internals
-from dungeon_batch.kernels import jit
-from dungeon_batch.parquet.arrow_internals import LeafReader, abandon
-from dungeon_batch.pipeline import dask_internals
-from dungeon_batch.pipeline.dask_sources import with_arrow_sources
+from dungeon_batch.engine.cluster import internals
+from dungeon_batch.engine.jit import compiling
+from dungeon_batch.engine.parquet.arrow_internals import LeafReader, abandon
+from dungeon_batch.frames import dask_internals
+from dungeon_batch.frames.dask_sources import with_arrow_sources
 
 
 def test_pyarrow_parquet_reader_selects_leaves_and_changes_its_batch_size():
@@ -117,7 +117,7 @@ def test_numpy_flags_num_tells_apart_what_numba_compiles_apart():
         np.zeros(8, np.int16)[::2],
         np.zeros(9, np.int8)[1:].view(np.int16),
     ]
-    assert len({array.flags.num & jit.LAYOUT_FLAGS for array in kinds}) == 4
+    assert len({array.flags.num & compiling.LAYOUT_FLAGS for array in kinds}) == 4
 
 
 def run(script, **env):

@@ -9,13 +9,13 @@ import pytest
 from support.files import assert_solved, flip, parts, random_table, read, snapshot, write
 
 import dungeon_batch as db
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.local import LocalStore
 from dungeon_batch.outputs.contents import inspect
 from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.outputs.names import SEAL
 from dungeon_batch.outputs.receipts import FORMAT, Input, Seal
-from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import SolveSettings
-from dungeon_batch.stores.local import LocalStore
 
 
 def change_a_statistic(part):

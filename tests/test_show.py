@@ -11,9 +11,9 @@ import pytest
 from support.files import GRIDS, cli, parts, read, write
 
 import dungeon_batch as db
-from dungeon_batch.labels import definitions
 from dungeon_batch.reporting import drawing
-from dungeon_batch.reporting.walk import PLAIN_CELLS
+from dungeon_batch.reporting.drawing import PLAIN_CELLS
+from dungeon_batch.verification.reference import plain_labels
 
 
 def test_show_finds_a_dungeon_wherever_it_is(solve, client, tmp_path):
@@ -74,9 +74,9 @@ def test_a_typed_grid_compiles_nothing(tmp_path):
 def test_a_large_grid_is_walked_as_a_small_one_is():
     grid = np.random.default_rng(0).integers(-9, 7, (101, 100))
     assert grid.size > PLAIN_CELLS
-    shown, dungeon = db.show(grid), definitions.Dungeon(grid.tolist())
+    shown, dungeon = db.show(grid), plain_labels.Dungeon(grid.tolist())
     assert (shown.min_hp, shown.route) == (dungeon.need[0][0], dungeon.optimal_route)
-    assert (*shown.lowest, *shown.trap) == definitions.bottleneck(dungeon)
+    assert (*shown.lowest, *shown.trap) == plain_labels.bottleneck(dungeon)
 
 
 def test_a_file_of_one_dungeon_needs_no_row(tmp_path):

@@ -11,13 +11,13 @@ import pytest
 from support.files import GRIDS
 
 import dungeon_batch as db
-from dungeon_batch import reference
+from dungeon_batch.verification.reference import plain_dp
 
 STACK = np.random.default_rng(0).integers(-20, 10, (30, 4, 6))
 
 
 def answers(stack):
-    return [reference.min_hp(grid) for grid in stack.astype(int).tolist()]
+    return [plain_dp.min_hp(grid) for grid in stack.astype(int).tolist()]
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from deltalake import DeltaTable, write_deltalake
 from support.files import random_table, write
 
 import dungeon_batch as db
-from dungeon_batch.inputs.listing import find
-from dungeon_batch.stores.registry import Stores
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.inputs.find import find
 
 
 def listing(*inputs, **options):

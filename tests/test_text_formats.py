@@ -16,7 +16,8 @@ from support import strategies
 from support.files import write
 from support.formats import grids_of, saved, table_of
 
-from dungeon_batch import DungeonBatchError, min_hp, reference, solve_frame
+from dungeon_batch import DungeonBatchError, min_hp, solve_frame
+from dungeon_batch.verification.reference import plain_dp
 
 A, B, C = [[-2, -3, 3], [5, 10, 1]], [[4, -9, 1]], [[1, 2], [3, 4]]
 FRAME = pd.DataFrame(A)
@@ -294,7 +295,7 @@ def test_one_text_has_one_meaning_through_every_door(tmp_path, grid, spell, head
         except DungeonBatchError:
             return None
         return (
-            reference.min_hp(found) if isinstance(found, list) else found if isinstance(found, int) else None
+            plain_dp.min_hp(found) if isinstance(found, list) else found if isinstance(found, int) else None
         )
 
     frame = pd.DataFrame({"grid": [text]})

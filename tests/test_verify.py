@@ -12,16 +12,16 @@ import xxhash
 from support.files import GRIDS, flip, parts, random_table, receipt, write
 
 import dungeon_batch as db
+from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.grids.decode import decode
-from dungeon_batch.inputs.dungeons import Found
+from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.inputs.formats.format import Request
-from dungeon_batch.inputs.opening import reopen
-from dungeon_batch.inputs.reading import FileState, batches
-from dungeon_batch.labels.catalogue import LABELS
+from dungeon_batch.inputs.part_dungeons import Found
+from dungeon_batch.inputs.read import FileState, batches
 from dungeon_batch.outputs.output import open_output
-from dungeon_batch.stores.registry import Stores
-from dungeon_batch.verifying.parts import Check, check_parts
-from dungeon_batch.verifying.proofs import MOST_PLAIN_CELLS
+from dungeon_batch.solver.labels.catalogue import LABELS
+from dungeon_batch.verification.check_part import Check, check_parts
+from dungeon_batch.verification.proofs import MOST_PLAIN_CELLS
 
 
 @pytest.fixture
@@ -218,8 +218,8 @@ def test_neither_the_direct_reader_nor_the_backward_kernels_run(solve, tmp_path)
     inputs = {each.input: Found(FileState.SAME, each.source) for each in part.receipt.segments}
     (finding,), files = files_run(check_parts, (stores, (Check(part, inputs, np.arange(3), every_row=True),)))
     assert (finding.problem, finding.rows_checked) == ("", 3000)
-    assert {"kernels/certificate.py", "verifying/plain.py"} <= files
-    shunned = {"parquet/direct.py", "kernels/dp.py"}
+    assert {"verification/certificate.py", "verification/reference/plain_decoding.py"} <= files
+    shunned = {"engine/parquet/page_reader.py", "solver/dp.py"}
     assert not files & shunned
 
     def as_solve_does():

@@ -17,11 +17,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import dungeon_batch as db
-from dungeon_batch import reference
+from dungeon_batch.verification.reference import plain_dp
 
 STACK = np.random.default_rng(0).integers(-20, 10, (12, 2, 3))
 GRIDS, IDS = STACK.tolist(), list(range(len(STACK)))
-ANSWERS = list(map(reference.min_hp, GRIDS))
+ANSWERS = list(map(plain_dp.min_hp, GRIDS))
 SHAPE = {"rows": [2] * len(IDS), "cols": [3] * len(IDS)}
 FLAT = STACK.reshape(len(IDS), -1).tolist()
 LAYOUTS = {
@@ -179,7 +179,7 @@ def test_from_pandas_does_not_abbreviate_large_grids():
     stack = np.random.default_rng(0).integers(-9, 9, (3, 40, 40))
     frame = dd.from_pandas(pd.DataFrame({"id": range(3), "grid": list(stack)}), 2)
     solved = db.solve_frame(frame[frame["id"] > 0])
-    assert solved["min_hp"].compute().tolist() == list(map(reference.min_hp, stack[1:].tolist()))
+    assert solved["min_hp"].compute().tolist() == list(map(plain_dp.min_hp, stack[1:].tolist()))
     assert np.array_equal(db.to_numpy(solved), stack[1:])
     assert np.array_equal(db.to_numpy(frame), stack)
 

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dungeon_batch.checks import GridFunction, Names, PathLike, Range, Ranges, Shares, Split
-from dungeon_batch.cluster.connection import Client
+from dungeon_batch.engine.cluster.connection import Client
 from dungeon_batch.job import generate as generating
 from dungeon_batch.options import DEFAULTS, checked, documented
 from dungeon_batch.results import Summary

@@ -4,8 +4,8 @@ from typing import Any
 import dask.dataframe as dd
 
 from dungeon_batch.checks import Names, PathLike
+from dungeon_batch.frames import read_frame
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.pipeline import lazy_frame
 
 
 @documented
@@ -22,4 +22,4 @@ def read(
     storage_options: Mapping[str, Any] | None = None,
 ) -> dd.DataFrame:
     """Read lazily, with list and nullable columns intact. An output must be finished, and is read by its seal."""
-    return lazy_frame.read(checked("read", locals()))
+    return read_frame.read(checked("read", locals()))

@@ -2,9 +2,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from dungeon_batch.checks import Names, PathLike
-from dungeon_batch.cluster.connection import Client
+from dungeon_batch.engine.cluster.connection import Client
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.reporting import figures
+from dungeon_batch.reporting import statistics
 from dungeon_batch.results import Report
 
 
@@ -27,4 +27,4 @@ def report(
     quiet: bool = False,
 ) -> Report:
     """Counts, exact quantiles and a histogram of `min_hp`, whole and in groups."""
-    return figures.report(checked("report", locals()))
+    return statistics.report(checked("report", locals()))

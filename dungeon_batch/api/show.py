@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.reporting import finding
+from dungeon_batch.reporting import show as finding
 from dungeon_batch.reporting.drawing import Drawing
 
 

@@ -2,7 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dungeon_batch.checks import Names, PathLike, Split
-from dungeon_batch.cluster.connection import Client
+from dungeon_batch.engine.cluster.connection import Client
 from dungeon_batch.job import solve as solving
 from dungeon_batch.options import DEFAULTS, checked, documented
 from dungeon_batch.results import Summary

@@ -1,8 +1,8 @@
 from typing import TypeVar, cast
 
 from dungeon_batch.checks import Names, Split
+from dungeon_batch.frames import solve_frame as in_memory
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.pipeline import in_memory
 
 Frame = TypeVar("Frame")
 

@@ -2,10 +2,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from dungeon_batch.checks import PathLike
+from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.options import checked, documented
 from dungeon_batch.outputs import status as outputs
 from dungeon_batch.results import Status
-from dungeon_batch.stores.registry import Stores
 
 
 @documented

@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dungeon_batch.frames import arrays
 from dungeon_batch.options import DEFAULTS, checked, documented
-from dungeon_batch.pipeline import stacks
 
 
 @documented
@@ -17,4 +17,4 @@ def to_numpy(
     cell_type: str | None = None,
 ) -> NDArray[np.int32]:
     """A frame's grids, in any encoding, as one int32 array of shape (N, H, W). An invalid grid is an error."""
-    return stacks.to_numpy(checked("to_numpy", locals()))
+    return arrays.to_numpy(checked("to_numpy", locals()))

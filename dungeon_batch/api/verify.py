@@ -2,10 +2,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from dungeon_batch.checks import Names, PathLike
-from dungeon_batch.cluster.connection import Client
+from dungeon_batch.engine.cluster.connection import Client
 from dungeon_batch.options import DEFAULTS, checked, documented
 from dungeon_batch.results import Verification
-from dungeon_batch.verifying import run
+from dungeon_batch.verification import check_output
 
 
 @documented
@@ -29,4 +29,4 @@ def verify(
 
     Raises VerificationError, naming each bad part, unless everything that could be checked is right.
     """
-    return run.verify(checked("verify", locals()))
+    return check_output.verify(checked("verify", locals()))

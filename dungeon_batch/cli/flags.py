@@ -2,8 +2,8 @@
 
 import click
 
+from dungeon_batch.errors import flag_of
 from dungeon_batch.options import REQUIRED, Option, taken_by
-from dungeon_batch.spelling import flag_of
 
 COMMANDS = {  # what each does, and an example
     "generate": (

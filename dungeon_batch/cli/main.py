@@ -9,9 +9,15 @@ from click.core import ParameterSource
 
 import dungeon_batch
 from dungeon_batch.cli import flags
-from dungeon_batch.cli.boundary import DONE, DONE_WITH_REJECTS, exit_with
 from dungeon_batch.cli.config import Config, Table, merged
-from dungeon_batch.cli.printing import print_json, print_result, promise_json
+from dungeon_batch.cli.console import (
+    DONE,
+    DONE_WITH_REJECTS,
+    exit_with,
+    print_json,
+    print_result,
+    promise_json,
+)
 from dungeon_batch.errors import UsageError
 from dungeon_batch.options import REQUIRED, taken_by
 from dungeon_batch.results import Summary, TooManyRejectsError

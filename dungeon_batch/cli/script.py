@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from dungeon_batch.cli.boundary import DONE, exit_with
 from dungeon_batch.cli.config import Config, merged
+from dungeon_batch.cli.console import DONE, exit_with
 from dungeon_batch.cli.main import run, status_of
 from dungeon_batch.errors import UsageError
 

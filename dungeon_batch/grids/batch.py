@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from dungeon_batch import codes
-from dungeon_batch.grids import buffers
-from dungeon_batch.grids.buffers import offsets_of
-from dungeon_batch.kernels import arrays, dp
-from dungeon_batch.kernels.jit import Array, kernel
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.buffers import offsets_of
+from dungeon_batch.engine.jit import copying
+from dungeon_batch.engine.jit.compiling import Array, kernel
+from dungeon_batch.solver import dp
 
 
 def _nothing_more(d: int, code: int) -> str:
@@ -103,7 +104,7 @@ class Batch:
         """The chosen dungeons, copied to lie one after another."""
         counts = self.counts[where]
         cells = np.empty(int(counts.sum()), self.cells.dtype)
-        arrays.gather(self.cells, self.starts[where], counts, cells)
+        copying.gather(self.cells, self.starts[where], counts, cells)
         taken = Batch.of(
             cells, offsets_of(counts)[:-1], self.rows[where], self.cols[where], self.codes[where]
         )

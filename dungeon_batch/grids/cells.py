@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch import codes
-from dungeon_batch.grids import buffers
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.jit import copying
+from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.grids.batch import flag
-from dungeon_batch.kernels import arrays
-from dungeon_batch.kernels.jit import Array
 
 Cells = tuple[Array, Array | None]  # the cells, and a code for each unless all are fine
 UNKNOWN_SIDE = -1
@@ -22,7 +22,7 @@ def from_numpy(values: Array) -> Cells:
             return values, None
         values = buffers.read_only(values)
         cells = np.empty(len(values), np.int16)  # the kernel is fastest on these
-        if arrays.narrow(values, cells):
+        if copying.narrow(values, cells):
             return cells, None
         if values.itemsize == 4:
             return values, None

@@ -4,12 +4,13 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch import codes
-from dungeon_batch.errors import DungeonBatchError, quoted
-from dungeon_batch.grids import buffers, cells, lists, packed, text
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.errors import DungeonBatchError, option, quoted
+from dungeon_batch.grids import cells, lists, packed
 from dungeon_batch.grids.batch import Batch, flag
 from dungeon_batch.grids.layout import Layout, column_advice, has_coordinates, has_other_candidates
-from dungeon_batch.kernels.jit import Array
-from dungeon_batch.spelling import option
+from dungeon_batch.grids.text import column as text
 
 
 def decode(table: pa.RecordBatch, layout: Layout) -> Batch:

@@ -4,10 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch import codes
-from dungeon_batch.grids import buffers, cells
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.buffers import offsets_of
+from dungeon_batch.engine.jit.compiling import Array, kernel
+from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch, flag
-from dungeon_batch.grids.buffers import offsets_of
-from dungeon_batch.kernels.jit import Array, kernel
 
 NESTED_TYPE = pa.list_(pa.list_(pa.int32()))
 _NOT_DENSE = "the matrix is not dense: convert it with toDense() in Spark"

@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch import codes
+from dungeon_batch.engine.buffers import offsets_of
+from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids import cells, headers, plain_text, text
+from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.grids.buffers import offsets_of
-from dungeon_batch.kernels.jit import Array
+from dungeon_batch.grids.text import column, grammar, headers
 
 _TYPED_LENGTH = 10_000
 
@@ -42,7 +43,9 @@ def decode(values: Sequence[Any], header: str = "auto") -> Batch:
     pieces = []
     for dtype, group in groups.items():
         own = list(group.values())
-        batch = text.decode(pa.array(own, pa.large_binary()), header) if dtype is None else _from_arrays(own)
+        batch = (
+            column.decode(pa.array(own, pa.large_binary()), header) if dtype is None else _from_arrays(own)
+        )
         pieces.append((np.array(list(group)), batch))
     return Batch.merged(found, pieces)
 
@@ -56,12 +59,12 @@ def decode_one(value: Any, header: str = "auto") -> Batch:
 
 def cells_of(value: Any, header: str = "auto") -> Array:
     """Return one dungeon in two dimensions. A small one is read in Python, so that no kernel has to compile."""
-    grid: plain_text.Grid | str = ""
+    grid: grammar.Grid | str = ""
     if isinstance(value, str):
         if len(value) <= _TYPED_LENGTH:
-            grid = plain_text.parse(_as_bytes(value), settled([value], header))
+            grid = grammar.parse(_as_bytes(value), settled([value], header))
     elif not isinstance(array := _as_array(value), int) and array.size <= _TYPED_LENGTH:
-        grid = plain_text.judged(array.tolist())
+        grid = grammar.judged(array.tolist())
     return decode_one(value, header).array(0) if isinstance(grid, str) else np.array(grid, np.int32)
 
 
@@ -99,7 +102,7 @@ def _as_array(value: Any) -> Array | int:
         if not all(map(_is_cell, chain.from_iterable(filter(None, rows)))):
             return codes.UNPARSABLE
         rows = [row and [None if is_null(cell) else cells.as_float(cell) for cell in row] for row in rows]
-    grid = plain_text.judged(rows)
+    grid = grammar.judged(rows)
     return codes.NAMES.index(grid) if isinstance(grid, str) else np.array(grid)
 
 

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
-from dungeon_batch.errors import DungeonBatchError, listed
+from dungeon_batch.engine.storage.paths import base_name, parent
+from dungeon_batch.engine.storage.store import DeniedError, Entry
+from dungeon_batch.errors import DungeonBatchError, listed, option
 from dungeon_batch.inputs.searching import Reach, Tree
 from dungeon_batch.outputs.contents import Contents, inspect
 from dungeon_batch.outputs.names import DRAFT, JOURNAL, MARKER, PART, SEAL
 from dungeon_batch.outputs.output import RESUME, Output
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import base_name, parent
-from dungeon_batch.stores.store import DeniedError, Entry
 
 _ANY_PART = f"part-dungeons-{0:016}-{0:015}.parquet"
 

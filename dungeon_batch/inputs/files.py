@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 from msgspec import structs
 
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.store import Entry
+from dungeon_batch.engine.storage.versions import UNKNOWN
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs.formats.format import Block, Implied, Numbering, Outline, Piece, schema_of
 from dungeon_batch.outputs.receipts import Scan, Source
-from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import SolveSettings
-from dungeon_batch.stores.store import Entry
-from dungeon_batch.stores.versions import UNKNOWN
 
 _SOURCE_FILE, _SOURCE_ROW = "source_file", "source_row"  # as the label `source` names them
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.retries import retrying
+from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DamagedFileError, StorageError
-from dungeon_batch.inputs import reading
+from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import Failure
+from dungeon_batch.inputs.find import Listed
 from dungeon_batch.inputs.formats import json_types
 from dungeon_batch.inputs.formats.format import REVISION, FirstPass, Hints, format_named
-from dungeon_batch.inputs.listing import Listed
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.outputs.receipts import Scan, Source
-from dungeon_batch.stores.registry import Stores
-from dungeon_batch.stores.retries import retrying
-from dungeon_batch.stores.store import Entry
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ def survey(stores: Stores, stretch: Stretch) -> Any:
 @retrying
 def _survey(stores: Stores, stretch: Stretch) -> Any:
     entry = stretch.file.entry
-    with reading.unchanged(stores, stretch.source):
+    with read.unchanged(stores, stretch.source):
         return _first_pass(stretch.file).survey(stores.of(entry.path), entry, stretch.hints, stretch.span)
 
 

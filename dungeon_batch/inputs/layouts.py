@@ -8,8 +8,11 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dungeon_batch import codes
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, quoted
-from dungeon_batch.grids import buffers, headers
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.retries import retrying
+from dungeon_batch.engine.storage.store import Entry
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, option, quoted
 from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_single_cells
 from dungeon_batch.grids.layout import (
     NAMES,
@@ -20,17 +23,14 @@ from dungeon_batch.grids.layout import (
     detect,
     first_values,
 )
-from dungeon_batch.grids.plain_text import REVISION
-from dungeon_batch.inputs import reading
+from dungeon_batch.grids.text import headers
+from dungeon_batch.grids.text.grammar import REVISION
+from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import InputFile, distinct
 from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import FirstPass, Hints, Request, format_named
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.settings import SolveSettings
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.registry import Stores
-from dungeon_batch.stores.retries import retrying
-from dungeon_batch.stores.store import Entry
 
 _TEXT_FORMATS = ("json", "jsonl", "csv", "text")
 _GRID_LIKE = re.compile(rb"\[\s*\[\s*-?\d|^[-\d \t,;]*\d[ \t,;]+-?\d+\s*$", re.M)
@@ -117,7 +117,7 @@ def _sample(stores: Stores, file: InputFile) -> Sample:
 
 
 def _tables(stores: Stores, file: InputFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    return (table for piece in file.pieces() for table in reading.batches(stores, piece, Request(names)))
+    return (table for piece in file.pieces() for table in read.batches(stores, piece, Request(names)))
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.inputs.files import InputFile, distinct
 from dungeon_batch.inputs.formats.format import Piece, Request
-from dungeon_batch.schemas import Schema
 
 
 def spelt_alike(files: Sequence[InputFile], *preferred: Iterable[str]) -> list[InputFile]:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dungeon_batch.inputs.reading import FileState, state_of
+from dungeon_batch.engine.storage.file_systems import are_portable, protocols_in_use
+from dungeon_batch.engine.storage.paths import is_url, protocol_of
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.inputs.read import FileState, state_of
 from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.outputs.receipts import Source
-from dungeon_batch.stores.file_systems import are_portable, protocols_in_use
-from dungeon_batch.stores.paths import is_url, protocol_of
-from dungeon_batch.stores.registry import Stores
 
 _PROBED_FILES = 8  # each task checks its own file too
 _SHARE = "Every worker needs the input and the output at the client's paths: use a shared file system or object store."

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dungeon_batch.cluster.pool import Pool, TaskKilledWorkers
-from dungeon_batch.cluster.watch import unfit
+from dungeon_batch.engine.cluster.pool import Pool, TaskKilledWorkers
+from dungeon_batch.engine.cluster.watch import unfit
+from dungeon_batch.engine.storage.retries import retried_errors
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.probe import unseen_output
 from dungeon_batch.job.events import Events
 from dungeon_batch.job.plan import Partition, into_tasks
 from dungeon_batch.job.task import Outcome, Task, failed_whole, make_parts
 from dungeon_batch.outputs.lock import Superseded
-from dungeon_batch.stores.retries import retried_errors
 
 
 def dispatch(

@@ -17,26 +17,25 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError, listed
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.storage.paths import parent
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.retries import retrying
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError, listed, option
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import Layout
-from dungeon_batch.inputs import reading
+from dungeon_batch.inputs import read
+from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Piece, Request
 from dungeon_batch.inputs.letter_case import respelt_as
-from dungeon_batch.inputs.opening import reopen
 from dungeon_batch.job.history import History, looks_alike
 from dungeon_batch.job.workers import Workers
-from dungeon_batch.kernels import features
-from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.contents import Contents, Part
 from dungeon_batch.outputs.names import Keys
 from dungeon_batch.outputs.receipts import Input, Segment, SolveReceipt
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import parent
-from dungeon_batch.stores.registry import Stores
-from dungeon_batch.stores.retries import retrying
+from dungeon_batch.solver.labels import fact_kernels
 
 SAMPLED_ROWS = 7  # of a segment
 _SAMPLED_SEGMENTS, _SAMPLED_COLUMNS = 3, 16
@@ -80,7 +79,7 @@ def hash_rows(
 
 def _hash_grids(dungeons: Batch, places: Array) -> Array:
     hashes = np.empty(len(places), np.int64)
-    features.hashes(
+    fact_kernels.hashes(
         dungeons.cells, dungeons.starts[places], dungeons.rows[places], dungeons.cols[places], hashes
     )
     return hashes.astype("<u4")
@@ -297,7 +296,7 @@ def _search(stores: Stores, item: tuple[Piece, Layout, list[str], _Wanted]) -> s
     piece, layout, names, wanted = item
     found: set[int] = set()
     try:
-        for table in reading.batches(
+        for table in read.batches(
             stores, piece, Request(names, layout.column if layout.can_narrow else None)
         ):
             found |= wanted.found_in(table, decode(table, layout))
@@ -333,7 +332,7 @@ def _sample_now(stores: Stores, part: Part, offset: int, segment: Segment) -> Sa
     names, answer = telling_columns(stored, next(file.pieces()), layout), f"{added.prefix}min_hp"
     has_dungeons = receipt.holds_dungeons(segment)
     rows = offset + np.arange(min(segment.rows, SAMPLED_ROWS))
-    _, table, places = next(reading.rows_at(stores, file, [*names, answer, *layout.columns], rows))
+    _, table, places = next(read.rows_at(stores, file, [*names, answer, *layout.columns], rows))
     places = np.array([place for place in places if table[answer][place].is_valid], np.int64)
     hashes = hash_rows(table, names, decode(table, layout) if has_dungeons else None, places)
     if not has_dungeons:

@@ -8,12 +8,11 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import IO
 
-from dungeon_batch.errors import DungeonBatchError, UsageError
-from dungeon_batch.outputs.heartbeat import Heartbeat
+from dungeon_batch.engine.storage.paths import base_name, is_url, is_within, locate
+from dungeon_batch.engine.storage.retries import retried_errors
+from dungeon_batch.errors import DungeonBatchError, UsageError, option
 from dungeon_batch.outputs.receipts import Receipt
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import base_name, is_url, is_within, locate
-from dungeon_batch.stores.retries import retried_errors
+from dungeon_batch.outputs.status import Heartbeat
 
 logger = logging.getLogger("dungeon_batch")
 logger.addHandler(logging.NullHandler())  # or Python would print each warning beside our own message

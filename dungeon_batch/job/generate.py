@@ -9,30 +9,28 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from dungeon_batch.cluster.connection import Cluster
-from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.engine.cluster.connection import Cluster
+from dungeon_batch.engine.parquet import metadata
+from dungeon_batch.engine.progress import Progress
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.errors import DungeonBatchError, option
+from dungeon_batch.generation import custom, draw, user_function
+from dungeon_batch.generation.custom import BLOCK_IDS, Shipped
+from dungeon_batch.generation.recipe import Recipe, recipe_of
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.inputs.dungeons import generated_dungeons
 from dungeon_batch.inputs.files import Failure
+from dungeon_batch.inputs.part_dungeons import generated_dungeons
 from dungeon_batch.job.events import recorded
 from dungeon_batch.job.plan import IdPartition, Plan, fits, refuse_other_job, refuse_too_many, target_size
 from dungeon_batch.job.run import Run
 from dungeon_batch.job.workers import Workers
 from dungeon_batch.options import Chosen
 from dungeon_batch.outputs import names
-from dungeon_batch.outputs.contents import Contents, Part, inspect
-from dungeon_batch.outputs.coverage import Coverage
+from dungeon_batch.outputs.contents import Contents, Coverage, Part, inspect
 from dungeon_batch.outputs.receipts import RECIPE, GenerateReceipt, hash_of
-from dungeon_batch.parquet import metadata
-from dungeon_batch.progress import Progress
-from dungeon_batch.recipes import by_function, draw, user_function
-from dungeon_batch.recipes.by_function import BLOCK_IDS, Shipped
-from dungeon_batch.recipes.recipe import Recipe, recipe_of
 from dungeon_batch.results import Summary
-from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import GenerateSettings
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.registry import Stores
 
 _ROW_OVERHEAD = 16  # the bytes of work that a dungeon is, apart from its cells
 _SEED_BITS = 48  # TOML and every reader of JSON take such a number exactly
@@ -54,7 +52,7 @@ def generate(chosen: Chosen) -> Summary:
     settings.check()
     with recorded("generate", output, None if chosen.dry_run else chosen.log) as events, cluster.shared():
         draw.try_out(recipe, chosen.count)
-        shipped = None if function is None else by_function.ship(recipe, function, chosen.count)
+        shipped = None if function is None else custom.ship(recipe, function, chosen.count)
         warnings = draw.warnings(recipe, shipped)
         for warning in warnings:
             progress.warn(warning)

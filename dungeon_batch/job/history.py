@@ -12,13 +12,11 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from dungeon_batch.errors import DungeonBatchError, listed
+from dungeon_batch.engine.storage.paths import is_within, parent, split_token
+from dungeon_batch.errors import DungeonBatchError, listed, option
 from dungeon_batch.inputs.files import Failure, InputFile
-from dungeon_batch.outputs.contents import Contents
-from dungeon_batch.outputs.coverage import Coverage
+from dungeon_batch.outputs.contents import Contents, Coverage
 from dungeon_batch.outputs.receipts import Input, Source, hash_of
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import is_within, parent, split_token
 
 # Why an input's results go. Each follows "Removed 3 parts".
 GONE = "whose input is gone or no longer named"

@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias, TypeVar
 
-from dungeon_batch.errors import DungeonBatchError, listed, quoted
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
+from dungeon_batch.generation.custom import Shipped
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.formats.format import Piece
 from dungeon_batch.outputs.contents import Contents, Part
 from dungeon_batch.outputs.receipts import Input, Segment, Source
-from dungeon_batch.recipes.by_function import Shipped
-from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import GenerateSettings, Settings, SolveSettings, difference
-from dungeon_batch.spelling import option
 
 T = TypeVar("T")
 

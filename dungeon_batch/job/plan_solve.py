@@ -8,10 +8,10 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from dungeon_batch.errors import DungeonBatchError, listed, quoted
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.inputs.files import Failure, InputFile, path_columns
 from dungeon_batch.job.history import FORGOTTEN, GONE, History
-from dungeon_batch.job.partitioning import partition_of, refuse_other_columns
 from dungeon_batch.job.plan import (
     FilePartition,
     InputPiece,
@@ -23,14 +23,11 @@ from dungeon_batch.job.plan import (
     refuse_too_many,
     target_size,
 )
-from dungeon_batch.job.schema import output_schema
+from dungeon_batch.job.schema import output_schema, partition_of, refuse_other_columns
 from dungeon_batch.outputs import names
-from dungeon_batch.outputs.contents import Contents, Part
-from dungeon_batch.outputs.coverage import Coverage
+from dungeon_batch.outputs.contents import Contents, Coverage, Part
 from dungeon_batch.outputs.receipts import Input, Segment, SolveReceipt, Source, Span, hash_of
-from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import SolveSettings
-from dungeon_batch.spelling import option
 
 # A file below this many bytes shares a part. A larger one gains more from having its column chunks copied.
 _SMALL_FILE = 2**20

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from dungeon_batch import codes
-from dungeon_batch.cluster.connection import Cluster
-from dungeon_batch.cluster.pool import Pool, open_pool
-from dungeon_batch.errors import DungeonBatchError, FatalError, listed
+from dungeon_batch.engine.cluster.connection import Cluster
+from dungeon_batch.engine.cluster.pool import Pool, open_pool
+from dungeon_batch.engine.progress import Progress
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.errors import DungeonBatchError, FatalError, listed, option
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.probe import Probe
 from dungeon_batch.job import summary
@@ -23,14 +25,11 @@ from dungeon_batch.job.task import Task
 from dungeon_batch.job.workers import Workers
 from dungeon_batch.outputs import names
 from dungeon_batch.outputs.contents import Contents, Part, inspect, moves_still_needed
-from dungeon_batch.outputs.heartbeat import Heartbeat, beating
 from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.outputs.receipts import FORMAT, Journal, Removal, Seal, Skipped
-from dungeon_batch.progress import Progress
+from dungeon_batch.outputs.status import Heartbeat, beating
 from dungeon_batch.results import Summary
 from dungeon_batch.settings import Settings
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.registry import Stores
 from dungeon_batch.version import __version__
 
 

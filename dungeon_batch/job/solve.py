@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-from dungeon_batch.cluster.connection import Cluster
-from dungeon_batch.errors import UsageError, listed, quoted
-from dungeon_batch.inputs import first_pass, listing
+from dungeon_batch.engine.cluster.connection import Cluster
+from dungeon_batch.engine.progress import Progress
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.errors import UsageError, listed, option, quoted
+from dungeon_batch.inputs import find, first_pass
+from dungeon_batch.inputs.describe import describe_all
 from dungeon_batch.inputs.files import Failure, InputFile
 from dungeon_batch.inputs.formats.format import Hints
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.inputs.letter_case import spelt_alike
-from dungeon_batch.inputs.opening import describe_all
 from dungeon_batch.job import history
 from dungeon_batch.job.doubles import DoublesCheck
 from dungeon_batch.job.events import recorded
@@ -24,11 +26,8 @@ from dungeon_batch.job.workers import Workers
 from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.contents import Contents, inspect
 from dungeon_batch.outputs.receipts import Source
-from dungeon_batch.progress import Progress
 from dungeon_batch.results import Summary, TooManyRejectsError
 from dungeon_batch.settings import SolveSettings
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.registry import Stores
 
 
 def solve(chosen: Chosen) -> Summary:
@@ -48,7 +47,7 @@ def solve(chosen: Chosen) -> Summary:
         return [input.path for input in contents().inputs.values()] if keeps else []
 
     with recorded("solve", output, None if chosen.dry_run else chosen.log) as events, cluster.shared():
-        found = listing.find(stores, chosen.inputs, output, chosen.format, chosen.as_files, solved_paths)
+        found = find.find(stores, chosen.inputs, output, chosen.format, chosen.as_files, solved_paths)
         for warning in found.warnings:
             progress.warn(warning)
         files, unreadable = _described(workers, found.files, contents(), settings, chosen.make(Hints))
@@ -117,7 +116,7 @@ def _limit_rejects(done: Summary, before: Contents, limit: float) -> None:
 
 def _described(
     workers: Workers,
-    listed_files: Sequence[listing.Listed],
+    listed_files: Sequence[find.Listed],
     contents: Contents,
     settings: SolveSettings,
     hints: Hints,

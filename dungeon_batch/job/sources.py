@@ -11,33 +11,33 @@ import pyarrow.parquet as pq
 from msgspec.structs import replace
 
 from dungeon_batch import codes
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.parquet.reader import BATCH_BYTES, Reader
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.digests import StretchDigest
+from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import (
     DamagedFileError,
     DiskFullError,
     DungeonBatchError,
     FatalError,
     PassingStorageError,
+    option,
 )
-from dungeon_batch.grids import buffers
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import Layout, choose_column
-from dungeon_batch.inputs import reading
+from dungeon_batch.inputs import read
+from dungeon_batch.inputs.describe import open_files, reopen
 from dungeon_batch.inputs.files import Failure, path_columns
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.inputs.letter_case import respelt_as
-from dungeon_batch.inputs.opening import open_files, reopen
 from dungeon_batch.job.doubles import telling_columns
-from dungeon_batch.job.partitioning import check_stored_keys, partition_of
 from dungeon_batch.job.plan import FilePartition, InputPiece, Partition, StoredPartition, StoredSegment
+from dungeon_batch.job.schema import check_stored_keys, partition_of
 from dungeon_batch.job.stats import PartStats, SegmentStats
 from dungeon_batch.outputs.receipts import Segment, SolveReceipt
-from dungeon_batch.parquet.reader import BATCH_BYTES, Reader
-from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import SolveSettings
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.digests import StretchDigest
-from dungeon_batch.stores.registry import Stores
 
 _MOST_JOINED = 256  # batches; each holds some kilobytes beside its values
 
@@ -151,7 +151,7 @@ class FileRows:
         narrowed = layout.can_narrow and (layout.column in copied or layout.column not in self.columns)
         digest = StretchDigest(self._stores.of(source.path), source.path, source.size, each.digested)
         request = Request(names, layout.column if narrowed else None, copied, reader, digest)
-        for table in reading.batches(self._stores, piece, request):
+        for table in read.batches(self._stores, piece, request):
             check_stored_keys(table, stored_keys, source.path)
             yield Slice(own, table)
         own.blank = replace(blank, input_digest=digest.finish())
@@ -187,9 +187,9 @@ class StoredRows:
         placed = list(partition.part.placed_segments())
         names = set(self._file.schema.arrow.names)
         names -= set(self._old.settings.added.schema.names) if partition.solves else set()
-        tables = reading.batches(self._stores, self.first_piece, Request(names, None, copied, reader))
+        tables = read.batches(self._stores, self.first_piece, Request(names, None, copied, reader))
         started, answered, lost = None, 0, 0
-        for number, table in reading.cut(tables, (segment.rows for _, segment in placed)):
+        for number, table in read.cut(tables, (segment.rows for _, segment in placed)):
             if (each := chosen.get(placed[number][0])) is None:
                 continue
             if each is not started:

@@ -10,14 +10,13 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from dungeon_batch import codes
-from dungeon_batch.errors import FatalError
+from dungeon_batch.engine.jit.compiling import work_clock
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.errors import FatalError, option
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.job import doubles
 from dungeon_batch.job.plan import IdPartition, Partition
-from dungeon_batch.kernels.jit import work_clock
 from dungeon_batch.outputs.receipts import EXAMPLES, FORMAT, GenerateReceipt, Receipt, Segment, SolveReceipt
-from dungeon_batch.schemas import Schema
-from dungeon_batch.spelling import option
 from dungeon_batch.version import __version__
 
 

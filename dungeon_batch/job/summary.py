@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
 from dungeon_batch import codes
+from dungeon_batch.engine.storage.paths import base_name, split_token
 from dungeon_batch.errors import listed
 from dungeon_batch.job.history import REDONE
 from dungeon_batch.job.plan import FilePartition, IdPartition, Partition, Plan
@@ -14,7 +15,6 @@ from dungeon_batch.outputs import names
 from dungeon_batch.outputs.contents import Contents, Part
 from dungeon_batch.outputs.receipts import EXAMPLES, RECIPE, Receipt, Removal
 from dungeon_batch.results import Example, PlannedPart, Summary
-from dungeon_batch.stores.paths import base_name, split_token
 
 
 @dataclass(slots=True)

@@ -8,29 +8,29 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.cluster.remote import core_released, worker_name
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.cluster.on_worker import core_released, worker_name
+from dungeon_batch.engine.parquet import metadata
+from dungeon_batch.engine.parquet.reader import Reader
+from dungeon_batch.engine.parquet.splice import CannotCopy, Original, SpliceWriter, copyable, encoding_writer
+from dungeon_batch.engine.parquet.writer import KeyValues, Sink, Writer
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.errors import DiskFullError, DungeonBatchError, FatalError
-from dungeon_batch.grids import buffers
+from dungeon_batch.generation import draw
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode
-from dungeon_batch.inputs import reading
+from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.formats.format import Piece, format_named
 from dungeon_batch.job.plan import FilePartition, IdPartition, Partition, StoredPartition
 from dungeon_batch.job.sources import FileRows, InputsFailed, Slice, StoredRows, blaming, joined
 from dungeon_batch.job.stats import PartStats
-from dungeon_batch.labels.labeller import Labeller
 from dungeon_batch.outputs import names, receipts
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.lock import OutputLock
-from dungeon_batch.parquet import metadata
-from dungeon_batch.parquet.reader import Reader
-from dungeon_batch.parquet.splice import CannotCopy, Original, SpliceWriter, copyable, encoding_writer
-from dungeon_batch.parquet.writer import KeyValues, Sink, Writer
-from dungeon_batch.recipes import draw
-from dungeon_batch.schemas import Schema
-from dungeon_batch.stores.registry import Stores
-from dungeon_batch.stores.retries import retrying
+from dungeon_batch.solver.labels.context import Labeller
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,7 +187,7 @@ def _open_parquet(stack: ExitStack, stores: Stores, piece: Piece) -> Reader | No
     source = piece.source
     if (open_parquet := format_named(source.format).open_parquet) is None:
         return None
-    with reading.unchanged(stores, source):  # reading its rows checks that again
+    with read.unchanged(stores, source):  # reading its rows checks that again
         reader = open_parquet(stores.of(source.path), source)
     return stack.enter_context(closing(reader))
 

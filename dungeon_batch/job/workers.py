@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from dungeon_batch.cluster.connection import Cluster
-from dungeon_batch.cluster.pool import TaskKilledWorkers, open_pool
+from dungeon_batch.engine.cluster.connection import Cluster
+from dungeon_batch.engine.cluster.pool import TaskKilledWorkers, open_pool
+from dungeon_batch.engine.progress import Progress
+from dungeon_batch.engine.storage.digests import StretchDigest, add_digests
+from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, StorageError, listed
-from dungeon_batch.inputs import reading
+from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.probe import Probe
 from dungeon_batch.job.plan import bundled
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.receipts import Source
-from dungeon_batch.progress import Progress
-from dungeon_batch.stores.digests import StretchDigest, add_digests
-from dungeon_batch.stores.registry import Stores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -89,7 +89,7 @@ def _apply(task: tuple[Callable[[Stores, Any], R], Stores, Sequence[tuple[int, A
 def _digest(stores: Stores, stretch: tuple[Source, range]) -> str | Failure:
     source, span = stretch
     try:
-        with reading.unchanged(stores, source):
+        with read.unchanged(stores, source):
             return StretchDigest(stores.of(source.path), source.path, source.size, span).finish()
     except StorageError as error:
         return Failure(source.path, str(error), damaged=False)

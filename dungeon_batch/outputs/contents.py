@@ -1,7 +1,8 @@
 """What an output directory holds: its parts, its seal, and the inputs that they tell of."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,18 +10,28 @@ from functools import cached_property
 import msgspec
 import xxhash
 
+from dungeon_batch.engine.parquet import metadata
+from dungeon_batch.engine.parquet.footer import decoding, fingerprint, read_footer
+from dungeon_batch.engine.parquet.refusals import MAGIC, UnsupportedFileError
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.digests import add_digests
+from dungeon_batch.engine.storage.paths import base_name
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
-from dungeon_batch.outputs import names, receipts, sealing
-from dungeon_batch.outputs.coverage import Coverage
-from dungeon_batch.outputs.receipts import Input, Journal, Move, Receipt, Seal, Segment, SolveReceipt, Source
-from dungeon_batch.parquet import metadata
-from dungeon_batch.parquet.footer import decoding, fingerprint, read_footer
-from dungeon_batch.parquet.refusals import MAGIC, UnsupportedFileError
-from dungeon_batch.schemas import Schema
+from dungeon_batch.outputs import names, receipts
+from dungeon_batch.outputs import seal_file as sealing
+from dungeon_batch.outputs.receipts import (
+    Input,
+    Journal,
+    Move,
+    Receipt,
+    Seal,
+    Segment,
+    SolveReceipt,
+    Source,
+    Span,
+)
 from dungeon_batch.settings import Settings
-from dungeon_batch.stores.digests import add_digests
-from dungeon_batch.stores.paths import base_name
-from dungeon_batch.stores.store import Entry, Store
 
 
 @dataclass(frozen=True, slots=True)
@@ -308,3 +319,36 @@ def moves_still_needed(contents: Contents, parts: Iterable[Part]) -> tuple[Move,
     moved = contents.manifest.moved if contents.manifest else ()
     named = {segment.source for part in parts for segment in part.receipt.segments} if moved else set()
     return tuple(move for move in moved if move.source in named)
+
+
+class Coverage:
+    """Spans that do not overlap."""
+
+    def __init__(self, spans: Iterable[Span] = ()) -> None:
+        self._spans: dict[str, list[Span]] = defaultdict(list)
+        for span in spans:
+            self.add([span])
+
+    def add(self, spans: Sequence[Span]) -> bool:
+        """Add all the spans and return True, or add none if one of their rows is covered already."""
+        if any(map(self.overlaps, spans)):
+            return False
+        for span in spans:
+            insort(self._spans[span.input], span)
+        return True
+
+    def overlaps(self, span: Span) -> bool:
+        own = self._spans.get(span.input, [])
+        before = bisect_left(own, (span.input, span.first_row + span.rows))
+        return before > 0 and own[before - 1].first_row + own[before - 1].rows > span.first_row
+
+    def rows(self, input: str) -> int:
+        return sum(span.rows for span in self._spans.get(input, ()))
+
+    def gaps(self, input: str, total: int) -> Iterator[range]:
+        """Yield the rows below `total` that are not covered."""
+        at = 0
+        for _, first, rows in [*self._spans.get(input, ()), Span(input, total, 0)]:
+            if first > at:
+                yield range(at, first)
+            at = first + rows

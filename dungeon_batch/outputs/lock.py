@@ -8,18 +8,18 @@ from uuid import uuid4
 
 import msgspec
 
+from dungeon_batch.engine.parquet.footer import footer_digest
+from dungeon_batch.engine.parquet.writer import Sink
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.paths import parent
+from dungeon_batch.engine.storage.retries import retrying
+from dungeon_batch.engine.storage.store import Store
 from dungeon_batch.errors import DungeonBatchError, FatalError, StorageError
-from dungeon_batch.outputs import sealing
+from dungeon_batch.outputs import seal_file
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.names import DRAFT, HEARTBEAT, JOURNAL, MARKER, SUCCESS, WAITING, waiting
 from dungeon_batch.outputs.receipts import Journal, Receipt, Seal
-from dungeon_batch.parquet.footer import footer_digest
-from dungeon_batch.parquet.writer import Sink
-from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import Settings
-from dungeon_batch.stores.paths import parent
-from dungeon_batch.stores.retries import retrying
-from dungeon_batch.stores.store import Store
 
 _SWEEPS = 3  # a task that saw the marker just before it went may still make a draft
 
@@ -210,7 +210,7 @@ class OutputLock:
         """The parts are on the disk before the seal is, and the seal before _SUCCESS."""
         self.sync(seal.parts)
         with self.published(seal.name) as sink:
-            sealing.write(sink, seal, schema)
+            seal_file.write(sink, seal, schema)
         self.sync([seal.name])
         self.remove([JOURNAL])
         with self.published(SUCCESS):

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 import xxhash
 
-from dungeon_batch.stores.paths import base_name
+from dungeon_batch.engine.storage.paths import base_name
 
 Keys: TypeAlias = tuple[tuple[str, str | None], ...]  # hive keys with their values
 

@@ -5,16 +5,14 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from dungeon_batch.errors import DungeonBatchError, listed
-from dungeon_batch.outputs.contents import Contents, Part, inspect
-from dungeon_batch.outputs.coverage import Coverage
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.paths import base_name
+from dungeon_batch.engine.storage.store import Store
+from dungeon_batch.errors import DungeonBatchError, listed, option
+from dungeon_batch.outputs.contents import Contents, Coverage, Part, inspect
 from dungeon_batch.outputs.names import SEAL, SUCCESS
 from dungeon_batch.outputs.receipts import GenerateReceipt, Input, Segment
-from dungeon_batch.schemas import Schema
 from dungeon_batch.settings import Settings, SolveSettings
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import base_name
-from dungeon_batch.stores.store import Store
 
 RESUME = "Run its generate or solve command again to finish it."
 

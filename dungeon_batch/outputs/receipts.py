@@ -7,12 +7,12 @@ from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 import msgspec
 import xxhash
 
+from dungeon_batch.engine.storage.paths import base_name
+from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.outputs.names import SEAL, Keys
 from dungeon_batch.settings import GenerateSettings, Settings, SolveSettings
-from dungeon_batch.stores.paths import base_name
-from dungeon_batch.stores.store import Entry
 
 FORMAT = 3
 KEY = b"dungeon_batch"

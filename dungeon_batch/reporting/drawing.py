@@ -1,17 +1,87 @@
-"""A dungeon and its route in the terminal or a notebook. It reads the same without colour."""
+"""A dungeon with its optimal route, drawn for the terminal, a notebook or the page."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from rich.console import Console
 from rich.text import Text
 
-from dungeon_batch.errors import printable
-from dungeon_batch.reporting.heat_map import heat_map
-from dungeon_batch.reporting.walk import Walk
-from dungeon_batch.spelling import in_command, option
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.errors import in_command, option, printable
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.solver.labels.routes import bottleneck
+from dungeon_batch.verification.reference import plain_labels
 from dungeon_batch.views.templates import render
+
+PLAIN_CELLS = 10_000  # plain Python solves so many in a moment, and compiling the kernels takes seconds
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    title: str
+    cells: Array  # two-dimensional
+    min_hp: int
+    route: str
+    places: Array  # the row and column of each cell of the route
+    health: Array  # after each of them
+    lowest: tuple[int, int]
+    trap: tuple[int, int] | None
+
+    @classmethod
+    def of(cls, title: str, cells: Array) -> Self:
+        route, (row, col, trap_row, trap_col) = _route_and_bottleneck(cells)
+        downs = np.cumsum([0, *(step == "D" for step in route)])
+        places = np.column_stack([downs, np.arange(len(downs)) - downs])
+        sums = np.cumsum(cells[places[:, 0], places[:, 1]], dtype=np.int64)
+        start = 1 - min(int(sums.min()), 0)
+        trap = None if trap_row is None else (trap_row, trap_col)
+        return cls(title, cells, start, route, places, start + sums, (row, col), trap)
+
+
+def _route_and_bottleneck(cells: Array) -> tuple[str, tuple[Any, ...]]:
+    if cells.size <= PLAIN_CELLS:
+        dungeon = plain_labels.Dungeon(cells.tolist())
+        return dungeon.optimal_route, plain_labels.bottleneck(dungeon)
+    labeller = Labeller(Batch.of(cells.ravel(), *np.array([[0], [len(cells)], [cells.shape[1]]])))
+    _, steps = labeller.optimal_routes
+    return steps.tobytes().decode(), tuple(column[0].as_py() for column in bottleneck(labeller))
+
+
+_MOST_SIDE = 48
+
+
+def heat_map(walk: Walk) -> dict[str, Any]:
+    """Return the values for the template's `heat_map`. A large grid is drawn as the means of blocks of cells."""
+    height, width = walk.cells.shape
+    block = -(-max(height, width) // _MOST_SIDE)
+    tops, lefts = np.arange(0, height, block), np.arange(0, width, block)
+    talls, wides = np.diff([*tops, height]), np.diff([*lefts, width])
+    sums = np.add.reduceat(np.add.reduceat(walk.cells, tops, 0, dtype=np.int64), lefts, 1)
+    means = sums / np.outer(talls, wides)
+    strengths = np.abs(means) / max(np.abs(means).max(), 1e-9)
+    places = np.concatenate([walk.places[:: -(-len(walk.places) // 1000)], walk.places[-1:]])
+
+    def point(place: Sequence[int]) -> tuple[float, float]:
+        return round((place[1] + 0.5) / wides[0], 2), round((place[0] + 0.5) / talls[0], 2)
+
+    return {
+        "walk": walk,
+        "height": len(tops),
+        "width": len(lefts),
+        "averaged": means.shape != walk.cells.shape,
+        "labelled": max(height, width) <= 20 and np.abs(means).max() < 10_000,
+        "digits": max(len(str(int(extreme))) for extreme in (means.min(), means.max())),
+        "cells": [
+            (j, i, int(means[i, j]), means[i, j] < 0, round(0.8 * strengths[i, j], 2))
+            for i, j in np.ndindex(means.shape)
+        ],
+        "route": " ".join("{},{}".format(*point(place)) for place in places),
+        "lowest": point(walk.lowest),
+    }
+
 
 _MOST_ROWS, _MOST_STEPS = 32, 80
 _REPR_WIDTH = 100

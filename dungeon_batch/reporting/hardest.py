@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from dungeon_batch.inputs.dungeons import dungeon_at
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.inputs.part_dungeons import dungeon_at
 from dungeon_batch.outputs.output import Output
-from dungeon_batch.reporting.scan import Hard
-from dungeon_batch.reporting.walk import Walk
+from dungeon_batch.reporting.drawing import Walk
+from dungeon_batch.reporting.passes import Hard
 from dungeon_batch.results import HardDungeon
-from dungeon_batch.stores.registry import Stores
-from dungeon_batch.views.words import key_label
+from dungeon_batch.views.templates import key_label
 
 
 def listing(output: Output, hardest: Sequence[Hard]) -> list[HardDungeon]:

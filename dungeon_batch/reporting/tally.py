@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dungeon_batch.kernels.jit import Array
+from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.results import Bar
 
 BINS = 1024

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import printable
 from dungeon_batch.results import Example, Report, Status, Summary, Verification
-from dungeon_batch.views.words import (
+from dungeon_batch.views.templates import (
     bar_label,
     count,
     key_label,

@@ -1,11 +1,12 @@
-"""Fill the templates beside this module. Jinja loads only when one is needed."""
+"""Fill the HTML templates, and format figures as both the terminal and the page show them."""
 
+from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import printable
-from dungeon_batch.views import group_chart, words
+from dungeon_batch.views import group_chart
 
 if TYPE_CHECKING:
     import jinja2
@@ -29,13 +30,13 @@ def _environment() -> "jinja2.Environment":
     )
     environment.globals |= {"explanations": EXPLANATIONS, "chart": group_chart}
     environment.filters |= {
-        "bar_label": words.bar_label,
-        "counted": words.count,
-        "key_label": words.key_label,
-        "number": words.number,
-        "percent": words.percent,
-        "quantile_label": words.quantile_label,
-        "route_cells": words.route_cells,
+        "bar_label": bar_label,
+        "counted": count,
+        "key_label": key_label,
+        "number": number,
+        "percent": percent,
+        "quantile_label": quantile_label,
+        "route_cells": route_cells,
     }
     return environment
 
@@ -43,3 +44,45 @@ def _environment() -> "jinja2.Environment":
 def _visible(value: object) -> object:
     """Spell out control characters in users' text. Markup that a macro made is of a subclass, and passes."""
     return printable(value) if type(value) is str else value
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}"
+
+
+def percent(share: float | None) -> str:
+    """Format a share. Only exactly 0 and exactly 1 show as 0.0% and 100.0%."""
+    if share is None:
+        return "-"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share * 100:.2g}%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def count(how_many: int, noun: str) -> str:
+    return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
+
+
+def bar_label(bar: Mapping[str, Any]) -> str:
+    return number(bar["low"]) if bar["low"] == bar["high"] else f"{bar['low']:,} to {bar['high']:,}"
+
+
+def quantile_label(level: str) -> str:
+    return "median" if level == "0.5" else f"{float(level):.0%}"
+
+
+def route_cells(figures: Mapping[str, Any]) -> list[str]:
+    excess = figures["mean_excess"]
+    return [
+        percent(figures["share_optimal"]),
+        percent(figures["share_illegal"]),
+        "-" if excess is None else f"{excess:.2g}" if 0 < abs(excess) < 0.01 else f"{excess:,.2f}",
+    ]
+
+
+def key_label(value: Any) -> str:
+    """Format a user's value. A long one loses its middle, since paths often differ only at the end."""
+    text = "null" if value is None else str(value) or '""'
+    return text if len(text) <= 60 else f"{text[:24]}...{text[-33:]}"

@@ -61,9 +61,9 @@ def workers(bench: Bench) -> None:
 
 def scheduler(bench: Bench) -> None:
     """100,000 empty tasks through the pool's window, watching the scheduler's process"""
-    from dungeon_batch.cluster.connection import Cluster
-    from dungeon_batch.cluster.pool import open_pool
-    from dungeon_batch.progress import Progress
+    from dungeon_batch.engine.cluster.connection import Cluster
+    from dungeon_batch.engine.cluster.pool import open_pool
+    from dungeon_batch.engine.progress import Progress
 
     count, memory = bench.scaled(100_000), []
     with (

@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from bench.harness import Bench, goal
-from dungeon_batch.kernels import dp
+from dungeon_batch.solver import dp
 
 _CELLS = 2**21  # a batch, as the reader makes it of packed int16
 

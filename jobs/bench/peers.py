@@ -108,7 +108,7 @@ def dask_apply(source: str, output: str) -> None:
     import dask
     import dask.dataframe as dd
 
-    from dungeon_batch.reference import min_hp
+    from dungeon_batch.verification.reference.plain_dp import min_hp
 
     def solve(grid: Any) -> int:
         return min_hp([row.tolist() for row in grid])

@@ -10,7 +10,7 @@ import fsspec
 import pytest
 from support import s3, servers
 
-from dungeon_batch.stores.registry import Stores
+from dungeon_batch.engine.storage.registry import Stores
 
 _clock = count(1_000_000_000, 10)  # HTTP and FTP tell the time in seconds
 

@@ -8,10 +8,10 @@ from support.files import parts, read
 from support.stores import READABLE, WRITABLE, one_cell
 
 import dungeon_batch as db
+from dungeon_batch.engine.storage import retries
+from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import StorageError
-from dungeon_batch.inputs.listing import find
-from dungeon_batch.stores import retries
-from dungeon_batch.stores.registry import Stores
+from dungeon_batch.inputs.find import find
 
 
 @pytest.fixture

@@ -15,10 +15,10 @@ from support.footers import as_format_2
 from support.stores import READABLE, one_cell
 
 import dungeon_batch as db
+from dungeon_batch.engine.storage.paths import locate
+from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import StorageError
-from dungeon_batch.inputs.listing import find
-from dungeon_batch.stores.paths import locate
-from dungeon_batch.stores.registry import Stores
+from dungeon_batch.inputs.find import find
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from support.oracles import all_routes, health_needed
 from support.strategies import grids, small
 
-from dungeon_batch import codes, reference
+from dungeon_batch import codes
+from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.grids.buffers import offsets_of
-from dungeon_batch.kernels import certificate
+from dungeon_batch.verification import certificate
+from dungeon_batch.verification.reference import plain_dp
 
 ABSURD = [-(2**63), -(2**62), -1, 0, 1, codes.LARGEST_ANSWER, codes.LARGEST_ANSWER + 1, 2**62, 2**63 - 1]
 
@@ -37,7 +38,7 @@ def test_dungeons_of_one_batch_do_not_affect_each_other(count, side, seed):
     rows, cols = (np.array([array.shape[axis] for array in arrays], np.int64) for axis in (0, 1))
     cells = np.concatenate([np.empty(0, np.int32), *(array.ravel() for array in arrays)])
     batch = Batch.of(cells, offsets_of(rows * cols)[:-1], rows, cols)
-    answers = np.array([reference.min_hp(grid) if grid else 1 for grid in dungeons], np.int64)
+    answers = np.array([plain_dp.min_hp(grid) if grid else 1 for grid in dungeons], np.int64)
     assert certificate.proved(*batch.grids, answers).tolist() == list(map(bool, dungeons))
     assert not certificate.proved(*batch.grids, answers + 1).any()
     assert not certificate.proved(*batch.grids, answers - 1).any()
@@ -46,7 +47,7 @@ def test_dungeons_of_one_batch_do_not_affect_each_other(count, side, seed):
 @pytest.mark.parametrize("shape", [(3, 4096), (3, 4097), (4097, 3)])
 def test_long_grids(shape):
     grid = np.random.default_rng(0).integers(-9, 7, shape)
-    answer = reference.min_hp(grid.tolist())
+    answer = plain_dp.min_hp(grid.tolist())
     assert accepted(grid, [answer - 1, answer, answer + 1] * 2) == {answer}
 
 

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from support.strategies import decoded, grids, int32s, small, unpacked
 
 from dungeon_batch import DungeonBatchError
+from dungeon_batch.engine.schemas import Schema, conform, unify
 from dungeon_batch.grids import objects
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
-from dungeon_batch.grids.plain_text import judged
-from dungeon_batch.schemas import Schema, conform, unify
-from dungeon_batch.verifying import plain
+from dungeon_batch.grids.text.grammar import judged
+from dungeon_batch.verification.reference import plain_decoding
 
 FLAVOURS = st.sampled_from([pa.list_, pa.large_list, pa.list_view, pa.large_list_view])
 CELLS = {
@@ -134,7 +134,7 @@ def test_spark_matrices():
 
 def both_decoders(table, layout):
     fast = unpacked(decode(table, layout))
-    assert [plain.grid_of(row, layout, table.schema) for row in table.to_pylist()] == fast
+    assert [plain_decoding.grid_of(row, layout, table.schema) for row in table.to_pylist()] == fast
     return fast
 
 

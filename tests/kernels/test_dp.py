@@ -6,8 +6,8 @@ from support.oracles import all_routes, health_needed
 from support.strategies import grids
 
 import dungeon_batch as db
-from dungeon_batch import reference
-from dungeon_batch.kernels import dp
+from dungeon_batch.solver import dp
+from dungeon_batch.verification.reference import plain_dp
 
 SIDES = st.sampled_from([1, 2, 7, 8, 9, 15, 16, 17])
 COUNTS = st.sampled_from([1, 2, 7, 8, 9, 15, 16, 17, 25, 32, 41])
@@ -35,13 +35,13 @@ def check(shapes, cells, seed):
     dtype, low, high = cells
     random = np.random.default_rng(seed)
     arrays = [random.integers(low, high, shape, dtype, endpoint=True) for shape in shapes]
-    assert solved(arrays) == [reference.min_hp(array.tolist()) if array.size else 0 for array in arrays]
+    assert solved(arrays) == [plain_dp.min_hp(array.tolist()) if array.size else 0 for array in arrays]
 
 
 @given(grids())
 def test_every_path_and_the_reference_agree_with_trying_every_route(grid):
     right = min(health_needed(grid, route) for route in all_routes(grid))
-    assert reference.min_hp(grid) == db.min_hp(grid) == right
+    assert plain_dp.min_hp(grid) == db.min_hp(grid) == right
     assert solved([np.array(grid, np.int32)] * 24) == [right] * 24
 
 

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dungeon_batch.engine.parquet import page_writer
+from dungeon_batch.engine.parquet.footer import read_footer
+from dungeon_batch.engine.parquet.splice import encoding_writer
+from dungeon_batch.engine.parquet.writer import PlainWriter, Sink
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.local import LocalStore
 from dungeon_batch.grids import lists
-from dungeon_batch.parquet import encoding
-from dungeon_batch.parquet.footer import read_footer
-from dungeon_batch.parquet.splice import encoding_writer
-from dungeon_batch.parquet.writer import PlainWriter, Sink
-from dungeon_batch.schemas import Schema
-from dungeon_batch.stores.local import LocalStore
 
 PLAIN = {"a": "PLAIN"}
 COMPRESSIONS = st.sampled_from(["snappy", "zstd", "none"])
@@ -26,7 +26,7 @@ FEWER = settings(max_examples=settings().max_examples // 2)
 @pytest.fixture(scope="module", autouse=True)
 def own_pages_however_small():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encoding, "FROM_BYTES", 0)
+        patch.setattr(page_writer, "FROM_BYTES", 0)
         yield
 
 

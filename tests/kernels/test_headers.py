@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from support.strategies import decoded, grids, small
 
 from dungeon_batch import DungeonBatchError, min_hp
-from dungeon_batch.grids import headers, objects, plain_text
+from dungeon_batch.grids import objects
 from dungeon_batch.grids.layout import Header, Layout
+from dungeon_batch.grids.text import grammar, headers
 
 HEADERS = get_args(Header)
 
@@ -56,7 +57,7 @@ def test_a_stated_header_is_passed_over(grid):
 @given(st.lists(near_misses() | st.lists(pieces, max_size=9).map("".join), min_size=1, max_size=8))
 def test_any_text_agrees_with_the_plain_parser(texts):
     for header in HEADERS:
-        assert decoded(texts, header=header) == [plain_text.parse(text.encode(), header) for text in texts]
+        assert decoded(texts, header=header) == [grammar.parse(text.encode(), header) for text in texts]
 
 
 @given(near_misses())

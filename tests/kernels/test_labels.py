@@ -10,10 +10,10 @@ from support.strategies import grids, int32s
 import dungeon_batch as db
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
-from dungeon_batch.labels.added import AddedColumns
-from dungeon_batch.labels.catalogue import LABELS
-from dungeon_batch.labels.definitions import Dungeon
-from dungeon_batch.labels.labeller import Labeller
+from dungeon_batch.solver.added_columns import AddedColumns
+from dungeon_batch.solver.labels.catalogue import LABELS
+from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.verification.reference.plain_labels import Dungeon
 
 EXTRAS = "route,bottleneck,table,greedy,stats"
 own_grids = grids(st.integers(-2, 2), side=5) | grids(int32s)  # the first kind is full of ties

@@ -13,11 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from dungeon_batch.kernels import parquet
-from dungeon_batch.parquet import direct, thrift
-from dungeon_batch.parquet.pages import Chunk, Miscounted, Unusual
-from dungeon_batch.parquet.structs import FileMetaData, PageHeader
-from dungeon_batch.parquet.tree import columns_of
+from dungeon_batch.engine.parquet import decoders, page_reader, thrift
+from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, Unusual
+from dungeon_batch.engine.parquet.structs import FileMetaData, PageHeader, columns_of
 
 OPTIONS = st.fixed_dictionaries(
     {
@@ -60,7 +58,9 @@ def chunk_of(data):
 
 def read_directly(data, batch_bytes=2**22, kind=None):
     kind = kind or pq.read_schema(io.BytesIO(data)).types[0]
-    return [value for batch in direct.read(chunk_of(data), kind, batch_bytes) for value in batch.to_pylist()]
+    return [
+        value for batch in page_reader.read(chunk_of(data), kind, batch_bytes) for value in batch.to_pylist()
+    ]
 
 
 @given(st.integers(0, 9999), KINDS, OPTIONS, st.sampled_from([2, 200, 2**22]))
@@ -100,7 +100,7 @@ def test_values_that_do_not_fit_the_type_are_left_to_pyarrow(kind):
 
 def test_a_page_of_many_grids_comes_in_several_batches():
     values = pa.array([[[k, 1, 2, 3]] for k in range(100)])
-    batches = list(direct.read(chunk_of(written(values)), values.type, 20))
+    batches = list(page_reader.read(chunk_of(written(values)), values.type, 20))
     assert max(map(len, batches)) == 10
     assert [grid for batch in batches for grid in batch.to_pylist()] == values.to_pylist()
 
@@ -110,10 +110,10 @@ def test_deltas(numbers, data):
     options = {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"}
     chunk = chunk_of(written(pa.array(numbers, pa.int32()), **options))
     encoded, decoded = chunk.body(next(chunk.pages())).values, np.empty(len(numbers), np.int32)
-    assert parquet.deltas(encoded, decoded)
+    assert decoders.deltas(encoded, decoded)
     assert decoded.tolist() == numbers
     decoded[:] = 0
-    if parquet.deltas(encoded[: data.draw(st.integers(0, len(encoded)))], decoded):  # only padding was cut
+    if decoders.deltas(encoded[: data.draw(st.integers(0, len(encoded)))], decoded):  # only padding was cut
         assert decoded.tolist() == numbers
 
 

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from support import oracles
 from support.strategies import unpacked
 
-from dungeon_batch import reference
-from dungeon_batch.kernels import philox
-from dungeon_batch.recipes.draw import draw
-from dungeon_batch.recipes.recipe import Recipe
+from dungeon_batch.generation import random_streams
+from dungeon_batch.generation.draw import draw
+from dungeon_batch.generation.recipe import Recipe
+from dungeon_batch.verification.reference import plain_dp
 
 SPANS = st.sampled_from([1, 2, 21, 64, 65, 2001, 4096, 4097, 2**31 + 1, 2**32])
 
@@ -27,7 +27,7 @@ def test_the_oracle_gives_the_known_answers_of_random123():
 )
 def test_the_stream_is_as_documented(seed, wanted, span):
     low, high = -(2**31), span - 2**31 - 1
-    found = philox.uniform(seed, 5, *np.array(wanted).T.copy(), low, high, np.dtype(np.int32))
+    found = random_streams.uniform(seed, 5, *np.array(wanted).T.copy(), low, high, np.dtype(np.int32))
     assert found.tolist() == [
         value for each in wanted for value in oracles.uniform(seed, 5, *each, low, high)
     ]
@@ -35,7 +35,7 @@ def test_the_stream_is_as_documented(seed, wanted, span):
 
 def test_dungeons_that_cross_chunks():
     counts, ids = np.array([5, 40_000, 3, 33_000]), np.arange(4)
-    found = philox.uniform(1, 0, ids, ids, counts, -15, 5, np.dtype(np.int8))
+    found = random_streams.uniform(1, 0, ids, ids, counts, -15, 5, np.dtype(np.int8))
     assert found.tolist() == [v for k in range(4) for v in oracles.uniform(1, 0, k, k, counts[k], -15, 5)]
 
 
@@ -69,7 +69,7 @@ def test_each_id_gets_its_first_attempt_in_range_and_keeps_its_shape():
             np.reshape(oracles.uniform(3, 0, id, k, rows * cols, -15, 5), (rows, cols)).tolist()
             for k in range(9999)
         )
-        k, first = next((k, each) for k, each in enumerate(tried) if 20 <= reference.min_hp(each) <= 21)
+        k, first = next((k, each) for k, each in enumerate(tried) if 20 <= plain_dp.min_hp(each) <= 21)
         assert grid == first
         attempts += k + 1
     assert drawn.attempts == attempts

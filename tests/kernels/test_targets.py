@@ -12,12 +12,11 @@ from hypothesis import strategies as st
 from support import oracles, targets
 from support.strategies import unpacked
 
-from dungeon_batch import reference
-from dungeon_batch.labels import definitions
-from dungeon_batch.labels.catalogue import SHORTCUTS
-from dungeon_batch.recipes import attempts
-from dungeon_batch.recipes.draw import draw
-from dungeon_batch.recipes.recipe import Recipe
+from dungeon_batch.generation import attempts
+from dungeon_batch.generation.draw import draw
+from dungeon_batch.generation.recipe import Recipe
+from dungeon_batch.solver.labels.catalogue import SHORTCUTS
+from dungeon_batch.verification.reference import plain_dp, plain_labels
 
 DEFAULT = {"seed": 0, "rows": (16, 16), "cols": (16, 16), "cells": (-15, 5)}
 INT32 = (-(2**31), 2**31 - 1)
@@ -42,7 +41,7 @@ def first_hit(recipe, id):
     target = targets.target_of(recipe, id)
     for attempt in range(9999):
         grid = plainly(recipe, id, attempt)
-        if reference.min_hp(grid) == target and (
+        if plain_dp.min_hp(grid) == target and (
             not recipe.hard or oracles.labels(grid)["greedy_hp"] > target
         ):
             return grid, attempt + 1
@@ -74,7 +73,7 @@ def test_a_dungeon_does_not_depend_on_its_neighbours_or_their_lanes(worst):
     recipe = recipe_of(rows=(3, 6), cols=(5, 6), cells=(-worst, worst // 3), target_hp=(1, 6 * worst))
     together = unpacked(draw(recipe, np.arange(200)).batch)
     assert together[::7] == [draw(recipe, np.array([id])).batch.grid(0) for id in range(0, 200, 7)]
-    assert list(map(reference.min_hp, together)) == [targets.target_of(recipe, id) for id in range(200)]
+    assert list(map(plain_dp.min_hp, together)) == [targets.target_of(recipe, id) for id in range(200)]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +113,7 @@ def test_every_lap_of_ids_has_every_answer_once(options):
 def test_a_few_ids_spread_over_a_huge_range_of_answers(rearranges):
     recipe = recipe_of(cells=INT32, target_hp=(1, 31 * 2**31), rearranges=rearranges)
     ids = 10**11 + np.arange(100)
-    answers = list(map(reference.min_hp, unpacked(draw(recipe, ids).batch)))
+    answers = list(map(plain_dp.min_hp, unpacked(draw(recipe, ids).batch)))
     assert answers == [targets.target_of(recipe, id) for id in ids.tolist()]
     assert np.histogram(answers, 4, recipe.target_hp)[0].min() > 12
 
@@ -192,9 +191,9 @@ def test_hard_dungeons_defeat_each_shortcut_however_the_ids_are_cut(hard, diffic
     recipe = recipe_of(rows=(5, 7), cols=(6, 6), cells=(-15, 12), hard=hard, **difficulty)
     drawn = draw(recipe, np.arange(40))
     grids = unpacked(drawn.batch)
-    answers = list(map(reference.min_hp, grids))
+    answers = list(map(plain_dp.min_hp, grids))
     for grid, answer in zip(grids, answers, strict=True):
-        assert all(getattr(definitions, name)(definitions.Dungeon(grid))[0] != answer for name in hard)
+        assert all(getattr(plain_labels, name)(plain_labels.Dungeon(grid))[0] != answer for name in hard)
     assert drawn.attempts > 40
     assert unpacked(draw(recipe, np.array([3, 38])).batch) == [grids[3], grids[38]]
     if recipe.min_hp:

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from support.strategies import decoded, grids, int32s, small, unpacked
 
 from dungeon_batch import DungeonBatchError, codes, min_hp
-from dungeon_batch.grids import objects, plain_text, text
+from dungeon_batch.grids import objects
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import Layout
-from dungeon_batch.kernels import json_text
+from dungeon_batch.grids.text import column, fast, grammar
 
 GRID = [[-2, -3], [-5, 10]]
 NOTATIONS = [
@@ -72,22 +72,22 @@ def test_every_notation_gives_the_grid(grid):
 
 @given(st.lists(near_misses() | st.lists(pieces, max_size=12).map(b"".join), min_size=1, max_size=12))
 def test_any_bytes_agree_with_the_plain_parser(texts):
-    assert decoded(texts) == list(map(plain_text.parse, texts))
+    assert decoded(texts) == list(map(grammar.parse, texts))
 
 
 @given(
     st.lists(grids(), min_size=1, max_size=3), st.sampled_from([NOTATIONS[k] for k in (0, 1, 2, 6, 10, 11)])
 )
 def test_what_programs_write_in_bulk_takes_the_fast_path(own, write):
-    data, offsets = text.buffers.byte_runs(pa.array(map(write, own)))
+    data, offsets = column.buffers.byte_runs(pa.array(map(write, own)))
     found = np.full(len(own), codes.UNPARSABLE, np.uint8)
-    json_text.parse(
+    fast.parse(
         data,
         offsets,
         np.empty(len(data), np.int32),
         *np.zeros((3, len(own)), np.int64),
         found,
-        json_text.BARE_LINES,
+        fast.BARE_LINES,
     )
     assert not found.any()
 
@@ -98,7 +98,7 @@ def test_long_json_with_one_edit_agrees_with_the_plain_parser(seed, bits, shape,
     good = NOTATIONS[seed % 2](random.integers(-(2**bits), 2**bits, shape).tolist()).encode()
     at = random.integers(len(good))
     texts = [good[:at] + piece + good[at + seed % 3 :], good]
-    assert decoded(texts) == list(map(plain_text.parse, texts))
+    assert decoded(texts) == list(map(grammar.parse, texts))
 
 
 def test_more_commas_than_there_is_room_for_cells():
@@ -160,7 +160,7 @@ CASES = {
 
 def test_the_edges_of_the_grammar():
     assert dict(zip(CASES, decoded(list(CASES)), strict=True)) == CASES
-    assert {case: plain_text.parse(case.encode()) for case in CASES} == CASES
+    assert {case: grammar.parse(case.encode()) for case in CASES} == CASES
 
 
 def test_a_stored_layout_keeps_the_grammar_that_it_was_solved_by():

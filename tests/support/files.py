@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dungeon_batch import reference
+from dungeon_batch.verification.reference import plain_dp
 
 ROOT = Path(__file__).parents[2]
 GRIDS = [[[-2, -3, 3], [-5, -10, 1], [10, 30, -5]], [[-2, -3], [-5, 10]], [[4]], [[-1, -2, -3]]]
@@ -43,7 +43,7 @@ def assert_solved(out, count):
     """The output is sealed, and has each id once with the right answer."""
     table = read(out).sort_by("id")
     assert table["id"].to_pylist() == list(range(count))
-    assert results(table) == list(map(reference.min_hp, table["dungeon"].to_pylist()))
+    assert results(table) == list(map(plain_dp.min_hp, table["dungeon"].to_pylist()))
     assert {path.name for path in out.iterdir()} - {path.name for path in parts(out)} == {
         "seal.parquet",
         "_SUCCESS",

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import xxhash
 
-from dungeon_batch.parquet import thrift
-from dungeon_batch.parquet.footer import framed
-from dungeon_batch.parquet.structs import FileMetaData
+from dungeon_batch.engine.parquet import thrift
+from dungeon_batch.engine.parquet.footer import framed
+from dungeon_batch.engine.parquet.structs import FileMetaData
 
 
 @contextmanager

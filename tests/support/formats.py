@@ -2,13 +2,13 @@
 
 import pyarrow as pa
 
+from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.grids.decode import decode
-from dungeon_batch.inputs import reading
+from dungeon_batch.inputs import read
+from dungeon_batch.inputs.describe import open_files
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.inputs.layouts import with_layouts
-from dungeon_batch.inputs.opening import open_files
 from dungeon_batch.settings import SolveSettings
-from dungeon_batch.stores.registry import Stores
 from support.strategies import unpacked
 
 
@@ -23,7 +23,7 @@ def opened(path, format=None, **options):
 def batches_of(file):
     """Each block is read apart, so that every place where the file can be cut is tried."""
     request = Request(file.schema.arrow.names)
-    return [batch for piece in file.pieces(target=0) for batch in reading.batches(Stores(), piece, request)]
+    return [batch for piece in file.pieces(target=0) for batch in read.batches(Stores(), piece, request)]
 
 
 def grids_of(path, **options):

@@ -14,12 +14,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dungeon_batch import DungeonBatchError, reference
+from dungeon_batch import DungeonBatchError
+from dungeon_batch.engine.parquet import batch_sizes, reader
+from dungeon_batch.engine.parquet.footer import read_footer
+from dungeon_batch.engine.parquet.pages import Chunk
+from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.job.task import make_parts
-from dungeon_batch.parquet import reader, weights
-from dungeon_batch.parquet.footer import read_footer
-from dungeon_batch.parquet.pages import Chunk
-from dungeon_batch.stores.registry import Stores
+from dungeon_batch.verification.reference import plain_dp
 from support.files import parts, results
 from support.tasks import planned_task
 
@@ -96,9 +97,9 @@ def check_output(out, path, original, values_may_differ):
     ):
         is_rejected = isinstance(result, str)
         if read == grid and not (is_retyped and is_rejected):
-            assert result == reference.min_hp(json.loads(grid) if isinstance(grid, bytes) else grid)
+            assert result == plain_dp.min_hp(json.loads(grid) if isinstance(grid, bytes) else grid)
         elif isinstance(read, list) and not is_rejected:
-            assert result == reference.min_hp(read)
+            assert result == plain_dp.min_hp(read)
 
 
 def raw(column):
@@ -121,7 +122,7 @@ def main(directory, seed, cases):
         at, bit = int(random.choice(files[original][region])), int(random.integers(8))
         # These files are small, so lower limits lead them into the code for large ones.
         limits = random.choice([0, 2**26], 2).tolist()
-        reader.DIRECT_FROM_BYTES, weights.HARMLESS_BYTES = limits
+        reader.DIRECT_FROM_BYTES, batch_sizes.HARMLESS_BYTES = limits
         print(f"{original.name} {region} byte {at} bit {bit} limits {limits}:", end=" ", flush=True)
         data, path = bytearray(original.read_bytes()), directory / f"case-{case}.parquet"
         data[at] ^= 1 << bit

@@ -2,7 +2,7 @@
 
 from itertools import accumulate, combinations
 
-from dungeon_batch import reference
+from dungeon_batch.verification.reference import plain_dp
 
 
 def all_routes(grid):
@@ -30,7 +30,7 @@ def _walk(grid, prefers_right):
 
 
 def labels(grid):
-    need, cells = reference.need_table(grid), [cell for row in grid for cell in row]
+    need, cells = plain_dp.need_table(grid), [cell for row in grid for cell in row]
     route = _walk(grid, lambda i, j: need[i][j + 1] <= need[i + 1][j])
     along = [grid[i][j] for i, j in places(route)]
     totals = list(accumulate(along))

@@ -10,7 +10,7 @@ from moto.core.base_backend import BackendDict
 from moto.server import ThreadedMotoServer
 
 import dungeon_batch as db
-from dungeon_batch import reference
+from dungeon_batch.verification.reference import plain_dp
 from support.files import random_table
 
 KEY, SECRET = "test-key-4711", "test-secret-0815"
@@ -52,7 +52,7 @@ def exercise(options, client):
     assert db.solve("s3://bucket/in", "s3://bucket/out", **where).partitions_reused == 2
     frame = db.read("s3://bucket/out", storage_options=options).compute(scheduler="sync")
     assert (frame["id"].tolist(), set(frame["tier"])) == (list(range(25)), {"01", "02"})
-    assert frame["min_hp"].tolist() == list(map(reference.min_hp, frame["dungeon"]))
+    assert frame["min_hp"].tolist() == list(map(plain_dp.min_hp, frame["dungeon"]))
     assert db.verify("s3://bucket/out", **where).rows_checked == 25
     stored = system.cat(system.find("bucket/out"))
     assert len(stored) == 5, list(stored)

@@ -4,10 +4,10 @@ import pyarrow as pa
 from hypothesis import strategies as st
 
 from dungeon_batch import codes
-from dungeon_batch.grids import headers
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
-from dungeon_batch.verifying import plain
+from dungeon_batch.grids.text import headers
+from dungeon_batch.verification.reference import plain_decoding
 
 small = st.integers(-9, 9)
 int32s = st.one_of(small, st.sampled_from([-(2**31), 2**31 - 1]), st.integers(-(2**31), 2**31 - 1))
@@ -28,7 +28,7 @@ def decoded(column, cell_type=None, more=(), header="none", **others):
     table = pa.record_batch({"dungeon": column, **dict(more), **others})
     layout = headers.settled(detect(table.schema, None, cell_type), table, header)
     whole = unpacked(decode(table, layout))
-    assert [plain.grid_of(row, layout, table.schema) for row in table.to_pylist()] == whole
+    assert [plain_decoding.grid_of(row, layout, table.schema) for row in table.to_pylist()] == whole
     if len(table) > 1:
         assert unpacked(decode(table[1:], layout)) == whole[1:]
         assert unpacked(decode(table[:-1], layout)) == whole[:-1]

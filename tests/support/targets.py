@@ -3,7 +3,7 @@
 import math
 from itertools import accumulate, count
 
-from dungeon_batch import reference
+from dungeon_batch.verification.reference import plain_dp
 from support import oracles
 
 _STEP = 0x9E3779B97F4A7C15
@@ -57,7 +57,7 @@ class Grid:
 
     @property
     def answer(self):
-        return reference.min_hp(self.lists)
+        return plain_dp.min_hp(self.lists)
 
     def swap(self, p, q):
         self.cells[p], self.cells[q] = self.cells[q], self.cells[p]

@@ -2,15 +2,15 @@
 
 from contextlib import contextmanager
 
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.inputs.describe import open_files
 from dungeon_batch.inputs.layouts import with_layouts
-from dungeon_batch.inputs.opening import open_files
 from dungeon_batch.job.history import History, identify
 from dungeon_batch.job.plan_solve import SolvePlanner
 from dungeon_batch.job.task import Task
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.settings import SolveSettings
-from dungeon_batch.stores.registry import Stores
 
 
 @contextmanager

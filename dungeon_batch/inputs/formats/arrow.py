@@ -10,9 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.parquet import metadata
+from dungeon_batch.engine.parquet.refusals import damaged
+from dungeon_batch.engine.schemas import LACKING_TYPE, noted
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids import buffers
-from dungeon_batch.inputs.formats import columns, streams
+from dungeon_batch.inputs.formats import row_batches, streams
 from dungeon_batch.inputs.formats.format import (
     MOST_BLOCKS,
     Format,
@@ -23,10 +27,6 @@ from dungeon_batch.inputs.formats.format import (
     in_one_stretch,
 )
 from dungeon_batch.outputs.receipts import Scan, Source
-from dungeon_batch.parquet import metadata
-from dungeon_batch.parquet.refusals import damaged
-from dungeon_batch.schemas import LACKING_TYPE, noted
-from dungeon_batch.stores.store import Entry, Store
 
 LARGEST_BATCH = 2**28
 _FILE, _FEATHER_1 = b"ARROW1", b"FEA1"
@@ -56,7 +56,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
             batch.validate(full=True)  # nothing else checks the offsets that kernels will follow
             names = [name for name in batch.schema.names if name in request.names]
             arrays = {name: _nulls_in_indices(batch[name].cast(schema.field(name).type)) for name in names}
-            batch = columns.batch_of(arrays, len(batch))
+            batch = row_batches.batch_of(arrays, len(batch))
             if index and index.name in request.names:
                 labels = index.start + index.step * np.arange(row, row + len(batch))
                 batch, row = batch.append_column(index.name, buffers.from_numbers(labels)), row + len(batch)

@@ -7,18 +7,17 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids import plain_text, text_labels
+from dungeon_batch.engine.storage.store import Entry, Store
+from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.grids.layout import CELLS_RECIPE, NoDungeonsError
+from dungeon_batch.grids.text import grammar, sheet_labels
 from dungeon_batch.inputs.formats import streams, text
 from dungeon_batch.inputs.formats.text import Line
 from dungeon_batch.outputs.receipts import Source
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.store import Entry, Store
 
 _LONGEST_ROW = 2**22
 _PADDING = ' \t,;|"'
-_NUMERIC_CELL = re.compile(rf'(?:^|[\t,;|])[ "]*(?:{plain_text.CELL.pattern})[ "]*(?=[\t,;|]|$)')
+_NUMERIC_CELL = re.compile(rf'(?:^|[\t,;|])[ "]*(?:{grammar.CELL.pattern})[ "]*(?=[\t,;|]|$)')
 _WORD = re.compile(r"[^\W\d_]{3}")
 
 
@@ -33,7 +32,7 @@ def grids(store: Store, file: Entry | Source, header: str) -> list[str]:
         return []
     delimiter = next((mark for mark in ";,|\t" if mark in filled[-1].text), None)
     first, last = _first_of_grid(path, filled, delimiter), filled[-1].number
-    comments = [line for line in lines if line.number < first and plain_text.COMMENT.match(line.text)]
+    comments = [line for line in lines if line.number < first and grammar.COMMENT.match(line.text)]
     lines = [line for line in lines if first <= line.number <= last]
     if gap := next((line for line in lines if not line.text.strip(" ")), None):
         raise DungeonBatchError(
@@ -96,8 +95,8 @@ def _refuse_table(path: str, lines: Sequence[Line], header: str) -> None:
     """Names above numbers may as well head a table with a row for each cell, or for each dungeon."""
     head, *body = (line.text.strip() for line in lines)
     names = re.split(r"[\s,;]+", head.removeprefix("null"), maxsplit=1000)
-    has_names = any(map(text_labels.is_name, names)) and not any(map(plain_text.CELL.fullmatch, names))
-    if header == "auto" and has_names and not text_labels.is_frame(head, body, any_names=False):
+    has_names = any(map(sheet_labels.is_name, names)) and not any(map(grammar.CELL.fullmatch, names))
+    if header == "auto" and has_names and not sheet_labels.is_frame(head, body, any_names=False):
         raise NoDungeonsError(
             f"{path} has names in line {lines[0].number}, but no column of grids. If the numbers below are one "
             f"grid, pass {option('header', 'labels')}. If a column holds the grids, name it with "

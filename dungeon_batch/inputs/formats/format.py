@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from dungeon_batch.engine.parquet.reader import Reader
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.digests import StretchDigest
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.outputs.receipts import Scan, Source
-from dungeon_batch.parquet.reader import Reader
-from dungeon_batch.schemas import Schema
-from dungeon_batch.stores.digests import StretchDigest
-from dungeon_batch.stores.store import Entry, Store
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.inputs.formats import json_documents, json_records, jsonl
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, in_one_stretch
 from dungeon_batch.outputs.receipts import Scan
-from dungeon_batch.stores.store import Entry, Store
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:

@@ -13,19 +13,18 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Raw
 
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids import buffers
 from dungeon_batch.grids.layout import Sample, choose_column
-from dungeon_batch.inputs.formats import columns, json_rows, streams
+from dungeon_batch.inputs.formats import json_line_kernel, json_rows, row_batches, streams
 from dungeon_batch.inputs.formats.json_rows import ABSENT, NotJson, Rows
 from dungeon_batch.inputs.formats.json_types import GRIDS, Seen
-from dungeon_batch.kernels import json_lines
-from dungeon_batch.kernels.jit import Array
 
 SAMPLE_ROWS = 100  # a file's first, in which its field of grids is looked for
 _MOST_FIELDS = 1000
 _NO_RECORD = "\0"  # in the sample, the field of the lines that are bare values
-_NULL, _STAND_IN = Raw(b"null"), Raw(json_lines.STAND_IN)
+_NULL, _STAND_IN = Raw(b"null"), Raw(json_line_kernel.STAND_IN)
 _TEXT_OR_NESTED = re.compile(rb'"|\[\s*\[')
 _MOST_OBJECTS = 2**22  # of one field in a batch; only a huge line has more, and its field stays JSON text
 
@@ -58,7 +57,7 @@ class Records:
 
     def batch(self, schema: pa.Schema, names: Collection[str]) -> pa.RecordBatch:
         wanted = {field.name: self._column(field) for field in schema if field.name in names}
-        return columns.batch_of(wanted, len(self))
+        return row_batches.batch_of(wanted, len(self))
 
     def _column(self, field: pa.Field) -> pa.Array:
         if field.type == pa.string() and field.name in self.rows.texts:
@@ -75,7 +74,9 @@ class Records:
     def _grids(self, name: str) -> pa.Array:
         if name != self.grid_fields[0]:
             return pa.array(map(_grid_text, self.rows.raws(name)), pa.string())
-        starts, lengths = (self.notes[k].copy() for k in (json_lines.GRID_START, json_lines.GRID_LENGTH))
+        starts, lengths = (
+            self.notes[k].copy() for k in (json_line_kernel.GRID_START, json_line_kernel.GRID_LENGTH)
+        )
         lifted = json_rows.gathered(self.data, starts, lengths)
         if lengths.all() and self._has_only_stand_ins(name):
             return lifted
@@ -87,7 +88,7 @@ class Records:
     def _has_only_stand_ins(self, name: str) -> bool:
         """A record that names the field twice has the last value."""
         if name in self.rows.integers:
-            return bool((self.rows.integers[name] == int(json_lines.STAND_IN)).all())
+            return bool((self.rows.integers[name] == int(json_line_kernel.STAND_IN)).all())
         return self.rows.raws(name).count(_STAND_IN) == len(self)
 
 
@@ -128,7 +129,7 @@ def parse(
     text: bytes | memoryview,
     grid_fields: Sequence[str],
     most: int = streams.BATCH_ROWS,
-    bare: str = columns.DUNGEON,
+    bare: str = row_batches.DUNGEON,
 ) -> Iterator[Records]:
     """Whole lines, at most `most` rows at a time. A line that is not a record is the value of the field of grids."""
     data = np.frombuffer(text, np.uint8)
@@ -137,11 +138,11 @@ def parse(
     rest = np.empty(len(data) + most * (len(key) + 1), np.uint8)
     while len(data):
         notes = np.empty((4, most), np.int64)
-        count, lines, passed, used = json_lines.split(data, key, rest, notes)
+        count, lines, passed, used = json_line_kernel.split(data, key, rest, notes)
         remainder = rest[:used].tobytes()
         streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
         rows = json_rows.of_one_frame(remainder, count) if count else None
-        rows = rows or json_rows.decode(remainder, notes[json_lines.NUMBER], bare)
+        rows = rows or json_rows.decode(remainder, notes[json_line_kernel.NUMBER], bare)
         yield Records(data[:passed], notes[:, :count], lines, rows, grid_fields)
         data = data[passed:]
 
@@ -150,7 +151,7 @@ def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str
     """Return the field of grids by the first rows, if it is to stay text. Flat lists and objects do not."""
     values = _first_values(path, texts)
     if values.pop(_NO_RECORD, None) and not values:
-        return [column or columns.DUNGEON]
+        return [column or row_batches.DUNGEON]
     schema, sample = as_sample(values)
     try:
         chosen = choose_column(schema, column, sample)

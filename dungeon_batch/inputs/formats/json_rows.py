@@ -13,12 +13,13 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Raw
 
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.buffers import offsets_of
+from dungeon_batch.engine.jit import copying
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids import buffers
-from dungeon_batch.grids.buffers import offsets_of
-from dungeon_batch.kernels import arrays, json_fields
-from dungeon_batch.kernels.jit import Array
-from dungeon_batch.parquet.refusals import damaged
+from dungeon_batch.inputs.formats import json_field_kernel
 
 ABSENT = Raw(b"null")  # equals a null that is written, but is another object
 _RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw)
@@ -55,7 +56,7 @@ def of_one_frame(text: bytes, count: int) -> Rows | None:
         return None
     data, ends = np.frombuffer(text, np.uint8), np.cumsum([len(piece) for piece in frame])
     values, lengths = np.empty((2, len(record), count), np.int64)
-    if not json_fields.read(data, np.frombuffer(b"".join(frame), np.uint8), ends, values, lengths):
+    if not json_field_kernel.read(data, np.frombuffer(b"".join(frame), np.uint8), ends, values, lengths):
         return None
     integers, texts = {}, {}
     for place, (name, sample) in enumerate(record.items()):
@@ -85,7 +86,7 @@ def _around_values(record: bytes) -> list[bytes]:
 def gathered(data: Array, starts: Array, lengths: Array) -> pa.Array:
     """Stretches of UTF-8 as a column."""
     text = np.empty(lengths.sum(), np.uint8)
-    arrays.gather(data, starts, lengths, text)
+    copying.gather(data, starts, lengths, text)
     return buffers.from_runs(pa.string(), text, offsets_of(lengths))
 
 

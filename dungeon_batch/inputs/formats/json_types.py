@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from dungeon_batch.engine.schemas import wider
 from dungeon_batch.inputs.formats.format import schema_of
 from dungeon_batch.outputs.receipts import Scan
-from dungeon_batch.schemas import wider
 
 GRIDS = {b"dungeon_batch": b"grids"}  # the metadata of the field that holds the text of the grids
 _DEEPEST, _MOST_KEYS = 16, 256  # beyond these, a field stays JSON text

@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from dungeon_batch.engine.parquet.refusals import damaged
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.inputs.formats import json_documents, json_records, json_rows, streams
 from dungeon_batch.inputs.formats.format import (
     FirstPass,
@@ -21,12 +23,10 @@ from dungeon_batch.inputs.formats.format import (
     schema_of,
 )
 from dungeon_batch.inputs.formats.json_documents import Chunk
+from dungeon_batch.inputs.formats.json_line_kernel import START
 from dungeon_batch.inputs.formats.json_rows import NotJson
 from dungeon_batch.inputs.formats.json_types import Seen, add_fields
-from dungeon_batch.kernels.json_lines import START
 from dungeon_batch.outputs.receipts import Scan, Source
-from dungeon_batch.parquet.refusals import damaged
-from dungeon_batch.stores.store import Entry, Store
 
 LONGEST_LINE = 2**27
 _STRETCH, _SAMPLE = 2**24, 2**18

@@ -13,11 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch import codes
-from dungeon_batch.errors import DungeonBatchError, listed, quoted
-from dungeon_batch.grids import buffers
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.parquet.refusals import damaged
+from dungeon_batch.engine.storage.store import Entry, Store
+from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.grids.layout import NAMES, NoDungeonsError, choose_column
 from dungeon_batch.grids.packed import read_npy_header
-from dungeon_batch.inputs.formats import columns, streams
+from dungeon_batch.inputs.formats import row_batches, streams
 from dungeon_batch.inputs.formats.format import (
     Format,
     Hints,
@@ -27,11 +30,7 @@ from dungeon_batch.inputs.formats.format import (
     in_one_stretch,
     scan_of,
 )
-from dungeon_batch.kernels.jit import Array
 from dungeon_batch.outputs.receipts import Scan, Source
-from dungeon_batch.parquet.refusals import damaged
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.store import Entry, Store
 
 _LARGEST_WHOLE = 2**28  # of an array in Fortran order, of one row, and of an archive that is compressed again
 _TEXT_TYPES = {"S": pa.binary(), "U": pa.string()}  # straight from NumPy, pyarrow ends each value at a NUL
@@ -168,7 +167,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
         readers = {key: array.read(rows, step) for key, array in arrays.items() if key in request.names}
         for start, *values in zip(rows[::step], *readers.values(), strict=True):
             wanted = dict(zip(readers, map(_to_arrow, values), strict=True))
-            yield columns.batch_of(wanted, min(step, rows.stop - start))
+            yield row_batches.batch_of(wanted, min(step, rows.stop - start))
 
 
 @contextmanager
@@ -180,7 +179,7 @@ def _arrays(
     with ExitStack() as stack:
         stream: Any = stack.enter_context(streams.opened(store, file, unzip=False))
         if not stream.peek(2).startswith(b"PK"):
-            arrays, name = {columns.DUNGEON: _read_header(path, stream)}, columns.DUNGEON
+            arrays, name = {row_batches.DUNGEON: _read_header(path, stream)}, row_batches.DUNGEON
         else:
             if streams.codec_of(store, file) != "zip":
                 what = "an .npz that is compressed again"

@@ -6,13 +6,12 @@ from functools import lru_cache
 
 import pyarrow as pa
 
+from dungeon_batch.engine.parquet import metadata
+from dungeon_batch.engine.parquet.footer import Footer, decoding, matching_groups, read_footer
+from dungeon_batch.engine.parquet.reader import Reader
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.inputs.formats.format import Block, Condition, Format, Numbering, Outline, Piece, Request
 from dungeon_batch.outputs.receipts import Source
-from dungeon_batch.parquet import metadata
-from dungeon_batch.parquet.footer import Footer, decoding, read_footer
-from dungeon_batch.parquet.pruning import matching_groups
-from dungeon_batch.parquet.reader import Reader
-from dungeon_batch.stores.store import Entry, Store
 
 
 def describe(store: Store, entry: Entry) -> Outline:

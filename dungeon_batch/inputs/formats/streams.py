@@ -13,11 +13,11 @@ from typing import IO, Any
 import pyarrow as pa
 from zlib_ng import gzip_ng, zlib_ng
 
+from dungeon_batch.engine.parquet.refusals import LFS_POINTER, UnsupportedFileError, damaged, lfs_pointer
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.file_formats import MAGIC_BYTES, compression_of
 from dungeon_batch.outputs.receipts import Source
-from dungeon_batch.parquet.refusals import LFS_POINTER, UnsupportedFileError, damaged, lfs_pointer
-from dungeon_batch.stores.store import Entry, Store
 
 if sys.version_info >= (3, 14):
     from compression import zstd

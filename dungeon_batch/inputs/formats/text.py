@@ -11,15 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids import headers, plain_text
-from dungeon_batch.grids import text as grid_text
-from dungeon_batch.inputs.formats import columns, streams
+from dungeon_batch.engine.parquet.refusals import damaged
+from dungeon_batch.engine.storage.store import Entry, Store
+from dungeon_batch.errors import DungeonBatchError, option
+from dungeon_batch.grids.text import column, grammar, headers
+from dungeon_batch.inputs.formats import row_batches, streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, in_one_stretch, scan_of
 from dungeon_batch.outputs.receipts import Scan, Source
-from dungeon_batch.parquet.refusals import damaged
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.store import Entry, Store
 
 LARGEST, MOST_LINES = 2**25, 1_000_000
 _WAY_OUT = "Split it, or write JSON Lines or .npy, which have no limit."
@@ -36,7 +34,7 @@ class Line(NamedTuple):
 
     @property
     def is_content(self) -> bool:
-        return bool(self.text.strip()) and not plain_text.COMMENT.match(self.text)
+        return bool(self.text.strip()) and not grammar.COMMENT.match(self.text)
 
     @property
     def width(self) -> int:
@@ -44,12 +42,14 @@ class Line(NamedTuple):
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    return columns.scan_of_texts(grids(entry.path, lines_of(store, entry), hints.header), hints)
+    return row_batches.scan_of_texts(grids(entry.path, lines_of(store, entry), hints.header), hints)
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     file = piece.source
-    return columns.text_batches(grids(file.path, lines_of(store, file), scan_of(piece).header), request.names)
+    return row_batches.text_batches(
+        grids(file.path, lines_of(store, file), scan_of(piece).header), request.names
+    )
 
 
 def lines_of(
@@ -58,7 +58,7 @@ def lines_of(
     text = streams.text_of(file.path, streams.whole(store, file, what, LARGEST, way_out))
     if max(text.count("\n"), text.count("\r")) > MOST_LINES:
         raise DungeonBatchError(f"{file.path}: {what} may have at most {MOST_LINES:,} lines. {way_out}")
-    return [Line(*each) for each in enumerate(plain_text.LINE_END.split(text), 1)]
+    return [Line(*each) for each in enumerate(grammar.LINE_END.split(text), 1)]
 
 
 def grids(path: str, lines: Sequence[Line], header: str) -> list[str]:
@@ -87,14 +87,14 @@ def _read(path: str, blocks: Sequence[Sequence[Line]], header: str) -> list[str]
         header = headers.decided(texts) if header == "auto" else header
     except DungeonBatchError as error:
         raise DungeonBatchError(f"{path}: {error}") from None
-    batch = grid_text.decode(pa.array(texts, pa.large_binary()), header)
+    batch = column.decode(pa.array(texts, pa.large_binary()), header)
     for d in np.flatnonzero(batch.codes).tolist() if header != "none" else ():
-        if isinstance(plain_text.parse(texts[d]), list):  # if stored, its header would be solved as cells
+        if isinstance(grammar.parse(texts[d]), list):  # if stored, its header would be solved as cells
             raise DungeonBatchError(
                 f"{path}: the grid at line {blocks[d][0].number} is {batch.rejection(d)}. "
                 f"Mend it, or pass {option('header', 'none')} if every number is a cell."
             )
-    valid = iter(grid_text.encode(batch.take(np.flatnonzero(batch.codes == 0))).to_pylist())
+    valid = iter(column.encode(batch.take(np.flatnonzero(batch.codes == 0))).to_pylist())
     return [text.decode() if code else next(valid) for text, code in zip(texts, batch.codes, strict=True)]
 
 

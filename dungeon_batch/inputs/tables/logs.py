@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import msgspec
 import pyarrow as pa
 
-from dungeon_batch.errors import DungeonBatchError, listed
+from dungeon_batch.engine.storage.paths import base_name, is_top, is_web, is_within, parent
+from dungeon_batch.engine.storage.store import DeniedError, Entry
+from dungeon_batch.errors import DungeonBatchError, listed, option
 from dungeon_batch.inputs.searching import Reach, Tree, is_hidden, is_iceberg_log
 from dungeon_batch.inputs.tables import delta
 from dungeon_batch.inputs.tables.table import (
@@ -23,9 +25,6 @@ from dungeon_batch.inputs.tables.table import (
     TableFormat,
     is_hugging_face_root,
 )
-from dungeon_batch.spelling import option
-from dungeon_batch.stores.paths import base_name, is_top, is_web, is_within, parent
-from dungeon_batch.stores.store import DeniedError, Entry
 
 # Delta is first, since it may keep a second log in another format's form.
 _FORMATS = (delta.FORMAT, HUDI, SPARK_SINK, ICEBERG)

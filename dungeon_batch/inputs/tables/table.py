@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 import msgspec
 
+from dungeon_batch.engine.storage.paths import is_top, parent
 from dungeon_batch.inputs.searching import Tree
-from dungeon_batch.stores.paths import is_top, parent
 
 Keys = tuple[tuple[str, str | None], ...]
 _SINK_LOG = "_spark_metadata"

@@ -1,0 +1,1 @@
+"""General machinery that knows nothing of dungeons: Parquet, storage, Dask and Numba."""

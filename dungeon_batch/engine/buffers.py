@@ -1,0 +1,167 @@
+"""Views between Arrow arrays and NumPy, with slices and nulls accounted for."""
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.engine.jit.compiling import Array
+
+_T = pa.types
+
+
+def is_list(kind: pa.DataType) -> bool:
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+    return isinstance(kind, lists) and not _T.is_map(kind)
+
+
+def is_string(kind: pa.DataType) -> bool:
+    return bool(_T.is_string(kind) or _T.is_large_string(kind) or _T.is_string_view(kind))
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    tests = (_T.is_binary, _T.is_large_binary, _T.is_binary_view, _T.is_fixed_size_binary)
+    return any(test(kind) for test in tests)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    """Whether cells can be of this type. Writers give lists that hold nothing the type null."""
+    return bool(_T.is_integer(kind) or _T.is_floating(kind) or _T.is_decimal(kind) or _T.is_null(kind))
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type without a dictionary or an extension around it."""
+    if _T.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    return plain_type(kind.storage_type) if isinstance(kind, pa.BaseExtensionType) else kind
+
+
+def unwrapped_type(kind: pa.DataType) -> pa.DataType:
+    """The plain type, also without structs of one field: BigQuery has no lists of lists, and wraps its rows."""
+    kind = plain_type(kind)
+    return unwrapped_type(kind[0].type) if _T.is_struct(kind) and len(kind) == 1 else kind
+
+
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Few of Arrow's functions take string or binary views."""
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """The array as its `plain_type`."""
+    if _T.is_dictionary(array.type):
+        values = plain(array.dictionary)
+        # Views cannot be taken from, and 32-bit offsets may overflow when values repeat.
+        return (values.cast(pa.large_string()) if is_string(values.type) else values).take(array.indices)
+    return plain(array.storage) if isinstance(array.type, pa.BaseExtensionType) else array
+
+
+def bare(array: pa.Array) -> pa.Array:
+    """The plain array; of type null if it has no values, since it may have taken any type from another file."""
+    array = plain(array)
+    return pa.nulls(len(array)) if array.null_count == len(array) else array
+
+
+def unwrapped(array: pa.Array) -> pa.Array:
+    """The bare array as its `unwrapped_type`. A null struct gives a null."""
+    array = bare(array)
+    if not _T.is_struct(array.type):
+        return array
+    # In a part, the struct also has the fields of other files, all null.
+    return unwrapped(min(array.flatten(), key=lambda field: field.null_count))
+
+
+def read_only(values: Array) -> Array:
+    """Numba compiles again for each kind of array, so kernels get this one."""
+    values = np.require(values, requirements=["C", "A"]).view()
+    values.flags.writeable = False
+    return values
+
+
+def nulls(array: pa.Array) -> Array:
+    if array.null_count == 0:
+        return np.zeros(len(array), bool)
+    mask: Array = array.is_null().to_numpy(zero_copy_only=False)
+    return mask
+
+
+def numbers(array: pa.Array) -> Array:
+    """The values of an integer or float array. What stands in the place of a null is arbitrary."""
+    dtype = np.dtype(array.type.to_pandas_dtype())
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def lengths(lists: pa.Array, if_null: int) -> Array:
+    """Return the length of each list, of any flavour, as int64. They match `lists.flatten()`."""
+    return stored_lengths(lists, if_null).astype(np.int64, copy=False)
+
+
+def stored_lengths(lists: pa.Array, if_null: int) -> Array:
+    """Return `lengths` as int32 or int64, whichever the lists' offsets are."""
+    if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
+        return np.diff(numbers(lists.offsets))  # four times as fast
+    import pyarrow.compute as pc  # slow to load
+
+    return numbers(pc.list_value_length(lists).fill_null(if_null)).copy()
+
+
+def flattened(lists: pa.Array) -> pa.Array:
+    """Return `lists.flatten()`, which would import pyarrow.compute: 4% of a small job."""
+    if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
+        offsets = numbers(lists.offsets)
+        return lists.values[int(offsets[0]) : int(offsets[-1])]
+    return lists.flatten()
+
+
+def offsets_of(counts: Array) -> Array:
+    """Return where each of some consecutive runs begins, and the last ends."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def list_offsets(lists: pa.Array) -> Array:
+    """Where each list begins in `lists.flatten()`, and the last ends. Batches are small enough for int32."""
+    if isinstance(lists, pa.ListArray) and len(lists) and not lists.null_count:
+        offsets = numbers(lists.offsets)
+        return read_only(offsets - offsets[0] if offsets[0] else offsets)
+    return read_only(np.cumsum(np.append(0, lengths(lists, if_null=0)), dtype=np.int32))
+
+
+def byte_runs(array: pa.Array) -> tuple[Array, Array]:
+    """The bytes of a string or binary array, and int64 offsets into them."""
+    array = plain(array)
+    if array.type not in (pa.binary(), pa.string(), pa.large_binary(), pa.large_string()):
+        array = array.cast(pa.large_binary())
+    width = np.dtype(np.int32 if array.type in (pa.binary(), pa.string()) else np.int64)
+    _, offsets, data = array.buffers()
+    if len(array) == 0:
+        return np.frombuffer(b"", np.uint8), np.zeros(1, np.int64)
+    offsets = np.frombuffer(offsets, width, len(array) + 1, array.offset * width.itemsize).astype(np.int64)
+    data = np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8)
+    return data[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def _validity(valid: Array | None) -> pa.Buffer | None:
+    return None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def from_numbers(values: Array, valid: Array | None = None, kind: pa.DataType | None = None) -> pa.Array:
+    buffers = [_validity(valid), pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def from_runs(kind: pa.DataType, data: Array, offsets: Array, valid: Array | None = None) -> pa.Array:
+    """A string or binary array. Batches are far too small for its 32-bit offsets to overflow."""
+    buffers = [_validity(valid), pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
+
+
+def from_lists(items: pa.Array, offsets: Array, valid: Array | None = None) -> pa.Array:
+    buffers = [_validity(valid), pa.py_buffer(np.ascontiguousarray(offsets, np.int32))]
+    return pa.Array.from_buffers(pa.list_(items.type), len(offsets) - 1, buffers, children=[items])
+
+
+def repeated(text: str, count: int) -> pa.Array:
+    data = text.encode()
+    return from_runs(pa.string(), np.frombuffer(data * count, np.uint8), np.arange(count + 1) * len(data))

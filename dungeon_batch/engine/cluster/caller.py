@@ -1,0 +1,69 @@
+"""What Dask changes in the caller's process. Each change lasts no longer than it must, also when calls overlap."""
+
+import multiprocessing
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from logging import CRITICAL
+
+import dask
+from distributed.versions import VersionMismatchWarning
+
+from dungeon_batch.engine.cluster import internals
+
+
+class _Shared:
+    """A change that the first of several threads makes, and the last undoes."""
+
+    def __init__(self, change: Callable[[], AbstractContextManager[None]]) -> None:
+        self._change, self._undo = change, ExitStack()
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(self._change())
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+@contextmanager
+def _spawning() -> Iterator[None]:
+    """Starting a worker process sets variables here for it to inherit, and fixes Python's start method."""
+    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), *internals.NANNY_VARIABLES]
+    variables = {name: os.environ.get(name) for name in names}
+    method = multiprocessing.get_start_method(allow_none=True)
+    try:
+        with internals.main_hidden(internals.WORKER_PROCESS):
+            yield
+    finally:
+        multiprocessing.set_start_method(method, force=True)
+        for name, value in variables.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+spawning = _Shared(_spawning)
+logs_silenced = _Shared(lambda: internals.logs_silenced(CRITICAL))
+
+
+@contextmanager
+def version_warning_ignored() -> Iterator[None]:
+    """`catch_warnings` would put back a list that another thread has changed since."""
+    rule = ("ignore", None, VersionMismatchWarning, None, 0)
+    filters: list[object] = warnings.filters  # type: ignore[assignment]
+    filters.insert(0, rule)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(rule)

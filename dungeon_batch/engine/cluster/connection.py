@@ -1,0 +1,168 @@
+"""Start a local Dask cluster, or connect to the user's."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from tempfile import gettempdir
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, Security
+from distributed.system import MEMORY_LIMIT
+
+from dungeon_batch.engine.cluster import caller, cgroups, local_cluster
+from dungeon_batch.engine.cluster.local_cluster import Shape
+from dungeon_batch.engine.progress import Progress
+from dungeon_batch.errors import DungeonBatchError, UsageError, missing_extra, option
+from dungeon_batch.options import DEFAULTS, Chosen
+
+__all__ = ["Client", "Cluster"]
+
+_CORES, _MEMORY = cgroups.cores(CPU_COUNT), cgroups.memory(MEMORY_LIMIT)
+_BYTES_PER_THREAD = 400 * 2**20
+# More workers may join any cluster but our own. Dividing a job for this many cores costs a small cluster under a
+# second, and a job of over 16 GB has partitions of the largest size anyway.
+_LEAST_EXPECTED_CORES = 16
+
+
+@dataclass(slots=True)
+class _Session:
+    """What `Cluster.shared` keeps open."""
+
+    stack: ExitStack | None = None
+    clients: dict[Shape | None, Client] = field(default_factory=dict)  # None for the user's scheduler
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    """Where tasks are to run."""
+
+    client: Client | None = None
+    scheduler: str | None = None
+    scheduler_file: str | None = None
+    workers: int | None = None
+    threads: int | None = None
+    wait: int = DEFAULTS["wait"]  # seconds without a scheduler or a worker before giving up
+    dashboard: bool = False
+    _session: _Session = field(default_factory=_Session, init=False, repr=False, compare=False)
+
+    @staticmethod
+    def of(chosen: Chosen) -> "Cluster":
+        cluster = chosen.make(Cluster)
+        ways = {
+            option("client"): cluster.client,
+            option("scheduler"): cluster.scheduler,
+            option("scheduler_file"): cluster.scheduler_file,
+            f"{option('workers')} or {option('threads')}": cluster.workers or cluster.threads,
+        }
+        given = [name for name, value in ways.items() if value is not None]
+        if len(given) > 1:
+            raise UsageError(f"{given[0]} and {given[1]} choose different clusters. Pass one of them.")
+        if cluster.client is not None and (
+            not isinstance(cluster.client, Client) or cluster.client.asynchronous
+        ):
+            raise UsageError(
+                f"{option('client')} takes a synchronous distributed.Client. "
+                f"For an address, use {option('scheduler')}."
+            )
+        if cluster.dashboard and find_spec("bokeh") is None:
+            raise missing_extra(option("dashboard"), "dashboard")
+        return cluster if given else replace(cluster, scheduler=dask.config.get("scheduler-address", None))
+
+    @property
+    def is_local(self) -> bool:
+        return self.client is None and self.scheduler is None and self.scheduler_file is None
+
+    @property
+    def expected_cores(self) -> int:
+        """What to plan for before any worker has been seen."""
+        return self.local_shape().cores if self.is_local else _LEAST_EXPECTED_CORES
+
+    def local_shape(self, in_this_process: bool = False) -> Shape:
+        """Within the cores and memory that this process may use. `in_this_process` binds only the default."""
+        usable = max(min(_CORES, _MEMORY // _BYTES_PER_THREAD), 1)
+        if self.workers:
+            threads = self.threads or max(usable // self.workers, 1)
+            return Shape(self.workers, threads, processes=True, memory_limit=_MEMORY // self.workers)
+        if self.threads or in_this_process:
+            return Shape(1, self.threads or usable, processes=False)
+        return Shape.for_cores(usable)
+
+    @contextmanager
+    def shared(self) -> Iterator["Cluster"]:
+        """Within the block, all pools use one local cluster or connection, which the first of them starts."""
+        session = self._session
+        if session.stack is not None:
+            yield self
+            return
+        try:
+            with ExitStack() as session.stack:
+                yield self
+        finally:
+            session.stack = None
+            session.clients.clear()
+
+    def at_close(self, callback: Callable[[], object]) -> None:
+        """Call it when the outermost `shared` or `connected` block ends."""
+        assert self._session.stack is not None
+        self._session.stack.callback(callback)
+
+    @contextmanager
+    def connected(self, progress: Progress, in_this_process: bool = False) -> Iterator[Client]:
+        with self.shared():
+            session, shape = self._session, self.local_shape(in_this_process) if self.is_local else None
+            assert session.stack is not None
+            if shape not in session.clients:
+                session.clients[shape] = self.client or self._open(session.stack, shape, progress)
+            yield session.clients[shape]
+
+    def _open(self, stack: ExitStack, shape: Shape | None, progress: Progress) -> Client:
+        if shape:
+            started = self._start_local(shape, stack)
+            client = self._connect(started.scheduler_address, started.security)
+        else:
+            client = self._connect(self.scheduler)
+        stack.callback(local_cluster.close, client)
+        if self.dashboard:
+            progress.say(f"Dashboard: {client.dashboard_link}")
+        return client
+
+    def _start_local(self, shape: Shape, stack: ExitStack) -> LocalCluster:
+        if shape.processes and not self.workers and not local_cluster.can_start_processes():
+            shape = self.local_shape(in_this_process=True)
+        try:
+            return local_cluster.start(shape, self.dashboard, stack)
+        except (OSError, RuntimeError) as error:
+            raise DungeonBatchError(
+                f"Cannot start a local cluster ({error.__cause__ or error}). It needs a loopback address, and some "
+                f"room in {gettempdir()}, which TMPDIR sets."
+            ) from None
+
+    def _connect(self, address: str | None, security: Security | None = None) -> Client:
+        deadline = time.monotonic() + self.wait
+        while self.scheduler_file and not os.path.exists(self.scheduler_file):  # Dask would wait for ever
+            if time.monotonic() > deadline:
+                raise DungeonBatchError(
+                    f"{self.scheduler_file} did not appear within {self.wait} s. "
+                    f"Start `dask scheduler --scheduler-file` with that path, or raise {option('wait')}."
+                )
+            time.sleep(0.1)
+        try:
+            # The pool's own check says more than this warning.
+            with caller.version_warning_ignored():
+                return Client(
+                    address,
+                    scheduler_file=self.scheduler_file,
+                    timeout=self.wait,
+                    set_as_default=False,
+                    security=security,
+                )
+        except Exception as error:
+            cause = str(error.__cause__ or error) or type(error).__name__
+            raise DungeonBatchError(
+                f"Cannot connect to the scheduler at {address or self.scheduler_file} ({cause}). Check the address "
+                "(such as tcp://host:8786), that `dask scheduler` runs there, and for tls:// Dask's certificates."
+            ) from None

@@ -1,0 +1,197 @@
+"""Run tasks on a cluster through a bounded window."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from concurrent import futures
+from contextlib import contextmanager
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+from uuid import uuid4
+
+from distributed import KilledWorker
+
+from dungeon_batch.engine.cluster import internals, on_worker
+from dungeon_batch.engine.cluster.connection import Cluster
+from dungeon_batch.engine.cluster.watch import Check, OnLost, Watch, lost, unfit, uninstalled
+from dungeon_batch.engine.progress import Progress
+from dungeon_batch.errors import DungeonBatchError, FatalError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# An adaptive cluster asks for a core for every five seconds of work that its scheduler can see. So a cluster that
+# may grow is shown a backlog, which grows with it. The bytes are those of the pickled tasks.
+_BACKLOG, _BACKLOG_PER_CORE, _BACKLOG_BYTES = 2048, 16, 2**26
+
+
+class TaskKilledWorkers(DungeonBatchError):
+    """Given in place of a result. Dask blames every task of a dead worker, so this one may be innocent."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome(Generic[T, R]):
+    task: T
+    worker: str
+    result: R | DungeonBatchError
+
+
+@dataclass(frozen=True, slots=True)
+class _Sent(Generic[T]):
+    task: T
+    future: Any
+    size: int
+
+
+@contextmanager
+def open_pool(
+    cluster: Cluster, check: Check, progress: Progress, on_lost: OnLost | None = None
+) -> Iterator["Pool"]:
+    """A check whose `needs_this_process` is true keeps the default cluster from starting processes."""
+    with cluster.connected(progress, getattr(check, "needs_this_process", False)) as client:
+        pool = Pool(client, cluster, check, on_lost)
+        pool.await_workers(progress)
+        yield pool
+
+
+class Pool:
+    def __init__(self, client: Any, cluster: Cluster, check: Check, on_lost: OnLost | None) -> None:
+        self._client, self._cluster, self._watch = client, cluster, Watch(client, cluster, check, on_lost)
+
+    @property
+    def cores(self) -> int:
+        """How many to divide the work for: those that are there, and those that may yet come."""
+        watch = self._watch
+        if self._cluster.is_local:
+            return max(watch.cores, self._cluster.expected_cores)
+        requested = internals.requested_workers(self._client) * watch.cores // max(watch.workers, 1)
+        return max(watch.cores, requested, self._cluster.expected_cores)
+
+    def await_workers(self, progress: Progress) -> None:
+        if self._client.status in ("closing", "closed"):  # its loop may live on, in its cluster
+            raise _closed()
+        if not self._cluster.is_local:
+            self._start(self._watch.check_scheduler()).result()
+            # An adaptive cluster starts no worker until it has a task, and keeps one while it holds a result.
+            self._cluster.at_close(self._submit("summon", abs, 0).release)
+        self._start(self._watch.look()).result()
+        if not self._watch.cores:
+            progress.say(f"Waiting up to {self._cluster.wait} s for a worker.")
+        while not self._watch.cores:
+            time.sleep(0.2)
+            self._start(self._watch.look()).result()
+
+    def map(
+        self, function: Callable[[T], R], tasks: Iterable[T], alone: bool = False
+    ) -> Iterator[Outcome[T, R]]:
+        """Each task with its result or its error, as they finish. With `alone`, one runs at a time."""
+        waiting, label = iter(tasks), function.__name__.strip("_")
+        running: dict[futures.Future[Any], _Sent[T]] = {}
+        keys: set[str] = set()
+        held_bytes = 0
+        finished: SimpleQueue[futures.Future[Any]] = SimpleQueue()
+        watching = self._start(self._watch.for_ever(keys))
+        watching.add_done_callback(finished.put)
+        try:
+            while True:
+                # What has finished comes first, so that a failure does not wait for the backlog to fill.
+                while not running or (
+                    not alone and self._has_room(len(running), held_bytes, backlog=finished.empty())
+                ):
+                    try:
+                        task = next(waiting)
+                    except StopIteration:
+                        break
+                    call = on_worker.Call(function, task)
+                    future = self._submit(label, on_worker.run, call)
+                    outcome = self._start(self._outcome(future))
+                    running[outcome] = _Sent(task, future, call.size)
+                    keys.add(future.key)
+                    held_bytes += call.size
+                    outcome.add_done_callback(finished.put)
+                if not running:
+                    self._start(self._watch.notice_losses()).result()  # since the watch last looked
+                    return
+                outcome = finished.get()
+                if outcome.cancelled():  # the client has closed its loop
+                    raise _closed()
+                worker, result = outcome.result()  # the watch ends only by raising
+                sent = running.pop(outcome)
+                keys.remove(sent.future.key)
+                held_bytes -= sent.size
+                self._watch.saw_work()
+                yield Outcome(sent.task, worker, result)
+        finally:
+            watching.cancel()
+            if loop := internals.running_loop(self._client):
+                loop.call_soon_threadsafe(_abandon, [sent.future for sent in running.values()])
+
+    def results(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
+        """As `map`, but the first error ends it."""
+        for outcome in self.map(function, tasks):
+            if isinstance(outcome.result, DungeonBatchError):
+                raise outcome.result
+            yield outcome.task, outcome.result
+
+    def _has_room(self, tasks: int, size: int, backlog: bool) -> bool:
+        cores = max(self._watch.cores, 1)
+        if tasks < 2 * cores + 2:
+            return True
+        if not backlog or self._cluster.is_local or internals.is_fixed(self._client):
+            return False
+        return tasks < _BACKLOG + _BACKLOG_PER_CORE * cores and size < _BACKLOG_BYTES
+
+    def _submit(self, label: str, function: Callable[[Any], Any], argument: object) -> Any:
+        with self._watch.talking():
+            return self._client.submit(function, argument, key=f"{label}-{uuid4().hex}")
+
+    def _start(self, coroutine: Coroutine[Any, Any, R]) -> futures.Future[R]:
+        """Run on the client's loop, so that a silent scheduler or worker can never block this thread."""
+        if (loop := internals.running_loop(self._client)) is None:
+            coroutine.close()
+            raise _closed()
+        return asyncio.run_coroutine_threadsafe(coroutine, loop)
+
+    async def _outcome(self, future: Any) -> tuple[str, Any]:
+        """The name of the worker, and what the task gave.
+
+        Never cancel this: a client fetches the results of all its users in one shared call, which would end too.
+        """
+        try:
+            worker, result = await future
+        except KilledWorker as error:
+            return str(error.last_worker.name), TaskKilledWorkers(
+                f"{error.allowed_failures + 1} workers died while running it, last {error.last_worker.name}. "
+                "Their logs say why; most often it is a lack of memory."
+            )
+        except ImportError as error:
+            await self._watch.look()  # names the worker, if it is still there
+            raise FatalError(f"A worker {uninstalled(error)}") from None
+        except (OSError, futures.CancelledError) as error:
+            if future.status == "error":  # the task's own
+                raise
+            if isinstance(error, OSError) or self._client.status != "running" or internals.cut_off(error):
+                raise lost() from None
+            raise FatalError(
+                "The job's tasks were cancelled, or the cluster was restarted. Run the same command again: "
+                "finished parts are kept."
+            ) from None
+        finally:
+            future.release()  # the scheduler forgets a task that no one holds
+        if isinstance(result, on_worker.UnfitWorker):
+            return worker, unfit(worker, str(result))
+        if isinstance(result, on_worker.SystemFailure):
+            return worker, FatalError(f"A task failed on worker {worker}: {result}")
+        return worker, result
+
+
+def _abandon(unwanted: list[Any]) -> None:
+    """A result that is being fetched is left to arrive, or the client would warn that it is missing."""
+    for future in unwanted:
+        if not future.done():
+            future.release()
+
+
+def _closed() -> FatalError:
+    return FatalError("The Dask client is closed. Pass an open one.")

@@ -1,0 +1,159 @@
+"""How much memory a row group's rows take once they are decoded, so that batches can be cut before they are read.
+
+A footer gives only sums, and of encoded bytes. A few bytes of a dictionary's indices or of shared prefixes can
+stand for gigabytes, and the large rows may all lie together. Where that could matter, the pages are asked.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.parquet import decoders
+from dungeon_batch.engine.parquet.pages import (
+    Body,
+    Chunk,
+    Page,
+    Unusual,
+    byte_arrays,
+    expect,
+    indexed,
+    looked_up,
+)
+from dungeon_batch.engine.parquet.structs import Encoding, Physical
+
+_MOST_ROWS = 2**16
+HARMLESS_BYTES = 2**26  # bytes that may as well come in one batch
+_STEP = 2**20  # within so many bytes, rows count as equally heavy
+_MOST_WEIGHED = 2**23  # values of a page that are weighed one by one
+_BLIND_ROWS = 256  # in a batch of a chunk whose pages cannot be weighed
+
+
+class Weights(NamedTuple):
+    """The first `rows[k]` rows take about `sizes[k]` bytes."""
+
+    rows: Array
+    sizes: Array
+
+
+class _Scale:
+    """The weights of one chunk's next rows. It reads pages only as far ahead as a batch can reach."""
+
+    def __init__(self, pages: Iterator[Weights]) -> None:
+        self._pages, self._known = pages, Weights(np.zeros(1), np.zeros(1))
+
+    def ahead(self, done: int, batch_bytes: int) -> Weights:
+        """With the weight counted from row `done`."""
+        rows, sizes = self._known
+        while rows[-1] <= done + _MOST_ROWS and (
+            rows[-1] <= done or sizes[-1] < np.interp(done, rows, sizes) + batch_bytes
+        ):
+            if (page := next(self._pages, None)) is None:
+                break
+            rows, sizes = np.append(rows, rows[-1] + page.rows), np.append(sizes, sizes[-1] + page.sizes)
+        first = max(int(np.searchsorted(rows, done)) - 1, 0)
+        self._known = rows, sizes = Weights(rows[first:], sizes[first:])
+        return Weights(rows, sizes - np.interp(done, rows, sizes))
+
+
+def batch_rows(chunks: Sequence[Chunk], rows: int, batch_bytes: int) -> Iterator[int]:
+    """The rows of each batch."""
+    scales, even_bytes = [], 1.0  # of a row, in the chunks that need no weighing
+    for chunk in chunks:
+        usual, worst = _sizes(chunk)
+        if worst > HARMLESS_BYTES // len(chunks):
+            scales.append(_Scale(_by_pages(chunk, rows, max(usual / rows, batch_bytes / _BLIND_ROWS))))
+        else:
+            even_bytes += usual / rows
+    done = 0
+    while done < rows:
+        stop = min(done + batch_bytes / even_bytes, done + _MOST_ROWS, rows)
+        if scales:
+            weights = [scale.ahead(done, batch_bytes) for scale in scales]
+            marks = np.unique(
+                np.concatenate([[done, stop], *(weight.rows for weight in weights)]).clip(done, stop)
+            )
+            sizes = sum((np.interp(marks, *weight) for weight in weights), (marks - done) * even_bytes)
+            stop = np.interp(batch_bytes, sizes, marks)
+        count = max(1, int(stop) - done)
+        if count >= 8 and done + count < rows:
+            count -= count % 8  # whole vectors
+        yield count
+        done += count
+
+
+def _sizes(chunk: Chunk) -> tuple[int, int]:
+    """By the footer: the chunk's likely decoded bytes, and the most that could be heaped on a few rows."""
+    stated = chunk.stated
+    size = max(_slot(chunk) * stated.num_values, stated.total_uncompressed_size)
+    if stated.type != Physical.BYTE_ARRAY:
+        return size, size if chunk.leaf.max_repetition else 0
+    text = stated.size_statistics.unencoded_byte_array_data_bytes if stated.size_statistics else None
+    if text is None or Encoding.DELTA_BYTE_ARRAY in stated.encodings:  # pyarrow leaves prefixes out of it
+        return size, size + stated.num_values * stated.total_uncompressed_size
+    return max(size, text), size + text
+
+
+def _slot(chunk: Chunk) -> int:
+    """The bytes of a value, without those of a string's text."""
+    is_fixed = chunk.stated.type == Physical.FIXED_LEN_BYTE_ARRAY
+    return max(8, chunk.leaf.element.type_length or 0) if is_fixed else 8
+
+
+def _by_pages(chunk: Chunk, rows: int, blind_row_bytes: float) -> Iterator[Weights]:
+    dictionary = np.empty(0, np.int32)
+    try:
+        for page in chunk.pages():
+            if page.is_dictionary and chunk.stated.type == Physical.BYTE_ARRAY:
+                dictionary = byte_arrays(chunk.body(page).values, page.details.num_values)[1].astype(np.int32)
+            elif not page.is_dictionary and page.details.num_values:
+                yield _within_page(chunk, page, dictionary)
+    except Unusual:
+        yield Weights(np.array([rows]), np.array([rows * blind_row_bytes]))
+
+
+def _within_page(chunk: Chunk, page: Page, dictionary: Array) -> Weights:
+    """The last entry is for the whole page."""
+    count, leaf = page.details.num_values, chunk.leaf
+    per_value = _slot(chunk) + page.header.uncompressed_page_size / count
+    longest = int(dictionary.max(initial=0)) if page.holds_indices else 0
+    has_prefixes = (
+        page.details.encoding == Encoding.DELTA_BYTE_ARRAY and leaf.element.type == Physical.BYTE_ARRAY
+    )
+    is_uneven = (has_prefixes or longest * count > _STEP) and count <= _MOST_WEIGHED
+    expect(is_uneven or not has_prefixes)
+    if not is_uneven and not leaf.max_repetition:
+        return Weights(np.array([count]), np.array([count * (per_value + longest)]))
+
+    body = chunk.body(page)
+    if leaf.max_repetition:
+        starts = np.append(np.flatnonzero(_levels(body.repetitions, leaf.max_repetition, count) == 0), count)
+    else:
+        starts = np.arange(count + 1)
+    if is_uneven:
+        before = starts * per_value + _text_before(chunk, page, body, dictionary)[starts]
+    else:
+        before = starts * (per_value + longest)
+    # Both sides of each step, so that the weight of a heavy row is not spread over its light neighbours.
+    steps = np.flatnonzero(np.diff(before // _STEP))
+    kept = np.unique(np.concatenate([steps, steps + 1, [len(starts) - 1]]))
+    return Weights(kept, before[kept])
+
+
+def _text_before(chunk: Chunk, page: Page, body: Body, dictionary: Array) -> Array:
+    """For each value, and for the end, the bytes of text before it that the page does not store."""
+    count, level = page.details.num_values, chunk.leaf.max_definition
+    present = _levels(body.definitions, level, count) == level if level else np.ones(count, bool)
+    lengths = np.empty(np.count_nonzero(present), np.int32)
+    if len(lengths) and page.holds_indices:
+        lengths = indexed(body.values, dictionary, len(lengths))
+    elif len(lengths):
+        expect(decoders.deltas(body.values, lengths) and lengths.min() >= 0)
+    before = np.zeros(count + 1, np.int64)
+    before[1:][present] = lengths
+    return np.cumsum(before, out=before)
+
+
+def _levels(data: Array, max_level: int, count: int) -> Array:
+    return looked_up(data, max_level.bit_length(), np.arange(max_level + 1, dtype=np.int16), count)

@@ -1,0 +1,145 @@
+"""The Parquet files that give a spliced part its chunks: the input, and columns that are encoded in memory."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dungeon_batch.engine.parquet import logical_types, thrift
+from dungeon_batch.engine.parquet.page_writer import Encodable, encodable, is_bytes_type, is_grid_type
+from dungeon_batch.engine.parquet.structs import Column, FileMetaData, SchemaElement, columns_of
+from dungeon_batch.engine.parquet.writer import encoder_options
+from dungeon_batch.engine.schemas import conform
+from dungeon_batch.errors import DungeonBatchError, option, quoted
+
+
+@dataclass(frozen=True, slots=True)
+class Donor:
+    footer: FileMetaData
+    columns: dict[str, Column]
+    read: Callable[[int, int], bytes | pa.Buffer]
+    unwritten: Encodable | None = None  # the values of its one column, of which it then has only the schema
+
+
+class _Style(NamedTuple):
+    """What pyarrow can only be told for a whole file."""
+
+    int96: bool
+    noted: bool  # with a logical type that Arrow lacks
+    integer_decimals: bool
+
+
+class Encoder:
+    """Holds some columns of a row group, and then encodes them."""
+
+    def __init__(self, schema: pa.Schema, style: _Style, options: dict[str, Any]) -> None:
+        self._schema, self._style = schema, style
+        self._options = options | {
+            "store_schema": False,
+            "use_deprecated_int96_timestamps": style.int96,
+            "store_decimal_as_integer": style.integer_decimals,
+        }
+        if style.noted:  # pyarrow would order the bare values, which is not the order of their type
+            self._options["write_statistics"] = False
+        self._held: list[pa.RecordBatch] = []
+
+    def hold(self, batch: pa.RecordBatch) -> int:
+        """Returns the bytes that this takes."""
+        self._held.append(conform(batch, self._as_read(batch) if self._style.int96 else self._schema))
+        size: int = self._held[-1].get_total_buffer_size()
+        return size
+
+    def _as_read(self, batch: pa.RecordBatch) -> pa.Schema:
+        """INT96 has no unit, so those columns keep the one in which they were read."""
+        types = {field.name: field.type for field in batch.schema if field.type != pa.null()}
+        return pa.schema(field.with_type(types.get(field.name, field.type)) for field in self._schema)
+
+    def encode(self) -> Donor:
+        """What is held, as one row group."""
+        table = pa.Table.from_batches(self._held, None if self._held else self._schema)
+        stream = pa.BufferOutputStream()
+        pq.write_table(table, stream, row_group_size=max(len(table), 1), **self._options)
+        data = stream.getvalue()
+        length = int.from_bytes(data[-8:-4].to_pybytes(), "little")
+        footer = thrift.decode(FileMetaData, data[-8 - length : -8].to_pybytes())[0]
+        if self._style.noted:
+            written = zip(columns_of(footer.schema), self._schema, table.columns, strict=True)
+            footer.schema[1:] = [element for column in written for element in _with_logical_type(*column)]
+        return Donor(footer, {column.name: column for column in columns_of(footer.schema)}, data.slice)
+
+    def clear(self) -> None:
+        self._held = []
+
+
+class DungeonEncoder(Encoder):
+    """For one column whose pages we write ourselves, unless its values turn out to be unusual."""
+
+    def hold(self, batch: pa.RecordBatch) -> int:
+        field = self._schema.field(0)
+        if field.name not in batch.schema.names or not _widens_to(batch[field.name].type, field.type):
+            return super().hold(batch)
+        self._held.append(batch.select([field.name]))
+        column = batch[field.name]
+        growth = field.type.value_type.value_type.byte_width - column.type.value_type.value_type.byte_width
+        size: int = column.get_total_buffer_size() + growth * len(column.flatten().flatten())
+        return size  # as a reader will hold it
+
+    def encode(self) -> Donor:
+        if values := encodable([batch.column(0) for batch in self._held]):
+            return replace(self._schema_alone, unwritten=values)
+        self._held = [conform(batch, self._schema) for batch in self._held]
+        return super().encode()
+
+    @cached_property
+    def _schema_alone(self) -> Donor:
+        return Encoder(self._schema, self._style, self._options).encode()
+
+
+def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
+    """Whether these are grids that differ only in the width of their cells."""
+    if not (is_grid_type(own) and is_grid_type(wanted)) or own != pa.list_(
+        pa.list_(own.value_type.value_type)
+    ):
+        return False
+    cell, wanted_cell = own.value_type.value_type, wanted.value_type.value_type
+    fits = np.can_cast(cell.to_pandas_dtype(), wanted_cell.to_pandas_dtype())
+    return fits and wanted == pa.list_(pa.list_(wanted_cell))
+
+
+def writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
+    is_plain_text = is_bytes_type(field.type) and tuned.get(field.name) == "PLAIN"
+    return (is_grid_type(field.type) or is_plain_text) and not logical_types.noted_elements(field)
+
+
+def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray) -> list[SchemaElement]:
+    if elements := logical_types.restored(written.elements, logical_types.noted_elements(field)):
+        return elements
+    if values.null_count == len(values):
+        return written.elements
+    raise DungeonBatchError(
+        f"Column {quoted(field.name)} has to be encoded again, and pyarrow cannot write its Parquet type. "
+        f"Leave it out with {option('drop')}."
+    )
+
+
+def encoders_for(
+    fields: Iterable[pa.Field], int96: Collection[str], tuned: Mapping[str, str], compression: str
+) -> list[Encoder]:
+    styles: dict[_Style, list[pa.Field]] = {}
+    encoders: list[Encoder] = []
+    for field in fields:
+        elements = logical_types.noted_elements(field)
+        style = _Style(field.name in int96, bool(elements), logical_types.has_integer_decimals(elements))
+        if writes_own_pages(field, tuned):
+            schema = pa.schema([field])
+            encoders.append(DungeonEncoder(schema, style, encoder_options(schema, tuned, compression)))
+        else:
+            styles.setdefault(style, []).append(field)
+    for style, alike in styles.items():
+        schema = pa.schema(alike)
+        encoders.append(Encoder(schema, style, encoder_options(schema, tuned, compression)))
+    return encoders

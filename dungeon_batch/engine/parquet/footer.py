@@ -1,0 +1,295 @@
+"""Read and check a Parquet footer, and tell a damaged file from an unreachable one.
+
+pyarrow trusts a footer: it stops at a row count that is too low, and some contradictions abort the process.
+"""
+
+import base64
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+from msgspec.structs import replace
+
+from dungeon_batch.engine.parquet import logical_types, refusals, thrift
+from dungeon_batch.engine.parquet.arrow_internals import LeafReader
+from dungeon_batch.engine.parquet.lacking_types import without_lacking_types
+from dungeon_batch.engine.parquet.refusals import MAGIC, damaged
+from dungeon_batch.engine.parquet.structs import (
+    Codec,
+    Column,
+    ColumnChunk,
+    FileMetaData,
+    KeyValue,
+    Leaf,
+    Physical,
+    Statistics,
+    columns_of,
+)
+from dungeon_batch.engine.parquet.thrift import Malformed
+from dungeon_batch.engine.schemas import LACKING_TYPE, Schema, noted
+from dungeon_batch.engine.storage.retries import retrying
+from dungeon_batch.engine.storage.store import Store
+from dungeon_batch.errors import quoted
+
+ARROW = b"ARROW:schema"
+_TAIL = 2**16
+_DIGEST_BLOCK = 2**23
+_NOT_IMPLEMENTED = ("not yet implemented", "not implemented", "not built")  # in pyarrow's OSErrors
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    schema: Schema
+    leaves: dict[str, list[Leaf]]  # the Parquet columns of each top-level column
+
+
+@dataclass(frozen=True)
+class Footer:
+    """A footer that agrees with itself. Use `columns` within `decoding`: it looks deeper than reading did."""
+
+    metadata: pq.FileMetaData  # as pyarrow reads it
+    stated: FileMetaData  # as we do
+    tree: list[Column]
+    lacking: dict[int, str]  # the positions of columns whose type pyarrow lacks, and what it says of each
+    thrift: bytes
+    data_size: int  # the bytes before the footer
+
+    @cached_property
+    def key_values(self) -> dict[bytes, bytes]:
+        return _key_values(self.stated)
+
+    @property
+    def created_by(self) -> bytes:
+        return self.stated.created_by or b""
+
+    @cached_property
+    def group_rows(self) -> list[int]:
+        """The rows of each row group. The footer's own total is sometimes wrong."""
+        return [group.num_rows for group in self.stated.row_groups]
+
+    @cached_property
+    def group_sizes(self) -> list[int]:
+        """The stored bytes of each row group."""
+        groups = self.stated.row_groups
+        return [sum(chunk.meta_data.total_compressed_size for chunk in group.columns) for group in groups]
+
+    @cached_property
+    def columns(self) -> Columns:
+        arrow = LeafReader(pa.BufferReader(b""), self.metadata).schema
+        fields = [
+            logical_types.with_note(field, column) for field, column in zip(arrow, self.tree, strict=True)
+        ]
+        for position, cause in self.lacking.items():
+            fields[position] = noted(fields[position], LACKING_TYPE, cause.encode())
+        leaves: dict[str, list[Leaf]] = {}
+        for column in self.tree:
+            leaves.setdefault(column.name, []).extend(column.leaves)
+        int96 = [name for name in leaves if any(leaf.element.type == Physical.INT96 for leaf in leaves[name])]
+        return Columns(Schema(pa.schema(fields, arrow.metadata), frozenset(int96)), leaves)
+
+
+@contextmanager
+def decoding(store: Store, path: str) -> Iterator[None]:
+    """pyarrow raises OSError for bad bytes too; only the operating system's errors carry a number."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (OSError, pa.ArrowException, UnicodeDecodeError, thrift.Malformed) as error:
+        if getattr(error, "errno", None):
+            raise store.translate(error, path) from None
+        said = str(error).lower()
+        if isinstance(error, pa.ArrowNotImplementedError) or any(text in said for text in _NOT_IMPLEMENTED):
+            raise refusals.unsupported(path, error) from None
+        raise damaged(path, error) from None
+
+
+@retrying
+def read_footer(store: Store, path: str, size: int) -> Footer:
+    with store.open(path, size) as file, decoding(store, path):
+        tail = file.read_at(min(size, _TAIL), max(size - _TAIL, 0))
+        length = int.from_bytes(tail[-8:-4], "little")
+        if tail[-4:] != MAGIC or length + 12 > size:
+            raise refusals.not_parquet(path, file.read_at(min(size, 512), 0), tail)
+        tail = file.read_at(length + 8, size - length - 8) if length + 8 > len(tail) else tail[-length - 8 :]
+        return _checked(path, tail[:-8], size - length - 8)
+
+
+def _checked(path: str, encoded: bytes, data_size: int) -> Footer:
+    stated, length = thrift.decode(FileMetaData, encoded)
+    if stated.encryption_algorithm is not None and length < len(encoded):  # a signature follows
+        raise refusals.encrypted(path)
+    if stated.created_by is None and any(encoded[length:]):
+        raise thrift.Malformed("its footer ends before its length is used up")
+    if (name := stated.created_by or b"") != name.decode(errors="ignore").encode():
+        raise thrift.Malformed("the name of its writer is not text")
+    metadata, lacking = _as_pyarrow_reads(path, encoded, stated)
+    tree = columns_of(stated.schema)
+    if data_size == len(MAGIC) and any(c.file_path for group in stated.row_groups for c in group.columns):
+        raise refusals.unsupported(path, "its rows are in other files, of which it is only a summary")
+    check(stated, [leaf for column in tree for leaf in column.leaves], data_size)
+    return Footer(metadata, stated, tree, lacking, encoded, data_size)
+
+
+def _as_pyarrow_reads(
+    path: str, encoded: bytes, stated: FileMetaData
+) -> tuple[pq.FileMetaData, dict[int, str]]:
+    try:
+        return pq.read_metadata(pa.BufferReader(MAGIC + framed(encoded))), {}
+    except pa.ArrowNotImplementedError:
+        key_values = _key_values(stated)
+        try:
+            schema, lacking = without_lacking_types(base64.b64decode(key_values[ARROW]))
+        except (KeyError, ValueError, struct.error):
+            lacking = {}
+        if not lacking or len(schema) != stated.schema[0].num_children:
+            raise
+    except (OSError, pa.ArrowException) as error:
+        raise refusals.past_a_limit(path, error) or error from None
+    key_values[ARROW] = base64.b64encode(schema.serialize().to_pybytes())
+    readable = thrift.encode(replace(stated, key_value_metadata=as_pairs(key_values)))
+    return pq.read_metadata(pa.BufferReader(MAGIC + framed(readable))), lacking
+
+
+def framed(encoded: bytes) -> bytes:
+    """A footer as it ends a file."""
+    return encoded + len(encoded).to_bytes(4, "little") + MAGIC
+
+
+def _key_values(stated: FileMetaData) -> dict[bytes, bytes]:
+    return {pair.key: pair.value or b"" for pair in stated.key_value_metadata or ()}
+
+
+def as_pairs(key_values: dict[bytes, bytes]) -> list[KeyValue]:
+    return [KeyValue(key=key, value=value) for key, value in key_values.items()]
+
+
+@dataclass(frozen=True, slots=True)
+class Fingerprint:
+    data: str  # XXH3-64 of the bytes before the footer
+    rows: int
+
+
+def footer_digest(store: Store, path: str, size: int) -> str:
+    """The XXH3-64 of `Footer.thrift`, without the cost of parsing it."""
+    tail = store.read(path, max(size - _TAIL, 0), min(size, _TAIL))
+    length = min(int.from_bytes(tail[-8:-4], "little") + 8, size)
+    tail = store.read(path, size - length, length) if length > len(tail) else tail[-length:]
+    return xxhash.xxh3_64_hexdigest(tail[:-8])
+
+
+def fingerprint(store: Store, path: str, size: int) -> Fingerprint:
+    """Reads the whole file."""
+    footer, digest = read_footer(store, path, size), xxhash.xxh3_64()
+    for at in range(0, footer.data_size, _DIGEST_BLOCK):
+        digest.update(store.read(path, at, min(_DIGEST_BLOCK, footer.data_size - at)))
+    return Fingerprint(digest.hexdigest(), sum(footer.group_rows))
+
+
+_DATA_START = 4  # after the magic number
+_CODECS, _PHYSICAL_TYPES = frozenset(Codec), frozenset(Physical)
+_WIDTHS: dict[int | None, int] = {
+    Physical.BOOLEAN: 1,
+    Physical.INT32: 4,
+    Physical.INT64: 8,
+    Physical.INT96: 12,
+    Physical.FLOAT: 4,
+    Physical.DOUBLE: 8,
+    Physical.BYTE_ARRAY: 0,
+}
+
+
+def check(footer: FileMetaData, leaves: Sequence[Leaf], data_size: int) -> None:
+    """Raise Malformed at the first contradiction. The file's own row count is wrong in some valid files."""
+    spans = [(0, _DATA_START), (data_size, data_size)]
+    for number, group in enumerate(footer.row_groups):
+        if group.num_rows < 0:
+            raise Malformed(f"row group {number} has a negative number of rows")
+        if len(group.columns) != len(leaves) and (group.columns or group.num_rows):
+            raise Malformed(f"row group {number} has {len(group.columns)} of {len(leaves)} columns")
+        for chunk, leaf in zip(group.columns, leaves, strict=False):
+            if fault := _fault(chunk, leaf, group.num_rows):
+                name = quoted(leaf.path[0].decode())
+                raise Malformed(f"in row group {number}, column {name} {fault}")
+            if group.num_rows:
+                start = chunk.meta_data.start
+                spans.append((start, start + chunk.meta_data.total_compressed_size))
+    reached = 0
+    for start, end in sorted(spans):
+        if not reached <= start <= end <= data_size:
+            raise Malformed("its column chunks overlap, or reach outside its data")
+        reached = end
+
+
+def _fault(chunk: ColumnChunk, leaf: Leaf, rows: int) -> str | None:
+    stated = chunk.meta_data
+    if stated.type != leaf.element.type or stated.type not in _PHYSICAL_TYPES:
+        return "has another type than the schema says"
+    # Writers differ on where a name with dots is split.
+    if stated.path_in_schema and b".".join(stated.path_in_schema) != b".".join(leaf.path):
+        return "has another name than the schema says"
+    if stated.codec not in _CODECS:
+        return f"has the compression {stated.codec}, which does not exist"
+    if chunk.crypto_metadata is not None:
+        return "has a key, in a file with no encryption"
+    if stated.num_values < rows or (stated.num_values > rows and not (rows and leaf.max_repetition)):
+        return f"has {stated.num_values:,} values for {rows:,} rows"
+    if stated.total_uncompressed_size < 0:
+        return "has a negative size"
+    if sizes := stated.size_statistics:
+        fits = (
+            len(sizes.repetition_level_histogram or ()) in (0, leaf.max_repetition + 1)
+            and len(sizes.definition_level_histogram or ()) in (0, leaf.max_definition + 1)
+            and (sizes.unencoded_byte_array_data_bytes is None or stated.type == Physical.BYTE_ARRAY)
+        )
+        if not fits:
+            return "has statistics that do not fit the schema"
+    return None
+
+
+def readable_statistics(stored: bytes | None, leaf: Leaf) -> bytes | None:
+    """None if a bound is too short for its type. pyarrow would then fail to read the column's sound pages."""
+    width = _WIDTHS.get(leaf.element.type, leaf.element.type_length or 0)
+    if stored is None or not width:
+        return stored
+    stated = thrift.decode(Statistics, stored)[0]
+    bounds = stated.min, stated.max, stated.min_value, stated.max_value
+    return stored if all(bound is None or len(bound) >= width for bound in bounds) else None
+
+
+if TYPE_CHECKING:
+    import pyarrow.compute as pc
+
+
+def matching_groups(
+    footer: Footer, expression: "pc.Expression", schema: pa.Schema, known: "pc.Expression"
+) -> list[int]:
+    """`schema` has the filter's columns, and `known` holds for every row of the file."""
+    import pyarrow.dataset as ds  # slow to load, and only `read` needs it
+
+    footer_alone = MAGIC + framed(footer.thrift)
+    fragment = ds.ParquetFileFormat().make_fragment(pa.py_buffer(footer_alone), partition_expression=known)
+    try:
+        matching = {group.id for group in fragment.subset(expression, schema).row_groups}
+    except pa.ArrowException:  # statistics of a type that it cannot compare
+        return list(range(len(footer.group_rows)))
+    return sorted(matching | _groups_of_zeros(footer, schema))
+
+
+def _groups_of_zeros(footer: Footer, schema: pa.Schema) -> set[int]:
+    """Where floats run from -0.0 to 0.0, pyarrow takes all for -0.0, and `isin([0.0])` would lose the others."""
+    floats = [field.name for field in schema if pa.types.is_floating(field.type)]
+    leaves = [leaf.number for name in floats for leaf in footer.columns.leaves.get(name, [])]
+    groups = set()
+    for group, leaf in product(range(len(footer.group_rows)), leaves):
+        statistics = footer.metadata.row_group(group).column(leaf).statistics
+        if statistics and statistics.has_min_max and statistics.min_raw == statistics.max_raw == 0:
+            groups.add(group)
+    return groups

@@ -1,0 +1,183 @@
+"""Keep a footer's key-value metadata true when columns are added, dropped or widened.
+
+Dropping it would lose pandas' index and shift Spark's legacy dates. Keeping it as it is would make Spark
+hide the new columns.
+"""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import xxhash
+
+from dungeon_batch.engine.parquet.footer import ARROW as ARROW
+from dungeon_batch.engine.parquet.footer import Footer
+from dungeon_batch.engine.schemas import PARQUET_TYPE, Schema, note, noted
+
+PANDAS = b"pandas"
+_OURS = b"dungeon_batch"  # a record of the input, if that is an output
+_SPARK = b"org.apache.spark.sql.parquet.row.metadata"
+_STALE = (PANDAS, ARROW, _SPARK, b"parquet.avro.schema", b"avro.schema")
+_SPARK_TYPES = {
+    pa.int64(): "long",
+    pa.string(): "string",
+    pa.timestamp("us", "UTC"): "timestamp",
+    pa.list_(pa.list_(pa.int64())): {
+        "type": "array",
+        "elementType": {"type": "array", "elementType": "long", "containsNull": True},
+        "containsNull": True,
+    },
+}
+_NUMPY_INTEGER = re.compile(r"u?int\d+|bool")
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)  # other writers' JSON is not to be trusted
+
+
+def _pandas(schema: pa.Schema) -> Any:
+    return json.loads((schema.metadata or {})[PANDAS])
+
+
+def named_range_index(schema: pa.Schema, rows: int) -> tuple[str, int, int] | None:
+    """The name, start and step of an index that pandas stored as metadata alone."""
+    with suppress(*_MALFORMED):
+        (index,) = _pandas(schema)["index_columns"]
+        name, start, step = index["name"], index["start"], index["step"]
+        # Dask gives an unnamed index the second name. A wrong length was inherited from a larger table.
+        if name not in (None, "__null_dask_index__") and len(range(start, index["stop"], step)) == rows:
+            return str(name), start, step
+    return None
+
+
+def with_pandas(schema: pa.Schema, inputs: Sequence[pa.Schema], added: pa.Schema) -> pa.Schema:
+    """Describe the output to pandas: the inputs' index and dtypes where they still hold, and nullable answers."""
+    types = dict(zip(schema.names, schema.types, strict=True))
+    columns: dict[str, Any] = {}
+    indexes, attributes = set(), dict[str, Any]()
+    for source in inputs:
+        index: tuple[str, ...] = ()
+        with suppress(*_MALFORMED):
+            described = _pandas(source)
+            index = tuple(
+                name for name in described["index_columns"] if isinstance(name, str) and name in types
+            )
+            attributes |= described.get("attributes") or {}
+            for column in described["columns"]:
+                name = column["field_name"]
+                if name in types and name in source.names and source.field(name).type == types[name]:
+                    # pandas cannot parse back the names that it gives to nested Arrow dtypes.
+                    nested = column["numpy_type"].endswith("[pyarrow]") and "<" in column["numpy_type"]
+                    columns.setdefault(name, column | {"numpy_type": "object"} if nested else column)
+        indexes.add(index)
+    index = indexes.pop() if len(indexes) == 1 and all(set(each) <= set(columns) for each in indexes) else ()
+    for name, column in columns.items():
+        if name not in index:
+            column["name"] = name
+    # fastparquet believes that NumPy's integers have no nulls, and looks up every column of times.
+    for name in _numpy_integers(columns.values()) - _never_null(inputs) - set(index):
+        del columns[name]
+    times = {field.name: _time_column(field) for field in schema if field.name not in columns}
+    for name in (field.name for field in added if field.type == pa.int64()):
+        # Otherwise one rejected row would turn a column to float, and round every grid_hash.
+        columns[name] = {
+            "name": name,
+            "field_name": name,
+            "pandas_type": "int64",
+            "numpy_type": "Int64",
+            "metadata": None,
+        }
+    described = {
+        "index_columns": index,
+        "column_indexes": [],
+        "columns": [*columns.values(), *filter(None, times.values())],
+        "attributes": attributes,
+    }
+    return schema.with_metadata({PANDAS: json.dumps(described)}) if columns else schema
+
+
+def _numpy_integers(columns: Iterable[Any]) -> set[str]:
+    return {column["field_name"] for column in columns if _NUMPY_INTEGER.fullmatch(column["numpy_type"])}
+
+
+def _never_null(inputs: Sequence[pa.Schema]) -> set[str]:
+    """The columns that were NumPy's integers or booleans in every input."""
+    with suppress(*_MALFORMED):
+        return set.intersection(*(_numpy_integers(_pandas(source)["columns"]) for source in inputs))
+    return set()
+
+
+def _time_column(field: pa.Field) -> dict[str, Any] | None:
+    if not (pa.types.is_timestamp(field.type) or pa.types.is_date(field.type)):
+        return None
+    zone = getattr(field.type, "tz", None)
+    return {
+        "name": field.name,
+        "field_name": field.name,
+        "pandas_type": "date" if pa.types.is_date(field.type) else "datetimetz" if zone else "datetime",
+        "numpy_type": f"datetime64[{getattr(field.type, 'unit', 'ms')}]",
+        "metadata": {"timezone": zone} if zone else None,
+    }
+
+
+def with_shared(schema: pa.Schema, inputs: Sequence[pa.Schema]) -> pa.Schema:
+    """Add the metadata on which all the inputs agree, such as the features of a Hugging Face dataset."""
+    every = [_lasting(source.metadata or {}) for source in inputs] or [{}]
+    shared = {
+        key: value for key, value in every[0].items() if all(pairs.get(key) == value for pairs in every)
+    }
+    return schema.with_metadata({**shared, **(schema.metadata or {})}) if shared else schema
+
+
+def for_part(output: Schema, footer: Footer) -> Schema:
+    """The output's schema with the metadata and the logical types of one source, whatever the others have.
+
+    pyarrow shows only the metadata that is inside the stored schema.
+    """
+    source = footer.columns.schema.arrow
+    notes = {field.name: note(field, PARQUET_TYPE) for field in source if field.type != pa.null()}
+    fields = [noted(f, PARQUET_TYPE, notes[f.name]) if f.name in notes else f for f in output.arrow]
+    pandas = {key: value for key, value in (output.arrow.metadata or {}).items() if key == PANDAS}
+    return replace(output, arrow=pa.schema(fields, _lasting(source.metadata or {}) | pandas or None))
+
+
+def digest_of_notes(footer: Footer) -> int:
+    """Return a digest of what a part takes over from this footer. Files that differ in it cannot share a part."""
+    arrow = footer.columns.schema.arrow
+    types = [(field.name, text) for field in arrow if (text := note(field, PARQUET_TYPE))]
+    entries = sorted((_lasting(footer.key_values) | _lasting(arrow.metadata or {})).items())
+    return xxhash.xxh3_64_intdigest(repr((types, entries)).encode()) if types or entries else 0
+
+
+def _lasting(key_values: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
+    return {
+        key: value for key, value in key_values.items() if key not in _STALE and not key.startswith(_OURS)
+    }
+
+
+def own(schema: pa.Schema) -> dict[bytes, bytes]:
+    """What pyarrow stores for a schema."""
+    return {**(schema.metadata or {}), ARROW: base64.b64encode(schema.serialize().to_pybytes())}
+
+
+def stored_schema(key_values: Mapping[bytes, bytes]) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(key_values.get(ARROW, b""))))
+
+
+def inherited(footer: Footer, output: pa.Schema) -> dict[bytes, bytes]:
+    """What a part takes over from its source's footer."""
+    key_values, source = footer.key_values, footer.columns.schema.arrow
+    kept = _lasting(key_values)
+    # If a column cannot be described, the key is left out and Spark goes by Parquet's own schema.
+    with suppress(*_MALFORMED):
+        known = {field["name"]: field for field in json.loads(key_values[_SPARK])["fields"]}
+        fields = [
+            known[f.name] | {"nullable": f.nullable}
+            if f.name in known and source.field(f.name).type == f.type
+            else {"name": f.name, "type": _SPARK_TYPES[f.type], "nullable": True, "metadata": {}}
+            for f in output
+        ]
+        kept[_SPARK] = json.dumps({"type": "struct", "fields": fields}).encode()
+    return kept

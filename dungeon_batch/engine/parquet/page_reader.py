@@ -1,0 +1,193 @@
+"""Read a column of dungeons straight from its pages, several times as fast as pyarrow's general reader.
+
+This covers what nearly all files hold: strings, bytes or lists of lists of integers, plain or with a
+dictionary, and no nulls. At anything else it raises Unusual.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.buffers import offsets_of
+from dungeon_batch.engine.jit import copying
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.parquet import decoders
+from dungeon_batch.engine.parquet.pages import Body, Chunk, Page, byte_arrays, expect, indexed
+from dungeon_batch.engine.parquet.structs import (
+    Codec,
+    DataPageHeaderV2,
+    DictionaryPageHeader,
+    Encoding,
+    Physical,
+)
+
+_CODECS = (Codec.SNAPPY, Codec.ZSTD, Codec.GZIP, Codec.UNCOMPRESSED)
+# Readers mend the version 2 pages of some writers by the writer's name. These need no mending.
+_SOUND_V2 = (b"parquet-cpp-arrow version", b"parquet-mr version", b"parquet-rs version", b"DuckDB", b"Polars")
+_MOST_BATCHES = 4  # how far a batch of lists may overshoot
+_MOST_STRINGS = 2**22  # of a page; each takes 20 bytes here, however well it was compressed
+
+
+def read(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array]:
+    """The column's values in batches. They are those that pyarrow reads, though their type may be narrower."""
+    kind, physical = buffers.plain_type(kind), chunk.stated.type
+    expect(chunk.stated.codec in _CODECS and not chunk.stated.unknown)
+    if physical == Physical.BYTE_ARRAY and (buffers.is_string(kind) or buffers.is_binary(kind)):
+        expect(chunk.leaf.max_repetition == 0)
+        return _byte_arrays(chunk, pa.string() if buffers.is_string(kind) else pa.binary(), batch_bytes)
+    expect(buffers.is_list(kind) and buffers.is_list(kind.value_type) and chunk.leaf.max_repetition == 2)
+    expect(pa.types.is_signed_integer(kind.value_type.value_type))
+    return _nested_lists(chunk, kind, batch_bytes // 2)
+
+
+def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, Body]]:
+    """Pages with nothing unknown about them, in which every value is present."""
+    level, checked = chunk.leaf.max_definition, (0, b"")
+    for page in chunk.pages():
+        details = page.details
+        expect(not page.header.unknown and not details.unknown)
+        if isinstance(details, DictionaryPageHeader):
+            expect(details.encoding in (Encoding.PLAIN, Encoding.PLAIN_DICTIONARY))
+            yield page, chunk.body(page)
+            continue
+        expect(details.encoding == Encoding.PLAIN or page.holds_indices)
+        expect(not (details.statistics and details.statistics.unknown))
+        if isinstance(details, DataPageHeaderV2):
+            expect(
+                chunk.created_by.startswith(_SOUND_V2) and details.num_nulls == 0 and details.num_rows >= 0
+            )
+        body = chunk.body(page)
+        if level and (levels := (details.num_values, body.definitions.tobytes())) != checked:
+            expect(decoders.all_levels_are(body.definitions, level.bit_length(), details.num_values, level))
+            checked = levels
+        if details.num_values:
+            yield page, body
+
+
+def _byte_arrays(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array]:
+    dictionary = np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64)
+    batch, filled, held = np.empty(0, np.uint8), 0, list[Array]()
+    for page, body in _full_pages(chunk):
+        count = page.details.num_values
+        expect(count <= _MOST_STRINGS)
+        if page.holds_indices:
+            index = indexed(body.values, np.arange(len(dictionary[1]), dtype=np.int32), count)
+            data, starts, sizes = dictionary[0], dictionary[1][index], dictionary[2][index]
+        else:
+            data, (starts, sizes) = body.values, byte_arrays(body.values, count)
+        if page.is_dictionary:
+            dictionary = data, starts, sizes
+            continue
+        ends, first = offsets_of(sizes), 0
+        while first < len(sizes):
+            stop = int(np.searchsorted(ends, ends[first] + len(batch) - filled, side="right")) - 1
+            if stop > first:
+                copying.gather(data, starts[first:stop], sizes[first:stop], batch[filled:])
+                held.append(sizes[first:stop])
+                filled, first = filled + ends[stop] - ends[first], stop
+            if first < len(sizes):
+                if held:
+                    yield buffers.from_runs(kind, batch[:filled], offsets_of(np.concatenate(held)))
+                batch, filled, held = np.empty(max(batch_bytes, sizes[first]), np.uint8), 0, []
+    if held:
+        yield buffers.from_runs(kind, batch[:filled], offsets_of(np.concatenate(held)))
+
+
+def _stored_integers(values: Array, count: int, chunk: Chunk) -> Array:
+    dtype = np.dtype("<i4" if chunk.stated.type == Physical.INT32 else "<i8")
+    expect(len(values) >= count * dtype.itemsize)
+    return values[: count * dtype.itemsize].view(dtype)
+
+
+def _narrowed(stored: Array, kind: pa.DataType) -> Array:
+    """Return the integers as int16 or int32. They must fit the column's type too, or pyarrow would wrap them."""
+    low, high = (int(stored.min()), int(stored.max())) if len(stored) else (0, 0)
+    bits = max(high, ~low).bit_length() + 1
+    expect(bits <= min(kind.bit_width, 32))
+    return stored.astype(np.int16 if low > -(2**15) and bits <= 16 else np.int32)  # `indexed` reserves -2^15
+
+
+def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_cells: int) -> Iterator[pa.Array]:
+    dictionary, held, cell_type = np.empty(0, np.int16), _Lists(kind, batch_cells), kind.value_type.value_type
+    levels, level_count = bytearray(), 0
+    for page, body in _full_pages(chunk):
+        count = page.details.num_values
+        if page.is_dictionary:
+            dictionary = _narrowed(_stored_integers(body.values, count, chunk), cell_type)
+            continue
+        # Grids of one shape give page after page the same levels.
+        if count != level_count or levels != body.repetitions.data:
+            levels, level_count = bytearray(body.repetitions.data), count
+            lines, grids = _list_starts(body.repetitions, count)
+        if held.cells >= batch_cells and len(grids):
+            yield from held.take_whole(last_too=grids[0] == 0 and lines[0] == 0)
+        if page.holds_indices:
+            indexed(body.values, dictionary, count, held.room(count, dictionary.dtype))
+        else:
+            stored = _stored_integers(body.values, count, chunk)
+            room = held.room(count, np.int16)
+            if cell_type.byte_width < room.itemsize or not copying.narrow(stored, room):
+                values = _narrowed(stored, cell_type)
+                held.room(count, values.dtype)[:] = values
+        held.add(count, lines, grids)
+    yield from held.take_whole(last_too=True)
+
+
+def _list_starts(repetitions: Array, count: int) -> tuple[Array, Array]:
+    """Return the values of a page that begin a row, and the rows that begin a grid."""
+    lines, grids = np.empty((2, count + 1), np.int32)
+    line_count, grid_count = decoders.list_starts(repetitions, count, lines, grids)
+    expect(line_count != decoders.BAD)
+    return lines[:line_count], grids[:grid_count]
+
+
+class _Lists:
+    """Pages' values, with the starts of their rows and grids. A grid may go on from one page to the next."""
+
+    def __init__(self, kind: pa.DataType, batch_cells: int) -> None:
+        self._kind, self._batch_cells = kind, batch_cells
+        self._values: Array = np.empty(0, np.int16)
+        self._starts: list[tuple[Array, Array]] = []
+        self.cells = self._lines = 0
+
+    def room(self, count: int, dtype: DTypeLike) -> Array:
+        """Return the place of the next page's values. Its type holds `dtype`, and the values so far."""
+        expect(self.cells + count < 2**31)
+        dtype = np.promote_types(self._values.dtype, dtype)
+        if self.cells + count > len(self._values) or dtype != self._values.dtype:
+            earlier = self._values[: self.cells]
+            self._values = np.empty(max(self._batch_cells, 2 * self.cells) + count, dtype)
+            self._values[: self.cells] = earlier
+        return self._values[self.cells : self.cells + count]
+
+    def add(self, count: int, lines: Array, grids: Array) -> None:
+        """Take the page whose values have been put in its `room`."""
+        self._starts.append((lines + self.cells, grids + self._lines))
+        self.cells, self._lines = self.cells + count, self._lines + len(lines)
+
+    def take_whole(self, last_too: bool) -> Iterator[pa.Array]:
+        """Yield the grids that are held. The last stays, unless it is known to have ended."""
+        ends = np.array([self.cells], np.int32), np.array([self._lines], np.int32)
+        lines, grids = map(np.concatenate, zip(*self._starts, ends, strict=True))
+        expect(grids[0] == lines[0] == 0)
+        values = self._values[: self.cells]
+        self._values, self._starts, self.cells, self._lines = np.empty(0, np.int16), [], 0, 0
+        if not last_too:
+            grids, line = grids[:-1], grids[-2]
+            rest = values[lines[line] :]
+            self.room(len(rest), rest.dtype)[:] = rest
+            self.add(len(rest), lines[line:-1] - lines[line], np.zeros(1, np.int32))
+        lines = lines[: grids[-1] + 1]
+        for kind, starts in ((self._kind, grids), (self._kind.value_type, lines)):
+            expect(not pa.types.is_fixed_size_list(kind) or (np.diff(starts) == kind.list_size).all())
+        whole = buffers.from_lists(buffers.from_lists(buffers.from_numbers(values), lines), grids)
+        # Some writers put a whole row group in one page.
+        step = _MOST_BATCHES * self._batch_cells
+        cuts = np.searchsorted(lines[grids[:-1]], np.arange(step, lines[-1], step)).tolist()
+        for first, stop in pairwise([0, *cuts, len(whole)]):
+            if first < stop:
+                yield whole[first:stop]

@@ -1,0 +1,314 @@
+"""Write a column of nested integers, texts or bytes as pages, many times as fast as pyarrow's encoder.
+
+This covers lists of lists of integers in a narrow range or in huge grids, and strings or bytes with no dictionary.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+from zlib_ng.zlib_ng import crc32
+
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.buffers import offsets_of
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.parquet import encoders, thrift
+from dungeon_batch.engine.parquet.structs import (
+    Codec,
+    ColumnChunk,
+    ColumnMetaData,
+    DataPageHeader,
+    DictionaryPageHeader,
+    Encoding,
+    Leaf,
+    PageHeader,
+    PageType,
+    Physical,
+    SizeStatistics,
+    Statistics,
+)
+from dungeon_batch.engine.parquet.writer import Sink
+
+FROM_BYTES = 2**17  # of an average batch; less repays neither the Python around a page nor compiling
+_WIDEST_RANGE = 2**16
+_HUGE_GRID = 2**20  # cells; pyarrow takes about 40 bytes for each cell of the row that it is encoding
+_PAGE_BYTES = 2**20  # of strings
+_SHORT_LINE = 16  # the cells whose packed repetition levels take the four bytes of two runs
+_SLACK = 32  # for headers, and since kernels store whole words
+
+
+class RawPage(NamedTuple):
+    """A version 1 page before compression."""
+
+    values: int  # nulls included
+    encoding: Encoding
+    body: Array
+    is_dictionary: bool = False
+
+
+class Encodable(Protocol):
+    """The values of one column chunk."""
+
+    def pages(self, leaf: Leaf) -> Iterator[RawPage]: ...
+
+    def statistics(self, leaf: Leaf) -> tuple[Statistics, SizeStatistics | None]: ...
+
+
+def is_grid_type(kind: pa.DataType) -> bool:
+    if not (buffers.is_list(kind) and buffers.is_list(kind.value_type)):
+        return False
+    cell = kind.value_type.value_type
+    return bool(pa.types.is_integer(cell) and cell != pa.uint64())
+
+
+def is_bytes_type(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def encodable(batches: Sequence[pa.Array]) -> Encodable | None:
+    """None if the column is better left to pyarrow."""
+    batches = [batch for batch in batches if len(batch)]
+    if not batches or sum(batch.get_total_buffer_size() for batch in batches) < FROM_BYTES * len(batches):
+        return None
+    if all(is_bytes_type(batch.type) for batch in batches):
+        return _ByteArrays(batches)
+    grids = []
+    for batch in batches:
+        if (whole := _Grids.of(batch)) is None:
+            return None
+        grids.append(whole)
+    low, high = min(int(each.cells.min()) for each in grids), max(int(each.cells.max()) for each in grids)
+    is_ours = high - low < _WIDEST_RANGE or any(each.most_cells() >= _HUGE_GRID for each in grids)
+    return _NestedLists(grids, low, high) if is_ours else None
+
+
+class _Body:
+    """A page's bytes, as they are filled in."""
+
+    def __init__(self, most: int) -> None:
+        self._data, self._used = np.empty(most + 3 * _SLACK, np.uint8), 0
+
+    @property
+    def rest(self) -> Array:
+        return self._data[self._used :]
+
+    def took(self, count: int) -> None:
+        self._used += count
+
+    def add(self, data: bytes) -> None:
+        self.rest[: len(data)] = np.frombuffer(data, np.uint8)
+        self._used += len(data)
+
+    def took_levels(self, count: int) -> None:
+        """Levels are written four bytes on, to follow their length."""
+        self.add(count.to_bytes(4, "little"))
+        self._used += count
+
+    def add_definitions(self, level: int, count: int, present: Array | None) -> None:
+        """A value that is not present stands for a null row."""
+        if present is not None:
+            levels = np.zeros(count + 8, np.uint16)
+            levels[:count][present] = level
+            self.took_levels(encoders.hybrid(levels, count, level.bit_length(), self.rest[4:]))
+        elif level:
+            run = thrift.varint(count * 2) + bytes([level])
+            self.add(len(run).to_bytes(4, "little") + run)
+
+    def done(self) -> Array:
+        return self._data[: self._used]
+
+
+class _Grids(NamedTuple):
+    """Lists of lists with no empty list, and no null but whole rows."""
+
+    heights: Array  # 0 for a null row
+    lines: Array  # offsets
+    cells: Array
+
+    @staticmethod
+    def of(column: pa.Array) -> "_Grids | None":
+        if not is_grid_type(column.type) or column.null_count == len(column):
+            return None
+        lines = column.flatten()
+        cells = lines.flatten()
+        heights, offsets = buffers.lengths(column, if_null=0), buffers.list_offsets(lines)
+        if cells.null_count or (offsets[1:] == offsets[:-1]).any():
+            return None
+        if np.count_nonzero(heights) + column.null_count < len(column):
+            return None
+        return _Grids(heights, offsets, buffers.read_only(buffers.numbers(cells)))
+
+    def most_cells(self) -> int:
+        return int(np.diff(self.lines[offsets_of(self.heights)]).max())
+
+    def levels(self) -> tuple[Array, Array, Array | None]:
+        """The offsets of grids and lines as Parquet counts them, where a null row is one value; and which are cells."""
+        if self.heights.all():
+            return offsets_of(self.heights), self.lines, None
+        missing = self.heights == 0
+        grids = offsets_of(self.heights + missing)
+        lines = offsets_of(np.insert(np.diff(self.lines), offsets_of(self.heights)[:-1][missing], 1))
+        present = np.ones(lines[-1], bool)
+        present[lines[grids[:-1][missing]]] = False
+        return grids, buffers.read_only(lines.astype(np.int32)), present
+
+
+@dataclass(frozen=True, slots=True)
+class _NestedLists:
+    """A dictionary, and a page of indices for each batch; or plain pages, if the range is too wide for that."""
+
+    batches: list[_Grids]
+    low: int
+    high: int
+
+    def pages(self, leaf: Leaf) -> Iterator[RawPage]:
+        if self.high - self.low >= _WIDEST_RANGE:
+            yield from (_page_of_cells(batch, leaf) for batch in self.batches)
+            return
+        numbers = np.full(self.high - self.low + 1, -1, np.int32)
+        sample = self.batches[0].cells[:_WIDEST_RANGE]
+        known = encoders.number(sample, self.low, numbers, 0, np.empty(len(sample), np.uint16))
+        is_dense = known == len(numbers)  # then the dictionary is the range, and no cell is looked up
+        pages = []
+        for batch in self.batches:
+            indices = np.empty(len(batch.cells) + 8, np.uint16)
+            indices[-8:] = 0
+            if is_dense:
+                encoders.distances(batch.cells, self.low, indices)
+            else:
+                known = encoders.number(batch.cells, self.low, numbers, known, indices)
+            pages.append(_page_of_indices(batch, indices, max((known - 1).bit_length(), 1), leaf))
+        dictionary = self.low + (np.arange(known) if is_dense else np.argsort(numbers)[-known:])
+        yield RawPage(known, Encoding.PLAIN, _plain(dictionary, leaf), is_dictionary=True)
+        yield from pages
+
+    def statistics(self, leaf: Leaf) -> tuple[Statistics, None]:
+        low, high = (_plain(np.array([value]), leaf).tobytes() for value in (self.low, self.high))
+        nulls = sum(int(np.count_nonzero(batch.heights == 0)) for batch in self.batches)
+        return Statistics(min_value=low, max_value=high, null_count=nulls), None
+
+
+def _plain(values: Array, leaf: Leaf) -> Array:
+    return values.astype("<i4" if leaf.element.type == Physical.INT32 else "<i8", copy=False).view(np.uint8)
+
+
+def _levels(batch: _Grids, leaf: Leaf, room: int) -> tuple[int, _Body]:
+    """Return the number of values, and a body that has their levels and `room` more bytes."""
+    grids, lines, present = batch.levels()
+    count = int(lines[-1])
+    in_runs = count >= _SHORT_LINE * len(lines)
+    body = _Body(room + (count // 2 if present is None else count))  # runs are no longer than packed levels
+    repetitions = encoders.repetitions_in_runs if in_runs else encoders.repetitions_packed
+    body.took_levels(repetitions(grids, lines, body.rest[4:]))
+    body.add_definitions(leaf.max_definition, count, present)
+    return count, body
+
+
+def _page_of_indices(batch: _Grids, indices: Array, width: int, leaf: Leaf) -> RawPage:
+    # Eight values take at most their bits and a header.
+    count, body = _levels(batch, leaf, (len(batch.cells) + 7) // 8 * (width + 1))
+    body.add(bytes([width]))
+    body.took(encoders.hybrid(indices, len(batch.cells), width, body.rest))
+    return RawPage(count, Encoding.RLE_DICTIONARY, body.done())
+
+
+def _page_of_cells(batch: _Grids, leaf: Leaf) -> RawPage:
+    cells = _plain(batch.cells, leaf)
+    count, body = _levels(batch, leaf, len(cells))
+    body.rest[: len(cells)] = cells
+    body.took(len(cells))
+    return RawPage(count, Encoding.PLAIN, body.done())
+
+
+@dataclass(frozen=True, slots=True)
+class _ByteArrays:
+    batches: list[pa.Array]
+
+    def pages(self, leaf: Leaf) -> Iterator[RawPage]:
+        for batch in self.batches:
+            ends = buffers.byte_runs(batch)[1]
+            cuts = np.searchsorted(ends, np.arange(_PAGE_BYTES, ends[-1], _PAGE_BYTES)).tolist()
+            for first, stop in pairwise([0, *cuts, len(batch)]):
+                if first < stop:
+                    yield _page_of_bytes(batch[first:stop], leaf)
+
+    def statistics(self, leaf: Leaf) -> tuple[Statistics, SizeStatistics]:
+        size = sum(len(buffers.byte_runs(_present(batch))[0]) for batch in self.batches)
+        nulls = sum(batch.null_count for batch in self.batches)
+        return Statistics(null_count=nulls), SizeStatistics(unencoded_byte_array_data_bytes=size)
+
+
+def _present(column: pa.Array) -> pa.Array:
+    return column.drop_null() if column.null_count else column
+
+
+def _page_of_bytes(column: pa.Array, leaf: Leaf) -> RawPage:
+    data, offsets = buffers.byte_runs(_present(column))
+    body = _Body(len(data) + 5 * len(column))
+    body.add_definitions(
+        leaf.max_definition, len(column), ~buffers.nulls(column) if column.null_count else None
+    )
+    body.took(encoders.byte_arrays(data, offsets, body.rest))
+    return RawPage(len(column), Encoding.PLAIN, body.done())
+
+
+_CODECS = {"snappy": Codec.SNAPPY, "zstd": Codec.ZSTD, "none": Codec.UNCOMPRESSED}
+
+
+def write_chunk(sink: Sink, values: Encodable, leaf: Leaf, compression: str) -> ColumnChunk:
+    assert leaf.element.type is not None
+    start = data_start = sink.tell()
+    encodings = {Encoding.RLE}
+    count = uncompressed = 0
+    for page in values.pages(leaf):
+        stored = (
+            page.body
+            if compression == "none"
+            else np.frombuffer(pa.compress(page.body, compression), np.uint8)
+        )
+        header = thrift.encode(_header(page, stored))
+        sink.write(header)
+        sink.write(stored.data)
+        uncompressed += len(header) + len(page.body)
+        encodings.add(page.encoding)
+        if page.is_dictionary:
+            data_start = sink.tell()
+        else:
+            count += page.values
+    statistics, sizes = values.statistics(leaf)
+    stated = ColumnMetaData(
+        type=leaf.element.type,
+        encodings=sorted(encodings),
+        path_in_schema=leaf.path,
+        codec=_CODECS[compression],
+        num_values=count,
+        total_uncompressed_size=uncompressed,
+        total_compressed_size=sink.tell() - start,
+        data_page_offset=data_start,
+        dictionary_page_offset=start if data_start > start else None,
+        statistics=thrift.encode(statistics),
+        size_statistics=sizes,
+    )
+    return ColumnChunk(file_offset=0, meta_data=stated)
+
+
+def _header(page: RawPage, stored: Array) -> PageHeader:
+    header = PageHeader(
+        type=PageType.DICTIONARY_PAGE if page.is_dictionary else PageType.DATA_PAGE,
+        uncompressed_page_size=len(page.body),
+        compressed_page_size=len(stored),
+        crc=(crc32(stored.data) + 2**31) % 2**32 - 2**31,  # Thrift has only signed integers
+    )
+    if page.is_dictionary:
+        header.dictionary_page_header = DictionaryPageHeader(num_values=page.values, encoding=page.encoding)
+    else:
+        header.data_page_header = DataPageHeader(
+            num_values=page.values,
+            encoding=page.encoding,
+            definition_level_encoding=Encoding.RLE,
+            repetition_level_encoding=Encoding.RLE,
+        )
+    return header

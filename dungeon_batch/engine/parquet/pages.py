@@ -1,0 +1,212 @@
+"""Walk a column chunk's pages: headers, checksums and decompression."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cramjam
+import numpy as np
+import pyarrow as pa
+from zlib_ng.zlib_ng import crc32
+
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.parquet import decoders, thrift
+from dungeon_batch.engine.parquet.structs import (
+    Codec,
+    ColumnMetaData,
+    DataPageHeader,
+    DataPageHeaderV2,
+    DictionaryPageHeader,
+    Encoding,
+    Leaf,
+    PageHeader,
+    PageType,
+)
+
+_USUAL_HEADER, _LONGEST_HEADER = 2**14, 2**24  # statistics make a header long
+_MOST_VALUES, _WIDEST_INDEX = 2**26, 24
+_HADOOP_FRAME = 8
+
+
+class Unusual(Exception):
+    """Anything but the commonest pages, damage included. pyarrow takes over, and has the last word."""
+
+
+class Miscounted(Unusual):
+    """The pages hold more values than the footer says, or other nulls than their headers do."""
+
+
+class Page(NamedTuple):
+    header: PageHeader
+    details: DataPageHeader | DataPageHeaderV2 | DictionaryPageHeader
+    start: int  # of the bytes after the header
+
+    @property
+    def is_dictionary(self) -> bool:
+        return isinstance(self.details, DictionaryPageHeader)
+
+    @property
+    def holds_indices(self) -> bool:
+        by_dictionary = self.details.encoding in (Encoding.PLAIN_DICTIONARY, Encoding.RLE_DICTIONARY)
+        return by_dictionary and not self.is_dictionary
+
+
+class Body(NamedTuple):
+    """A page's bytes, decompressed."""
+
+    repetitions: Array
+    definitions: Array
+    values: Array
+
+
+@dataclass(slots=True)
+class Chunk:
+    read: Callable[[int, int], bytes]
+    least_read: int
+    stated: ColumnMetaData
+    leaf: Leaf
+    created_by: bytes
+    _window: tuple[int, bytes] = (0, b"")
+
+    def pages(self) -> Iterator[Page]:
+        at, left = self.stated.start, self.stated.num_values
+        while left > 0:
+            page = self._page_at(at)
+            expect(at == self.stated.start or not page.is_dictionary)
+            at = page.start + page.header.compressed_page_size
+            left -= 0 if page.is_dictionary else page.details.num_values
+            if left < 0 or self._has_shifted_levels(page):
+                raise Miscounted
+            yield page
+
+    def _has_shifted_levels(self, page: Page) -> bool:
+        """A few writers give a flat column repetition levels. If damage did, pyarrow takes values for nulls."""
+        details, level = page.details, self.leaf.max_definition
+        if not isinstance(details, DataPageHeaderV2) or self.leaf.max_repetition or not level:
+            return False
+        if not details.repetition_levels_byte_length:
+            return False
+        try:
+            is_null = (np.arange(level + 1) < level).astype(np.int16)
+            nulls = looked_up(self.body(page).definitions, level.bit_length(), is_null, details.num_values)
+        except Unusual:
+            return True
+        return int(np.count_nonzero(nulls)) != details.num_nulls
+
+    def _page_at(self, at: int) -> Page:
+        header, length = self._header_at(at)
+        details = {
+            PageType.DATA_PAGE.value: header.data_page_header,
+            PageType.DICTIONARY_PAGE.value: header.dictionary_page_header,
+            PageType.DATA_PAGE_V2.value: header.data_page_header_v2,
+        }.get(header.type)
+        if details is None:
+            raise Unusual
+        sizes = details.num_values, header.compressed_page_size, header.uncompressed_page_size
+        expect(min(sizes) >= 0 and max(sizes) < 2**31)
+        return Page(header, details, at + length)
+
+    def _header_at(self, at: int) -> tuple[PageHeader, int]:
+        for size in (_USUAL_HEADER, _LONGEST_HEADER):
+            try:
+                return thrift.decode(PageHeader, self._bytes(at, size).tobytes())
+            except thrift.Malformed:
+                continue
+        raise Unusual
+
+    def _bytes(self, at: int, count: int) -> Array:
+        """Up to `count` bytes of the chunk. A read takes the next page's header along."""
+        left = self.stated.start + self.stated.total_compressed_size - at
+        count, (start, window) = min(count, left), self._window
+        expect(count >= 0)
+        if not start <= at <= at + count <= start + len(window):
+            start, window = at, self.read(at, min(max(count + _USUAL_HEADER, self.least_read), left))
+            self._window = start, window
+        return np.frombuffer(window, np.uint8, count, at - start)
+
+    def body(self, page: Page) -> Body:
+        header, details, size = page.header, page.details, page.header.uncompressed_page_size
+        stored = self._bytes(page.start, header.compressed_page_size)
+        expect(len(stored) == header.compressed_page_size and details.num_values <= _MOST_VALUES)
+        expect(header.crc is None or crc32(stored.data) == header.crc % 2**32)
+        if isinstance(details, DataPageHeaderV2):
+            return self._body_v2(details, stored, size)
+        values = _decompressed(self.stated.codec, stored, size)
+        if isinstance(details, DictionaryPageHeader):
+            return Body(values[:0], values[:0], values)
+        repetitions, values = _levels(values, self.leaf.max_repetition, details.repetition_level_encoding)
+        definitions, values = _levels(values, self.leaf.max_definition, details.definition_level_encoding)
+        return Body(repetitions, definitions, values)
+
+    def _body_v2(self, details: DataPageHeaderV2, stored: Array, size: int) -> Body:
+        first = details.repetition_levels_byte_length
+        both = first + details.definition_levels_byte_length
+        expect(0 <= first <= both <= min(len(stored), size))
+        # pyarrow up to 2.0 compressed these pages and said that it had not.
+        compressed = details.is_compressed or self.created_by.startswith(b"parquet-cpp version")
+        values = _decompressed(
+            self.stated.codec if compressed else Codec.UNCOMPRESSED, stored[both:], size - both
+        )
+        return Body(stored[:first], stored[first:both], values)
+
+
+def _levels(data: Array, max_level: int, encoding: int) -> tuple[Array, Array]:
+    """The levels at the start of a version 1 page, and the rest."""
+    if not max_level:
+        return data[:0], data
+    end = 4 + int.from_bytes(data[:4].tobytes(), "little")
+    expect(end <= len(data) and encoding == Encoding.RLE)
+    return data[4:end], data[end:]
+
+
+def _decompressed(codec: int, stored: Array, size: int) -> Array:
+    try:
+        if codec == Codec.UNCOMPRESSED or not (size or len(stored)):
+            data = stored
+        elif codec == Codec.SNAPPY:  # three times as fast on text as the snappy inside pyarrow
+            data = np.empty(size, np.uint8)
+            data = data[: cramjam.snappy.decompress_raw_into(stored.data, data.data)]
+        elif codec in (Codec.LZ4, Codec.LZ4_RAW):
+            is_framed = codec == Codec.LZ4 and stored[:4].tobytes() == size.to_bytes(4, "big")
+            data = np.frombuffer(
+                pa.decompress(stored[_HADOOP_FRAME * is_framed :], size, "lz4_raw"), np.uint8
+            )
+        elif codec == Codec.ZSTD:
+            data = np.frombuffer(pa.decompress(stored, size, "zstd"), np.uint8)
+        else:  # as a stream, since for these the one-shot call does not tell when it gives fewer bytes
+            stream = pa.CompressedInputStream(pa.BufferReader(stored), Codec(codec).name.lower())
+            data = np.frombuffer(stream.read_buffer(size + 1), np.uint8)
+    except (ValueError, OSError, cramjam.DecompressionError):
+        raise Unusual from None
+    expect(len(data) == size)
+    data.flags.writeable = False
+    return data
+
+
+def looked_up(data: Array, width: int, dictionary: Array, count: int, out: Array | None = None) -> Array:
+    """Return the entries that `count` numbers of `width` bits stand for. None may be its type's least value."""
+    expect(width <= _WIDEST_INDEX)
+    values = np.empty(count, dictionary.dtype) if out is None else out
+    padded = np.full(max(1 << width, len(dictionary)), np.iinfo(values.dtype).min, values.dtype)
+    padded[: len(dictionary)] = dictionary
+    expect(decoders.look_up(data, width, padded, values))
+    return values
+
+
+def indexed(values: Array, dictionary: Array, count: int, out: Array | None = None) -> Array:
+    """Return the entries that a page of indices stands for."""
+    expect(len(values))
+    return looked_up(values[1:], int(values[0]), dictionary, count, out)
+
+
+def byte_arrays(values: Array, count: int) -> tuple[Array, Array]:
+    """The starts and sizes of a plain page's strings."""
+    expect(4 * count <= len(values))
+    starts, sizes = np.empty((2, count), np.int64)
+    expect(decoders.byte_arrays(values, starts, sizes))
+    return starts, sizes
+
+
+def expect(condition: object) -> None:
+    if not condition:
+        raise Unusual

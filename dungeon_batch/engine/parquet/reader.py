@@ -1,0 +1,236 @@
+"""Stream a Parquet file's rows in batches of bounded size."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.parquet import batch_sizes, page_reader
+from dungeon_batch.engine.parquet.arrow_internals import LeafReader
+from dungeon_batch.engine.parquet.footer import Footer, decoding
+from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, Unusual, expect
+from dungeon_batch.engine.parquet.refusals import damaged, refuse_lacking_types, unsupported
+from dungeon_batch.engine.parquet.structs import Codec, Encoding, Leaf
+from dungeon_batch.engine.storage.digests import StretchDigest
+from dungeon_batch.engine.storage.remote_files import joined
+from dungeon_batch.engine.storage.store import Store
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted
+
+BATCH_BYTES = 2**22
+DIRECT_BATCH_BYTES = 2**23  # our own reader is so fast that the Python around each batch would count
+DIRECT_FROM_BYTES = 2**17  # a smaller chunk does not repay the Python around each page
+_JULIAN_DAY_0 = -2_440_588 * 86_400 * 10**6  # in microseconds; pyarrow cannot write earlier times
+
+
+class Reader:
+    """An open Parquet file."""
+
+    def __init__(self, store: Store, path: str, size: int, footer: Footer) -> None:
+        self.path, self.footer = path, footer
+        self._store, self._size, self._file = store, size, store.open(path, size)
+        self._int96_unit = "ns"
+        self.digest: StretchDigest | None = None  # offered the bytes that are costly to read again
+
+    def close(self) -> None:
+        self._file.close()
+
+    def fetch(self, group: int, names: Collection[str]) -> None:
+        """Until the next call, only these columns of this row group are read, and perhaps several times."""
+        if not self.footer.group_rows[group]:
+            return
+        spans = joined(self._chunk(group, leaf).stated.span for leaf in self._leaves(names))
+        self._file.close()
+        self._file = self._store.open_fetched(self.path, self._size, spans)
+        if self.digest and self._store.is_remote:
+            for span in spans:
+                self.digest.offer_range(self.read_bytes, span)
+
+    def read_bytes(self, start: int, count: int) -> bytes:
+        with decoding(self._store, self.path):
+            data: bytes = self._file.read_at(count, start)
+        if len(data) != count:
+            raise damaged(self.path, "a column chunk ends early")
+        return data
+
+    def batches(self, group: int, names: Collection[str], dungeons: str | None) -> Iterator[pa.RecordBatch]:
+        """The named columns of a row group. The column `dungeons` may come in a narrower type than the file's."""
+        if self.footer.lacking:
+            refuse_lacking_types(self.path, (f for f in self.footer.columns.schema.arrow if f.name in names))
+        done, stated = 0, self.footer.group_rows[group]
+        for batch in self._fastest(group, names, dungeons):
+            yield batch
+            done += len(batch)
+        if done != stated:
+            raise damaged(self.path, f"row group {group} has {done} rows, where its footer says {stated}")
+
+    def audit(self, group: int, names: Collection[str]) -> None:
+        """Check that these columns' pages hold no more values than the footer says.
+
+        pyarrow would take a page's padding for values, and shift all the rows that follow.
+        """
+        for leaf in self._leaves(names) if self.footer.group_rows[group] else ():
+            try:
+                deque(self._chunk(group, leaf).pages(), maxlen=0)
+            except Miscounted:
+                raise self._miscounted(group, leaf.path[0].decode()) from None
+            except Unusual:
+                continue
+
+    def _miscounted(self, group: int, name: str) -> DamagedFileError:
+        return damaged(self.path, f"in row group {group}, the values of column {quoted(name)} do not add up")
+
+    def _leaves(self, names: Collection[str]) -> list[Leaf]:
+        return [
+            leaf for name, leaves in self.footer.columns.leaves.items() if name in names for leaf in leaves
+        ]
+
+    def _chunk(self, group: int, leaf: Leaf) -> Chunk:
+        stated = self.footer.stated.row_groups[group].columns[leaf.number].meta_data
+        return Chunk(self.read_bytes, self._store.least_read, stated, leaf, self.footer.created_by)
+
+    def _fastest(self, group: int, names: Collection[str], dungeons: str | None) -> Iterator[pa.RecordBatch]:
+        given = 0
+        if dungeons is not None and self.footer.group_rows[group]:
+            with suppress(Unusual):
+                for batch in self._direct(group, names, dungeons):
+                    yield batch
+                    given += len(batch)
+                return
+            self.audit(group, [dungeons])
+        for batch in self._through_pyarrow(group, names, self._int96_unit):
+            if given < len(batch):  # from where the direct reader gave up
+                yield batch[given:]
+            given = max(given - len(batch), 0)
+
+    def _direct(self, group: int, names: Collection[str], dungeons: str) -> Iterator[pa.RecordBatch]:
+        """The dungeons from our own reader, beside the other columns from pyarrow's. Each cuts its own batches."""
+        others = self._through_pyarrow(group, set(names) - {dungeons}, self._int96_unit)
+        waiting = pa.record_batch([])
+        for column in self._dungeons(group, dungeons):
+            while len(column):
+                if len(waiting) == 0:
+                    waiting = next(others, waiting)
+                if len(waiting) == 0:
+                    raise damaged(self.path, f"row group {group} has more dungeons than rows")
+                count = min(len(waiting), len(column))
+                yield waiting[:count].append_column(dungeons, column[:count])
+                waiting, column = waiting[count:], column[count:]
+        # This also lets pyarrow's side end, and be checked.
+        if len(waiting) or next(others, None) is not None:
+            raise damaged(self.path, f"row group {group} has fewer dungeons than rows")
+
+    def _dungeons(self, group: int, name: str) -> Iterator[pa.Array]:
+        leaves = self._leaves([name])
+        expect(len(leaves) == 1)
+        chunk = replace(self._chunk(group, leaves[0]), read=self._read_dungeon_bytes)
+        expect(chunk.stated.total_uncompressed_size >= DIRECT_FROM_BYTES)
+        return page_reader.read(chunk, self.footer.columns.schema.arrow.field(name).type, DIRECT_BATCH_BYTES)
+
+    def _read_dungeon_bytes(self, start: int, count: int) -> bytes:
+        data = self.read_bytes(start, count)
+        if self.digest:
+            self.digest.offer(start, data)
+        return data
+
+    def _through_pyarrow(
+        self, group: int, names: Collection[str], int96_unit: str
+    ) -> Iterator[pa.RecordBatch]:
+        if not (rows := self.footer.group_rows[group]):
+            return
+        chunks = [self._chunk(group, leaf) for leaf in self._leaves(names)]
+        if any(chunk.stated.codec == Codec.LZO for chunk in chunks):
+            raise unsupported(self.path, "LZO compression")
+        # pyarrow stops at the stated rows, and says nothing of lists that are left over.
+        unread: dict[str, int] = {}
+        for chunk in chunks:
+            name = chunk.leaf.path[0].decode()
+            if chunk.leaf.max_repetition and chunk.leaf is self.footer.columns.leaves[name][0]:
+                unread[name] = chunk.stated.num_values
+        leaves = [chunk.leaf.number for chunk in chunks]
+        counts = batch_sizes.batch_rows(chunks, rows, BATCH_BYTES)
+        with decoding(self._store, self.path), self._known_gaps(chunks):
+            reader = LeafReader(
+                self._file,
+                self.footer.metadata,
+                pre_buffer=False,  # with it, or with no buffer size, whole column chunks are held
+                buffer_size=self._store.least_read,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
+            )
+            pending = count = next(counts)
+            for batch in reader.batches(group, leaves, count):
+                for name in unread:
+                    unread[name] -= _stored_values(batch[name])
+                yield batch
+                if (pending := pending - len(batch)) <= 0:  # a batch may come in pieces
+                    pending = count = next(counts, count)
+                    reader.resize_batches(count)
+        for name, values in unread.items():
+            if values:
+                raise self._miscounted(group, name)
+
+    @contextmanager
+    def _known_gaps(self, chunks: Collection[Chunk]) -> Iterator[None]:
+        """DuckDB writes deltas of int32 in up to 33 bits, and pyarrow fails on those as it does on damage."""
+        try:
+            yield
+        except (OSError, pa.ArrowInvalid) as error:
+            has_deltas = any(Encoding.DELTA_BINARY_PACKED in chunk.stated.encodings for chunk in chunks)
+            if (
+                has_deltas
+                and self.footer.created_by.startswith(b"DuckDB")
+                and not getattr(error, "errno", None)
+            ):
+                raise unsupported(
+                    self.path, f"the wide deltas of DuckDB's PARQUET_VERSION V2 ({error})"
+                ) from None
+            raise
+
+    def fit_int96(self, groups: range, names: Collection[str]) -> None:
+        """Choose a unit in which these columns' INT96 values are exact.
+
+        pyarrow reads years outside 1677 to 2262 wrongly in nanoseconds, and drops digits in microseconds.
+        """
+        names = self.footer.columns.schema.int96.intersection(names)
+        far = lossy = False
+        for group in groups if names else ():
+            for unit in ("us", "ns"):
+                for batch in self._through_pyarrow(group, names, unit):
+                    for ticks in (t for column in batch.columns for t in _timestamps(column)):
+                        far |= unit == "us" and bool((np.abs(ticks) > (2**63 - 1) // 1000).any())
+                        lossy |= unit == "us" and bool((ticks < _JULIAN_DAY_0).any())
+                        # A far-off value wraps by a multiple of 2^64, which keeps it a multiple of 8.
+                        lossy |= unit == "ns" and bool((ticks % (8 if far else 1000)).any())
+        if far and lossy:
+            raise DungeonBatchError(
+                f"{quoted(sorted(names))} in {self.path} holds far-off times that cannot be "
+                f"decoded exactly. Leave it out with {option('drop')}."
+            )
+        self._int96_unit = "us" if far else "ns"
+
+
+def _stored_values(column: pa.Array) -> int:
+    """The values of the column's first leaf, as Parquet counts them: a null or empty list is one."""
+    if isinstance(column, pa.ExtensionArray):
+        return _stored_values(column.storage)
+    if pa.types.is_struct(column.type):
+        return _stored_values(column.field(0))
+    if pa.types.is_map(column.type):
+        column = pa.ListArray.from_arrays(column.offsets, column.values)
+    if not buffers.is_list(column.type):
+        return len(column)
+    return int(np.count_nonzero(buffers.lengths(column, 0) == 0)) + _stored_values(buffers.flattened(column))
+
+
+def _timestamps(column: pa.Array) -> Iterator[np.ndarray]:
+    if pa.types.is_timestamp(column.type):
+        yield buffers.numbers(column.drop_null().view(pa.int64()))
+    elif pa.types.is_struct(column.type):
+        for field in column.flatten():
+            yield from _timestamps(field)
+    elif pa.types.is_nested(column.type):
+        yield from _timestamps(column.values)

@@ -1,0 +1,230 @@
+"""The one schema of an output, and how each input's columns are brought to it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.engine import buffers, ray_tensors
+from dungeon_batch.errors import DungeonBatchError, option, quoted
+
+_T = pa.types
+_UNITS = ("s", "ms", "us", "ns")
+# Notes in a field's metadata, for what its Arrow type cannot say.
+PARQUET_TYPE = b"dungeon_batch.parquet_type"  # the Parquet schema of a column such as a VARIANT
+LACKING_TYPE = b"dungeon_batch.lacking_type"  # why pyarrow cannot read the column as what it is
+_POLARS_ENUM = b"_PL_ENUM_VALUES"  # begins the key of an Enum's values; Polars reads any other as null
+
+
+@dataclass(frozen=True)
+class Schema:
+    """An Arrow schema, and the one thing about Parquet's that it cannot say but Spark must see."""
+
+    arrow: pa.Schema
+    int96: frozenset[str] = frozenset()
+
+    def same_columns(self, other: "Schema") -> bool:
+        return self.int96 == other.int96 and self.arrow.equals(other.arrow) and self._enums == other._enums
+
+    @cached_property
+    def _enums(self) -> list[list[bytes]]:
+        return list(map(enum_values, self.arrow))
+
+
+def note(field: pa.Field, key: bytes) -> bytes | None:
+    return (field.metadata or {}).get(key)
+
+
+def noted(field: pa.Field, key: bytes, value: bytes | None) -> pa.Field:
+    """The field with this note, or for None without it."""
+    if note(field, key) == value:
+        return field
+    others = {name: text for name, text in (field.metadata or {}).items() if name != key}
+    return field.with_metadata(others if value is None else others | {key: value})
+
+
+def enum_values(field: pa.Field) -> list[bytes]:
+    """Those of each of Polars' Enums in the column."""
+    own = [values for key, values in (field.metadata or {}).items() if key.startswith(_POLARS_ENUM)]
+    children = (field.type.field(k) for k in range(field.type.num_fields))
+    return own + [values for child in children for values in enum_values(child)]
+
+
+def _without_enums(field: pa.Field) -> pa.Field:
+    """Polars reads what is left as Categorical."""
+    kind = field.type
+    if _T.is_struct(kind):
+        kind = pa.struct(map(_without_enums, kind))
+    elif _T.is_fixed_size_list(kind):
+        kind = pa.list_(_without_enums(kind.value_field), kind.list_size)
+    elif _T.is_list(kind) or _T.is_large_list(kind):
+        kind = (pa.list_ if _T.is_list(kind) else pa.large_list)(_without_enums(kind.value_field))
+    others = {key: text for key, text in (field.metadata or {}).items() if not key.startswith(_POLARS_ENUM)}
+    return pa.field(field.name, kind, field.nullable, others or None)
+
+
+def _pandas_type(field: pa.Field) -> str | None:
+    """A period's frequency or an interval's closed side, without which its numbers mean something else."""
+    if isinstance(field.type, pa.ExtensionType):  # pandas has registered its types
+        name, details = field.type.extension_name.encode(), field.type.__arrow_ext_serialize__()
+    else:
+        name, details = note(field, b"ARROW:extension:name") or b"", note(field, b"ARROW:extension:metadata")
+    return b" ".join([name, details or b""]).decode(errors="replace") if name.startswith(b"pandas.") else None
+
+
+def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
+    """The narrowest schema that holds all these files' columns, in order of first appearance."""
+    fields: dict[str, pa.Field] = {}
+    origins: dict[str, str] = {}
+    for path, schema in named:
+        for field in schema.arrow:
+            known = fields.setdefault(field.name, field)
+            if (wide := _wider_field(known, field)) is None:
+                raise DungeonBatchError(
+                    f"Column {quoted(field.name)} is {_type_of(known)} in {origins[field.name]} but "
+                    f"{_type_of(field)} in {path}, and an output has one schema. Leave the column out with "
+                    f"{remedy or option('drop')}, or solve the files into separate outputs."
+                )
+            if field.name not in origins or wide.type != known.type:
+                origins[field.name] = path
+            fields[field.name] = wide
+    everywhere = set(fields).intersection(*(schema.arrow.names for _, schema in named))
+    int96 = {name for _, schema in named for name in schema.int96}
+    int96 -= {f.name for _, s in named for f in s.arrow if f.name not in s.int96 and not _T.is_null(f.type)}
+    return Schema(
+        pa.schema(f if n in everywhere else f.with_nullable(True) for n, f in fields.items()),
+        frozenset(int96),
+    )
+
+
+def _type_of(field: pa.Field) -> str:
+    shape = ray_tensors.shape_of(field)
+    return f"{field.type} of shape {shape}" if shape else _pandas_type(field) or str(field.type)
+
+
+def _wider_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
+    if len({ray_tensors.shape_of(a), ray_tensors.shape_of(b)} - {None}) > 1:
+        return None  # the output would state one shape for both
+    typed = [field for field in (a, b) if not _T.is_null(field.type)]
+    kind = wider(a.type, b.type)
+    if kind is None or len(set(map(_pandas_type, typed))) > 1:
+        return None
+    wide = (typed[0] if typed else a).with_type(kind).with_nullable(a.nullable or b.nullable)
+    if any(enum_values(field) != enum_values(wide) for field in typed):
+        wide = _without_enums(wide)
+    for field in (b, a):
+        if parquet_type := note(field, PARQUET_TYPE):
+            if stored_as(field.type) != stored_as(kind):  # the note would not be true of the wider type
+                return None
+            wide = noted(wide, PARQUET_TYPE, parquet_type)
+    return wide
+
+
+def wider(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
+    """A type for the values of both, if there is one; `a` itself wherever that will do."""
+    if a == b or _T.is_null(b):
+        return a
+    if _T.is_null(a):
+        return b
+    if _T.is_dictionary(a) and _T.is_dictionary(b) and a.ordered == b.ordered:
+        values = wider(a.value_type, b.value_type)
+        return values and pa.dictionary(wider(a.index_type, b.index_type) or pa.int64(), values, a.ordered)
+    if (buffers.plain_type(a), buffers.plain_type(b)) != (a, b):
+        # Tensors would lose their shape.
+        tensors = any(isinstance(kind, pa.FixedShapeTensorType) for kind in (a, b))
+        return None if tensors else wider(buffers.plain_type(a), buffers.plain_type(b))
+    if buffers.is_string(a) and buffers.is_string(b):
+        return a
+    if buffers.is_binary(a) and buffers.is_binary(b):
+        return pa.binary() if _T.is_fixed_size_binary(a) else a
+    if _T.is_timestamp(a) and _T.is_timestamp(b) and a.tz == b.tz:
+        return max(a, b, key=lambda kind: _UNITS.index(kind.unit))
+    if buffers.is_number(a) and buffers.is_number(b):
+        return _wider_number(a, b)
+    return _wider_container(a, b)
+
+
+def _wider_number(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
+    if not (_T.is_decimal(a) or _T.is_decimal(b)):
+        dtype = np.promote_types(a.to_pandas_dtype(), b.to_pandas_dtype())
+        # int64 with a float becomes float64, by a cast that fails rather than round.
+        return (
+            None
+            if dtype.kind == "f" and _T.is_integer(a) and _T.is_integer(b)
+            else pa.from_numpy_dtype(dtype)
+        )
+    if _T.is_floating(a) or _T.is_floating(b):
+        return None
+    sizes = [
+        (t.precision - t.scale, t.scale) if _T.is_decimal(t) else (min(t.bit_width // 3 + 1, 20), 0)
+        for t in (a, b)
+    ]
+    whole, scale = map(max, zip(*sizes, strict=True))
+    return pa.decimal128(whole + scale, scale) if whole + scale <= 38 else None
+
+
+def _wider_container(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
+    if buffers.is_list(a) and buffers.is_list(b):
+        item = _wider_field(a.value_field, b.value_field)
+        if item is not None and _T.is_fixed_size_list(a) and getattr(b, "list_size", None) == a.list_size:
+            return pa.list_(item, a.list_size)
+        if item is not None and not _T.is_fixed_size_list(a) and item == a.value_field:
+            return a
+        return item and (pa.large_list if _T.is_large_list(a) else pa.list_)(item)
+    if _T.is_map(a) and _T.is_map(b):
+        key, item = _wider_field(a.key_field, b.key_field), _wider_field(a.item_field, b.item_field)
+        return key and item and pa.map_(key, item)
+    if _T.is_struct(a) and _T.is_struct(b):
+        try:
+            return pa.struct(unify([("", Schema(pa.schema(list(kind)))) for kind in (a, b)]).arrow)
+        except DungeonBatchError:
+            return None
+    return None
+
+
+def stored_as(kind: pa.DataType) -> pa.DataType:
+    """The type without the distinctions that only Arrow makes. Equal results mean equal Parquet columns."""
+    if _T.is_dictionary(kind):
+        return stored_as(kind.value_type)
+    if buffers.is_list(kind):
+        return pa.list_(kind.value_field.with_type(stored_as(kind.value_type)))
+    if _T.is_struct(kind):
+        return pa.struct(field.with_type(stored_as(field.type)) for field in kind)
+    if buffers.is_string(kind):
+        return pa.string()
+    return pa.binary() if buffers.is_binary(kind) and not _T.is_fixed_size_binary(kind) else kind
+
+
+def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """The schema's columns: cast where the batch has them, null where it does not."""
+    own = dict(zip(batch.schema.names, batch.columns, strict=True))
+    columns = [cast(own[f.name], f) if f.name in own else _nulls(len(batch), f.type) for f in schema]
+    return pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def _nulls(count: int, kind: pa.DataType) -> pa.Array:
+    """`pa.nulls` makes a struct's required fields null too, which pyarrow before 27 refuses to write."""
+    if _T.is_struct(kind):
+        with suppress(pa.ArrowNotImplementedError):
+            return pa.array([None] * count, kind)
+    return pa.nulls(count, kind)
+
+
+def cast(column: pa.Array, field: pa.Field) -> pa.Array:
+    if column.type == field.type:
+        return column
+    if _T.is_null(column.type):
+        return _nulls(len(column), field.type)
+    try:
+        try:
+            return buffers.plain(column).cast(field.type)
+        except pa.ArrowNotImplementedError:  # Arrow has no casts among some flavours of list
+            return pa.array(column.to_pylist(), field.type)
+    except (pa.ArrowException, OverflowError) as error:
+        raise DungeonBatchError(
+            f"Column {quoted(field.name)} cannot become {field.type}, as other files need, without changing a value "
+            f"({error}). Leave it out with {option('drop')}, or solve the files into separate outputs."
+        ) from None

@@ -1,0 +1,136 @@
+"""Which store a path belongs to. A file in an archive is read through the store of its archive."""
+
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dungeon_batch.engine.storage import file_systems
+from dungeon_batch.engine.storage.local import LocalStore
+from dungeon_batch.engine.storage.paths import (
+    is_chained,
+    is_url,
+    is_web,
+    locate,
+    protocol_of,
+    require_utf8,
+    split_token,
+    without_caches,
+)
+from dungeon_batch.engine.storage.store import Entry, Store
+from dungeon_batch.engine.storage.web import WebStore
+from dungeon_batch.errors import StorageError
+
+_ARCHIVES = {"zip", "tar", "libarchive"}  # these hold their members' bytes; a reference only points at them
+_BAD_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError)
+
+
+class Stores:
+    """The user's `storage_options`, and the stores that they open."""
+
+    def __init__(self, options: Mapping[str, Any] | None = None) -> None:
+        options = dict(options or {})
+        self._local, self._remote, self._web = LocalStore(), Store(options), WebStore(options)
+        self._chained = ChainedStore(options, remote=self._remote, web=self._web)
+
+    def of(self, path: str) -> Store:
+        if not is_url(path):
+            return self._local
+        if is_chained(path):
+            return self._chained
+        return self._web if is_web(path) else self._remote
+
+    def farthest(self, paths: Iterable[str]) -> Store:
+        """Return the store of these paths that allows the most parallel requests."""
+        return max(map(self.of, paths), key=lambda store: store.parallel_calls, default=self._local)
+
+    def locate(self, given: str) -> str:
+        """A token in the URL stays with the store, so that no path holds it."""
+        text, token = split_token(given)
+        path = locate(text)
+        if token:
+            self._web.log_in(_holder_of(path) if is_chained(path) else path, token)
+        return path
+
+    def resolve(self, given: str) -> str:
+        """The one name of a path or URL as the user gave it."""
+        path = self.locate(given)
+        path = self.of(path).real(path)
+        require_utf8(path)
+        return path
+
+    def stat(self, path: str) -> Entry | None:
+        return self.of(path).stat(path)
+
+
+def _links(url: str) -> list[str]:
+    """The protocols before the holder's."""
+    return [protocol_of(link) for link in url.split("::")[:-1]]
+
+
+def _holder_of(url: str) -> str:
+    """The path or URL of the outermost archive."""
+    return url.rpartition("::")[2].removeprefix("file://")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainedStore(Store):
+    """Files within others, by fsspec's chained URLs: zip://a.parquet::s3://bucket/x.zip. For reading."""
+
+    remote: Store
+    web: WebStore
+
+    def _remote_of(self, holder: str) -> Store:
+        return self.web if is_web(holder) else self.remote
+
+    def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
+        if isinstance(error, _BAD_ARCHIVE):
+            return StorageError(f"Cannot {verb} {path}: {error}. Check that the archive is whole.")
+        return self._remote_of(_holder_of(path)).translate(error, path, verb)
+
+    def _resolve(self, url: str) -> tuple[Any, str]:
+        """Each call opens the archive afresh, so that none sees an older one's index."""
+        from fsspec.core import url_to_fs
+
+        url, holder = without_caches(url), _holder_of(url)
+        options: dict[str, Any] = {
+            protocol: file_systems.split_options(self.options, protocol)[1] for protocol in _links(url)
+        }
+        if _links(url)[-1:] == ["tar"] and holder.endswith(".tgz"):  # fsspec knows only .tar.gz
+            options["tar"].setdefault("compression", "gzip")
+        if is_url(holder):
+            options[protocol_of(holder)] = self._remote_of(holder).options_for(holder)
+        flat, _ = file_systems.split_options(self.options, protocol_of(url))
+        try:
+            system, inner = url_to_fs(url, **{**flat, **options, "skip_instance_cache": True})
+        except (ImportError, ValueError) as error:
+            raise StorageError(str(self.translate(error, url))) from None
+        return system, inner
+
+    def stat(self, path: str) -> Entry | None:
+        """A member has its archive's version, since its own date may be made up."""
+        holder = _holder_of(path)
+        outer = (self._remote_of(holder) if is_url(holder) else LocalStore()).stat(holder)
+        if outer is None:
+            return None
+        if outer.is_special:
+            return Entry(path, 0, "", False, is_special=True)
+        links = set(_links(without_caches(path))) - {"dir"}
+        if not links:  # the file is the store's own
+            return super().stat(path)
+        if (info := self._info(path)) is None:
+            return None
+        if info["type"] == "directory":
+            return Entry(path, 0, "", True)
+        if outer.is_dir or not links <= _ARCHIVES:
+            return self._by_content(path, info.get("size"))
+        return Entry(path, info["size"], f"{outer.version}-{outer.size}", False, stamp=outer.stamp)
+
+    def list(self, directory: str) -> list[Entry]:
+        """A chained URL names one file, which has no neighbours."""
+        return []
+
+    def require_publishing(self, path: str) -> None:
+        raise StorageError(f"Cannot write {path} safely: a chained URL can only be an input.")

@@ -1,0 +1,404 @@
+"""A place that holds files, reached through fsspec. `local.py` and `web.py` adapt it where fsspec will not do."""
+
+import errno
+import ftplib
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
+from dataclasses import dataclass, field
+from functools import partial
+from tempfile import TemporaryFile, gettempdir
+from typing import IO, Any, ClassVar, TypeVar
+from uuid import uuid4
+
+import pyarrow as pa
+import xxhash
+
+from dungeon_batch.engine.storage import file_systems
+from dungeon_batch.engine.storage.paths import base_name, parent, protocol_of
+from dungeon_batch.engine.storage.remote_files import Ranges, joined
+from dungeon_batch.engine.storage.retries import retrying
+from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT, stamp_of, version_of
+from dungeon_batch.errors import (
+    DiskFullError,
+    DungeonBatchError,
+    PassingStorageError,
+    StorageError,
+    missing_extra,
+)
+
+T = TypeVar("T")
+R = TypeVar("R")
+Info = Mapping[str, Any]  # fsspec's description of a file
+
+CHUNK = 2**23
+_EXTRAS = {"s3": "s3", "http": "http", "https": "http"}
+_NO_CHAIN = "\0"  # stands in for a :: in a name, at which fsspec would split the URL
+_OUTAGES = (ConnectionError, TimeoutError, ftplib.error_temp)
+_DENIALS = ("Forbidden", "530 ", "550 ")  # how gcsfs's and FTP's errors begin
+_LASTING = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, TypeError)
+
+
+class DeniedError(StorageError):
+    """The store answered, and will not say what is at the path."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A file or a directory, as a listing shows it."""
+
+    path: str
+    size: int
+    version: str  # the modification time, the ETag, or a digest where the store has neither
+    is_dir: bool
+    is_special: bool = False  # a pipe, a device or a socket
+    is_link: bool = False  # the rest then describes what it leads to
+    # Changes whenever the bytes may have, even if size and modification time do not. Not every store has one.
+    stamp: str = ""
+
+    @property
+    def name(self) -> str:
+        return base_name(self.path)
+
+
+@dataclass(frozen=True)
+class Store:
+    """An fsspec file system. Every method retries what may pass, and raises StorageError if it cannot reach a path."""
+
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
+
+    is_remote: ClassVar[bool] = True
+    least_read: ClassVar[int] = CHUNK  # the bytes that make a read worth its cost
+    poll_seconds: ClassVar[float] = 3.0  # how often a task can afford to look at a file
+    parallel_calls: ClassVar[int] = 32  # many where the network is the wait, few where Python is
+    calls_per_turn: ClassVar[int] = 1  # how many of them are worth handing to a thread
+
+    def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
+        """Return the error for users."""
+        if isinstance(error.__cause__, _OUTAGES):
+            error = error.__cause__
+        cause = file_systems.without_secrets(f"{type(error).__name__}: {error}", self.options)
+        access = "the credentials in the environment or storage_options"
+        return classified(error, f"Cannot {verb} {path}: {cause.rstrip('.')}.", access)
+
+    @contextmanager
+    def _reaching(self, url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
+        """Yield the file system and its name for the URL. Each one's library raises errors of its own."""
+        try:
+            yield self._resolve(url)
+        except DungeonBatchError:
+            raise
+        except Exception as error:
+            raise self.translate(error, url, verb) from None
+
+    def _kind(self, url: str) -> type[Any]:
+        from fsspec import get_filesystem_class
+
+        protocol = protocol_of(url)
+        try:
+            kind: type[Any] = get_filesystem_class(protocol)
+        except (ImportError, ValueError) as error:
+            if protocol in _EXTRAS:
+                raise missing_extra(url, _EXTRAS[protocol]) from None
+            raise StorageError(f"{url}: {error}") from None
+        return kind
+
+    def _resolve(self, url: str) -> tuple[Any, str]:
+        from fsspec.core import url_to_fs
+
+        options = self.options_for(url)
+        try:
+            system, inner = url_to_fs(url.replace("::", _NO_CHAIN), **options)
+        except (ImportError, ValueError) as error:
+            raise StorageError(str(self.translate(error, url))) from None
+        return system, inner.replace(_NO_CHAIN, "::")
+
+    def options_for(self, url: str) -> dict[str, Any]:
+        """What its file system is opened with."""
+        kind = self._kind(url)
+        flat, table = file_systems.split_options(self.options, protocol_of(url))
+        return {"use_listings_cache": False, **self._usable(flat, kind), **table}
+
+    def _usable(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
+        return flat
+
+    def _is_absence(self, error: Exception) -> bool:
+        """Whether a "not found" means it."""
+        return not isinstance(error.__cause__, _OUTAGES)
+
+    def real(self, path: str) -> str:
+        """Return the one name of a located path."""
+        return path
+
+    def stat(self, path: str) -> Entry | None:
+        """Return None if nothing is there."""
+        info = self._info(path)
+        if info is None:
+            return None
+        if self._is_directory(path, info):
+            return Entry(path, 0, "", True)
+        return _file(path, info) or self._by_content(path, info.get("size"))
+
+    @retrying
+    def _info(self, url: str) -> Info | None:
+        with self._reaching(url) as (system, inner):
+            system.invalidate_cache(inner)  # some ignore use_listings_cache
+            try:
+                info: Info = system.info(inner)
+            except (FileNotFoundError, NotADirectoryError) as error:
+                if self._is_absence(error):
+                    return None
+                raise
+        return info
+
+    def _is_directory(self, url: str, info: Info) -> bool:
+        return bool(info["type"] == "directory")
+
+    @retrying
+    def _by_content(self, url: str, stated_size: int | None) -> Entry:
+        """Where the store gives no size or no version, the bytes do."""
+        digest, size = xxhash.xxh3_128(), 0
+        if (stated_size or 0) <= WHOLE_READ_LIMIT:
+            with self._reaching(url) as (system, inner):
+                for chunk in self._chunks(system, inner):
+                    digest.update(chunk)
+                    size += len(chunk)
+                    if size > WHOLE_READ_LIMIT:
+                        break
+                else:
+                    version = f"xxh3-{digest.hexdigest()}"
+                    return Entry(url, size, version, False, stamp=version)
+        return Entry(url, stated_size or size, UNKNOWN + uuid4().hex, False)
+
+    def _chunks(self, system: Any, inner: str) -> Iterator[bytes]:
+        with system.open(inner, "rb") as file:
+            while chunk := file.read(CHUNK):
+                yield chunk
+
+    @retrying
+    def _listing(self, url: str, deep: bool = False) -> Sequence[Info]:
+        """With each name as a URL."""
+        with self._reaching(url) as (system, inner):
+            system.invalidate_cache(inner)
+            try:
+                infos = system.find(inner, detail=True).values() if deep else system.ls(inner, detail=True)
+            except FileNotFoundError as error:
+                if self._is_absence(error):
+                    return []
+                raise
+        return [
+            {**info, "name": url.removesuffix("/") + info["name"].removeprefix(inner.rstrip("/"))}
+            for info in infos
+        ]
+
+    def _children(self, directory: str) -> Sequence[tuple[str, Info]]:
+        protocol, _, key = directory.partition("://")
+        above, doubled, _ = f"{key}/".partition("//")
+        if not doubled:
+            return [child for info in self._listing(directory) for child in self._child(directory, info)]
+        # fsspec strips the slash that tells in// from in/, so such keys are found from further up.
+        children: dict[str, Info] = {}
+        for info in self._listing(f"{protocol}://{above}", deep=True):
+            if info["name"].startswith(f"{directory}/"):
+                name, slash, _ = info["name"][len(directory) + 1 :].partition("/")
+                children[f"{directory}/{name}"] = {"type": "directory"} if slash else info
+        return list(children.items())
+
+    def _child(self, directory: str, info: Info) -> Iterator[tuple[str, Info]]:
+        """A listing may show the directory itself, and may end a directory's name in a slash."""
+        url = info["name"]
+        if info["type"] != "directory":
+            is_child = url != directory
+        elif url == f"{directory}/":
+            is_child = bool(self._children(url))
+        else:
+            url = url.removesuffix("/")
+            is_child = url != directory
+        if is_child:
+            yield url, info
+
+    def list(self, directory: str) -> list[Entry]:
+        """Return what a directory holds, by name; nothing if it does not exist."""
+        entries, vague = [], []
+        for url, info in self._children(directory):
+            if info["type"] == "directory":
+                entries.append(Entry(url, 0, "", True))
+            elif url.endswith("/"):  # an object that stands for its directory; it cannot be opened
+                if info.get("size"):
+                    entries.append(Entry(url, info["size"], "", False, is_special=True))
+            elif entry := _file(url, info):
+                entries.append(entry)
+            else:
+                vague.append(url)
+        entries += self.in_parallel(self._stat_listed, vague)
+        return sorted(entries, key=lambda entry: entry.path)
+
+    def _stat_listed(self, url: str) -> Entry:
+        """A broken link is still an entry: whoever opens it will say so."""
+        with suppress(DeniedError):
+            if entry := self.stat(url):
+                return entry
+        return Entry(url, 0, "", False)
+
+    @retrying
+    def read(self, path: str, start: int, count: int) -> bytes:
+        """Return a range of bytes that the file is known to have."""
+        with self._reaching(path) as (system, inner):
+            data = self._range(system, inner, start, count) if count else b""
+        if len(data) != count:
+            raise ended_early(path)
+        return data
+
+    def _range(self, system: Any, inner: str, start: int, count: int) -> bytes:
+        data: bytes = system.cat_file(inner, start=start, end=start + count)
+        return data
+
+    def open(self, path: str, size: int) -> pa.NativeFile:
+        """Return the file as a stream. An OSError with a number that it raises is for `translate`."""
+        if not size and ((entry := self.stat(path)) is None or entry.size):  # it would pass for empty
+            raise self.translate(FileNotFoundError("it was listed, but could not be found"), path)
+        return pa.PythonFile(Ranges(partial(self.read, path), size), "r")
+
+    def open_fetched(self, path: str, size: int, spans: Sequence[range]) -> pa.NativeFile:
+        """As `open`, for spans that are read more than once: a temporary file has them, with holes between."""
+        try:
+            with ExitStack() as unless_whole:
+                copy = unless_whole.enter_context(TemporaryFile())
+                for span in joined(spans):
+                    copy.seek(span.start)
+                    for start in span[::CHUNK]:
+                        copy.write(self.read(path, start, min(CHUNK, span.stop - start)))
+                copy.flush()
+                unless_whole.pop_all()
+        except OSError as error:
+            raise StorageError(
+                f"Cannot hold a row group of {path} in {gettempdir()}: {error.strerror}. "
+                "Set TMPDIR on the workers to a directory with more room."
+            ) from None
+        return pa.PythonFile(copy, "r")
+
+    def require_publishing(self, path: str) -> None:
+        """Refuse a place where `rename` cannot keep its promise."""
+        if cause := file_systems.why_unwritable(protocol_of(path), self._kind(path)):
+            raise StorageError(
+                f"Cannot write {path} safely: {cause}. Write to a local directory or to S3, and copy from there."
+            )
+
+    @contextmanager
+    def create(self, path: str) -> Iterator[IO[bytes]]:
+        """Yield a new file that is on the disk, or uploaded, when the block ends."""
+        # A stream to an object store would be committed even after an error, so the upload comes last.
+        try:
+            with TemporaryFile() as file:
+                yield file
+                self._upload(file, path)
+        except OSError as error:
+            raise self.translate(error, path, "write") from None
+
+    @retrying
+    def _upload(self, file: IO[bytes], url: str) -> None:
+        with self._reaching(url, "write") as (system, inner):
+            file.seek(0)
+            with system.open(inner, "wb") as upload:
+                shutil.copyfileobj(file, upload, CHUNK)
+
+    def rename(self, old: str, new: str) -> None:
+        """Make `new` appear whole or not at all."""
+        by_copy = file_systems.copies_in_one_step(self._kind(new))
+        self._transfer(old, new, by_copy)
+        if by_copy:
+            self.remove(old)
+
+    @retrying
+    def _transfer(self, old: str, new: str, by_copy: bool) -> None:
+        with self._reaching(new, "write") as (system, inner):
+            (system.cp_file if by_copy else system.mv)(self._resolve(old)[1], inner)
+
+    @retrying
+    def remove(self, path: str) -> None:
+        """Remove a file, if it is there."""
+        with self._reaching(path, "remove") as (system, inner):
+            try:
+                system.rm_file(inner)
+            except (FileNotFoundError, ftplib.error_perm) as error:
+                # FTP has one answer for absent and denied.
+                if isinstance(error, ftplib.error_perm) and self._info(path):
+                    raise
+
+    @retrying
+    def make_directory(self, path: str) -> None:
+        """Make a directory and its parents, if they are not there."""
+        self.require_publishing(path)
+        if not path.startswith("s3:"):  # there, this would create a misspelt bucket
+            with self._reaching(path, "create") as (system, inner):
+                system.makedirs(inner, exist_ok=True)
+
+    def remove_if_empty(self, directory: str) -> None:
+        """Never fails. An object store's directory is gone with its last file."""
+
+    def sync(self, directory: str) -> None:
+        """Make renames and removals outlast a power cut. A server keeps what it has acknowledged."""
+
+    def write_whole(self, path: str, data: bytes) -> None:
+        """Create or replace a small file in one step."""
+        draft = f"{parent(path)}/.draft-{uuid4().hex}"
+        self.make_directory(parent(path) or "/")
+        try:
+            with self.create(draft) as file:
+                file.write(data)
+            self.rename(draft, path)
+        finally:
+            self.remove(draft)
+
+    def in_parallel(self, function: Callable[[T], R], items: Sequence[T], slow: bool = False) -> Sequence[R]:
+        """Map a function that mostly calls this store. If it is `slow`, even a few items are shared among threads."""
+        per_turn = 1 if slow else self.calls_per_turn
+        if len(items) <= per_turn:
+            return [function(item) for item in items]
+        pool, context = ThreadPoolExecutor(self.parallel_calls), copy_context()
+
+        def turn(first: int) -> Sequence[R]:
+            return [context.copy().run(function, item) for item in items[first : first + per_turn]]
+
+        try:
+            turns = pool.map(turn, range(0, len(items), per_turn))
+            return [result for results in turns for result in results]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def classified(error: Exception, message: str, access: str) -> StorageError:
+    """The kind of error decides about retries, and the advice. `access` is what a refusal may be due to."""
+    number = getattr(error, "errno", None)
+    if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return DiskFullError(f"{message} Free some space and run the same command again.")
+    if isinstance(error, PermissionError) or str(error).startswith(_DENIALS):
+        return DeniedError(f"{message} Check the path and {access}.")
+    if isinstance(error, _LASTING) or number == errno.EROFS or "Credentials" in message:
+        return StorageError(f"{message} Check the path and {access}.")
+    return PassingStorageError(f"{message} Check that the storage is reachable, and run the command again.")
+
+
+def ended_early(path: str) -> PassingStorageError:
+    return PassingStorageError(f"Cannot read {path}: it ended early. Run the command again.")
+
+
+def special_file(path: str) -> StorageError:
+    return StorageError(
+        f"{path} is a pipe, a device or a socket, and an input is read more than once. "
+        "Save what it gives to a regular file, or move it away."
+    )
+
+
+def _file(url: str, info: Info) -> Entry | None:
+    """None if the description lacks a size or a version, or is that of a link."""
+    size, version = info.get("size"), version_of(info, protocol_of(url))
+    if info["type"] == "other":
+        return Entry(url, 0, version, False, is_special=True)
+    return (
+        Entry(url, int(size), version, False, stamp=stamp_of(info, protocol_of(url)))
+        if size is not None and version and info["type"] != "link"
+        else None
+    )

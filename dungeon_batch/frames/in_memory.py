@@ -1,0 +1,76 @@
+"""Solve the dungeons of a frame that is in memory."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dungeon_batch.engine.cluster.on_worker import worker_name
+from dungeon_batch.errors import DungeonBatchError, option
+from dungeon_batch.frames.frame_columns import Columns, is_a
+from dungeon_batch.settings import SolveSettings
+from dungeon_batch.solver.labels.context import Labeller
+
+
+def added_to(frame: Any, settings: SolveSettings, strict: bool) -> Any:
+    """Return the kept columns of an Arrow, pandas or Polars frame, followed by the added ones."""
+    columns = Columns.of(frame)
+    settings.check_choice(columns.schema.names)
+    settings.added.refuse_clashes(filter(settings.keeps, columns.schema.names))
+    kept = [k for k, name in enumerate(columns.schema.names) if settings.keeps(name)]
+    added = solve_columns(columns, settings, strict)
+    if isinstance(frame, pd.DataFrame):
+        grids = columns.layout(settings).column if len(frame) else None
+        return _joined_in_pandas(frame.iloc[:, kept], added, grids)
+    if is_a(frame, "polars", "DataFrame"):
+        return type(frame)([*map(frame.to_series, kept), *type(frame)(added)])
+    solved = frame.select(kept)
+    for field, column in zip(added.schema, added.columns, strict=True):
+        solved = solved.append_column(
+            field, column if isinstance(frame, pa.Table) else column.combine_chunks()
+        )
+    return solved
+
+
+def _joined_in_pandas(kept: pd.DataFrame, added: pa.Table, grids: str | None) -> pd.DataFrame:
+    """Return both as one frame that can be written to Parquet and read back."""
+    from dungeon_batch.frames import pandas_types  # it loads dask.dataframe
+
+    arrays = {label: pa.array(kept[label]) for label in pandas_types.unreadable_columns(kept)}
+    for label, series in kept.items():
+        if series.dtype == object and (str(label) == grids or any(map(_has_several_axes, series))):
+            array = pandas_types.to_arrow(series)
+            if array is not None and pa.types.is_list(array.type):
+                arrays[label] = array
+    new = {name: series.array for name, series in pandas_types.to_pandas(added).items()}
+    return pandas_types.with_arrays(kept, arrays).assign(**new)
+
+
+def _has_several_axes(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > 1
+
+
+def solve_columns(columns: Columns, settings: SolveSettings, strict: bool) -> pa.Table:
+    batches, all_routes = columns.batches(settings), _routes(columns, settings)
+    added, pieces, first = settings.added, [], 0
+    for batch in batches:
+        rejected = np.flatnonzero(batch.codes)
+        if strict and len(rejected):
+            raise DungeonBatchError(
+                f"Row {first + rejected[0]}: {batch.rejection(rejected[0])}. "
+                f"Mend it, or pass {option('on_error', 'keep')}."
+            )
+        routes = None if all_routes is None else all_routes[first : first + len(batch)].combine_chunks()
+        pieces.append(pa.record_batch(added.compute(Labeller(batch), worker_name(), routes), added.schema))
+        first += len(batch)
+    return pa.Table.from_batches(pieces, added.schema)
+
+
+def _routes(columns: Columns, settings: SolveSettings) -> pa.ChunkedArray | None:
+    if settings.route_column is None:
+        return None
+    settings.added.check_route_column(columns.schema)
+    routes = columns.table([settings.route_column])
+    settings.added.check_route_column(routes.schema)  # the first values may have told less than all do
+    return routes[settings.route_column]

@@ -1,0 +1,118 @@
+"""Files as a Dask DataFrame whose columns keep their Arrow types."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+
+from dungeon_batch.engine.parquet.page_writer import is_grid_type
+from dungeon_batch.engine.schemas import Schema, conform, unify, wider
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.errors import UsageError, listed, option, quoted
+from dungeon_batch.frames import dask_internals
+from dungeon_batch.frames.pandas_types import for_dask, to_pandas
+from dungeon_batch.inputs import read as reading
+from dungeon_batch.inputs.describe import open_files
+from dungeon_batch.inputs.files import InputFile, deciding_the_schema
+from dungeon_batch.inputs.filters import RowFilter, columns_named, expression_of
+from dungeon_batch.inputs.formats.format import Piece, Request
+from dungeon_batch.options import Chosen
+
+_PARTITION_BYTES = 2**24  # as stored; nested lists grow several times over in memory
+_NARROW = pa.list_(pa.list_(pa.int16()))
+
+
+def read(chosen: Chosen) -> dd.DataFrame:
+    stores = Stores(chosen.storage_options)
+    files = open_files(
+        stores,
+        chosen.path,
+        format=chosen.format,
+        as_files=chosen.as_files,
+        unfinished=chosen.unfinished,
+        header=chosen.header,
+        column=chosen.column,
+    )
+    deciding = deciding_the_schema(files)
+    schema = _unified(deciding) if chosen.columns is None else _chosen_columns(deciding, chosen.columns)
+    row_filter = None if chosen.filters is None else _row_filter(deciding, chosen.filters)
+    reader = PartitionReader(stores, schema, row_filter)
+    partitions = [(piece,) for piece in _pieces(stores, files, row_filter)]
+    return dask_internals.from_map(reader, partitions or [()], reader((), schema.names))
+
+
+def _unified(files: Sequence[InputFile], names: Collection[str] | None = None) -> pa.Schema:
+    """Files need agree only on the columns that are read."""
+    schemas = []
+    for file in files:
+        fields = [field for field in file.schema.arrow if names is None or field.name in names]
+        schemas.append((file.source.path, Schema(pa.schema(fields))))
+    return unify(schemas, option("columns")).arrow
+
+
+def _every_column(files: Sequence[InputFile]) -> pa.Schema:
+    """Like `_unified`, but a column on which files disagree has its first type."""
+    types: dict[str, pa.DataType] = {}
+    for file in files:
+        for field in file.schema.arrow:
+            known = types.setdefault(field.name, field.type)
+            types[field.name] = wider(known, field.type) or known
+    return pa.schema(types)
+
+
+def _chosen_columns(files: Sequence[InputFile], names: Sequence[str]) -> pa.Schema:
+    schema = _unified(files, names)
+    if unknown := [name for name in names if name not in schema.names]:
+        raise UsageError(
+            f"{option('columns')} names {listed(map(quoted, unknown))}, which the files do not have. "
+            f"Their columns are: {listed(_every_column(files).names, most=50)}."
+        )
+    return pa.schema(map(schema.field, names))
+
+
+def _row_filter(files: Sequence[InputFile], filters: Any) -> RowFilter:
+    expression = expression_of(filters)
+    return RowFilter.of(expression, _chosen_columns(files, columns_named(expression, _every_column(files))))
+
+
+def _pieces(stores: Stores, files: Sequence[InputFile], row_filter: RowFilter | None) -> list[Piece]:
+    def of_file(file: InputFile) -> list[Piece]:
+        return list(file.pieces(row_filter.blocks(stores, file) if row_filter else None, _PARTITION_BYTES))
+
+    store = stores.farthest(file.source.path for file in files)
+    return [piece for pieces in store.in_parallel(of_file, files) for piece in pieces]
+
+
+@dataclass(frozen=True)
+class PartitionReader:
+    stores: Stores
+    schema: pa.Schema
+    row_filter: RowFilter | None
+
+    def __call__(self, pieces: tuple[Piece, ...], columns: list[str]) -> pd.DataFrame:
+        return to_pandas(self.table(pieces, columns))
+
+    def table(self, pieces: tuple[Piece, ...], names: list[str], dungeons: str | None = None) -> pa.Table:
+        """The column `dungeons` may come in a narrower type than the schema's."""
+        filtered = self.row_filter.schema.names if self.row_filter else []
+        if not names and not filtered:
+            return pa.table([pa.nulls(sum(piece.rows for piece in pieces))], ["rows"]).select([])
+        request = Request({*names, *filtered}, None if dungeons in filtered else dungeons)
+        read = [batch for piece in pieces for batch in reading.batches(self.stores, piece, request)]
+        wanted = pa.schema(self._field(name, read if name == dungeons else []) for name in names)
+        batches = []
+        for batch in read:
+            table = for_dask(pa.Table.from_batches([conform(batch, wanted) if names else batch]))
+            if self.row_filter:
+                table = table.filter(self.row_filter.passes(batch))
+            batches += table.select(names).to_batches()
+        return pa.Table.from_batches(batches, for_dask(pa.Table.from_batches([], wanted)).schema)
+
+    def _field(self, name: str, batches: Sequence[pa.RecordBatch]) -> pa.Field:
+        """The schema's field, or a narrower one if all these batches have that."""
+        field = self.schema.field(name)
+        types = {batch[name].type if name in batch.schema.names else None for batch in batches}
+        return field.with_type(_NARROW) if types == {_NARROW} and is_grid_type(field.type) else field

@@ -1,0 +1,1 @@
+"""The ways of drawing a grid's cells, a module each."""

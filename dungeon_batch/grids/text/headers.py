@@ -1,0 +1,124 @@
+"""Decide, once for a column of texts, whether a size, labels or an index stand before their cells."""
+
+import re
+from collections.abc import Iterable
+from itertools import accumulate, islice
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.engine import buffers
+from dungeon_batch.errors import DungeonBatchError, option
+from dungeon_batch.grids.layout import Header, Layout
+from dungeon_batch.grids.text import grammar
+
+SAMPLE_ROWS, SAMPLE_BYTES = 1000, 2**20  # the first rows, up to the one that passes either
+_BRACKETED_TEXTS = (
+    16  # so many at the start end the sample: most columns are JSON, and planning reads each file
+)
+_BRACKET = re.compile(rb"[\[({=]")
+# How a text must begin to have each header. Few do, which spares parsing the others.
+_BEGINNINGS = {
+    "size": re.compile(rb"\+?[1-9][\d.]*[\s,;]+\+?[1-9]|np\.|[\d.]+e"),
+    "range": re.compile(rb"(?![-+\d])|0[\d.e+]*(\s|[,;] ?1)"),
+    "index": re.compile(rb'"?[01]"?[ \t,;][^\r\n]*\s+"?[12]'),
+}
+_GAPS_TO_SPACES = bytes.maketrans(b"\t\r\n,;", b"     ")
+_DOUBTS = {
+    "size": ("with numbers that could be a size (rows and columns)", "size"),
+    "range": ("with numbers that could be column labels", "labels"),
+}
+
+
+def settled(layout: Layout, sample: pa.RecordBatch, header: str) -> Layout:
+    """Return the layout with its header: the stated one, or for `auto` the one that the first rows show."""
+    if header != "auto" or not layout.holds_text:
+        return stated(layout, header)
+    has_values = buffers.plain(sample[layout.column]).null_count < len(sample)
+    texts = layout.cells_in(sample[:SAMPLE_ROWS]).cast(pa.large_binary()).to_pylist() if has_values else []
+    return layout.with_header(decided(texts))
+
+
+def stated(layout: Layout, header: str) -> Layout:
+    return layout.with_header(cast(Header, header)) if layout.holds_text else layout
+
+
+def is_sample_enough(texts: pa.Array) -> bool:
+    """Return True if no later row could change the decision."""
+    data, offsets = buffers.byte_runs(texts)
+    firsts = data[offsets[:-1][np.diff(offsets) > 0]][:_BRACKETED_TEXTS]
+    is_bracketed = np.count_nonzero(firsts == ord("[")) == _BRACKETED_TEXTS
+    return len(texts) >= SAMPLE_ROWS or len(data) >= SAMPLE_BYTES or bool(is_bracketed)
+
+
+def decided(column: Iterable[bytes | None]) -> Header:
+    """Return the header of a column, going by the texts that read one way only. Refuse where too few do."""
+    texts = [text for text in islice(column, SAMPLE_ROWS) if text]
+    texts = texts[: 1 + sum(size < SAMPLE_BYTES for size in accumulate(map(len, texts)))]
+    if all(text.startswith(b"[") for text in texts[:_BRACKETED_TEXTS]):
+        return "unknown"
+    bodies = list(map(_body, texts))
+    is_plain = [not _BRACKET.search(body) or body.startswith(b"np.int") for body in bodies]
+    fits = {
+        header: {d for d, text in enumerate(texts) if is_plain[d] and _fits(text, bodies[d], header)}
+        for header in grammar.HEADERS
+    }
+    headed = set().union(*fits.values())
+    if not headed:
+        if len(texts) == 1 and is_plain[0]:  # it may be huge, and has nothing to disagree with
+            return "none"
+        return (
+            "none"
+            if any(plain and _is_grid(t) for t, plain in zip(texts, is_plain, strict=True))
+            else "unknown"
+        )
+
+    grids = {d for d, text in enumerate(texts) if _is_grid(text)}
+    bare = {d for d in grids if is_plain[d]}
+    only_bare, both_ways = len(bare - headed), len(bare & headed)
+    header = cast(Header, max(fits, key=lambda each: len(fits[each])))
+    if fits[header] - bare:
+        return header if len(fits[header]) > only_bare else "unknown"
+    # A text that was cut short fits no header, so a few such must not make cells of all the other headers.
+    if both_ways > 2 * (only_bare + len(grids - bare)):
+        raise _two_ways(header, several=len(texts) > 1)
+    return "none" if 0 < only_bare >= both_ways / 2 else "unknown"
+
+
+def _body(text: bytes) -> bytes:
+    """Return the text from its first line that is neither blank nor a comment."""
+    start = re.match(rb"(?:\xef\xbb\xbf)?(?:\s*#[^\r\n]*)*+\s*", text)
+    return text[start.end() :] if start else text
+
+
+def _is_grid(text: bytes, header: str = "none") -> bool:
+    return isinstance(grammar.parse(text, header), list)
+
+
+def _fits(text: bytes, body: bytes, header: str) -> bool:
+    if not _BEGINNINGS[header].match(body) or b"# type: " in text[: len(text) - len(body)]:  # Octave's own
+        return False
+    return _could_be_sized(body) and _is_grid(text, header) if header == "size" else _is_grid(text, header)
+
+
+def _could_be_sized(body: bytes) -> bool:
+    """Return False if the text clearly has another number of cells than its first two numbers state."""
+    size = re.match(rb"(\d{1,9})[\s,;]+(\d{1,9})[\s,;]", body)
+    if not size or b"#" in body:
+        return True
+    is_cell = np.frombuffer(b" " + body.translate(_GAPS_TO_SPACES), np.uint8) != ord(" ")
+    return bool(np.count_nonzero(np.diff(is_cell) & is_cell[1:]) == int(size[1]) * int(size[2]) + 2)
+
+
+def _two_ways(header: Header, several: bool) -> DungeonBatchError:
+    subject, as_cells = "The texts begin" if several else "The text begins", option("header", "none")
+    if header == "index":
+        return DungeonBatchError(
+            f"{subject} with a column that numbers the rows, as the index of pandas or R does. "
+            f"Pass {as_cells} if every number is a cell, or save the grids without their index."
+        )
+    doubt, choice = _DOUBTS[header]
+    return DungeonBatchError(
+        f"{subject} {doubt} or cells. Pass {option('header', choice)} or {as_cells} to say which."
+    )

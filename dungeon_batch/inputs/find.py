@@ -1,0 +1,171 @@
+"""From the user's files, directories and globs to a list of files."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from urllib.parse import unquote
+from uuid import uuid4
+
+from dungeon_batch.engine.storage.paths import is_web, is_within, parent, require_utf8, split_token
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.store import Entry, special_file
+from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT
+from dungeon_batch.errors import DungeonBatchError, StorageError, listed, option, printable
+from dungeon_batch.inputs import format_choice
+from dungeon_batch.inputs.earlier_outputs import EarlierOutputs
+from dungeon_batch.inputs.searching import Reach, Tree, holds_the_input, search
+from dungeon_batch.inputs.tables.logs import TableLogs
+from dungeon_batch.inputs.tables.table import Keys
+from dungeon_batch.outputs.names import hive_keys
+
+_SAMPLES = 5  # the paths that a warning names
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    entry: Entry  # under its real path
+    keys: Keys  # from the hive directories above it, or its table's log
+    format: str = "parquet"
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    files: list[Listed]
+    warnings: list[str]  # what may be missing from the job; shown even when quiet
+    notes: list[str]
+    tables: TableLogs
+
+
+def find(
+    stores: Stores,
+    inputs: Sequence[str],
+    output: str | None = None,
+    format: str | None = None,
+    as_files: bool = False,
+    solved_paths: Callable[[], Collection[str]] = tuple,
+) -> Listing:
+    """Return each matching file once, in path order. Whatever lies in `output` is not an input.
+
+    An input that yields no file is refused, unless some of the `solved_paths` lie in it.
+    """
+    if output:
+        stores.of(output).require_publishing(output)  # before the inputs, whose listing may take minutes
+    finder = _Finder(Tree(stores, output), format, as_files, cache(solved_paths))
+    for given in inputs:
+        finder.add(given)
+    return finder.listing()
+
+
+class _Finder:
+    def __init__(
+        self, tree: Tree, format: str | None, as_files: bool, solved_paths: Callable[[], Collection[str]]
+    ) -> None:
+        self._tree, self._format, self._as_files, self._solved_paths = tree, format, as_files, solved_paths
+        self._outputs, self._tables = EarlierOutputs(tree), TableLogs(tree)
+        self._files: dict[str, Listed] = {}  # by real path
+        self._taken: set[str] = set()  # the paths that they were first reached by
+        self._passed_over: set[str] = set()
+        self._second_links: set[str] = set()
+        self._named_but_dead: set[str] = set()
+
+    def add(self, given: str) -> None:
+        stores = self._tree.stores
+        if not stores.stat(path := stores.locate(given)) and self._is_archived(path):
+            return  # an object store's directory goes with its last file
+        reach = search(self._tree, given)
+        given, _ = split_token(given)  # for messages
+        if not self._as_files and self._format in (None, "parquet"):
+            self._outputs.check(reach)
+        format, entries = format_choice.choose(self._tree.stores, given, reach, self._format)
+        passed_over = format_choice.passed_over(reach, format, entries)
+        live = {entry.path: () for entry in entries} if self._as_files else self._live(reach, format, entries)
+        if not entries and not self._is_archived(reach.root):
+            others = f" Passed over: {_sample(passed_over)}." if passed_over else ""
+            raise DungeonBatchError(
+                f"{given} has no file to read.{others} Check the path, name the files, or pass {option('format')}."
+            )
+        for entry in entries:
+            if entry.path in live:
+                self._take(entry, format, _hive_keys(parent(entry.path), reach.root), live[entry.path])
+        self._passed_over.update(passed_over)
+        self._second_links.update(reach.second_links)
+
+    def _is_archived(self, path: str) -> bool:
+        real = self._tree.real(path)
+        return any(is_within(solved, real) for solved in self._solved_paths())
+
+    def _live(self, reach: Reach, format: str, entries: list[Entry]) -> dict[str, Keys]:
+        if not reach.is_file:
+            self._outputs.refuse_unlisted(entries)
+        live = self._tables.live(reach, format, entries, self._outputs.holds)
+        if reach.is_file and not live:
+            self._named_but_dead.add(reach.root)
+        return live
+
+    def _take(self, entry: Entry, format: str, directory_keys: Keys, logged_keys: Keys) -> None:
+        path = self._tree.real_file(entry)
+        if path in self._files:
+            self._second_links.add(entry.path)
+            return
+        if entry.is_link and self._tree.is_output(path):
+            raise holds_the_input(self._tree, entry.path)
+        require_utf8(entry.path)
+        require_utf8(path)
+        if entry.is_special:
+            raise special_file(entry.path)
+        if entry.version.startswith(UNKNOWN):
+            raise StorageError(
+                f"The store of {entry.path} gives no size or no version, and the file is over "
+                f"{WHOLE_READ_LIMIT >> 20} MiB, too large to fetch for every check. Download it first."
+            )
+        keys = tuple((dict(directory_keys) | dict(logged_keys)).items()) if logged_keys else directory_keys
+        stamp = entry.stamp or UNKNOWN + uuid4().hex  # so that each run looks at the bytes
+        self._files[path] = Listed(Entry(path, entry.size, entry.version, False, stamp=stamp), keys, format)
+        self._taken.add(entry.path)
+
+    def listing(self) -> Listing:
+        self._tables.refuse_missing()
+        dead = self._tables.left_out()
+        if dead and not self._files:
+            raise DungeonBatchError(
+                f"{' '.join(dead)} No file is left. Name the table, or pass {option('as_files', True)}."
+            )
+        warnings = []
+        if named := self._named_but_dead:
+            warnings.append(
+                f"Left out {_counted(named, 'named file')}, not live in the table: {_sample(named)}."
+            )
+        if passed_over := self._passed_over - self._taken:
+            warnings.append(
+                f"Passed over {_counted(passed_over, 'path')}, hidden or not of the input's format: "
+                f"{_sample(passed_over)}. Name any that holds dungeons as an input."
+            )
+        if links := self._second_links - self._taken:
+            warnings.append(
+                f"Left out {_counted(links, 'second link')} to what is read already: {_sample(links)}."
+            )
+        files = [self._files[path] for path in sorted(self._files)]
+        return Listing(files, warnings, self._outputs.notes + dead, self._tables)
+
+
+def _counted(items: Collection[str], noun: str) -> str:
+    return f"{len(items):,} {noun}{'s' * (len(items) != 1)}"
+
+
+def _sample(paths: Collection[str]) -> str:
+    return printable(listed(sorted(paths), most=_SAMPLES))
+
+
+@lru_cache(16)  # the files of a directory come together
+def _hive_keys(directory: str, root: str) -> Keys:
+    """Every key=value below the root, and the unbroken run of them that the root itself ends in.
+
+    The second part keeps the keys when a shell has expanded a glob, or one partition is named.
+    """
+    parts = directory.split("/")
+    if is_web(directory):
+        parts = list(map(unquote, parts))
+    first = min(len(root.split("/")), len(parts))
+    while first > 0 and parts[first - 1].find("=") > 0:
+        first -= 1
+    return hive_keys(parts[first:])

@@ -1,0 +1,128 @@
+"""Decide which format a file has, and which files of a directory or a glob are the dataset."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from dungeon_batch.engine.parquet.refusals import MAGIC
+from dungeon_batch.engine.storage.paths import parent
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.store import DeniedError, Entry, Store
+from dungeon_batch.errors import DungeonBatchError, listed, option
+from dungeon_batch.file_formats import format_by_suffix, may_be_parquet
+from dungeon_batch.inputs.layouts import may_hold_dungeons
+from dungeon_batch.inputs.searching import Reach
+
+ByFormat = dict[str | None, list[Entry]]
+
+_DOCUMENT = re.compile(
+    r"(read_?me|licen[cs]e|copying|notice|notes|authors|changelog|changes|citation|requirements)(\.\w+)?",
+    re.I,
+)
+_HUGGING_FACE_INDEXES = ("dataset_info.json", "dataset_dict.json")
+_HUGGING_FACE_EXTRA = re.compile(r"(state|dataset_info|dataset_dict)\.json|cache-.*\.arrow")
+_TOOLS_DIRECTORY = re.compile(
+    r"_delta_log|_change_data|_spark_metadata|__pycache__|__MACOSX|\.(hoodie|git|dvc|cache|ipynb_checkpoints)"
+)
+
+
+def choose(stores: Stores, given: str, reach: Reach, format: str | None) -> tuple[str, list[Entry]]:
+    """Return the one format that an input yields, and its files."""
+    store = stores.of(reach.root)
+    extras = _hugging_face_extras(reach.met)
+    data = [entry for entry in reach.met if entry.path not in extras and not _is_document(entry.name)]
+    by_format = _by_format(store, data)
+    if format:
+        return format, [*reach.named, *_of_format(by_format, format)]
+    formats = store.in_parallel(partial(_format_of_named, store), reach.named)
+    for entry, its_format in zip(reach.named, formats, strict=True):
+        by_format[its_format].append(entry)
+    known = sorted(filter(None, by_format))
+    if len(known) > 1:
+        known = [_holding_dungeons(stores, given, {name: by_format[name] for name in known})]
+    format = known[0] if known else "parquet"
+    return format, by_format[format]
+
+
+def _holding_dungeons(stores: Stores, given: str, by_format: dict[str, list[Entry]]) -> str:
+    """Return the one format whose files hold dungeons. The others are sidecars, such as config.json."""
+    *lighter, heaviest = sorted(by_format, key=lambda name: sum(entry.size for entry in by_format[name]))
+    holders: dict[str, Entry] = {}
+    for name in (*lighter, heaviest):
+        if holders or name != heaviest:  # so the bulk of the data is read only if it has a rival
+            smallest_first = sorted(by_format[name], key=lambda entry: entry.size)
+            holding = (entry for entry in smallest_first if may_hold_dungeons(stores, entry, name))
+            if entry := next(holding, None):
+                holders[name] = entry
+    if len(holders) > 1:
+        samples = listed(f"{name} ({holders[name].name})" for name in sorted(holders))
+        raise DungeonBatchError(
+            f"{given} holds dungeons in several formats: {samples}. Choose one with {option('format')}, "
+            "or give a glob for each."
+        )
+    return next(iter(holders), heaviest)
+
+
+def passed_over(reach: Reach, format: str, chosen: Sequence[Entry]) -> list[str]:
+    """What the input reaches and does not yield, but for writers' bookkeeping."""
+    accounted_for = {entry.path for entry in chosen} | _hugging_face_extras(reach.met)
+    visible = [entry for entry in (*reach.named, *reach.met) if entry.path not in accounted_for]
+    hidden = [entry for entry in reach.hidden if _may_hold_data(entry, format)]
+    return [entry.path for entry in visible + hidden if not entry.name.endswith("_$folder$")]
+
+
+def _may_hold_data(hidden: Entry, format: str) -> bool:
+    if hidden.is_dir:
+        return not _TOOLS_DIRECTORY.fullmatch(hidden.name)
+    return format_by_suffix(hidden.name) == format and not hidden.name.startswith("._")  # macOS's attributes
+
+
+def _by_format(store: Store, entries: Sequence[Entry]) -> ByFormat:
+    by_format: ByFormat = defaultdict(list)
+    doubtful = []
+    for entry in entries:
+        if may_be_parquet(entry.name):
+            doubtful.append(entry)
+        else:
+            by_format[format_by_suffix(entry.name)].append(entry)
+    verdicts = store.in_parallel(partial(_begins_as_parquet, store), doubtful)
+    for entry, is_parquet in zip(doubtful, verdicts, strict=True):
+        by_format["parquet" if is_parquet else None].append(entry)
+    return by_format
+
+
+def _format_of_named(store: Store, entry: Entry) -> str:
+    """A file that is asked for by name and holds Parquet is Parquet, whatever its suffix."""
+    format = format_by_suffix(entry.name) or "parquet"
+    return "parquet" if format == "parquet" or _begins_as_parquet(store, entry) else format
+
+
+def _begins_as_parquet(store: Store, entry: Entry) -> bool:
+    if entry.is_special or entry.size < len(MAGIC):
+        return False
+    try:
+        return store.read(entry.path, 0, len(MAGIC)) == MAGIC
+    except DeniedError:
+        return False  # it is then named in a warning, or by whoever opens it
+
+
+def _of_format(by_format: ByFormat, format: str) -> list[Entry]:
+    """Files of a single other kind will do, since Spark, for one, calls its JSON Lines .json."""
+    if format != "parquet" and len(by_format) == 1 and "parquet" not in by_format:
+        return next(iter(by_format.values()))
+    return by_format[format]
+
+
+def _is_document(name: str) -> bool:
+    return bool(_DOCUMENT.fullmatch(name)) and format_by_suffix(name) in (None, "text")
+
+
+def _hugging_face_extras(entries: Sequence[Entry]) -> set[str]:
+    """The paths of what `save_to_disk` keeps beside the rows."""
+    saved_datasets = {parent(entry.path) for entry in entries if entry.name in _HUGGING_FACE_INDEXES}
+    return {
+        entry.path
+        for entry in entries
+        if _HUGGING_FACE_EXTRA.fullmatch(entry.name) and parent(entry.path) in saved_datasets
+    }

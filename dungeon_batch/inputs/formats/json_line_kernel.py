@@ -1,0 +1,130 @@
+"""Lift the plain grids out of JSON Lines, so that the JSON library, which holds the GIL, sees only the rest."""
+
+import numpy as np
+
+from dungeon_batch.engine.jit.compiling import Array, helper, inlined, kernel
+from dungeon_batch.engine.jit.intrinsics import BLOCK, matches, matches_range, trailing_zeros
+
+_LF, _CR, _TAB, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _MINUS, _ZERO, _NINE = map(np.uint8, b'\n\r\t "\\,-09')
+_OPEN, _CLOSE, _OPEN_CURLY, _CLOSE_CURLY = map(np.uint8, b"[]{}")
+_U = np.uint64
+_CONTEXT = 3  # the bytes before one that say whether it may stand in a grid
+
+STAND_IN = b"0"  # the value that takes a grid's place
+START, NUMBER, GRID_START, GRID_LENGTH = range(4)  # what `split` notes of each line
+
+
+@kernel
+def split(data: Array, key: Array, rest: Array, notes: Array) -> tuple[int, int, int, int]:
+    """Copy the lines that are not blank to `rest`, without the plain grid that follows `key` or stands alone.
+
+    `key` is a field's quoted name and its colon; if it is empty, nothing is lifted. A line that is only a grid
+    becomes a record. It stops when `notes` is full, and returns the lines noted, the lines and bytes of `data`
+    passed, and the bytes of `rest` filled.
+    """
+    count = number = at = used = 0
+    while at < len(data) and count < notes.shape[1]:
+        start = at
+        while at < len(data) and (data[at] == _SPACE or data[at] == _TAB or data[at] == _CR):
+            at += 1
+        if at < len(data) and data[at] != _LF:
+            at, used, grid_start, grid_length = _line(data, at, key, rest, used)
+            notes[START, count], notes[NUMBER, count] = start, number
+            notes[GRID_START, count], notes[GRID_LENGTH, count] = grid_start, grid_length
+            count += 1
+        at, number = at + 1, number + 1
+    return count, number, min(at, len(data)), used
+
+
+@helper
+def _line(data: Array, at: int, key: Array, rest: Array, used: int) -> tuple[int, int, int, int]:
+    """Where the line ends in `data` and in `rest`, and its grid's start and length."""
+    grid_start, grid_length = at, _plain_grid(data, at) if len(key) else 0
+    if grid_length:
+        rest[used] = _OPEN_CURLY
+        used = _stand_in(key, rest, used + 1)
+        rest[used] = _CLOSE_CURLY
+        at, used = at + grid_length, used + 1
+    depth, in_string, escaped = 0, False, False
+    while at < len(data) and data[_U(at)] != _LF:
+        byte = data[_U(at)]
+        if in_string:
+            in_string, escaped = escaped or byte != _QUOTE, byte == _BACKSLASH and not escaped
+        elif byte == _QUOTE:
+            if depth == 1 and _stands_at(data, at, key):  # of two fields with one name, the last counts
+                grid_start = at + len(key) + (data[at + len(key)] == _SPACE)
+                grid_length = _plain_grid(data, grid_start)
+                if grid_length:
+                    at, used = grid_start + grid_length, _stand_in(key, rest, used)
+                    continue
+            in_string = True
+        else:
+            depth += int((byte == _OPEN) | (byte == _OPEN_CURLY)) - int(
+                (byte == _CLOSE) | (byte == _CLOSE_CURLY)
+            )
+        rest[_U(used)] = byte
+        at, used = at + 1, used + 1
+    rest[used] = _LF
+    return at, used + 1, grid_start, grid_length
+
+
+@inlined
+def _stands_at(data: Array, at: int, key: Array) -> bool:
+    if at + len(key) >= len(data):
+        return False
+    same = 0
+    while same < len(key) and data[at + same] == key[same]:
+        same += 1
+    return same == len(key) and same > 0
+
+
+@inlined
+def _stand_in(key: Array, rest: Array, used: int) -> int:
+    for k in range(len(key)):
+        rest[used + k] = key[k]
+    rest[used + len(key)] = _ZERO
+    rest[used + len(key) + 1] = _SPACE  # or a stray `.5` after the grid would make a number of it
+    return used + len(key) + 2
+
+
+@helper
+def _plain_grid(data: Array, start: int) -> int:
+    """The length of the lists of lists of integers that begin here, if they are JSON as programs write it; or 0."""
+    if len(data) < max(BLOCK, start + len("[[0]]")) or data[start] != _OPEN or data[start + 1] != _OPEN:
+        return 0
+    if not (_ZERO <= data[start + 2] <= _NINE or data[start + 2] == _MINUS):
+        return 0
+    at = start
+    while True:
+        block = min(at, len(data) - BLOCK)  # the last one overlaps, and the bytes beyond it are never allowed
+        refused = ~(_allowed(data, block) >> _U(at - block)) >> _U(_CONTEXT)
+        if refused:
+            end = at + _CONTEXT + trailing_zeros(refused)
+            closes = end < len(data) and data[end] == _CLOSE and data[end - 1] == _CLOSE
+            return end + 1 - start if closes else 0
+        at += BLOCK - _CONTEXT
+
+
+@inlined
+def _allowed(data: Array, at: int) -> np.uint64:
+    """A bit for each byte of the block that may follow those before it in a grid. The grid's last may not."""
+    opens, closes = matches(data, at, _OPEN), matches(data, at, _CLOSE)
+    commas, spaces = matches(data, at, _COMMA), matches(data, at, _SPACE)
+    minuses, zeros = matches(data, at, _MINUS), matches(data, at, _ZERO)
+    digits = matches_range(data, at, _ZERO, _NINE)
+    row_begins = _after(commas & _after(closes)) | _after(spaces & _after(_after(closes)))
+    cell_begins = _after(opens) | (_after(commas | spaces) ^ row_begins)
+    cell_goes_on = _after(minuses | (digits & (~zeros | _after(digits))))
+    return _U(
+        (digits & (cell_begins | cell_goes_on))
+        | (minuses & cell_begins)
+        | (commas & _after(digits | closes))
+        | (spaces & _after(commas))
+        | (closes & _after(digits))
+        | (opens & row_begins)
+    )
+
+
+@inlined
+def _after(places: np.uint64) -> np.uint64:
+    return places << _U(1)

@@ -1,0 +1,121 @@
+"""Read the rows of a described file, whatever its format, and notice if it is no longer that file."""
+
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.versions import stamps_differ
+from dungeon_batch.errors import DungeonBatchError
+from dungeon_batch.inputs.files import InputFile
+from dungeon_batch.inputs.formats.format import Implied, Piece, Request, format_named
+from dungeon_batch.inputs.letter_case import in_file_spelling, respelt_as
+from dungeon_batch.outputs.receipts import Source
+
+
+class FileState(StrEnum):
+    SAME = "the same"
+    CHANGED = "changed"
+    GONE = "gone"
+    DAMAGED = "damaged"
+    OUT_OF_REACH = "out of reach"  # for callers that go on after a StorageError
+
+
+def state_of(stores: Stores, source: Source) -> FileState:
+    if (entry := stores.stat(source.path)) is None:
+        return FileState.GONE
+    is_same = (entry.size, entry.version) == (source.size, source.version)
+    return FileState.SAME if is_same and not stamps_differ(source.stamp, entry.stamp) else FileState.CHANGED
+
+
+@contextmanager
+def unchanged(stores: Stores, source: Source) -> Iterator[None]:
+    """Check before and after the block that the file is still the one that was planned."""
+
+    def check() -> None:
+        if state_of(stores, source) is not FileState.SAME:
+            raise DungeonBatchError(
+                f"{source.path} has changed or gone since the job was planned, or this worker sees another "
+                "file there. Run the command again once the file is complete."
+            )
+
+    check()
+    try:
+        yield
+    except DungeonBatchError:
+        check()  # a file that is being replaced looks damaged
+        raise
+    check()
+
+
+def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    """The piece's rows in order, with those of the requested columns that the file stores or implies."""
+    path, row = piece.source.path, piece.first_row
+    request, job_names = in_file_spelling(request, piece)
+    with unchanged(stores, piece.source):
+        for batch in format_named(piece.source.format).batches(stores.of(path), piece, request):
+            batch = _with_implied(batch, piece.implied, row, request.names)
+            yield batch.rename_columns(job_names) if job_names else batch
+            row += len(batch)
+        if request.digest:
+            request.digest.finish()
+        if piece.source.scan and row != piece.first_row + piece.rows:
+            raise DungeonBatchError(f"{path} has changed since its rows were counted. Run the command again.")
+
+
+def cut(tables: Iterable[pa.RecordBatch], lengths: Iterable[int]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Cut a stream into consecutive runs of these lengths. Yield the batches with the number of their run."""
+    tables, table = iter(tables), pa.record_batch([])
+    for number, left in enumerate(lengths):
+        while left:
+            table = table if len(table) else next(tables)
+            count = min(left, len(table))
+            if count:
+                yield number, table[:count]
+            table, left = table[count:], left - count
+    deque(tables, maxlen=0)  # a reader makes some of its checks at the end
+
+
+def _with_implied(
+    batch: pa.RecordBatch, implied: Implied, first_row: int, names: Collection[str]
+) -> pa.RecordBatch:
+    count = len(batch)
+    for name, value in implied.constants:
+        if name in names:
+            column = pa.nulls(count, pa.string()) if value is None else buffers.repeated(value, count)
+            batch = batch.append_column(name, column)
+    if implied.numbering and implied.numbering.name in names:
+        name, start, step = implied.numbering
+        batch = batch.append_column(name, buffers.from_numbers(start + step * (first_row + np.arange(count))))
+    return batch
+
+
+class Selection(NamedTuple):
+    """A batch that holds some of the rows that were asked for."""
+
+    rows: Array  # their numbers in the file
+    table: pa.RecordBatch
+    places: Array  # where they are in the table
+
+
+def rows_at(stores: Stores, file: InputFile, names: Collection[str], rows: Array) -> Iterator[Selection]:
+    """Read only as much of the file as it takes to reach these sorted rows."""
+    ends = np.cumsum([0, *(block.rows for block in file.blocks)])
+    holds_some = np.diff(np.searchsorted(rows, ends)) > 0
+    for piece in respelt_as(file, names).pieces(holds_some.tolist()):
+        first = piece.first_row
+        done, wanted = np.searchsorted(rows, [first, first + piece.rows])
+        for table in batches(stores, piece, Request(names)):
+            stop = np.searchsorted(rows, first + len(table))
+            if stop > done:
+                yield Selection(rows[done:stop], table, rows[done:stop] - first)
+            first, done = first + len(table), stop
+            if done == wanted:
+                break

@@ -1,0 +1,195 @@
+"""Passes over an output's answers on the cluster. Only tallies and histograms come back."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.cluster.pool import Pool
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.progress import Progress
+from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.retries import retrying
+from dungeon_batch.errors import DungeonBatchError, option
+from dungeon_batch.inputs import read
+from dungeon_batch.inputs.describe import reopen
+from dungeon_batch.inputs.formats.format import Request
+from dungeon_batch.job.plan import bundled
+from dungeon_batch.outputs.contents import Part
+from dungeon_batch.reporting.tally import Histogram, RouteTally, Tally
+from dungeon_batch.reporting.values import Key, comparable, keys, python_values
+
+K = TypeVar("K")
+V = TypeVar("V", Tally, Histogram)
+Group = tuple[Key, ...]  # the values of the `by` columns; () is the whole output
+Window = tuple[Group, int, int]  # a group's answers from one value to another
+
+MOST_GROUPS = 10_000
+_CHUNK_ROWS, _CHUNK_BYTES = 2**20, 2**26  # Python visits each group once for this many rows
+
+
+class Hard(NamedTuple):
+    """A candidate for the hardest dungeons. They sort from the hardest down, and then in the output's order."""
+
+    minus_answer: int
+    part: str
+    row: int
+    name: Any
+
+
+@dataclass(slots=True)
+class ScanResult:
+    tallies: dict[Group, Tally] = field(default_factory=dict)
+    histograms: dict[Window, Histogram] = field(default_factory=dict)
+    hardest: list[Hard] = field(default_factory=list)
+
+    def absorb(self, other: "ScanResult", most_hardest: int) -> None:
+        _add_into(self.tallies, other.tallies)
+        _add_into(self.histograms, other.histograms)
+        self.hardest = sorted(self.hardest + other.hardest)[:most_hardest]
+        _limit_groups(len(self.tallies) - 1)
+
+
+def _add_into(total: dict[K, V], more: Mapping[K, V]) -> None:
+    for key, value in more.items():
+        total[key] = total[key] + value if key in total else value
+
+
+def _limit_groups(count: int) -> None:
+    if count > MOST_GROUPS:
+        raise DungeonBatchError(
+            f"{option('by')} gives more than {MOST_GROUPS:,} groups. Choose columns with fewer values."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """One pass: tallies of every group or, given windows, finer histograms of those."""
+
+    stores: Stores
+    parts: Sequence[Part]
+    prefix: str
+    by: tuple[str, ...] = ()
+    routes: tuple[str, ...] = ()  # the columns to compare with the answers, without the prefix
+    hardest: int = 0  # how many to find
+    name: str | None = None  # the column that names them
+    windows: Mapping[Group, set[tuple[int, int]]] | None = None
+
+    def run(self, pool: Pool, progress: Progress) -> ScanResult:
+        result = ScanResult()
+        tasks = (
+            replace(self, parts=bundle)
+            for bundle in bundled(self.parts, lambda part: part.receipt.rows, pool.cores)
+        )
+        verb = "Counting" if self.windows is None else "Refining"
+        with progress.counting(verb, sum(part.receipt.rows for part in self.parts)) as advance:
+            for task, of_task in pool.results(_scan, tasks):
+                result.absorb(of_task, self.hardest)
+                advance(sum(part.receipt.rows for part in task.parts))
+        return result
+
+
+def _scan(scan: Scan) -> ScanResult:
+    result = ScanResult()
+    for part in scan.parts:
+        result.absorb(_scan_part(scan, part), scan.hardest)
+    return result
+
+
+@retrying
+def _scan_part(scan: Scan, part: Part) -> ScanResult:
+    names = {*scan.by, scan.prefix + "min_hp"}
+    if scan.windows is None:
+        names |= {scan.prefix + column for column in scan.routes}
+        if part.receipt.errors:
+            names.add(scan.prefix + "error")
+        if scan.name is not None:
+            names.add(scan.name)
+    result, first_row = ScanResult(), 0
+    for table in _chunks(scan.stores, part, names):
+        answers = _health(table[scan.prefix + "min_hp"])
+        if scan.windows is None:
+            hardest = _hardest(scan, table, answers, part.receipt.name, first_row)
+            of_chunk = ScanResult(tallies=_tallies(scan, table, answers), hardest=hardest)
+        else:
+            of_chunk = ScanResult(histograms=_histograms(scan.windows, _groups(table, scan.by), answers))
+        result.absorb(of_chunk, scan.hardest)
+        first_row += len(table)
+    return result
+
+
+def _health(column: pa.Array) -> Array:
+    """Return a column of health as numbers, with 0 for null."""
+    return buffers.numbers(column.fill_null(0))
+
+
+def _tallies(scan: Scan, table: pa.RecordBatch, answers: Array) -> dict[Group, Tally]:
+    needs = {column: _health(table[scan.prefix + column]) for column in scan.routes}
+    tallies: dict[Group, Tally] = {}
+    for group, rows in _groups(table, scan.by):
+        values, errors = answers[rows], Counter[str]()
+        if len(rejected := rows[values == 0]):
+            counts = table[scan.prefix + "error"].take(rejected).value_counts().to_pylist()
+            errors.update({count["values"]: count["counts"] for count in counts})
+        routes = {column: RouteTally.of(values, needed[rows]) for column, needed in needs.items()}
+        _add_into(tallies, {group: Tally.of(values[values > 0], errors, routes)})
+    return tallies
+
+
+def _histograms(
+    windows: Mapping[Group, set[tuple[int, int]]], groups: Iterator[tuple[Group, Array]], answers: Array
+) -> dict[Window, Histogram]:
+    histograms: dict[Window, Histogram] = {}
+    for group, rows in groups:
+        values = answers[rows]
+        for low, high in windows.get(group, ()):
+            within = Histogram.of(values[(low <= values) & (values <= high)])
+            _add_into(histograms, {(group, low, high): within})
+    return histograms
+
+
+def _hardest(scan: Scan, table: pa.RecordBatch, answers: Array, part: str, first_row: int) -> list[Hard]:
+    """Return a chunk's hardest rows. Ties go to the first, so the result does not depend on the chunking."""
+    if not scan.hardest:
+        return []
+    place = -min(scan.hardest, len(answers))
+    cutoff = max(np.partition(answers, place)[place], 1)
+    ties = np.flatnonzero(answers == cutoff)[: scan.hardest]
+    rows = np.concatenate([np.flatnonzero(answers > cutoff), ties])
+    names = [None] * len(rows) if scan.name is None else python_values(table[scan.name].take(rows))
+    return [
+        Hard(-int(answers[row]), part, first_row + row, name)
+        for row, name in zip(rows.tolist(), names, strict=True)
+    ]
+
+
+def _chunks(stores: Stores, part: Part, names: set[str]) -> Iterator[pa.RecordBatch]:
+    for piece in reopen(stores, part.file).pieces():
+        held: list[pa.RecordBatch] = []
+        rows = size = 0
+        for batch in read.batches(stores, piece, Request(names)):
+            held.append(pa.RecordBatch.from_arrays(list(map(comparable, batch.columns)), batch.schema.names))
+            rows, size = rows + len(batch), size + held[-1].nbytes
+            if rows >= _CHUNK_ROWS or size >= _CHUNK_BYTES:
+                yield pa.concat_batches(held)
+                held, rows, size = [], 0, 0
+        if held:
+            yield pa.concat_batches(held)
+
+
+def _groups(table: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Group, Array]]:
+    """Yield each group with the indices of its rows, beginning with (), the whole table."""
+    yield (), np.arange(len(table))
+    if not by:
+        return
+    aliases = [f"key{k}" for k in range(len(by))]  # Arrow would take a dot in a name for a path
+    numbered = pa.table([*(table[name] for name in by), np.arange(len(table))], [*aliases, "row"])
+    grouped = numbered.group_by(aliases, use_threads=False).aggregate([("row", "list")])
+    _limit_groups(len(grouped))
+    groups = zip(*(keys(grouped[alias].combine_chunks()) for alias in aliases), strict=True)
+    for group, rows in zip(groups, grouped["row_list"], strict=True):
+        yield group, buffers.numbers(rows.values)

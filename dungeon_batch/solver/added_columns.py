@@ -1,0 +1,137 @@
+"""Solve a batch, and make the columns that solving adds: the answer, labels, the split and timings.
+
+Users' stored splits depend on this rule, so it must never change.
+"""
+
+import math
+import time
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from dungeon_batch import codes
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.jit.compiling import Array, work_clock
+from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
+from dungeon_batch.solver.labels.catalogue import LABELS
+from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.solver.labels.routes import replayed
+from dungeon_batch.verification.reference.plain_labels import Dungeon
+
+Sides: TypeAlias = tuple[tuple[str, float], ...]  # each name with its share, in the order of the names
+
+
+def column(shares: Sides, labeller: Labeller) -> pa.Array:
+    fractions = (labeller.hashes.view(np.uint64) >> np.uint64(11)) / 2**53
+    sides = np.searchsorted(_borders(shares), fractions, side="right")
+    return pa.array([name for name, _ in shares]).take(buffers.from_numbers(sides, labeller.valid))
+
+
+def definition(shares: Sides, grid_hash: int) -> str:
+    fraction = grid_hash % 2**64 // 2**11 / 2**53
+    return shares[bisect_right(_borders(shares), fraction)][0]
+
+
+def _borders(shares: Sides) -> list[float]:
+    sizes = [share for _, share in shares]
+    return [math.fsum(sizes[:count]) / math.fsum(sizes) for count in range(1, len(sizes))]
+
+
+_TIMESTAMP = pa.timestamp("us", "UTC")
+_COLUMN_TYPES = {"integer": pa.int64(), "text": pa.string(), "table": pa.list_(pa.list_(pa.int64()))}
+
+
+@dataclass(frozen=True)
+class AddedColumns:
+    """Which columns a job adds to each dungeon."""
+
+    labels: tuple[str, ...]
+    timing: bool
+    route_column: str | None = None
+    prefix: str = ""
+    split: Sides = ()
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        types = {"min_hp": pa.int64(), "error": pa.string()}
+        for label in self.labels:
+            types |= {name: _COLUMN_TYPES[kind] for name, kind in LABELS[label].columns.items()}
+        if self.route_column is not None:
+            types["route_hp"] = pa.int64()
+        if self.split:
+            types["split"] = pa.string()
+        if self.timing:
+            types |= {"solve_ns": pa.int64(), "solved_at": _TIMESTAMP, "worker": pa.string()}
+        return pa.schema((self.prefix + name, kind) for name, kind in types.items())
+
+    def compute(self, labeller: Labeller, worker: str, routes: pa.Array | None) -> dict[str, pa.Array]:
+        """Return the columns of `schema`, in its order. `routes` is the route column, if the job has one."""
+        batch = labeller.batch
+        began = work_clock()
+        answers = batch.min_hps()
+        spent_ns = (work_clock() - began) * 1e9
+        columns = [*labeller.columns(answers), _error_names(batch.codes)]
+        for label in self.labels:
+            columns += resolve_name(f"{__package__}.labels.{LABELS[label].function}")(labeller)
+        if routes is not None:
+            columns.append(replayed(labeller, routes))
+        if self.split:
+            columns.append(column(self.split, labeller))
+        if self.timing:
+            shares = (batch.counts * (spent_ns / max(int(batch.counts.sum()), 1)) + 0.5).astype(np.int64)
+            columns += [
+                *labeller.columns(shares),
+                buffers.from_numbers(np.full(len(batch), time.time_ns() // 1000), kind=_TIMESTAMP),
+                buffers.repeated(worker, len(batch)),
+            ]
+        return dict(zip(self.schema.names, columns, strict=True))
+
+    def recomputed(
+        self, grid: list[list[int]], *, route: str | bytes | None, file: str, row: int
+    ) -> dict[str, object]:
+        """Return one dungeon's value in each column but `error` and the timing, by the plain definitions."""
+        dungeon = Dungeon(grid, file, row)
+        values: dict[str, object] = {"min_hp": dungeon.need[0][0]}
+        for label in (LABELS[name] for name in self.labels):
+            values.update(zip(label.columns, label.definition(dungeon), strict=True))
+        if self.route_column is not None:
+            steps = route.decode(errors="replace") if isinstance(route, bytes) else route
+            values["route_hp"] = None if steps is None else dungeon.health_needed(steps)
+        if self.split:
+            values["split"] = definition(self.split, dungeon.hash)
+        return {self.prefix + name: value for name, value in values.items()}
+
+    def refuse_clashes(self, kept: Iterable[str]) -> None:
+        """Refuse kept columns that have an added one's name, in any letter case: DuckDB and Spark ignore case."""
+        added = {name.lower() for name in self.schema.names}
+        if clashes := [name for name in kept if name.lower() in added]:
+            raise DungeonBatchError(
+                f"The input already has {listed(map(quoted, clashes))}, which solving adds. Leave the old columns "
+                f"out with {option('drop')} or {option('keep')}, or rename the new ones with {option('prefix')}."
+            )
+
+    def check_route_column(self, schema: pa.Schema) -> None:
+        if (name := self.route_column) is None:
+            return
+        if name not in schema.names:
+            raise DungeonBatchError(
+                f"{option('route_column')} names {quoted(name)}, which is not among the columns: "
+                f"{listed(schema.names, most=50)}."
+            )
+        kind = buffers.plain_type(schema.field(name).type)
+        if not (buffers.is_string(kind) or buffers.is_binary(kind) or pa.types.is_null(kind)):
+            raise DungeonBatchError(
+                f'{option("route_column")} needs text such as "RRDD", but {quoted(name)} is of type {kind}.'
+            )
+
+
+def _error_names(row_codes: Array) -> pa.Array:
+    if not row_codes.any():
+        return pa.nulls(len(row_codes), pa.string())
+    return pa.array(codes.NAMES).take(buffers.from_numbers(row_codes, row_codes != codes.OK))

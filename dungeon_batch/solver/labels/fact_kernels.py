@@ -1,0 +1,49 @@
+"""What can be said of a grid without solving it: statistics and a hash."""
+
+import numpy as np
+
+from dungeon_batch import codes
+from dungeon_batch.engine.jit.compiling import Array, inlined, kernel
+
+_U = np.uint64
+
+
+@kernel
+def stats(cells: Array, starts: Array, counts: Array, found: Array) -> None:
+    """Fill the four rows of `found`: least cell, greatest cell, sum and number of traps."""
+    for d in range(len(starts)):
+        grid = cells[starts[d] : starts[d] + counts[d]]
+        least, greatest, total, traps = codes.CELL_MAX, codes.CELL_MIN, 0, 0
+        for k in range(len(grid)):
+            least, greatest = min(least, grid[k]), max(greatest, grid[k])
+            total += grid[k]
+            traps += grid[k] < 0
+        found[0, d], found[1, d], found[2, d], found[3, d] = least, greatest, total, traps
+
+
+@inlined
+def _mix(high: int, low: int) -> _U:
+    return _scramble(_U(high) << _U(32) | _U(low) & _U(0xFFFFFFFF))
+
+
+@inlined
+def _scramble(x: _U) -> _U:
+    """SplitMix64's step and output function."""
+    x += _U(0x9E3779B97F4A7C15)
+    x = (x ^ x >> _U(30)) * _U(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> _U(27)) * _U(0x94D049BB133111EB)
+    return x ^ x >> _U(31)
+
+
+@kernel
+def hashes(cells: Array, starts: Array, rows: Array, cols: Array, found: Array) -> None:
+    """Hash each grid and its transpose, and join the two symmetrically. Users store these: never change them."""
+    for d in range(len(starts)):
+        height, width = rows[d], cols[d]
+        upright, turned = _mix(~height, width), _mix(~width, height)
+        for i in range(height):
+            line = cells[starts[d] + i * width :]
+            for j in range(width):
+                upright += _mix(i * width + j, line[j])
+                turned += _mix(j * height + i, line[j])
+        found[d] = _scramble(_scramble(upright) + _scramble(turned))

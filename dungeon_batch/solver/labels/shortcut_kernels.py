@@ -1,0 +1,109 @@
+"""The classic wrong solutions, and the health that each asks for. A dungeon of 0 rows is skipped.
+
+Random cells would mispredict every branch, so the choices are made with masks.
+"""
+
+import numpy as np
+
+from dungeon_batch.engine.jit.compiling import Array, inlined, kernel
+from dungeon_batch.solver.dp import WALL
+
+
+@inlined
+def _either(first_wins: bool, first: int, second: int) -> int:
+    return second ^ ((first ^ second) & -int(first_wins))
+
+
+@inlined
+def _lesser(first: int, second: int) -> int:
+    gap = first - second
+    return second + (gap & (gap >> 63))
+
+
+@kernel
+def greedy(cells: Array, starts: Array, rows: Array, cols: Array, needed: Array) -> None:
+    """Always step to the larger neighbour."""
+    for d in range(len(starts)):
+        grid, width = cells[starts[d] :], cols[d]
+        i = j = total = least = 0
+        for _ in range(rows[d] + width - 1):
+            place = i * width + j
+            total += grid[place]
+            least = min(least, total)
+            if j + 1 < width and (i + 1 == rows[d] or grid[place + 1] >= grid[place + width]):
+                j += 1
+            else:
+                i += 1
+        needed[d] = 1 - least
+
+
+@kernel
+def forward(
+    cells: Array, starts: Array, rows: Array, cols: Array, sums: Array, dips: Array, needed: Array
+) -> None:
+    """Keep one arrival at each cell: the one whose sum has dipped least, and then the one with the greater sum.
+
+    `sums` and `dips` are scratch, as long as the widest row.
+    """
+    for d in range(len(starts)):
+        width = cols[d]
+        for j in range(width):
+            sums[j] = dips[j] = -WALL
+        total = dip = 0
+        for i in range(rows[d]):
+            line = cells[starts[d] + i * width :]
+            if i:
+                total = dip = -WALL
+            for j in range(width):
+                at = np.uint64(j)
+                left_total, above_total = total + line[at], sums[at] + line[at]
+                left_dip, above_dip = _lesser(dip, left_total), _lesser(dips[at], above_total)
+                from_left = left_dip + (left_total > above_total) > above_dip
+                total = sums[at] = _either(from_left, left_total, above_total)
+                dip = dips[at] = _either(from_left, left_dip, above_dip)
+        needed[d] = 1 - dip
+
+
+@kernel
+def richest(
+    cells: Array, starts: Array, rows: Array, cols: Array, sums: Array, dips: Array, needed: Array
+) -> None:
+    """Follow the route with the greatest sum, right on a tie. Backwards, each cell knows its rest of that route.
+
+    `sums` and `dips` are scratch, as long as the widest row.
+    """
+    for d in range(len(starts)):
+        width = cols[d]
+        for j in range(width):
+            sums[j] = dips[j] = -WALL
+        total = dip = 0
+        for i in range(rows[d] - 1, -1, -1):
+            line = cells[starts[d] + i * width :]
+            for j in range(width - 1, -1, -1):
+                at = np.uint64(j)
+                steps_right = total >= sums[at]
+                total = sums[at] = _either(steps_right, total, sums[at]) + line[at]
+                dip = dips[at] = _lesser(0, _either(steps_right, dip, dips[at]) + line[at])
+            total = -WALL
+        needed[d] = 1 - dip
+
+
+@kernel
+def total(cells: Array, starts: Array, rows: Array, cols: Array, sums: Array, needed: Array) -> None:
+    """Take the greatest sum of any route, as if health counted only at the end.
+
+    `sums` is scratch, as long as the widest row.
+    """
+    for d in range(len(starts)):
+        width = cols[d]
+        for j in range(width):
+            sums[j] = -WALL
+        best = 0
+        for i in range(rows[d]):
+            line = cells[starts[d] + i * width :]
+            if i:
+                best = -WALL
+            for j in range(width):
+                at = np.uint64(j)
+                best = sums[at] = line[at] - _lesser(-best, -sums[at])
+        needed[d] = 1 - min(best, 0)

@@ -1,0 +1,149 @@
+"""Whether a part's rows are right: by the recipe, by the certificate, and on the sample by plain Python."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dungeon_batch import codes
+from dungeon_batch.engine import buffers
+from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.errors import quoted
+from dungeon_batch.generation.draw import draw
+from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.decode import decode
+from dungeon_batch.grids.layout import Layout
+from dungeon_batch.outputs.receipts import GenerateReceipt, Receipt
+from dungeon_batch.solver.added_columns import AddedColumns
+from dungeon_batch.solver.labels.catalogue import LABELS
+from dungeon_batch.verification import certificate
+from dungeon_batch.verification.evidence import Stretch
+from dungeon_batch.verification.reference import plain_decoding, plain_dp
+from dungeon_batch.verification.reference.plain_dp import Grid
+
+# As Python objects, a cell of a tall grid takes some hundred bytes.
+MOST_PLAIN_CELLS = 2**18
+_MOST_PLAIN_BYTES = 2**22  # of a rejected row, which has no cells to count
+
+
+class Wrong(Exception):
+    """Says where and how, in words that follow "the part is wrong"."""
+
+
+@dataclass(slots=True)
+class Proof:
+    """Raises Wrong at the first fault in one part's rows."""
+
+    receipt: Receipt
+    too_large: int = 0
+
+    def check(self, stretch: Stretch, sample: Array) -> None:
+        if stretch.evidence.recipe:
+            dungeons = self._redrawn(stretch)
+        elif stretch.evidence.layout:
+            dungeons = decode(stretch.given, stretch.evidence.layout)
+            if isinstance(self.receipt, GenerateReceipt):
+                _check_traits(stretch, dungeons, self.receipt.start)
+        else:
+            return
+        if added := self.receipt.settings.added:
+            _certify(stretch, dungeons, added.prefix)
+        first, stop = np.searchsorted(sample, [stretch.rows[0], stretch.rows[-1] + 1])
+        for place in np.searchsorted(stretch.rows, sample[first:stop]).tolist():
+            if self._is_too_large(stretch, dungeons, place):
+                self.too_large += 1
+            else:
+                self._recompute(stretch, dungeons, place)
+
+    def _redrawn(self, stretch: Stretch) -> Batch:
+        assert isinstance(self.receipt, GenerateReceipt)
+        drawn = draw(self.receipt.settings.recipe, self.receipt.start + stretch.rows)
+        for name, column in self.receipt.settings.columns.items():
+            if not stretch.stored[name].equals(column.make(drawn).cast(column.type)):
+                raise Wrong(f"in column {name}: it is not what the recipe gives")
+        return drawn.batch
+
+    def _is_too_large(self, stretch: Stretch, dungeons: Batch, place: int) -> bool:
+        if dungeons.codes[place] and stretch.evidence.layout:
+            value = buffers.plain(stretch.given[stretch.evidence.layout.column].slice(place, 1))
+            return bool(value.nbytes > _MOST_PLAIN_BYTES)
+        return bool(dungeons.counts[place] > MOST_PLAIN_CELLS)
+
+    def _recompute(self, stretch: Stretch, dungeons: Batch, place: int) -> None:
+        evidence, row = stretch.evidence, int(stretch.rows[place])
+        grid = codes.NAMES[dungeons.codes[place]] or dungeons.grid(place)
+        if evidence.layout and not _reads_plainly_as(grid, stretch.given, evidence.layout, place):
+            raise Wrong(
+                f"in row {row}: plain Python reads another dungeon there than the one that was solved"
+            )
+        if (added := self.receipt.settings.added) is None:
+            return
+        route = None
+        if evidence.route_column is not None:
+            route = buffers.plain(stretch.given[evidence.route_column].slice(place, 1))
+            route = route.cast(pa.large_binary())[0].as_py()
+        file, first_row = (
+            (evidence.segment.source.path, evidence.segment.first_row) if evidence.segment else ("", 0)
+        )
+        expected = _added_values(added, grid, route, file, first_row + row - evidence.rows.start)
+        if evidence.lacks_routes:
+            del expected[added.prefix + "route_hp"]
+        for name, value in expected.items():
+            if (stored := stretch.stored[name][place].as_py()) != value:
+                raise Wrong(
+                    f"in row {row}: {name} says {quoted(stored)[:60]}, and the reference gives {quoted(value)[:60]}"
+                )
+
+
+def _check_traits(stretch: Stretch, dungeons: Batch, first_id: int) -> None:
+    """What can be known of the dungeons of a user's function without running it."""
+    for name, values in {"id": first_id + stretch.rows, "rows": dungeons.rows, "cols": dungeons.cols}.items():
+        if not np.array_equal(buffers.numbers(stretch.stored[name].fill_null(-1)), values):
+            raise Wrong(f"in column {name}: it does not fit the dungeons")
+
+
+def _certify(stretch: Stretch, dungeons: Batch, prefix: str) -> None:
+    answers, errors = stretch.stored[prefix + "min_hp"], stretch.stored[prefix + "error"]
+    unanswered = buffers.nulls(answers)
+    proved = certificate.proved(*dungeons.grids, buffers.numbers(answers)) & ~unanswered
+    right = np.where(dungeons.codes == codes.OK, proved, unanswered) & (_codes_of(errors) == dungeons.codes)
+    if right.all():
+        return
+    place = int(np.argmin(right))
+    values = answers[place].as_py(), errors[place].as_py()
+    stated = " and ".join(str(value) for value in values if value is not None) or "nothing"
+    if code := dungeons.codes[place]:
+        truth = f"but the row is {codes.NAMES[code]}"
+    elif dungeons.counts[place] <= MOST_PLAIN_CELLS:
+        truth = f"and the reference gives {plain_dp.min_hp(dungeons.grid(place))}"
+    else:
+        truth = "which is not the dungeon's answer"
+    raise Wrong(f"in row {stretch.rows[place]}: it says {stated}, {truth}")
+
+
+def _codes_of(errors: pa.Array) -> Array:
+    """-1 for a name that is no code."""
+    if errors.null_count == len(errors):
+        return np.full(len(errors), codes.OK)
+    return buffers.numbers(pc.index_in(errors, pa.array([None, *codes.NAMES[1:]])).fill_null(-1))
+
+
+def _reads_plainly_as(grid: Grid | str, given: pa.RecordBatch, layout: Layout, place: int) -> bool:
+    """`grid` may be the name of a code."""
+    try:
+        row = {name: given[name][place].as_py() for name in layout.columns}
+    except UnicodeDecodeError:  # Parquet's strings need not be valid, but Python's must
+        return True
+    return plain_decoding.grid_of(row, layout, given.schema) == grid
+
+
+def _added_values(
+    added: AddedColumns, grid: list[list[int]] | str, route: bytes | None, file: str, row: int
+) -> dict[str, object]:
+    if not isinstance(grid, str):
+        return added.recomputed(grid, route=route, file=file, row=row)
+    # A rejected row has only the labels that say where it came from, which any grid will give.
+    kept = {added.prefix + name for label in LABELS.values() if label.needs_file for name in label.columns}
+    values = added.recomputed([[0]], route=None, file=file, row=row)
+    return {name: value if name in kept else None for name, value in values.items()}

@@ -1,0 +1,1 @@
+"""The game, the labels and the decoders again, in plain Python that shares no code with the kernels."""
