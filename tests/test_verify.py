@@ -19,6 +19,7 @@ from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.inputs.part_dungeons import Found
 from dungeon_batch.inputs.read import FileState, batches
 from dungeon_batch.outputs.output import open_output
+from dungeon_batch.solver import dp
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.verification.check_part import Check, check_parts
 from dungeon_batch.verification.proofs import MOST_PLAIN_CELLS
@@ -225,7 +226,7 @@ def test_neither_the_direct_reader_nor_the_backward_kernels_run(solve, tmp_path)
     def as_solve_does():
         (piece,) = (file := reopen(stores, part.file)).pieces()
         table = next(batches(stores, piece, Request(file.schema.arrow.names, "dungeon")))
-        return decode(table, part.receipt.segments[0].layout).min_hps()
+        return dp.min_hps(decode(table, part.receipt.segments[0].layout))
 
     assert shunned <= files_run(as_solve_does)[1]
 

@@ -13,6 +13,7 @@ from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch, flag
 from dungeon_batch.options import Chosen
 from dungeon_batch.settings import SolveSettings
+from dungeon_batch.solver import dp
 
 _BATCH_CELLS = 2**20
 
@@ -58,7 +59,7 @@ def _solve(stack: Array, first: int = 0, where: str = "") -> Array:
                 f"Grid {first + start + rejected[0]}{where}: {rejected[1]}. Mend it or leave it out; "
                 "solve_frame gives such a grid a code in place of an answer."
             )
-        answers[start : start + step] = batch.min_hps()
+        answers[start : start + step] = dp.min_hps(batch)
     return answers
 
 

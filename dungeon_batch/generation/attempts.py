@@ -13,6 +13,7 @@ from dungeon_batch.generation.distributions.uniform import Uniform
 from dungeon_batch.generation.recipe import ROUND_CELLS, Recipe, Span
 from dungeon_batch.generation.traits import MOST_ATTEMPTS, Distribution, Drawn, Traits, choice_each, one_each
 from dungeon_batch.grids.batch import Batch
+from dungeon_batch.solver import dp
 from dungeon_batch.solver.labels.shortcuts import health_needed
 
 DISTRIBUTIONS: tuple[type[Distribution], ...] = (Shares,)  # besides the default
@@ -152,7 +153,7 @@ class _Search:
         numbers = self._misses[owners] + np.arange(len(owners)) - np.repeat(firsts, tries)
         recipe, traits = self._recipe, self._traits.take(owners)
         batch = grids(recipe, traits, numbers)
-        answers = batch.min_hps()
+        answers = dp.min_hps(batch)
         self._least_seen[served] = np.minimum(self._least_seen[served], np.minimum.reduceat(answers, firsts))
         self._greatest_seen[served] = np.maximum(
             self._greatest_seen[served], np.maximum.reduceat(answers, firsts)

@@ -20,6 +20,7 @@ from dungeon_batch.generation.recipe import BATCH_ROWS, ROUND_CELLS, Recipe
 from dungeon_batch.generation.traits import Drawn, Traits, attempts_allowed
 from dungeon_batch.grids import objects
 from dungeon_batch.grids.batch import Batch
+from dungeon_batch.solver import dp
 
 BLOCK_IDS = 64  # stored datasets depend on it
 _CHECKED_BLOCKS, _CHECKED_CELLS = 16, 2**20
@@ -144,7 +145,7 @@ class _Blocks:
         hits, drawn = [-1], 0  # the number of each grid that is kept, among all that were drawn
         while len(hits) <= BLOCK_IDS:
             batch = next(calls)
-            answers = batch.min_hps()
+            answers = dp.min_hps(batch)
             is_hit = attempts.hard_among(recipe, batch, answers, attempts.in_range(recipe, answers))
             if len(places := np.flatnonzero(is_hit)[: BLOCK_IDS + 1 - len(hits)]):
                 kept.append(batch.take(places))

@@ -63,7 +63,7 @@ def reach(recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, keep_ki
     grids = traits.batch(cells.view())  # a batch's array is read-only, and still shows the changes
     if recipe.rearranges:
         _rearrange(recipe, grids, cells, traits, attempts)
-    is_off = grids.min_hps() != traits.targets
+    is_off = dp.min_hps(grids) != traits.targets
     if len(off := np.flatnonzero(is_off)):
         shifted = _shifted(recipe, grids.take(off), traits.take(off), attempts[off], keep_kinds)
         cells[np.repeat(is_off, grids.counts)] = shifted
@@ -86,7 +86,7 @@ def _rearrange(recipe: Recipe, grids: Batch, cells: Array, traits: Traits, attem
     seeds = random_streams.seeds(recipe.key, random_streams.SWAPS, traits.ids, attempts)
     swaps.harden(cells, grids.starts, grids.rows, grids.cols, goals, tops, pair_seed, seeds)
 
-    above = np.flatnonzero(is_swapped & (grids.min_hps() > goals))
+    above = np.flatnonzero(is_swapped & (dp.min_hps(grids) > goals))
     layout = grids.starts[above], grids.rows[above], grids.cols[above]
     routes = Labeller(Batch.of(grids.cells, *layout)).optimal_routes
     scratch = np.empty((4, (grids.rows + grids.cols).max()), np.int64)
@@ -99,7 +99,7 @@ def _shifted(recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, keep
     A move of one cell by 1 changes the answer by 0 or 1, so no answer on the way is skipped. The number of
     moves ("turns") that gives the target is found by regula falsi, for all the grids at once.
     """
-    answers = drawn.min_hps()
+    answers = dp.min_hps(drawn)
     grids = _MovingGrids(
         recipe, drawn, traits, attempts, np.where(answers < traits.targets, -1, 1), keep_kinds
     )

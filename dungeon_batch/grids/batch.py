@@ -11,7 +11,6 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit import copying
 from dungeon_batch.engine.jit.compiling import Array, kernel
-from dungeon_batch.solver import dp
 
 
 def _nothing_more(d: int, code: int) -> str:
@@ -80,10 +79,6 @@ class Batch:
     def grids(self) -> tuple[Array, Array, Array, Array]:
         """The first four arguments of most kernels."""
         return self.cells, self.starts, self.rows, self.cols
-
-    def min_hps(self) -> Array:
-        """Each dungeon's answer; 0 for a rejected one."""
-        return dp.solve(*self.grids)
 
     def rejecting(self, found: Array) -> "Batch":
         worst = np.maximum(self.codes, found)

@@ -35,6 +35,7 @@ from dungeon_batch.job.workers import Workers
 from dungeon_batch.outputs.contents import Contents, Part
 from dungeon_batch.outputs.names import Keys
 from dungeon_batch.outputs.receipts import Input, Segment, SolveReceipt
+from dungeon_batch.solver import dp
 from dungeon_batch.solver.labels import fact_kernels
 
 SAMPLED_ROWS = 7  # of a segment
@@ -161,7 +162,7 @@ class _Wanted:
             table, [name for name in table.schema.names if name.lower() in sampled], dungeons, places
         )
         if _ANSWER in sampled:
-            hashes[_ANSWER] = np.array(list(map(_hash_value, dungeons.min_hps()[places].tolist())))
+            hashes[_ANSWER] = np.array(list(map(_hash_value, dp.min_hps(dungeons)[places].tolist())))
         found: set[int] = set()
         for match in self.rows:
             if all(name in hashes for name in match.needed):

@@ -37,7 +37,7 @@ _SEED_BITS = 48  # TOML and every reader of JSON take such a number exactly
 
 
 def generate(chosen: Chosen) -> Summary:
-    began, cluster, stores = time.monotonic(), Cluster.of(chosen), Stores(chosen.storage_options)
+    began, cluster, stores = time.monotonic(), chosen.make(Cluster).checked(), Stores(chosen.storage_options)
     output, progress = stores.resolve(chosen.output), Progress(chosen.quiet)
     contents = inspect(stores.of(output), output)
     stored = _stored_recipe(contents)

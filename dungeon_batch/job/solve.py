@@ -31,7 +31,7 @@ from dungeon_batch.settings import SolveSettings
 
 
 def solve(chosen: Chosen) -> Summary:
-    began, cluster, stores = time.monotonic(), Cluster.of(chosen), Stores(chosen.storage_options)
+    began, cluster, stores = time.monotonic(), chosen.make(Cluster).checked(), Stores(chosen.storage_options)
     settings, output = chosen.make(SolveSettings), stores.resolve(chosen.output)
     if both := [key for key in settings.partition_by if key in settings.drop]:
         raise UsageError(

@@ -42,7 +42,11 @@ Refine = Callable[[set[Window]], dict[Window, Histogram]]
 
 
 def report(chosen: Chosen) -> Report:
-    cluster, progress, stores = Cluster.of(chosen), Progress(chosen.quiet), Stores(chosen.storage_options)
+    cluster, progress, stores = (
+        chosen.make(Cluster).checked(),
+        Progress(chosen.quiet),
+        Stores(chosen.storage_options),
+    )
     by, directory = chosen.by or (), stores.resolve(chosen.output)
     output = open_output(stores.of(directory), directory)
     top = _NAMED if chosen.top is None and chosen.name is not None else chosen.top or 0

@@ -1,11 +1,7 @@
-"""Solve a batch, and make the columns that solving adds: the answer, labels, the split and timings.
-
-Users' stored splits depend on this rule, so it must never change.
-"""
+"""Solve a batch, and make the columns that solving adds: the answer, labels, the split and timings."""
 
 import math
 import time
-from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,26 +15,22 @@ from dungeon_batch import codes
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array, work_clock
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
+from dungeon_batch.solver import dp
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.solver.labels.context import Labeller
 from dungeon_batch.solver.labels.routes import replayed
-from dungeon_batch.verification.reference.plain_labels import Dungeon
 
 Sides: TypeAlias = tuple[tuple[str, float], ...]  # each name with its share, in the order of the names
 
 
-def column(shares: Sides, labeller: Labeller) -> pa.Array:
+def _split_column(shares: Sides, labeller: Labeller) -> pa.Array:
+    """Return each dungeon's side, by where its hash lies. Stored splits depend on this rule, so it must not change."""
     fractions = (labeller.hashes.view(np.uint64) >> np.uint64(11)) / 2**53
-    sides = np.searchsorted(_borders(shares), fractions, side="right")
+    sides = np.searchsorted(split_borders(shares), fractions, side="right")
     return pa.array([name for name, _ in shares]).take(buffers.from_numbers(sides, labeller.valid))
 
 
-def definition(shares: Sides, grid_hash: int) -> str:
-    fraction = grid_hash % 2**64 // 2**11 / 2**53
-    return shares[bisect_right(_borders(shares), fraction)][0]
-
-
-def _borders(shares: Sides) -> list[float]:
+def split_borders(shares: Sides) -> list[float]:
     sizes = [share for _, share in shares]
     return [math.fsum(sizes[:count]) / math.fsum(sizes) for count in range(1, len(sizes))]
 
@@ -74,7 +66,7 @@ class AddedColumns:
         """Return the columns of `schema`, in its order. `routes` is the route column, if the job has one."""
         batch = labeller.batch
         began = work_clock()
-        answers = batch.min_hps()
+        answers = dp.min_hps(batch)
         spent_ns = (work_clock() - began) * 1e9
         columns = [*labeller.columns(answers), _error_names(batch.codes)]
         for label in self.labels:
@@ -82,7 +74,7 @@ class AddedColumns:
         if routes is not None:
             columns.append(replayed(labeller, routes))
         if self.split:
-            columns.append(column(self.split, labeller))
+            columns.append(_split_column(self.split, labeller))
         if self.timing:
             shares = (batch.counts * (spent_ns / max(int(batch.counts.sum()), 1)) + 0.5).astype(np.int64)
             columns += [
@@ -91,21 +83,6 @@ class AddedColumns:
                 buffers.repeated(worker, len(batch)),
             ]
         return dict(zip(self.schema.names, columns, strict=True))
-
-    def recomputed(
-        self, grid: list[list[int]], *, route: str | bytes | None, file: str, row: int
-    ) -> dict[str, object]:
-        """Return one dungeon's value in each column but `error` and the timing, by the plain definitions."""
-        dungeon = Dungeon(grid, file, row)
-        values: dict[str, object] = {"min_hp": dungeon.need[0][0]}
-        for label in (LABELS[name] for name in self.labels):
-            values.update(zip(label.columns, label.definition(dungeon), strict=True))
-        if self.route_column is not None:
-            steps = route.decode(errors="replace") if isinstance(route, bytes) else route
-            values["route_hp"] = None if steps is None else dungeon.health_needed(steps)
-        if self.split:
-            values["split"] = definition(self.split, dungeon.hash)
-        return {self.prefix + name: value for name, value in values.items()}
 
     def refuse_clashes(self, kept: Iterable[str]) -> None:
         """Refuse kept columns that have an added one's name, in any letter case: DuckDB and Spark ignore case."""

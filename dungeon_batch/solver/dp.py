@@ -8,9 +8,15 @@ import numpy as np
 
 from dungeon_batch.engine.jit.compiling import Array, helper, inlined, kernel
 from dungeon_batch.engine.jit.intrinsics import LANES, NARROW_LANES, advance, shift_in, splat
+from dungeon_batch.grids.batch import Batch
 
 WALL = 2**62
 _STRIPS_FROM = LANES * LANES  # the columns that give every lane one tile
+
+
+def min_hps(batch: Batch) -> Array:
+    """Return each dungeon's answer; 0 for a rejected one."""
+    return solve(*batch.grids)
 
 
 def solve(cells: Array, starts: Array, rows: Array, cols: Array) -> Array:

@@ -28,7 +28,7 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 2**20  # plain Python takes about a second f
 
 
 def verify(chosen: Chosen) -> Verification:
-    began, cluster, stores = time.monotonic(), Cluster.of(chosen), Stores(chosen.storage_options)
+    began, cluster, stores = time.monotonic(), chosen.make(Cluster).checked(), Stores(chosen.storage_options)
     directory, progress = stores.resolve(chosen.output), Progress(chosen.quiet)
     output = open_output(stores.of(directory), directory)
     every_part = {part.name for part in output.parts}

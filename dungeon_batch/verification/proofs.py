@@ -15,11 +15,11 @@ from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.outputs.receipts import GenerateReceipt, Receipt
-from dungeon_batch.solver.added_columns import AddedColumns
+from dungeon_batch.solver.added_columns import AddedColumns, split_borders
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.verification import certificate
 from dungeon_batch.verification.evidence import Stretch
-from dungeon_batch.verification.reference import plain_decoding, plain_dp
+from dungeon_batch.verification.reference import plain_decoding, plain_dp, plain_labels
 from dungeon_batch.verification.reference.plain_dp import Grid
 
 # As Python objects, a cell of a tall grid takes some hundred bytes.
@@ -142,8 +142,24 @@ def _added_values(
     added: AddedColumns, grid: list[list[int]] | str, route: bytes | None, file: str, row: int
 ) -> dict[str, object]:
     if not isinstance(grid, str):
-        return added.recomputed(grid, route=route, file=file, row=row)
+        return recomputed(added, grid, route=route, file=file, row=row)
     # A rejected row has only the labels that say where it came from, which any grid will give.
     kept = {added.prefix + name for label in LABELS.values() if label.needs_file for name in label.columns}
-    values = added.recomputed([[0]], route=None, file=file, row=row)
+    values = recomputed(added, [[0]], route=None, file=file, row=row)
     return {name: value if name in kept else None for name, value in values.items()}
+
+
+def recomputed(
+    added: AddedColumns, grid: list[list[int]], *, route: str | bytes | None, file: str, row: int
+) -> dict[str, object]:
+    """Return one dungeon's value in each added column but `error` and the timing, by the plain definitions."""
+    dungeon = plain_labels.Dungeon(grid, file, row)
+    values: dict[str, object] = {"min_hp": dungeon.need[0][0]}
+    for name in added.labels:
+        values.update(zip(LABELS[name].columns, getattr(plain_labels, name)(dungeon), strict=True))
+    if added.route_column is not None:
+        steps = route.decode(errors="replace") if isinstance(route, bytes) else route
+        values["route_hp"] = None if steps is None else dungeon.health_needed(steps)
+    if added.split:
+        values["split"] = added.split[plain_labels.side_of(dungeon, split_borders(added.split))][0]
+    return {added.prefix + name: value for name, value in values.items()}

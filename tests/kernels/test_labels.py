@@ -13,6 +13,7 @@ from dungeon_batch.grids.layout import detect
 from dungeon_batch.solver.added_columns import AddedColumns
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.verification.proofs import recomputed
 from dungeon_batch.verification.reference.plain_labels import Dungeon
 
 EXTRAS = "route,bottleneck,table,greedy,stats"
@@ -137,7 +138,7 @@ def test_the_plain_definitions_give_every_added_column(own, data):
     labeller = Labeller(decode(table, detect(table.schema, None, None)), "a.parquet", 7)
     computed = pa.table(added.compute(labeller, "local", pa.array(guesses, pa.binary())))
     assert computed.drop_columns("new_error").to_pylist() == [
-        added.recomputed(grid, route=guess, file="a.parquet", row=7 + k)
+        recomputed(added, grid, route=guess, file="a.parquet", row=7 + k)
         for k, (grid, guess) in enumerate(zip(own, guesses, strict=True))
     ]
 

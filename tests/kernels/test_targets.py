@@ -15,6 +15,7 @@ from support.strategies import unpacked
 from dungeon_batch.generation import attempts
 from dungeon_batch.generation.draw import draw
 from dungeon_batch.generation.recipe import Recipe
+from dungeon_batch.solver import dp
 from dungeon_batch.solver.labels.catalogue import SHORTCUTS
 from dungeon_batch.verification.reference import plain_dp, plain_labels
 
@@ -104,7 +105,7 @@ def test_every_lap_of_ids_has_every_answer_once(options):
     answers = list(range(low, high + 1))
     drawn = draw(recipe, np.arange(7 * len(answers), 9 * len(answers)))
     batch = drawn.batch
-    assert np.sort(batch.min_hps().reshape(2, -1)).tolist() == [answers, answers]
+    assert np.sort(dp.min_hps(batch).reshape(2, -1)).tolist() == [answers, answers]
     assert (drawn.traits.lows <= np.minimum.reduceat(batch.cells, batch.starts)).all()
     assert (drawn.traits.highs >= np.maximum.reduceat(batch.cells, batch.starts)).all()
 
@@ -139,7 +140,7 @@ def explained(features, answers):
 def test_a_target_keeps_the_values_and_a_line_does_not_find_it():
     recipe, ids = recipe_of(target_hp=(1, 100)), np.arange(20_000)
     batch = draw(recipe, ids).batch
-    cells, answers = batch.cells.reshape(len(ids), -1), batch.min_hps()
+    cells, answers = batch.cells.reshape(len(ids), -1), dp.min_hps(batch)
     drawn = by_chance(recipe, ids).cells.reshape(cells.shape)
     assert (np.sort(cells) == np.sort(drawn)).all(axis=1).mean() > 0.999
     counts = np.column_stack([(cells == value).sum(axis=1) for value in range(-15, 6)])
@@ -152,7 +153,7 @@ def test_values_are_shifted_only_for_answers_far_beyond_chance():
     recipe, ids = recipe_of(target_hp=(1, 466)), np.arange(4660)
     batch = draw(recipe, ids).batch
     is_kept = np.add.reduceat(batch.cells - by_chance(recipe, ids).cells.astype(int), batch.starts) == 0
-    assert is_kept[batch.min_hps() <= 200].mean() > 0.99
+    assert is_kept[dp.min_hps(batch) <= 200].mean() > 0.99
 
 
 @pytest.mark.parametrize("shares", [{}, {"traps": (0.4,), "potions": (0.2, 0.5)}])
@@ -205,7 +206,7 @@ def test_hard_dungeons_defeat_each_shortcut_however_the_ids_are_cut(hard, diffic
 def test_a_hard_target_that_swaps_seldom_reach_is_left_to_shifting():
     recipe = recipe_of(rows=(8, 8), cols=(8, 8), target_hp=(2, 60), hard=("forward", "richest"))
     batch = draw(recipe, np.arange(59)).batch
-    assert sorted(batch.min_hps()) == list(range(2, 61))
+    assert sorted(dp.min_hps(batch)) == list(range(2, 61))
 
 
 GOLDEN = [

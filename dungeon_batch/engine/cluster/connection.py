@@ -17,7 +17,6 @@ from dungeon_batch.engine.cluster import caller, cgroups, local_cluster
 from dungeon_batch.engine.cluster.local_cluster import Shape
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.errors import DungeonBatchError, UsageError, missing_extra, option
-from dungeon_batch.options import DEFAULTS, Chosen
 
 __all__ = ["Client", "Cluster"]
 
@@ -45,32 +44,29 @@ class Cluster:
     scheduler_file: str | None = None
     workers: int | None = None
     threads: int | None = None
-    wait: int = DEFAULTS["wait"]  # seconds without a scheduler or a worker before giving up
+    wait: int = 30  # seconds without a scheduler or a worker before giving up
     dashboard: bool = False
     _session: _Session = field(default_factory=_Session, init=False, repr=False, compare=False)
 
-    @staticmethod
-    def of(chosen: Chosen) -> "Cluster":
-        cluster = chosen.make(Cluster)
+    def checked(self) -> "Cluster":
+        """Return this cluster, or the one in Dask's config if nothing is chosen. Refuse choices that conflict."""
         ways = {
-            option("client"): cluster.client,
-            option("scheduler"): cluster.scheduler,
-            option("scheduler_file"): cluster.scheduler_file,
-            f"{option('workers')} or {option('threads')}": cluster.workers or cluster.threads,
+            option("client"): self.client,
+            option("scheduler"): self.scheduler,
+            option("scheduler_file"): self.scheduler_file,
+            f"{option('workers')} or {option('threads')}": self.workers or self.threads,
         }
         given = [name for name, value in ways.items() if value is not None]
         if len(given) > 1:
             raise UsageError(f"{given[0]} and {given[1]} choose different clusters. Pass one of them.")
-        if cluster.client is not None and (
-            not isinstance(cluster.client, Client) or cluster.client.asynchronous
-        ):
+        if self.client is not None and (not isinstance(self.client, Client) or self.client.asynchronous):
             raise UsageError(
                 f"{option('client')} takes a synchronous distributed.Client. "
                 f"For an address, use {option('scheduler')}."
             )
-        if cluster.dashboard and find_spec("bokeh") is None:
+        if self.dashboard and find_spec("bokeh") is None:
             raise missing_extra(option("dashboard"), "dashboard")
-        return cluster if given else replace(cluster, scheduler=dask.config.get("scheduler-address", None))
+        return self if given else replace(self, scheduler=dask.config.get("scheduler-address", None))
 
     @property
     def is_local(self) -> bool:

@@ -1,10 +1,7 @@
 """Every label, as one record. `--help` lists them, so this module imports neither Arrow nor Numba."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
-
-from dungeon_batch.verification.reference import plain_labels
 
 ColumnType = Literal["integer", "text", "table"]
 
@@ -14,9 +11,6 @@ class Label:
     name: str
     columns: dict[str, ColumnType]
     function: str  # MODULE:NAME in this package; it takes a Labeller, and returns an array for each column
-    definition: Callable[
-        [plain_labels.Dungeon], plain_labels.Values
-    ]  # the same for one grid, in plain Python
     needs_file: bool = False
 
 
@@ -27,20 +21,20 @@ def _integers(*names: str) -> dict[str, ColumnType]:
 # Outputs have their columns in this order, and receipts their labels: add at the end.
 # fmt: off
 _LABELS = (
-    Label("route", {"route": "text"}, "routes:route", plain_labels.route),
+    Label("route", {"route": "text"}, "routes:route"),
     Label("bottleneck", _integers("lowest_row", "lowest_col", "trap_row", "trap_col"),
-          "routes:bottleneck", plain_labels.bottleneck),
-    Label("table", {"need": "table"}, "routes:table", plain_labels.table),
-    Label("greedy", _integers("greedy_hp"), "shortcuts:greedy", plain_labels.greedy),
+          "routes:bottleneck"),
+    Label("table", {"need": "table"}, "routes:table"),
+    Label("greedy", _integers("greedy_hp"), "shortcuts:greedy"),
     Label("stats", _integers("cell_count", "cell_min", "cell_max", "cell_sum", "trap_count"),
-          "facts:stats", plain_labels.stats),
-    Label("hash", _integers("grid_hash"), "facts:grid_hash", plain_labels.grid_hash),
+          "facts:stats"),
+    Label("hash", _integers("grid_hash"), "facts:grid_hash"),
     Label("source", {"source_file": "text", "source_row": "integer"},
-          "facts:source", plain_labels.source, needs_file=True),
-    Label("forward", _integers("forward_hp"), "shortcuts:forward", plain_labels.forward),
-    Label("richest", _integers("richest_hp"), "shortcuts:richest", plain_labels.richest),
-    Label("viable", _integers("viable_count"), "routes:viable", plain_labels.viable),
-    Label("total", _integers("total_hp"), "shortcuts:total", plain_labels.total),
+          "facts:source", needs_file=True),
+    Label("forward", _integers("forward_hp"), "shortcuts:forward"),
+    Label("richest", _integers("richest_hp"), "shortcuts:richest"),
+    Label("viable", _integers("viable_count"), "routes:viable"),
+    Label("total", _integers("total_hp"), "shortcuts:total"),
 )
 # fmt: on
 LABELS = {label.name: label for label in _LABELS}

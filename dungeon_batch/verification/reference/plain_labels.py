@@ -1,9 +1,10 @@
 """Every label in plain Python, in time linear in the cells. `verify` holds the kernels to these, so they share no code.
 
-Each label's definition returns a value for each of its columns.
+Each label has the function of its name here, which returns a value for each of its columns.
 """
 
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -127,7 +128,7 @@ def stats(dungeon: Dungeon) -> Values:
     return len(cells), min(cells), max(cells), sum(cells), sum(cell < 0 for cell in cells)
 
 
-def grid_hash(dungeon: Dungeon) -> Values:
+def hash(dungeon: Dungeon) -> Values:
     return (dungeon.hash,)
 
 
@@ -167,3 +168,8 @@ def viable(dungeon: Dungeon) -> Values:
             count += entering >= need[i][j]
             leaving[j] = max(entering + cell, 0) if entering else 0
     return (count,)
+
+
+def side_of(dungeon: Dungeon, borders: Sequence[float]) -> int:
+    """Return the number of the dungeon's side in a split."""
+    return bisect_right(borders, dungeon.hash % 2**64 // 2**11 / 2**53)
