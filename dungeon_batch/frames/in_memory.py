@@ -10,7 +10,7 @@ from dungeon_batch.engine.cluster.on_worker import worker_name
 from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.frames.frame_columns import Columns, is_a
 from dungeon_batch.settings import SolveSettings
-from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.solver.labels.context import LabelContext
 
 
 def added_to(frame: Any, settings: SolveSettings, strict: bool) -> Any:
@@ -62,7 +62,9 @@ def solve_columns(columns: Columns, settings: SolveSettings, strict: bool) -> pa
                 f"Mend it, or pass {option('on_error', 'keep')}."
             )
         routes = None if all_routes is None else all_routes[first : first + len(batch)].combine_chunks()
-        pieces.append(pa.record_batch(added.compute(Labeller(batch), worker_name(), routes), added.schema))
+        pieces.append(
+            pa.record_batch(added.compute(LabelContext(batch), worker_name(), routes), added.schema)
+        )
         first += len(batch)
     return pa.Table.from_batches(pieces, added.schema)
 

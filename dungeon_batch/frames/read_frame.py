@@ -82,7 +82,7 @@ def _pieces(stores: Stores, files: Sequence[InputFile], row_filter: RowFilter | 
     def of_file(file: InputFile) -> list[Piece]:
         return list(file.pieces(row_filter.blocks(stores, file) if row_filter else None, _PARTITION_BYTES))
 
-    store = stores.farthest(file.source.path for file in files)
+    store = stores.most_concurrent(file.source.path for file in files)
     return [piece for pieces in store.in_parallel(of_file, files) for piece in pieces]
 
 

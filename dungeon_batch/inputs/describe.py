@@ -12,7 +12,7 @@ from dungeon_batch.inputs import find, first_pass, read
 from dungeon_batch.inputs.files import Failure, InputFile, distinct
 from dungeon_batch.inputs.find import Listed
 from dungeon_batch.inputs.formats.format import FirstPass, Hints, format_named
-from dungeon_batch.inputs.letter_case import spelt_alike
+from dungeon_batch.inputs.letter_case import unify_column_case
 from dungeon_batch.outputs.output import Output, find_output
 from dungeon_batch.outputs.receipts import Scan, Source
 
@@ -55,7 +55,9 @@ def describe_all(
         key = file.schema.arrow.serialize().to_pybytes(), file.schema.int96
         return replace(file, schema=schemas.setdefault(key, file.schema))
 
-    outcomes = stores.farthest(file.entry.path for file in listed_files).in_parallel(attempt, listed_files)
+    outcomes = stores.most_concurrent(file.entry.path for file in listed_files).in_parallel(
+        attempt, listed_files
+    )
     files = [outcome for outcome in outcomes if isinstance(outcome, InputFile)]
     _refuse_twin_columns(files)
     return files, [outcome for outcome in outcomes if isinstance(outcome, Failure)]
@@ -95,7 +97,7 @@ def open_files(
     files, failures = describe_all(stores, found, first_pass.scan_all(stores, found, Hints(header, column)))
     if failures:
         raise DungeonBatchError(listed((failure.message for failure in failures), between="\n"))
-    return spelt_alike(files)
+    return unify_column_case(files)
 
 
 def _files_of(output: Output, unfinished: bool) -> list[Listed]:

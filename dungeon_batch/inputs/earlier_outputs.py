@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from dungeon_batch.engine.storage.paths import base_name, parent
 from dungeon_batch.engine.storage.store import DeniedError, Entry
 from dungeon_batch.errors import DungeonBatchError, listed, option
-from dungeon_batch.inputs.searching import Reach, Tree
+from dungeon_batch.inputs.searching import Matches, Tree
 from dungeon_batch.outputs.contents import Contents, inspect
 from dungeon_batch.outputs.names import DRAFT, JOURNAL, MARKER, PART, SEAL
 from dungeon_batch.outputs.output import RESUME, Output
@@ -35,7 +35,7 @@ class EarlierOutputs:
         directories = listed(sorted(self._unsealed), most=3)
         return [f"There is no {SEAL} in {directories}, so nothing shows that all the parts are there."]
 
-    def check(self, reach: Reach) -> None:
+    def check(self, reach: Matches) -> None:
         if reach.is_file:
             self._note_named(reach.named[0])
             return

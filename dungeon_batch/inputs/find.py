@@ -13,7 +13,7 @@ from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT
 from dungeon_batch.errors import DungeonBatchError, StorageError, listed, option, printable
 from dungeon_batch.inputs import format_choice
 from dungeon_batch.inputs.earlier_outputs import EarlierOutputs
-from dungeon_batch.inputs.searching import Reach, Tree, holds_the_input, search
+from dungeon_batch.inputs.searching import Matches, Tree, holds_the_input, search
 from dungeon_batch.inputs.tables.logs import TableLogs
 from dungeon_batch.inputs.tables.table import Keys
 from dungeon_batch.outputs.names import hive_keys
@@ -94,7 +94,7 @@ class _Finder:
         real = self._tree.real(path)
         return any(is_within(solved, real) for solved in self._solved_paths())
 
-    def _live(self, reach: Reach, format: str, entries: list[Entry]) -> dict[str, Keys]:
+    def _live(self, reach: Matches, format: str, entries: list[Entry]) -> dict[str, Keys]:
         if not reach.is_file:
             self._outputs.refuse_unlisted(entries)
         live = self._tables.live(reach, format, entries, self._outputs.holds)

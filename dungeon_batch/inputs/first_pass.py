@@ -50,7 +50,7 @@ def _survey(stores: Stores, stretch: Stretch) -> Any:
 
 
 def _in_this_process(stores: Stores, stretches: Sequence[Stretch]) -> Sequence[Any]:
-    store = stores.farthest(stretch.file.entry.path for stretch in stretches)
+    store = stores.most_concurrent(stretch.file.entry.path for stretch in stretches)
     return store.in_parallel(partial(survey, stores), stretches)
 
 

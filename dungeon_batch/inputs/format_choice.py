@@ -12,7 +12,7 @@ from dungeon_batch.engine.storage.store import DeniedError, Entry, Store
 from dungeon_batch.errors import DungeonBatchError, listed, option
 from dungeon_batch.file_formats import format_by_suffix, may_be_parquet
 from dungeon_batch.inputs.layouts import may_hold_dungeons
-from dungeon_batch.inputs.searching import Reach
+from dungeon_batch.inputs.searching import Matches
 
 ByFormat = dict[str | None, list[Entry]]
 
@@ -27,7 +27,7 @@ _TOOLS_DIRECTORY = re.compile(
 )
 
 
-def choose(stores: Stores, given: str, reach: Reach, format: str | None) -> tuple[str, list[Entry]]:
+def choose(stores: Stores, given: str, reach: Matches, format: str | None) -> tuple[str, list[Entry]]:
     """Return the one format that an input yields, and its files."""
     store = stores.of(reach.root)
     extras = _hugging_face_extras(reach.met)
@@ -64,7 +64,7 @@ def _holding_dungeons(stores: Stores, given: str, by_format: dict[str, list[Entr
     return next(iter(holders), heaviest)
 
 
-def passed_over(reach: Reach, format: str, chosen: Sequence[Entry]) -> list[str]:
+def passed_over(reach: Matches, format: str, chosen: Sequence[Entry]) -> list[str]:
     """What the input reaches and does not yield, but for writers' bookkeeping."""
     accounted_for = {entry.path for entry in chosen} | _hugging_face_extras(reach.met)
     visible = [entry for entry in (*reach.named, *reach.met) if entry.path not in accounted_for]

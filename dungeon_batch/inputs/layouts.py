@@ -99,7 +99,7 @@ def _found(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) 
 
     if all(layout and not layout.holds_text for layout in by_schema.values()):
         return list(map(with_layout, files))
-    store = stores.farthest(file.source.path for file in files)
+    store = stores.most_concurrent(file.source.path for file in files)
     return list(store.in_parallel(with_layout, files, slow=True))
 
 

@@ -11,7 +11,7 @@ from dungeon_batch.inputs.files import InputFile, distinct
 from dungeon_batch.inputs.formats.format import Piece, Request
 
 
-def spelt_alike(files: Sequence[InputFile], *preferred: Iterable[str]) -> list[InputFile]:
+def unify_column_case(files: Sequence[InputFile], *preferred: Iterable[str]) -> list[InputFile]:
     """Give each column one spelling: from the first of the `preferred` lists that has it, else its first file's.
 
     Where a list or a file has a name in two spellings, they are two columns, and stay as they are everywhere.

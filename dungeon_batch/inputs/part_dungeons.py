@@ -33,7 +33,7 @@ def look_for(
     stores: Stores, inputs: Sequence[Input], digests: Callable[[Sequence[Source]], Mapping[Source, object]]
 ) -> dict[str, Found]:
     """Return, by id, whether each input is still there. Only a file that has been touched is given to `digests`."""
-    store = stores.farthest(input.path for input in inputs)
+    store = stores.most_concurrent(input.path for input in inputs)
     looks = store.in_parallel(lambda input: _look(stores, input), inputs)
     digest_of = digests([source for state, source in looks if state is None])
     found = {}

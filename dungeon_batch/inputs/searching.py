@@ -73,7 +73,7 @@ class Tree:
 
 
 @dataclass(slots=True)
-class Reach:
+class Matches:
     root: str  # as much of the input as is meant literally
     is_file: bool = False
     named: list[Entry] = field(default_factory=list)  # the file, or the matches of a glob such as *.data
@@ -84,12 +84,12 @@ class Reach:
     searched: dict[str, str] = field(default_factory=dict)  # where a glob looked for files, and for which
 
 
-def search(tree: Tree, given: str) -> Reach:
+def search(tree: Tree, given: str) -> Matches:
     path, (given, _) = tree.stores.locate(given), split_token(given)
     _refuse_output(tree, path)
     entry = tree.stores.stat(path)  # first, since a real name may hold brackets
     if entry and not entry.is_dir:
-        return Reach(path, is_file=True, named=[entry])
+        return Matches(path, is_file=True, named=[entry])
     if is_chained(path) and (entry or _MAGIC.search(path)):
         raise DungeonBatchError(
             f"{path} is not one file, and a chained URL cannot be a directory or a glob. "
@@ -98,14 +98,14 @@ def search(tree: Tree, given: str) -> Reach:
     if is_web(path) and (entry or given.endswith("/") or _MAGIC.search(path.split("/", 3)[-1])):
         raise no_listing(path)
     if entry:
-        reach = Reach(path)
+        reach = Matches(path)
         _walk(tree, path, reach)
         return reach
     if not _MAGIC.search(given):
         raise DungeonBatchError(f"{given} does not exist. Check the path, or make dungeons with generate.")
     root, pattern = _split(tree, path)
     _refuse_output(tree, root)
-    reach = Reach(root)
+    reach = Matches(root)
     # A pattern such as *.data asks for its suffix as plainly as a name would.
     files = reach.met if pattern[-1].endswith("*") else reach.named
     for match in _matches(tree, root, pattern, reach, set()):
@@ -128,7 +128,7 @@ def _refuse_output(tree: Tree, path: str) -> None:
         raise holds_the_input(tree, path)
 
 
-def _walk(tree: Tree, directory: str, reach: Reach) -> None:
+def _walk(tree: Tree, directory: str, reach: Matches) -> None:
     if tree.is_output(directory) or is_iceberg_log(tree, directory):
         return
     if (real := tree.real(directory)) in reach.walked:  # links can lead in a circle
@@ -155,7 +155,7 @@ def _split(tree: Tree, path: str) -> tuple[str, list[str]]:
 
 
 def _matches(
-    tree: Tree, directory: str, pattern: list[str], reach: Reach, entered: set[tuple[str, ...]]
+    tree: Tree, directory: str, pattern: list[str], reach: Matches, entered: set[tuple[str, ...]]
 ) -> Iterator[Entry]:
     """Unlike the standard glob, this enters no circle of links and hides no unreadable directory."""
     if (key := (tree.real(directory), *pattern)) in entered:

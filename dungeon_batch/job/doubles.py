@@ -317,7 +317,7 @@ def _sampled(stores: Stores, contents: Contents, kept: Mapping[str, Input]) -> _
     def samples(placed: tuple[Part, int, Segment]) -> Samples:
         return _sample_now(stores, *placed) if placed[2].samples is None else placed[2].samples
 
-    wanted, store = _Wanted(), stores.farthest(part.entry.path for part, *_ in chosen[:1])
+    wanted, store = _Wanted(), stores.most_concurrent(part.entry.path for part, *_ in chosen[:1])
     for (*_, segment), of_segment in zip(chosen, store.in_parallel(samples, chosen), strict=True):
         wanted.add(kept[segment.input], of_segment)
     wanted.index_grids()

@@ -11,7 +11,7 @@ from dungeon_batch.engine.schemas import Schema, enum_values, unify
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.inputs.files import InputFile, deciding_the_schema
 from dungeon_batch.inputs.formats.format import Implied
-from dungeon_batch.inputs.letter_case import spelt_alike
+from dungeon_batch.inputs.letter_case import unify_column_case
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.names import Keys
 from dungeon_batch.outputs.receipts import Source
@@ -31,7 +31,7 @@ def output_schema(
     `current` has the parts that would stay under that schema, and `history` those whose inputs cannot be read again.
     """
     archived = _as_inputs(history)
-    files = spelt_alike([*files, *archived])
+    files = unify_column_case([*files, *archived])
     same_job = [part for part in current if part.receipt.settings == settings]
     newest = max(same_job, key=lambda part: part.receipt.started, default=None)
     if newest and not overwrite:

@@ -15,7 +15,7 @@ from dungeon_batch.inputs.describe import describe_all
 from dungeon_batch.inputs.files import Failure, InputFile
 from dungeon_batch.inputs.formats.format import Hints
 from dungeon_batch.inputs.layouts import with_layouts
-from dungeon_batch.inputs.letter_case import spelt_alike
+from dungeon_batch.inputs.letter_case import unify_column_case
 from dungeon_batch.job import history
 from dungeon_batch.job.doubles import DoublesCheck
 from dungeon_batch.job.events import recorded
@@ -132,7 +132,7 @@ def _described(
     scans = first_pass.scan_all(stores, listed_files, hints, contents, survey)
     traced = "source_file" not in settings.added.schema.names  # or the label gives the same columns
     files, unreadable = describe_all(stores, listed_files, scans, traced)
-    files = spelt_alike(files, settings.named_columns, contents.columns)
+    files = unify_column_case(files, settings.named_columns, contents.columns)
     return with_layouts(stores, files, settings, contents), unreadable
 
 

@@ -30,7 +30,7 @@ from dungeon_batch.job.stats import PartStats
 from dungeon_batch.outputs import names, receipts
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.lock import OutputLock
-from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.solver.labels.context import LabelContext
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +136,7 @@ def _solved(partition: Partition, rows: _Rows, worker: str) -> dict[str, pa.Arra
     """Return the columns that solving adds."""
     if (added := partition.settings.added) is None or rows.dungeons is None:
         return {}
-    columns = added.compute(Labeller(rows.dungeons), worker, rows.routes)
+    columns = added.compute(LabelContext(rows.dungeons), worker, rows.routes)
     if "source" in added.labels:
         files = [buffers.repeated(path, len(numbers)) for path, numbers in rows.origins]
         numbers = np.concatenate([np.arange(own.start, own.stop) for _, own in rows.origins])

@@ -42,7 +42,7 @@ class Workers:
         """Return the function's result for each item, in order. `reads` gives an item's file and its bytes."""
         sources, size = list(dict.fromkeys(reads(item)[0] for item in items)), sum(reads(i)[1] for i in items)
         if self.cluster is None or size < done_here:
-            store = self.stores.farthest(source.path for source in sources)
+            store = self.stores.most_concurrent(source.path for source in sources)
             return list(store.in_parallel(lambda item: function(self.stores, item), items))
         results: dict[int, R] = {}
         with open_pool(self.cluster, Probe.of(self.stores, sources), self.progress) as pool:

@@ -11,7 +11,7 @@ from rich.text import Text
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import in_command, option, printable
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.solver.labels.context import LabelContext
 from dungeon_batch.solver.labels.routes import bottleneck
 from dungeon_batch.verification.reference import plain_labels
 from dungeon_batch.views.templates import render
@@ -45,9 +45,9 @@ def _route_and_bottleneck(cells: Array) -> tuple[str, tuple[Any, ...]]:
     if cells.size <= PLAIN_CELLS:
         dungeon = plain_labels.Dungeon(cells.tolist())
         return dungeon.optimal_route, plain_labels.bottleneck(dungeon)
-    labeller = Labeller(Batch.of(cells.ravel(), *np.array([[0], [len(cells)], [cells.shape[1]]])))
-    _, steps = labeller.optimal_routes
-    return steps.tobytes().decode(), tuple(column[0].as_py() for column in bottleneck(labeller))
+    context = LabelContext(Batch.of(cells.ravel(), *np.array([[0], [len(cells)], [cells.shape[1]]])))
+    _, steps = context.optimal_routes
+    return steps.tobytes().decode(), tuple(column[0].as_py() for column in bottleneck(context))
 
 
 _MOST_SIDE = 48

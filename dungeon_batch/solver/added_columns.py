@@ -17,17 +17,17 @@ from dungeon_batch.engine.jit.compiling import Array, work_clock
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.solver import dp
 from dungeon_batch.solver.labels.catalogue import LABELS
-from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.solver.labels.context import LabelContext
 from dungeon_batch.solver.labels.routes import replayed
 
 Sides: TypeAlias = tuple[tuple[str, float], ...]  # each name with its share, in the order of the names
 
 
-def _split_column(shares: Sides, labeller: Labeller) -> pa.Array:
+def _split_column(shares: Sides, context: LabelContext) -> pa.Array:
     """Return each dungeon's side, by where its hash lies. Stored splits depend on this rule, so it must not change."""
-    fractions = (labeller.hashes.view(np.uint64) >> np.uint64(11)) / 2**53
+    fractions = (context.hashes.view(np.uint64) >> np.uint64(11)) / 2**53
     sides = np.searchsorted(split_borders(shares), fractions, side="right")
-    return pa.array([name for name, _ in shares]).take(buffers.from_numbers(sides, labeller.valid))
+    return pa.array([name for name, _ in shares]).take(buffers.from_numbers(sides, context.valid))
 
 
 def split_borders(shares: Sides) -> list[float]:
@@ -62,23 +62,23 @@ class AddedColumns:
             types |= {"solve_ns": pa.int64(), "solved_at": _TIMESTAMP, "worker": pa.string()}
         return pa.schema((self.prefix + name, kind) for name, kind in types.items())
 
-    def compute(self, labeller: Labeller, worker: str, routes: pa.Array | None) -> dict[str, pa.Array]:
+    def compute(self, context: LabelContext, worker: str, routes: pa.Array | None) -> dict[str, pa.Array]:
         """Return the columns of `schema`, in its order. `routes` is the route column, if the job has one."""
-        batch = labeller.batch
+        batch = context.batch
         began = work_clock()
         answers = dp.min_hps(batch)
         spent_ns = (work_clock() - began) * 1e9
-        columns = [*labeller.columns(answers), _error_names(batch.codes)]
+        columns = [*context.columns(answers), _error_names(batch.codes)]
         for label in self.labels:
-            columns += resolve_name(f"{__package__}.labels.{LABELS[label].function}")(labeller)
+            columns += resolve_name(f"{__package__}.labels.{LABELS[label].function}")(context)
         if routes is not None:
-            columns.append(replayed(labeller, routes))
+            columns.append(replayed(context, routes))
         if self.split:
-            columns.append(_split_column(self.split, labeller))
+            columns.append(_split_column(self.split, context))
         if self.timing:
             shares = (batch.counts * (spent_ns / max(int(batch.counts.sum()), 1)) + 0.5).astype(np.int64)
             columns += [
-                *labeller.columns(shares),
+                *context.columns(shares),
                 buffers.from_numbers(np.full(len(batch), time.time_ns() // 1000), kind=_TIMESTAMP),
                 buffers.repeated(worker, len(batch)),
             ]

@@ -12,7 +12,7 @@ from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
 from dungeon_batch.solver.added_columns import AddedColumns
 from dungeon_batch.solver.labels.catalogue import LABELS
-from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.solver.labels.context import LabelContext
 from dungeon_batch.verification.proofs import recomputed
 from dungeon_batch.verification.reference.plain_labels import Dungeon
 
@@ -135,8 +135,8 @@ def test_the_plain_definitions_give_every_added_column(own, data):
         for grid in own
     ]
     table = pa.record_batch({"dungeon": own})
-    labeller = Labeller(decode(table, detect(table.schema, None, None)), "a.parquet", 7)
-    computed = pa.table(added.compute(labeller, "local", pa.array(guesses, pa.binary())))
+    context = LabelContext(decode(table, detect(table.schema, None, None)), "a.parquet", 7)
+    computed = pa.table(added.compute(context, "local", pa.array(guesses, pa.binary())))
     assert computed.drop_columns("new_error").to_pylist() == [
         recomputed(added, grid, route=guess, file="a.parquet", row=7 + k)
         for k, (grid, guess) in enumerate(zip(own, guesses, strict=True))

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from dungeon_batch.engine.parquet import decoders, page_reader, thrift
-from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, Unusual
+from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, UnsupportedPage
 from dungeon_batch.engine.parquet.structs import FileMetaData, PageHeader, columns_of
 
 OPTIONS = st.fixed_dictionaries(
@@ -84,7 +84,7 @@ def test_damaged_pages_are_read_within_bounds_and_as_pyarrow_reads_them(seed, ki
         data[4 + int(where**3 * (size - 1))] = byte
     try:
         ours = read_directly(bytes(data))
-    except Unusual:
+    except UnsupportedPage:
         return
     if len(ours) == pq.read_metadata(io.BytesIO(data)).num_rows:  # the reader refuses any other count
         assert (
@@ -94,7 +94,7 @@ def test_damaged_pages_are_read_within_bounds_and_as_pyarrow_reads_them(seed, ki
 
 @pytest.mark.parametrize("kind", [pa.list_(pa.list_(pa.int8())), pa.list_(pa.list_(pa.int32(), 3))])
 def test_values_that_do_not_fit_the_type_are_left_to_pyarrow(kind):
-    with pytest.raises(Unusual):
+    with pytest.raises(UnsupportedPage):
         read_directly(written(pa.array([[[300, 1]]], pa.list_(pa.list_(pa.int32())))), kind=kind)
 
 
@@ -119,7 +119,7 @@ def test_deltas(numbers, data):
 
 @pytest.mark.parametrize("odd", [None, [], [[]], [[None]], [[2**31]]])
 def test_anything_but_a_whole_grid_is_left_to_pyarrow(odd):
-    with pytest.raises(Unusual):
+    with pytest.raises(UnsupportedPage):
         read_directly(written([[[1, 2]]] * 20 + [odd]))
 
 
@@ -142,7 +142,7 @@ def with_v2_header(values, **changes):
 
 
 def test_a_negative_count_of_rows_is_left_to_pyarrow():
-    with pytest.raises(Unusual):
+    with pytest.raises(UnsupportedPage):
         read_directly(with_v2_header(pa.array(["[[1]]"] * 4), num_rows=-4))
 
 

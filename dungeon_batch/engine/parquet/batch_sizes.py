@@ -15,7 +15,7 @@ from dungeon_batch.engine.parquet.pages import (
     Body,
     Chunk,
     Page,
-    Unusual,
+    UnsupportedPage,
     byte_arrays,
     expect,
     indexed,
@@ -109,7 +109,7 @@ def _by_pages(chunk: Chunk, rows: int, blind_row_bytes: float) -> Iterator[Weigh
                 dictionary = byte_arrays(chunk.body(page).values, page.details.num_values)[1].astype(np.int32)
             elif not page.is_dictionary and page.details.num_values:
                 yield _within_page(chunk, page, dictionary)
-    except Unusual:
+    except UnsupportedPage:
         yield Weights(np.array([rows]), np.array([rows * blind_row_bytes]))
 
 

@@ -1,7 +1,7 @@
 """Read a column of dungeons straight from its pages, several times as fast as pyarrow's general reader.
 
 This covers what nearly all files hold: strings, bytes or lists of lists of integers, plain or with a
-dictionary, and no nulls. At anything else it raises Unusual.
+dictionary, and no nulls. At anything else it raises UnsupportedPage.
 """
 
 from collections.abc import Iterator

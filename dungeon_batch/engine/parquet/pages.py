@@ -28,11 +28,11 @@ _MOST_VALUES, _WIDEST_INDEX = 2**26, 24
 _HADOOP_FRAME = 8
 
 
-class Unusual(Exception):
+class UnsupportedPage(Exception):
     """Anything but the commonest pages, damage included. pyarrow takes over, and has the last word."""
 
 
-class Miscounted(Unusual):
+class Miscounted(UnsupportedPage):
     """The pages hold more values than the footer says, or other nulls than their headers do."""
 
 
@@ -89,7 +89,7 @@ class Chunk:
         try:
             is_null = (np.arange(level + 1) < level).astype(np.int16)
             nulls = looked_up(self.body(page).definitions, level.bit_length(), is_null, details.num_values)
-        except Unusual:
+        except UnsupportedPage:
             return True
         return int(np.count_nonzero(nulls)) != details.num_nulls
 
@@ -101,7 +101,7 @@ class Chunk:
             PageType.DATA_PAGE_V2.value: header.data_page_header_v2,
         }.get(header.type)
         if details is None:
-            raise Unusual
+            raise UnsupportedPage
         sizes = details.num_values, header.compressed_page_size, header.uncompressed_page_size
         expect(min(sizes) >= 0 and max(sizes) < 2**31)
         return Page(header, details, at + length)
@@ -112,7 +112,7 @@ class Chunk:
                 return thrift.decode(PageHeader, self._bytes(at, size).tobytes())
             except thrift.Malformed:
                 continue
-        raise Unusual
+        raise UnsupportedPage
 
     def _bytes(self, at: int, count: int) -> Array:
         """Up to `count` bytes of the chunk. A read takes the next page's header along."""
@@ -177,7 +177,7 @@ def _decompressed(codec: int, stored: Array, size: int) -> Array:
             stream = pa.CompressedInputStream(pa.BufferReader(stored), Codec(codec).name.lower())
             data = np.frombuffer(stream.read_buffer(size + 1), np.uint8)
     except (ValueError, OSError, cramjam.DecompressionError):
-        raise Unusual from None
+        raise UnsupportedPage from None
     expect(len(data) == size)
     data.flags.writeable = False
     return data
@@ -209,4 +209,4 @@ def byte_arrays(values: Array, count: int) -> tuple[Array, Array]:
 
 def expect(condition: object) -> None:
     if not condition:
-        raise Unusual
+        raise UnsupportedPage

@@ -12,7 +12,7 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet import batch_sizes, page_reader
 from dungeon_batch.engine.parquet.arrow_internals import LeafReader
 from dungeon_batch.engine.parquet.footer import Footer, decoding
-from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, Unusual, expect
+from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, UnsupportedPage, expect
 from dungeon_batch.engine.parquet.refusals import damaged, refuse_lacking_types, unsupported
 from dungeon_batch.engine.parquet.structs import Codec, Encoding, Leaf
 from dungeon_batch.engine.storage.digests import StretchDigest
@@ -77,7 +77,7 @@ class Reader:
                 deque(self._chunk(group, leaf).pages(), maxlen=0)
             except Miscounted:
                 raise self._miscounted(group, leaf.path[0].decode()) from None
-            except Unusual:
+            except UnsupportedPage:
                 continue
 
     def _miscounted(self, group: int, name: str) -> DamagedFileError:
@@ -95,7 +95,7 @@ class Reader:
     def _fastest(self, group: int, names: Collection[str], dungeons: str | None) -> Iterator[pa.RecordBatch]:
         given = 0
         if dungeons is not None and self.footer.group_rows[group]:
-            with suppress(Unusual):
+            with suppress(UnsupportedPage):
                 for batch in self._direct(group, names, dungeons):
                     yield batch
                     given += len(batch)

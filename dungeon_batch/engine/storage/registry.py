@@ -42,7 +42,7 @@ class Stores:
             return self._chained
         return self._web if is_web(path) else self._remote
 
-    def farthest(self, paths: Iterable[str]) -> Store:
+    def most_concurrent(self, paths: Iterable[str]) -> Store:
         """Return the store of these paths that allows the most parallel requests."""
         return max(map(self.of, paths), key=lambda store: store.parallel_calls, default=self._local)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from dungeon_batch.engine.storage.paths import base_name, is_top, is_web, is_within, parent
 from dungeon_batch.engine.storage.store import DeniedError, Entry
 from dungeon_batch.errors import DungeonBatchError, listed, option
-from dungeon_batch.inputs.searching import Reach, Tree, is_hidden, is_iceberg_log
+from dungeon_batch.inputs.searching import Matches, Tree, is_hidden, is_iceberg_log
 from dungeon_batch.inputs.tables import delta
 from dungeon_batch.inputs.tables.table import (
     DATABRICKS,
@@ -55,7 +55,7 @@ class TableLogs:
         self._walked: set[str] = set()
 
     def live(
-        self, reach: Reach, format: str, entries: Sequence[Entry], is_ours: Callable[[str], bool]
+        self, reach: Matches, format: str, entries: Sequence[Entry], is_ours: Callable[[str], bool]
     ) -> dict[str, Keys]:
         """The entries' paths, with their logged keys, but for dead files. Our outputs are part of no table."""
         by_directory: dict[str, list[tuple[str, Entry]]] = {

@@ -10,7 +10,9 @@ ColumnType = Literal["integer", "text", "table"]
 class Label:
     name: str
     columns: dict[str, ColumnType]
-    function: str  # MODULE:NAME in this package; it takes a Labeller, and returns an array for each column
+    function: (
+        str  # MODULE:NAME in this package; it takes a LabelContext, and returns an array for each column
+    )
     needs_file: bool = False
 
 

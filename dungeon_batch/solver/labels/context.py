@@ -14,7 +14,7 @@ from dungeon_batch.solver.labels import fact_kernels, route_kernels
 
 
 @dataclass(frozen=True)
-class Labeller:
+class LabelContext:
     """A batch, where it came from, and what several labels share."""
 
     batch: Batch

@@ -5,23 +5,23 @@ import pyarrow as pa
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.solver.labels import fact_kernels
-from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.solver.labels.context import LabelContext
 
 
-def stats(labeller: Labeller) -> list[pa.Array]:
-    batch = labeller.batch
+def stats(context: LabelContext) -> list[pa.Array]:
+    batch = context.batch
     figures = np.empty((4, len(batch)), np.int64)
     fact_kernels.stats(batch.cells, batch.starts, batch.counts, figures)
-    return labeller.columns(batch.counts, *figures)
+    return context.columns(batch.counts, *figures)
 
 
-def grid_hash(labeller: Labeller) -> list[pa.Array]:
-    return labeller.columns(labeller.hashes)
+def grid_hash(context: LabelContext) -> list[pa.Array]:
+    return context.columns(context.hashes)
 
 
-def source(labeller: Labeller) -> list[pa.Array]:
-    count = len(labeller.batch)
+def source(context: LabelContext) -> list[pa.Array]:
+    count = len(context.batch)
     return [
-        buffers.repeated(labeller.file, count),
-        buffers.from_numbers(labeller.first_row + np.arange(count)),
+        buffers.repeated(context.file, count),
+        buffers.from_numbers(context.first_row + np.arange(count)),
     ]

@@ -8,7 +8,7 @@ import pyarrow as pa
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.solver.labels import shortcut_kernels
-from dungeon_batch.solver.labels.context import Labeller
+from dungeon_batch.solver.labels.context import LabelContext
 
 _ROW_BY_ROW: dict[str, Callable[..., None]] = {
     "forward": shortcut_kernels.forward,
@@ -28,17 +28,17 @@ def health_needed(shortcut: str, batch: Batch) -> Array:
     return needed
 
 
-def greedy(labeller: Labeller) -> list[pa.Array]:
-    return labeller.columns(health_needed("greedy", labeller.batch))
+def greedy(context: LabelContext) -> list[pa.Array]:
+    return context.columns(health_needed("greedy", context.batch))
 
 
-def forward(labeller: Labeller) -> list[pa.Array]:
-    return labeller.columns(health_needed("forward", labeller.batch))
+def forward(context: LabelContext) -> list[pa.Array]:
+    return context.columns(health_needed("forward", context.batch))
 
 
-def richest(labeller: Labeller) -> list[pa.Array]:
-    return labeller.columns(health_needed("richest", labeller.batch))
+def richest(context: LabelContext) -> list[pa.Array]:
+    return context.columns(health_needed("richest", context.batch))
 
 
-def total(labeller: Labeller) -> list[pa.Array]:
-    return labeller.columns(health_needed("total", labeller.batch))
+def total(context: LabelContext) -> list[pa.Array]:
+    return context.columns(health_needed("total", context.batch))
