@@ -42,7 +42,7 @@ lint: $(VENV)/.developing  ## ruff, mypy and import-linter
 	$(BIN)/lint-imports --no-logo
 
 fuzz: $(VENV)/.developing  ## the property tests with new seeds, many examples and bounds checking
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --timeout 0 --hypothesis-profile fuzz tests/kernels tests/test_*_formats.py tests/test_mutations.py tests/test_histories.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --timeout 0 --hypothesis-profile fuzz tests/grids tests/solver tests/inputs/formats tests/engine/parquet tests/generation/test_random.py tests/generation/test_targets.py tests/verification/test_certificate.py tests/job/test_histories.py
 
 soak: $(VENV)/.developing  ## 100 random kills over a running job
 	$(BIN)/pytest -q -s --timeout 0 -m soak

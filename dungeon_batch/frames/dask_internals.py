@@ -1,6 +1,6 @@
 """Dask expressions that read and solve only the columns that a computation needs.
 
-They subclass Dask's private classes, which tests/test_private_interfaces.py checks.
+They subclass Dask's private classes, which tests/engine/test_private_interfaces.py checks.
 """
 
 from collections.abc import Callable, Sequence

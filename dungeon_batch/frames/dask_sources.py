@@ -1,7 +1,7 @@
 """Make a Dask frame's `read_parquet` and `from_pandas` give Arrow columns.
 
 Left alone, the first turns lists into objects of unknown type, and the second turns them into abbreviated text.
-This edits Dask's private expressions, which tests/test_private_interfaces.py checks.
+This edits Dask's private expressions, which tests/engine/test_private_interfaces.py checks.
 """
 
 from collections.abc import Collection

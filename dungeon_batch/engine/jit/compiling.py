@@ -1,7 +1,7 @@
 """How kernels are compiled and cached.
 
 With intrinsics.py, this holds all that we use of Numba beyond its documentation: the options below, the
-CPU's features, and the naming and loading of cache files. tests/test_private_interfaces.py and
+CPU's features, and the naming and loading of cache files. tests/engine/test_private_interfaces.py and
 test_kernel_cache.py name each.
 """
 

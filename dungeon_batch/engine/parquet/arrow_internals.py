@@ -1,4 +1,4 @@
-"""All that we use of pyarrow beyond its documented calls. tests/test_private_interfaces.py names each."""
+"""All that we use of pyarrow beyond its documented calls. tests/engine/test_private_interfaces.py names each."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
