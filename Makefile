@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Files run in name order. So the kernel tests come first, and compile what the others then load.
 SUITE := -q -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo solve test lint fuzz soak test-bounds test-cluster test-install test-lowest test-latest bench lock
+.PHONY: help demo solve test lint fuzz soak test-bounds test-cluster test-install test-lowest test-latest bench lock docs
 
 help:  ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -40,6 +40,10 @@ lint: $(VENV)/.developing  ## ruff, mypy and import-linter
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: $(VENV)/.developing  ## write the generated reference pages, and build the manual into build/site
+	$(BIN)/python docs/write_reference.py
+	$(BIN)/mkdocs build --strict
 
 fuzz: $(VENV)/.developing  ## the property tests with new seeds, many examples and bounds checking
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --timeout 0 --hypothesis-profile fuzz tests/grids tests/solver tests/inputs/formats tests/engine/parquet tests/generation/test_random.py tests/generation/test_targets.py tests/verification/test_certificate.py tests/job/test_histories.py
