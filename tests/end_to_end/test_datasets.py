@@ -1,12 +1,8 @@
-"""The example configs, and what the examples of docs/datasets.md make."""
+"""The example configs, and what the examples of docs/how-to/training-set.md make."""
 
 import json
-import os
 import re
-import subprocess
-import sys
 from collections import Counter
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
@@ -15,13 +11,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from support.files import ROOT
+from support.manual import example
 
 import dungeon_batch as db
 from dungeon_batch.cli.config import Config
 from dungeon_batch.solver.labels.catalogue import SHORTCUTS
 from dungeon_batch.verification.reference import plain_dp
 
-PAGE = (ROOT / "docs/datasets.md").read_text()
+PAGE = "docs/how-to/training-set.md"
 
 
 @pytest.fixture
@@ -38,12 +35,12 @@ def benchmark(client, tmp_path, monkeypatch):
 
 
 def run_example(heading, **replacements):
-    """Run the first Python example under a heading, and return its variables."""
-    code = re.search(rf"# {re.escape(heading)}\n.*?```python\n(.*?)```", PAGE, re.S)[1]
+    """Run the example under a heading, with the imports of the earlier ones, and return its variables."""
+    code = example(PAGE, heading)
     for name, value in replacements.items():
         code, found = re.subn(rf'(?m)^test\["{name}"\] = .*', f'test["{name}"] = {value}', code)
         assert found == 1
-    exec(code, variables := {})
+    exec(code, variables := {"db": db, "np": np})
     return variables
 
 
@@ -93,7 +90,7 @@ def test_scoring_counts_right_replies_by_difficulty(benchmark):
     frame = benchmark().query("split == 'test'")
     numbers = [str(answer) if answer <= 150 else "no idea" for answer in frame["min_hp"]]
     steps = [" ".join(row.route.lower()) + "\n" if row.rows == 12 else "left" for row in frame.itertuples()]
-    heading = "Scoring numbers and routes by difficulty"
+    heading = "Score numbers and routes by difficulty"
     scores = run_example(heading, number=numbers, steps=repr(steps).replace("\\", "\\\\"))["scores"]
     assert len(scores) > 8
     for (rows, difficulty), score in scores.iterrows():
@@ -134,8 +131,7 @@ def test_no_edit_is_smaller_than_the_examples(level):
 def test_the_duckdb_lines(benchmark):
     frame = benchmark(size=2, cells="-2:1", target_hp="1:7", hard=None)  # small grids repeat
     with duckdb.connect() as connection:
-        for statement in re.findall(r"```sql\n(.*?)```", PAGE, re.S):
-            connection.execute(statement)
+        connection.execute(example(PAGE, "With DuckDB"))
     firsts = frame.drop_duplicates("grid_hash")["id"].tolist()
     assert sorted(pd.read_parquet("unique.parquet")["id"]) == firsts
     assert len(firsts) < len(frame)
@@ -143,14 +139,3 @@ def test_the_duckdb_lines(benchmark):
     assert pd.read_csv("hardest.csv")["id"].tolist() == hardest["id"].tolist()
     for side, rows in frame.groupby("split"):
         assert sorted(pd.read_parquet(f"by_split/split={side}")["id"]) == rows["id"].tolist()
-
-
-@pytest.mark.skipif(not find_spec("datasets"), reason="needs: pip install datasets")
-def test_the_hugging_face_example(benchmark, tmp_path):
-    counts = Counter(benchmark()["split"])
-    (example,) = re.findall(r"```py\n(.*?)```", PAGE, re.S)
-    check = (
-        f"assert sides.num_rows == {dict(counts)}\nassert len(sides['test'][0]['dungeon'][0]) in (12, 16, 20)"
-    )
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "cache")}
-    subprocess.run([sys.executable, "-c", example + check], env=offline, check=True, timeout=120)

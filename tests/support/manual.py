@@ -1,0 +1,31 @@
+"""Reading the code blocks of the manual."""
+
+import re
+from typing import NamedTuple
+
+from support.files import ROOT
+
+
+class Block(NamedTuple):
+    heading: str  # the last one before it
+    mark: str  # the HTML comment on the line above it
+    language: str
+    code: str
+
+
+def blocks(page):
+    """Return the fenced blocks of a page, which is given by its path in the repository."""
+    found, heading = [], ""
+    pattern = r"^#+ ([^\n]*)|^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```"
+    for new_heading, *block in re.findall(pattern, (ROOT / page).read_text("utf-8"), re.M | re.S):
+        if new_heading:
+            heading = new_heading
+        else:
+            found.append(Block(heading, *block))
+    return found
+
+
+def example(page, heading):
+    """Return the code of the only block under a heading."""
+    (code,) = (block.code for block in blocks(page) if block.heading == heading)
+    return code
