@@ -8,15 +8,15 @@ from dungeon_batch.engine.cluster.watch import unfit
 from dungeon_batch.engine.storage.retries import retried_errors
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.probe import unseen_output
-from dungeon_batch.job.events import Events
+from dungeon_batch.job.events import Events, Retried
 from dungeon_batch.job.plan import Partition, into_tasks
-from dungeon_batch.job.task import Outcome, Task, failed_whole, make_parts
+from dungeon_batch.job.task import PartitionResult, Task, failed_whole, make_parts
 from dungeon_batch.outputs.lock import Superseded
 
 
 def dispatch(
     pool: Pool, model: Task, partitions: Sequence[Partition], events: Events
-) -> Iterator[tuple[Partition, Outcome]]:
+) -> Iterator[tuple[Partition, PartitionResult]]:
     """Yield each partition with its outcome, as they finish. Each task is the model with some partitions."""
     waiting = into_tasks(partitions, pool.cores)
     # Tasks that were running when workers died are retried one at a time, to find which of them kills workers.
@@ -26,7 +26,7 @@ def dispatch(
             given, result = outcome.task.partitions, outcome.result
             if isinstance(result, TaskKilledWorkers) and not alone:
                 suspects += given
-                events.emit("retry", worker=outcome.worker, error=f"{given[0]}: {result}")
+                events.emit(Retried(f"{given[0]}: {result}", outcome.worker))
             elif isinstance(result, TaskKilledWorkers):
                 yield given[0], failed_whole(given[0], result)
             elif isinstance(result, Superseded) and model.lock.holds():
@@ -35,13 +35,12 @@ def dispatch(
                 raise result
             else:
                 outcomes, retried = result
-                for error in retried:
-                    events.emit("retry", worker=outcome.worker, error=error)
+                events.emit(*(Retried(error, outcome.worker) for error in retried))
                 yield from zip(given, outcomes, strict=True)
         waiting = ((partition,) for partition in suspects)
 
 
-def _make_parts(task: Task) -> tuple[list[Outcome], list[str]]:
+def _make_parts(task: Task) -> tuple[list[PartitionResult], list[str]]:
     """On a worker: return the outcomes, and the storage errors that were tried again on the way."""
     retried: list[str] = []
     token = retried_errors.set(retried)

@@ -1,18 +1,22 @@
-"""What happens in a run, for monitoring: to Python's `logging`, and as JSON lines to the user's file."""
+"""A run's one stream of events, and the log that listens to it. The progress bar and the heartbeat listen too."""
 
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import IO
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import msgspec
 
 from dungeon_batch.engine.storage.paths import base_name, is_url, is_within, locate
 from dungeon_batch.engine.storage.retries import retried_errors
 from dungeon_batch.errors import DungeonBatchError, UsageError, option
-from dungeon_batch.outputs.receipts import Receipt
-from dungeon_batch.outputs.status import Heartbeat
+from dungeon_batch.inputs.files import Failure
+from dungeon_batch.outputs.receipts import Receipt, Removal
+from dungeon_batch.results import Summary
 
 logger = logging.getLogger("dungeon_batch")
 logger.addHandler(logging.NullHandler())  # or Python would print each warning beside our own message
@@ -21,39 +25,98 @@ _LEVELS = {"retry": logging.WARNING, "worker_lost": logging.WARNING, "failure": 
 _LINE_START = b'{"time": '
 
 
+class Started(NamedTuple):
+    command: str
+    output: str
+
+
+class Advanced(NamedTuple):
+    """The run has a new plan, or is done with a partition. The counts are those of the whole output."""
+
+    rows_planned: int
+    rows_done: int
+    parts: int
+    rows_tried: int = 0  # those of the partition, even if it failed
+    receipt: Receipt | None = None  # of its part
+
+
+class Retried(NamedTuple):
+    error: str
+    worker: str | None = None  # None if the client met the error
+
+
+class WorkerLost(NamedTuple):
+    worker: str
+
+
+class Finished(NamedTuple):
+    summary: Summary | None
+
+
+class Stopped(NamedTuple):
+    error: BaseException
+
+
+Event: TypeAlias = Started | Advanced | Retried | WorkerLost | Removal | Failure | Finished | Stopped
+Listener: TypeAlias = Callable[[Event], None]
+
+
+@dataclass(slots=True)
 class Events:
-    def __init__(self, file: IO[bytes] | None = None) -> None:
-        self._file = file
-        self.retried: list[str] = []  # the client's own storage errors, until the next event
-        self.outcome: dict[str, object] = {}  # what the last event is to say of a run that ends well
+    """Hands each event to all who are listening."""
 
-    def emit(self, event: str, **fields: object) -> None:
+    summary: Summary | None = None  # for the last event of a run that ends well
+    retried: list[str] = field(default_factory=list)  # the client's own storage errors, until the next event
+    _listeners: list[Listener] = field(default_factory=list)
+
+    def emit(self, *events: Event) -> None:
         while self.retried:
-            self._write("retry", {"error": self.retried.pop(0)})
-        self._write(event, fields)
+            self._deliver(Retried(self.retried.pop(0)))
+        for event in events:
+            self._deliver(event)
 
-    def part(self, receipt: Receipt, progress: Heartbeat) -> None:
-        segments = receipt.segments
-        self.emit(
-            "part",
-            part=receipt.name,
-            source=segments[0].source.path if segments else None,
-            sources=len(segments),
-            rows=receipt.rows,
-            rejected=sum(receipt.errors.values()),
-            worker=receipt.worker,
-            seconds=receipt.seconds,
-            rows_done=progress.rows_done,
-            rows_planned=progress.rows_planned,
-        )
+    def _deliver(self, event: Event) -> None:
+        for listener in tuple(self._listeners):  # the cluster's thread reports lost workers
+            listener(event)
 
-    def worker_lost(self, worker: str) -> None:
-        self.emit("worker_lost", worker=worker)
+    @contextmanager
+    def heard_by(self, listener: Listener) -> Iterator[None]:
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
 
-    def _write(self, event: str, fields: dict[str, object]) -> None:
-        record = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "event": event, **fields}
+
+@contextmanager
+def recorded(command: str, output: str, log: str | None) -> Iterator[Events]:
+    """Yield a stream that is logged. It begins with `Started`, and ends with `Finished` or `Stopped`."""
+    with ExitStack() as stack:
+        events = Events()
+        file = None if log is None else stack.enter_context(_open_log(locate(log), output))
+        stack.enter_context(events.heard_by(_Log(file)))
+        stack.callback(retried_errors.reset, retried_errors.set(events.retried))
+        events.emit(Started(command, output))
+        try:
+            yield events
+        except BaseException as error:
+            events.emit(Stopped(error))
+            raise
+        events.emit(Finished(events.summary))
+
+
+class _Log:
+    """Writes events as lines of JSON to Python's `logging`, and to the user's file."""
+
+    def __init__(self, file: IO[bytes] | None) -> None:
+        self._file = file
+
+    def __call__(self, event: Event) -> None:
+        if not (fields := _log_fields(event)):
+            return
+        record = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), **fields}
         line = json.dumps(record)
-        logger.log(_LEVELS.get(event, logging.INFO), "%s", line, extra={"event": record})
+        logger.log(_LEVELS.get(record["event"], logging.INFO), "%s", line, extra={"event": record})
         if self._file:
             try:
                 self._file.write(f"{line}\n".encode())
@@ -62,20 +125,39 @@ class Events:
                 raise _unwritable(error) from None
 
 
-@contextmanager
-def recorded(command: str, output: str, log: str | None) -> Iterator[Events]:
-    """Emit `start` and `end` around the block, however it ends."""
-    with ExitStack() as stack:
-        events = Events(None if log is None else stack.enter_context(_open_log(locate(log), output)))
-        stack.callback(retried_errors.reset, retried_errors.set(events.retried))
-        events.emit("start", command=command, output=output)
-        try:
-            yield events
-        except BaseException as error:
+def _log_fields(event: Event) -> dict[str, Any]:
+    """Return what the log says of an event: nothing, for a new plan or a partition that gave no part."""
+    match event:
+        case Started(command, output):
+            return {"event": "start", "command": command, "output": output}
+        case Advanced(receipt=receipt) if receipt:
+            return {
+                "event": "part",
+                "part": receipt.name,
+                "source": receipt.segments[0].source.path if receipt.segments else None,
+                "sources": len(receipt.segments),
+                "rows": receipt.rows,
+                "rejected": sum(receipt.errors.values()),
+                "worker": receipt.worker,
+                "seconds": receipt.seconds,
+                "rows_done": event.rows_done,
+                "rows_planned": event.rows_planned,
+            }
+        case Retried(message, worker):
+            return {"event": "retry", **({"worker": worker} if worker else {}), "error": message}
+        case WorkerLost(worker):
+            return {"event": "worker_lost", "worker": worker}
+        case Removal():
+            return {"event": "removal", **msgspec.structs.asdict(event), "parts": list(event.parts)}
+        case Failure():
+            return {"event": "failure", "source": event.path, "error": event.message}
+        case Finished(summary):
+            names = ("rows", "rows_reused", "rejected", "seconds") if summary else ()
+            return {"event": "end", "state": "finished", **{name: getattr(summary, name) for name in names}}
+        case Stopped(error):
             state = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-            events.emit("end", state=state, error=str(error) or type(error).__name__)
-            raise
-        events.emit("end", state="finished", **events.outcome)
+            return {"event": "end", "state": state, "error": str(error) or type(error).__name__}
+    return {}
 
 
 def _open_log(path: str, output: str) -> IO[bytes]:

@@ -43,14 +43,14 @@ class Task:
     compression: str = "snappy"
 
 
-class Outcome(NamedTuple):
+class PartitionResult(NamedTuple):
     """What became of a partition. A part may lack some small inputs, which then have a failure each."""
 
     part: Part | None
     failures: Sequence[Failure] = ()
 
 
-class _Rows(NamedTuple):
+class _TaskBatch(NamedTuple):
     """A batch on its way into a part."""
 
     columns: dict[str, pa.Array]  # those that are encoded, before the added ones
@@ -60,36 +60,38 @@ class _Rows(NamedTuple):
 
 
 class _SourceAndWriter(NamedTuple):
-    batches: Iterator[_Rows]
+    batches: Iterator[_TaskBatch]
     writer: Writer
     inherited: KeyValues  # from the input's footer
     encoded_because: str  # empty if the writer copies the input's column chunks
 
 
-def make_parts(task: Task) -> list[Outcome]:
+def make_parts(task: Task) -> list[PartitionResult]:
     """A partition that fails costs no other, unless the cause would stop them all."""
     return [_outcome(task, partition) for partition in task.partitions]
 
 
-def _outcome(task: Task, partition: Partition) -> Outcome:
+def _outcome(task: Task, partition: Partition) -> PartitionResult:
     try:
-        return Outcome(_make_part(task, partition))
+        return PartitionResult(_make_part(task, partition))
     except (FatalError, DiskFullError):
         raise
     except InputsFailed as failed:
         assert isinstance(partition, FilePartition)
         paths = {failure.path for failure in failed.failures}
         others = tuple(each for each in partition.pieces if each.piece.source.path not in paths)
-        part, failures = _outcome(task, replace(partition, pieces=others)) if others else Outcome(None)
-        return Outcome(part, [*failed.failures, *failures])
+        part, failures = (
+            _outcome(task, replace(partition, pieces=others)) if others else PartitionResult(None)
+        )
+        return PartitionResult(part, [*failed.failures, *failures])
     except (DungeonBatchError, MemoryError, pa.ArrowException) as error:
         return failed_whole(partition, error)
 
 
-def failed_whole(partition: Partition, error: Exception) -> Outcome:
+def failed_whole(partition: Partition, error: Exception) -> PartitionResult:
     cause = error if isinstance(error, DungeonBatchError) else f"{type(error).__name__}: {error}"
     path = partition.pieces[0].piece.source.path if isinstance(partition, FilePartition) else partition.name
-    return Outcome(None, [Failure(path, f"{partition}: {cause}", damaged=False)])
+    return PartitionResult(None, [Failure(path, f"{partition}: {cause}", damaged=False)])
 
 
 @retrying
@@ -132,7 +134,7 @@ def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:
     return lock.published_part(name, receipt, task.schema)
 
 
-def _solved(partition: Partition, rows: _Rows, worker: str) -> dict[str, pa.Array]:
+def _solved(partition: Partition, rows: _TaskBatch, worker: str) -> dict[str, pa.Array]:
     """Return the columns that solving adds."""
     if (added := partition.settings.added) is None or rows.dungeons is None:
         return {}
@@ -194,19 +196,21 @@ def _open_parquet(stack: ExitStack, stores: Stores, piece: Piece) -> Reader | No
 
 def _decoded(
     task: Task, partition: FilePartition | StoredPartition, slices: Sequence[Slice], encoded: Collection[str]
-) -> _Rows:
+) -> _TaskBatch:
     table = slices[0].table if len(slices) == 1 else pa.concat_batches([each.table for each in slices])
     present = dict(zip(table.schema.names, table.columns, strict=True))
     columns = {name: present[name] for name in encoded if name in present}
     if isinstance(partition, StoredPartition) and not partition.solves:
-        return _Rows(columns or {"": pa.nulls(len(table))}, None)  # the writer must still learn their number
+        return _TaskBatch(
+            columns or {"": pa.nulls(len(table))}, None
+        )  # the writer must still learn their number
     dungeons, origins, start = decode(table, slices[0].stats.blank.layout), [], 0
     for stats, own in slices:
         origins.append((stats.blank.source.path, range(stats.next_row, stats.next_row + len(own))))
         stats.count(table, dungeons, range(start, start + len(own)), task.stop_at_reject)
         start += len(own)
     route_column = partition.settings.route_column
-    return _Rows(columns, dungeons, None if route_column is None else present[route_column], origins)
+    return _TaskBatch(columns, dungeons, None if route_column is None else present[route_column], origins)
 
 
 def _plain_routes(partition: Partition) -> dict[str, str]:
@@ -222,9 +226,9 @@ def _open_recipe(task: Task, partition: IdPartition, stats: PartStats, sink: Sin
     return _SourceAndWriter(_drawn(partition, stats), writer, {}, "generated")
 
 
-def _drawn(partition: IdPartition, stats: PartStats) -> Iterator[_Rows]:
+def _drawn(partition: IdPartition, stats: PartStats) -> Iterator[_TaskBatch]:
     columns = partition.settings.columns
     for drawn in draw.batches(partition.settings.recipe, partition.ids, partition.function):
         stats.attempts += drawn.attempts
         stats.drawn_cells += int(drawn.batch.counts.sum())
-        yield _Rows({name: column.make(drawn) for name, column in columns.items()}, drawn.batch)
+        yield _TaskBatch({name: column.make(drawn) for name, column in columns.items()}, drawn.batch)

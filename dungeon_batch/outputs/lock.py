@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import Self
 from uuid import uuid4
 
 import msgspec
@@ -42,7 +43,7 @@ class OutputLock:
         return f"{self.directory}/{name}"
 
     @contextmanager
-    def announced(self) -> Iterator[None]:
+    def announced(self) -> Iterator[Self]:
         """Leave the marker for the length of the block."""
         existed = self.store.stat(self.directory)
         try:
@@ -51,7 +52,7 @@ class OutputLock:
             self._older = tuple(
                 name for name in self.names() if MARKER.fullmatch(name) and name != self.marker
             )
-            yield
+            yield self
         finally:
             self.withdraw()
             with suppress(StorageError):

@@ -1,6 +1,6 @@
 """All that we use of distributed and multiprocessing beyond their documented calls.
 
-tests/engine/test_private_interfaces.py names some, and tests/engine/cluster/test_changing_clusters.py and test_local_cluster.py fail
+tests/engine/test_private_interfaces.py names some, and the tests in tests/engine/cluster fail
 without any of the others.
 """
 
