@@ -41,7 +41,7 @@ def dispatch(
 
 
 def _make_parts(task: Task) -> tuple[list[PartitionResult], list[str]]:
-    """On a worker: return the outcomes, and the storage errors that were tried again on the way."""
+    """Run a task on a worker. Return its results, and the storage errors that were retried on the way."""
     retried: list[str] = []
     token = retried_errors.set(retried)
     try:

@@ -97,14 +97,14 @@ def _hash_values(column: pa.Array, places: Sequence[int]) -> Array:
 
 
 def _hash_value(value: object) -> int:
-    """0 stands for null."""
+    """Return a 32-bit hash of a value's text, or 0 for null."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return 0 if value is None else xxhash.xxh32_intdigest(str(value).encode(errors="replace"))
 
 
 def as_samples(hashes: Mapping[str, bytes]) -> Samples:
-    """A column of nulls may stand for one that the input never had, so it is left out."""
+    """Return the hashes without the columns that are all null, since the input may never have had those."""
     return {name: column for name, column in hashes.items() if any(column)}
 
 
@@ -247,7 +247,7 @@ class DoublesCheck:
     def _ask_about_old_formats(
         self, kept: Iterable[Input], sampled: Collection[str], files: Sequence[InputFile]
     ) -> None:
-        """Parts of formats 1 and 2 have no digest of their input, and may hold nothing that tells its rows."""
+        """Refuse a new file that may be a kept input of format 1 or 2, which has no digest to tell it by."""
         new = [file.source for file in files if file.source.path in self._arrived]
         for input in (input for input in kept if not input.digest):
             if moved := [source.path for source in new if looks_alike(input, source)]:

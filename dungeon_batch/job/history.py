@@ -191,7 +191,7 @@ class Policy:
         return None
 
     def _hold(self, input: Input, history: History) -> None:
-        """A file that cannot be read costs none of its results. But an output never holds a piece of a file."""
+        """Keep the results of a file that cannot be read, unless they are only a piece of it."""
         nothing_to_keep = self._never_finished(input) or not self._published.rows(input.id)
         if nothing_to_keep or (self.on_missing == "drop" and not self._is_whole(input)):
             history.removed[input.id] = UNFINISHED
@@ -241,7 +241,7 @@ class Policy:
                 history.kept[input.id] = replace(input, archived=True)
 
     def _may_be_archived(self, input: Input) -> bool:
-        """Only a manifest of format 3 or later, whose inputs have stamps, says which ones a run has archived."""
+        """Whether a run may have archived this input. Only a manifest of format 3, with stamps, records that."""
         return input.archived or not input.stamp or not self.contents.manifest
 
     def _refuse_missing(self, gone: Collection[Input]) -> None:

@@ -114,7 +114,7 @@ Partition: TypeAlias = FilePartition | StoredPartition | IdPartition
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
-    """Any part that it does not reuse is removed, once the partitions are all done."""
+    """What a run will do. Any part that it does not reuse is removed, once the partitions are all done."""
 
     settings: Settings
     schema: Schema
@@ -171,7 +171,7 @@ def target_size(total: int, cores: int, chosen: int | None) -> int:
 
 
 def refuse_too_many(count: int) -> None:
-    """The client holds a record of each part and input, and the seal lists them all."""
+    """Refuse more parts or inputs than the client can hold records of, or a seal can list."""
     if count > MOST_PARTS:
         raise DungeonBatchError(
             f"The output would have {count:,} parts or inputs, and one holds at most {MOST_PARTS:,}. Raise "
@@ -197,7 +197,7 @@ def bundled(
 
 
 def into_tasks(partitions: Sequence[Partition], cores: int) -> Iterator[tuple[Partition, ...]]:
-    """Only whole files are bundled: any other partition is as large as the user or the planner wanted a task."""
+    """Yield the partitions of each task. Only whole files are bundled: other partitions have a task's size."""
     whole_files: list[FilePartition | StoredPartition] = []
     for partition in partitions:
         if isinstance(partition, IdPartition) or (

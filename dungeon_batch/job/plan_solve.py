@@ -38,7 +38,7 @@ _MOST_SHARED_FILES = 4096  # every reader of the part parses its receipt, which 
 
 @dataclass(frozen=True, kw_only=True)
 class SolvePlanner:
-    """It touches no file, and needs no cluster."""
+    """Makes the plan of a `solve` from what is known of the inputs. It touches no file, and needs no cluster."""
 
     output: str
     settings: SolveSettings
@@ -81,7 +81,7 @@ class SolvePlanner:
 
     @cached_property
     def _inputs(self) -> dict[str, Input]:
-        """Those of the finished output, by id."""
+        """The inputs of the finished output, by id."""
         inputs = dict(self.history.kept)
         for id, file in self.history.present.items():
             known = self.contents.inputs.get(id)
@@ -92,7 +92,7 @@ class SolvePlanner:
         return inputs
 
     def _inputs_meanwhile(self) -> list[Input]:
-        """The earlier content of a changed file counts as archived only once the new content is solved."""
+        """Return the inputs for the journal. A changed file's old content is archived only once the new is solved."""
         paths = {file.source.path for file in self.history.present.values()}
         recorded = (input for id, input in self.contents.inputs.items() if id in self.contents.recorded)
         return [
@@ -118,7 +118,10 @@ class SolvePlanner:
         return self.contents.parts.get(part.name) is part
 
     def _is_wanted(self, segment: Segment) -> bool:
-        """An input that has come back is solved afresh, since it may have columns that carried rows lack."""
+        """Whether a segment's rows belong in the finished output.
+
+        Carried rows do not, once their input is back: it may have columns that they lack.
+        """
         if file := self.history.present.get(segment.input):
             return segment.layout == file.layout and not segment.carried
         return segment.input in self.history.kept
@@ -282,7 +285,10 @@ def _undone_blocks(id: str, file: InputFile, covered: Coverage) -> list[bool]:
 
 
 def _pieces(id: str, file: InputFile, undone: Sequence[bool], target: float) -> list[InputPiece]:
-    """Each block stands for its share of the file's bytes, so that any cut digests each byte once."""
+    """Cut a file's undone blocks into pieces of about `target` bytes.
+
+    Each block stands for a share of the file's bytes, so that however the file is cut, each byte is digested once.
+    """
     assert file.layout
     ends = list(accumulate((block.size + 1 if block.rows else 0 for block in file.blocks), initial=0))
     offsets = [file.source.size * end // ends[-1] for end in ends]

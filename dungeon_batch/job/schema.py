@@ -75,7 +75,7 @@ def _of_files(files: Sequence[InputFile], settings: SolveSettings, check_names: 
 
 
 def _refuse_wider(output: str, fixed: Schema, files: Sequence[InputFile], settings: SolveSettings) -> None:
-    """Every file must fit the schema that the output already has."""
+    """Refuse a file that does not fit the schema that the output already has."""
     added, overwrite = settings.added, option("overwrite", True)
     old = Schema(
         pa.schema(field for field in fixed.arrow if field.name not in added.schema.names), fixed.int96
@@ -114,7 +114,7 @@ def partition_of(settings: SolveSettings, source: Source) -> Keys:
 def refuse_other_columns(
     settings: SolveSettings, files: Sequence[InputFile], kept: Collection[Source]
 ) -> None:
-    """Only hive keys will do, since they let each part come from one stretch of one file."""
+    """Refuse to partition by anything but hive keys, which alone let a part copy whole row groups."""
     sources = [*(file.source for file in files), *kept] if settings.partition_by else []
     known = {key.lower(): key for source in sources for key, _ in source.keys}
     for key in settings.partition_by:
@@ -141,7 +141,7 @@ def _no_key(cause: str, settings: SolveSettings) -> DungeonBatchError:
 
 
 def check_stored_keys(table: pa.RecordBatch, keys: Keys, path: str) -> None:
-    """Some writers store a key as a column too. Parts leave it out, so it must agree with the directory."""
+    """Refuse a key that the file also stores as a column, with other values. Parts leave that column out."""
     for key, value in keys:
         if key in table.schema.names and not _all_equal(buffers.plain(table[key]), value):
             raise DungeonBatchError(

@@ -58,7 +58,7 @@ class InputsFailed(Exception):
 
 @contextmanager
 def blaming(partition: Partition, piece: InputPiece | None = None) -> Iterator[None]:
-    """Put what fails in the block down to one input: this piece's, or else the partition's first."""
+    """Turn an error in the block into the failure of one input: this piece's, or else the partition's first."""
     try:
         yield
     except (FatalError, DiskFullError, PassingStorageError):
@@ -86,7 +86,7 @@ def joined(slices: Iterable[Slice]) -> Iterator[list[Slice]]:
 
 
 def _can_join(first: Slice, other: Slice) -> bool:
-    """Dictionaries may be too large together for their index type."""
+    """Whether two slices can form one batch. Dictionaries cannot, since they may outgrow their index type."""
     layout, other_layout = first.stats.blank.layout, other.stats.blank.layout
     return (
         first.stats is not other.stats
@@ -118,7 +118,7 @@ class FileRows:
         self.plain_texts = _plain_texts(each.layout for each in partition.pieces)
 
     def slices(self, stats: PartStats, copied: Collection[str], reader: Reader | None) -> Iterator[Slice]:
-        """Go on past an input that fails, so that one more pass is enough to leave all such out."""
+        """Yield the rows of all the pieces. Failures are raised at the end, so that one retry can leave them all out."""
         failures: list[Failure] = []
         for each in self._partition.pieces:
             try:

@@ -67,7 +67,7 @@ class _SourceAndWriter(NamedTuple):
 
 
 def make_parts(task: Task) -> list[PartitionResult]:
-    """A partition that fails costs no other, unless the cause would stop them all."""
+    """Make a part of each partition. One that fails stops no other, unless the cause would stop them all."""
     return [_outcome(task, partition) for partition in task.partitions]
 
 
@@ -155,7 +155,7 @@ def _open_files(
     sink: Sink,
     encode_because: str,
 ) -> _SourceAndWriter:
-    """The part copies the column chunks of its source, unless there is a reason to encode them again."""
+    """Open the rows' source and a writer. It copies the source's column chunks, unless there is a reason not to."""
     source: FileRows | StoredRows
     if isinstance(partition, FilePartition):
         source = FileRows(task.stores, partition, task.schema)
@@ -214,7 +214,7 @@ def _decoded(
 
 
 def _plain_routes(partition: Partition) -> dict[str, str]:
-    """Distinct texts overflow a dictionary, and fastparquet loses texts that go on without one."""
+    """Return the encoding of the route column. Routes overflow a dictionary, and fastparquet then loses them."""
     added = partition.settings.added
     return {f"{added.prefix}route": "PLAIN"} if added and "route" in added.labels else {}
 

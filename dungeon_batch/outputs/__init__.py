@@ -1,1 +1,1 @@
-"""An output directory: receipts, the seal, and the claim that lets one run change it."""
+"""An output directory: its parts and their receipts, the seal, and the lock that lets one run change it."""

@@ -322,7 +322,7 @@ def moves_still_needed(contents: Contents, parts: Iterable[Part]) -> tuple[Move,
 
 
 class Coverage:
-    """Spans that do not overlap."""
+    """The rows of each input that some parts hold, as spans that do not overlap."""
 
     def __init__(self, spans: Iterable[Span] = ()) -> None:
         self._spans: dict[str, list[Span]] = defaultdict(list)

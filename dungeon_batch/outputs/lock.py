@@ -71,7 +71,7 @@ class OutputLock:
 
     @contextmanager
     def blaming_newer_run(self) -> Iterator[None]:
-        """Once a newer run changes the output, that is the cause of whatever fails in the block."""
+        """Report any error in the block as a takeover, if a newer run has taken the output over."""
         try:
             yield
         except DungeonBatchError:
@@ -81,7 +81,7 @@ class OutputLock:
             raise
 
     def _tidy(self, existed: bool) -> None:
-        """What a run has left about itself stays only beside the parts of an unfinished output."""
+        """Remove the journal, the heartbeat and drafts, unless they belong to an unfinished output with parts."""
         if existed and self.store.stat(self.path(JOURNAL)):
             return
         if self.store.stat(self.path(SUCCESS)):
@@ -132,7 +132,7 @@ class OutputLock:
         self.store.sync(self.directory)
 
     def sync(self, names: Iterable[str]) -> None:
-        """Make it outlast a power cut that these files have come or gone."""
+        """Flush the directories of these files, so that their coming or going survives a power cut."""
         for directory in sorted({self.directory, *self._directories(names)}, reverse=True):
             self.store.sync(directory)
 
@@ -208,7 +208,7 @@ class OutputLock:
 
     @retrying
     def seal(self, seal: Seal[Settings], schema: Schema) -> None:
-        """The parts are on the disk before the seal is, and the seal before _SUCCESS."""
+        """Write the seal and _SUCCESS. The parts reach the disk before the seal, and the seal before _SUCCESS."""
         self.sync(seal.parts)
         with self.published(seal.name) as sink:
             seal_file.write(sink, seal, schema)

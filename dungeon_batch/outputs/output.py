@@ -24,7 +24,7 @@ class Output:
 
     @cached_property
     def parts(self) -> list[Part]:
-        """In name order. With no seal to go by, the newest run's parts and all that fit them."""
+        """The parts that count, in name order: those that the seal lists, or with none, those that fit the newest."""
         parts, file = list(self.contents.parts.values()), self.contents.seal_file
         if file:
             ids = {input.id for input in file.seal.inputs}

@@ -253,7 +253,10 @@ def hash_of(*values: object) -> str:
 
 
 def _with_own_defaults(value: object) -> object:
-    """msgspec leaves out only the very object that is the default, and a text that was pickled is another."""
+    """Return a struct whose default texts are the very default objects.
+
+    msgspec omits a default only by identity, and pickling makes a copy, which would change the hash.
+    """
     if not isinstance(value, msgspec.Struct):
         return value
     values = {name: _with_own_defaults(getattr(value, name)) for name in value.__struct_fields__}

@@ -20,7 +20,7 @@ _MOST_IN_FOOTER = 2**20  # bytes; every reader of the output parses the seal's f
 
 
 def write(sink: Sink, seal: Seal[Settings], schema: Schema) -> None:
-    """A large seal lies compressed before the footer, where no reader of a file with no rows looks."""
+    """Write a seal. A large one's lists lie compressed before the footer, where no reader of an empty file looks."""
     with closing(encoding_writer(sink, schema, {})) as writer:
         writer.end_data()
         key_values = receipts.encode(seal)
@@ -37,7 +37,7 @@ def write(sink: Sink, seal: Seal[Settings], schema: Schema) -> None:
 
 
 def read_annex(store: Store, path: str, size: int, annex: Annex) -> Mapping[bytes, bytes]:
-    """The whole seal, as the footer would have held it."""
+    """Return the whole record of a large seal, as the footer would have held it."""
     inside = 0 <= annex.start <= annex.start + annex.size <= size
     packed = store.read(path, annex.start, annex.size) if inside else b""
     if xxhash.xxh3_64_hexdigest(packed) != annex.digest:

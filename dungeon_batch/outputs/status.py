@@ -18,7 +18,10 @@ from dungeon_batch.outputs.receipts import Seal
 from dungeon_batch.results import Status
 from dungeon_batch.settings import Settings
 
-BEAT_SECONDS = 2.0
+_BEAT_SECONDS = 2.0
+_SILENT_SECONDS = 20  # a client that has not beaten for so long is taken for dead
+_SKEW_SECONDS = 86_400  # the most that two hosts' clocks are thought to differ
+_MOST_READ_PARTS = 1000  # of more, the counts are the heartbeat's
 
 
 class Heartbeat(msgspec.Struct, omit_defaults=True):
@@ -40,7 +43,7 @@ def read_heartbeat(store: Store, directory: str) -> Heartbeat | None:
 
 @contextmanager
 def beating(store: Store, directory: str, heartbeat: Heartbeat) -> Iterator[None]:
-    """Store the heartbeat, as the caller changes it, while the run's marker exists. An error is its last word."""
+    """Keep storing the heartbeat while the run's marker exists. If the block fails, store the reason last."""
     stopped = threading.Event()
 
     def write() -> None:
@@ -54,7 +57,7 @@ def beating(store: Store, directory: str, heartbeat: Heartbeat) -> Iterator[None
                 write()
 
     def keep_beating() -> None:
-        while not stopped.wait(BEAT_SECONDS):
+        while not stopped.wait(_BEAT_SECONDS):
             beat()
 
     beat()
@@ -78,11 +81,6 @@ def beating(store: Store, directory: str, heartbeat: Heartbeat) -> Iterator[None
         ):
             with suppress(StorageError):
                 write()
-
-
-_SILENT_SECONDS = 20  # a client that has not beaten for so long is taken for dead
-_SKEW_SECONDS = 86_400  # the most that two hosts' clocks are thought to differ
-_MOST_READ_PARTS = 1000  # of more, the counts are the heartbeat's
 
 
 def status(store: Store, directory: str) -> Status:
@@ -127,11 +125,11 @@ def _seal(store: Store, entries: Mapping[str, Entry]) -> Seal[Settings] | None:
 
 
 def _is_alive(store: Store, directory: str, beat: Heartbeat) -> bool:
-    """A heartbeat that does not look fresh is watched, since this host's clock may not be the client's."""
+    """Whether the run's client is alive. An old heartbeat is watched for a while, since clocks may differ."""
     age = time.time() - beat.time
     if 0 <= age < _SILENT_SECONDS:
         return True
-    deadline = time.monotonic() + (1.5 * BEAT_SECONDS if abs(age) < _SKEW_SECONDS else 0)
+    deadline = time.monotonic() + (1.5 * _BEAT_SECONDS if abs(age) < _SKEW_SECONDS else 0)
     while time.monotonic() < deadline:
         time.sleep(0.25)
         if (later := read_heartbeat(store, directory)) and later.time != beat.time:
