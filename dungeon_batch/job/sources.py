@@ -118,7 +118,7 @@ class FileRows:
         self.plain_texts = _plain_texts(each.layout for each in partition.pieces)
 
     def slices(self, stats: PartStats, copied: Collection[str], reader: Reader | None) -> Iterator[Slice]:
-        """Yield the rows of all the pieces. Failures are raised at the end, so that one retry can leave them all out."""
+        """Yield the rows of all the pieces. Failures are raised at the end, so that one retry leaves all out."""
         failures: list[Failure] = []
         for each in self._partition.pieces:
             try:
