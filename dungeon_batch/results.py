@@ -179,7 +179,7 @@ class Status:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The distribution of `min_hp` in an output. docs/reports.md describes the nested fields."""
+    """The distribution of `min_hp` in an output."""
 
     output: str
     finished: bool

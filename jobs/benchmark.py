@@ -1,4 +1,4 @@
-"""Measure dungeon-batch beside its peers. docs/performance.md explains the cases and holds the results.
+"""Measure dungeon-batch beside its peers. docs/explanation/performance.md has the cases and the results.
 
 python jobs/benchmark.py [CASE...] [--repeats 3] [--scale 1] [--directory data/bench]
 """

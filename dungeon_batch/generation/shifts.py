@@ -1,6 +1,6 @@
 """Shift a grid's values by one at a time, round after round, and search for the move that gives an answer.
 
-docs/datasets.md defines the moves, and stored datasets depend on them. The search is free to change.
+docs/reference/random-stream.md defines the moves, and stored datasets depend on them. The search is free to change.
 The casts keep each loop in the narrow type of its arrays, so that it runs in wide vectors.
 """
 

@@ -1,6 +1,6 @@
 """Change a grid's answer by swapping its cells: `harden` raises it roughly, and `ease` lowers it exactly.
 
-docs/datasets.md describes the swaps, and stored datasets depend on every number in this file.
+docs/reference/random-stream.md describes the swaps, and stored datasets depend on every number in this file.
 """
 
 from typing import Any

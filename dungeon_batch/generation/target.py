@@ -6,7 +6,7 @@ There are three steps, and the first two only swap cells, so that the values say
 2. Easing swaps better cells onto one optimal route, until the answer is the id's own target.
 3. Shifting changes the values, if the swaps fell short.
 
-docs/datasets.md describes each step, and stored datasets depend on them.
+docs/reference/random-stream.md describes each step, and stored datasets depend on them.
 """
 
 import math

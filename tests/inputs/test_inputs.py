@@ -173,7 +173,7 @@ def test_the_recipe_for_a_table_of_cells(solve, tmp_path, monkeypatch):
     for refused in (table, table.append_column("dungeon", table["id"].cast("string"))):
         with pytest.raises(DungeonBatchError, match=re.escape(CELLS_RECIPE)):
             solve(refused)
-    manual = (Path(__file__).parents[2] / "docs/grids.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/how-to/own-files.md").read_text()
     assert CELLS_RECIPE in " ".join(manual.split())
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "cells.parquet", table)

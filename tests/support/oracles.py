@@ -67,7 +67,7 @@ def philox(seed, counter):
 
 
 def uniform(seed, purpose, id, attempt, count, low, high):
-    """The stream as docs/datasets.md defines it."""
+    """The stream as docs/reference/random-stream.md defines it."""
     span = high - low + 1
     digits = 4 if span <= 64 else 2 if span <= 4096 else 1
     values, outcomes = [], span**digits

@@ -1,4 +1,4 @@
-"""The grammar of a grid's text (docs/grids.md), in plain Python.
+"""The grammar of a grid's text (docs/reference/grids.md), in plain Python.
 
 This is the definition. `grids/text/fast.py` reads a subset of it faster, and leaves every error to this module.
 No pattern here repeats a group, so time and memory stay linear in the text.

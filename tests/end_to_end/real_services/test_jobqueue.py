@@ -1,7 +1,5 @@
 """The dask-jobqueue recipe of the docs, with that package's local processes in place of SLURM's jobs."""
 
-import re
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import dask_jobqueue
@@ -10,7 +8,8 @@ import pytest
 from dask_jobqueue.local import LocalCluster
 from support.clusters import wait_until
 from support.faulty import open_gate
-from support.files import ROOT, assert_solved, parts, random_table, read, write
+from support.files import assert_solved, parts, random_table, read, write
+from support.manual import example
 
 pytestmark = pytest.mark.cluster
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -23,8 +22,7 @@ def _requirements():
 
 
 def recipe(replacements):
-    page = (ROOT / "docs/clusters.md").read_text()
-    code = textwrap.dedent(re.search(r"^    from dask_jobqueue.*?\n(?=\S)", page, re.S | re.M)[0])
+    code = example("docs/how-to/cluster.md", "Queues and adaptive clusters")
     for old, new in replacements.items():
         assert old in code
         code = code.replace(old, new)

@@ -184,6 +184,6 @@ assert after == before, [(before[name], after[name]) for name in before if befor
 
 
 def test_the_docs_give_the_threads_of_a_process():
-    page = (ROOT / "docs/clusters.md").read_text()
+    page = (ROOT / "docs/how-to/cluster.md").read_text()
     figures = re.findall(r"(?:about|on up to|at most) (\d+) (?:threads|cores)", page)
     assert figures == [str(THREADS_PER_PROCESS)] * 3
