@@ -1,5 +1,6 @@
 """The dask-jobqueue recipe of the docs, with that package's local processes in place of SLURM's jobs."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask_jobqueue
@@ -14,6 +15,7 @@ from support.manual import example
 pytestmark = pytest.mark.cluster
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 FILES, ROWS = 200, 50
+SMALLER = {"cores=32, processes=8": "cores=2, processes=2", "maximum_jobs=10": "maximum_jobs=2"}
 
 
 @pytest.fixture(autouse=True)
@@ -29,8 +31,10 @@ def recipe(replacements):
     return code
 
 
-def test_the_recipe_scales_from_zero(tmp_path, monkeypatch):
-    out, clusters = tmp_path / "solved", []
+@pytest.fixture
+def clusters(tmp_path, monkeypatch):
+    """The queue clusters that the recipe starts. Its input is written too."""
+    clusters = []
     for k in range(FILES):
         write(tmp_path / f"dungeons/{k:03}.parquet", random_table(ROWS, first=ROWS * k))
 
@@ -47,8 +51,28 @@ def test_the_recipe_scales_from_zero(tmp_path, monkeypatch):
         return clusters[0]
 
     monkeypatch.setattr(dask_jobqueue, "SLURMCluster", local_queue)
-    smaller = {"cores=32, processes=8": "cores=2, processes=2", "maximum_jobs=10": "maximum_jobs=2"}
-    code = recipe({**smaller, "/shared": str(tmp_path), "wait=3600": "wait=120"})
+    return clusters
+
+
+def test_an_idle_worker_does_not_end_its_busy_neighbour(tmp_path, clusters):
+    out, log = tmp_path / "solved", tmp_path / "log"
+    code = recipe({**SMALLER, "/shared": str(tmp_path), "wait=3600": f"wait=120, log={str(log)!r}"})
+    open_gate(out, parts=0)  # the small files share one task, which now lasts
+    with ThreadPoolExecutor() as threads:
+        job = threads.submit(exec, code, {})
+        try:
+            wait_until(lambda: job.done() or (clusters and len(clusters[0].scheduler.workers) == 2))
+            time.sleep(8)  # Dask scales down after three idle seconds
+        finally:
+            open_gate(out)
+        job.result(120)
+    assert_solved(out, FILES * ROWS)
+    assert "worker_lost" not in log.read_text()
+
+
+def test_the_recipe_scales_from_zero(tmp_path, clusters):
+    out = tmp_path / "solved"
+    code = recipe({**SMALLER, "/shared": str(tmp_path), "wait=3600": "wait=120, partition_size=1"})
     others = set(psutil.Process().children(recursive=True))
     open_gate(out, parts=0)  # the work takes as long as the second job needs to arrive
     with ThreadPoolExecutor() as threads:
