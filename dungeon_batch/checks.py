@@ -1,6 +1,7 @@
-"""Values as users give them (text from a flag, values from Python or TOML), checked and made uniform.
+"""Checks of option values, which may be text from a flag or values from Python or TOML.
 
-Each check takes the option as a message should name it, and the value.
+A check takes the option's name, for its message, and the value. It returns the value in a standard form, or
+raises UsageError.
 """
 
 import math
@@ -11,19 +12,27 @@ from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from dungeon_batch import codes
 from dungeon_batch.errors import UsageError, quoted
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Sequence[PathLike]
 Names: TypeAlias = str | Sequence[str] | None  # "a,b" or ["a", "b"]
 Range: TypeAlias = int | str | Sequence[int]  # 8, "4:32" or (4, 32)
 Shares: TypeAlias = float | str | Sequence[float] | None  # 0.3, "0.1,0.3" or [0.1, 0.3]
 Split: TypeAlias = str | Mapping[str, float] | None  # "train=0.9,test=0.1" or {"train": 0.9, "test": 0.1}
 Ranges: TypeAlias = Range | Sequence[Range]  # "-15:5", (-15, 5), "-15:5,-9:9" or [(-15, 5), "-9:9"]
 GridFunction: TypeAlias = Callable[[Any, int], Any]  # a NumPy generator and a count, to that many grids
-Text = TypeVar("Text", str, str | None)
+Given = TypeVar("Given")
+Checked = TypeVar("Checked")
 
 DEFAULT_SIDE, DEFAULT_CELLS = 16, (-15, 5)
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def optional(check: Callable[[str, Given], Checked]) -> Callable[[str, Given | None], Checked | None]:
+    """Return a check that also accepts None."""
+    return lambda name, value: None if value is None else check(name, value)
 
 
 def _refusal(name: str, wanted: str, value: object) -> UsageError:
@@ -47,7 +56,7 @@ def whole(name: str, value: object, least: int, most: int | None = None) -> int:
     return number
 
 
-def span(name: str, value: Range, least: int, most: int) -> tuple[int, int]:
+def span(name: str, value: Ranges, least: int, most: int) -> tuple[int, int]:
     """A range that includes both ends; one number is a range of one."""
     ends = [_as_int(end) for end in _items(value, ":")]
     low, high = (ends[0], ends[-1]) if 1 <= len(ends) <= 2 else (None, None)
@@ -56,9 +65,9 @@ def span(name: str, value: Range, least: int, most: int) -> tuple[int, int]:
     return low, high
 
 
-def spans(name: str, value: Any, least: int, most: int) -> tuple[tuple[int, int], ...]:
+def cell_ranges(name: str, value: Ranges) -> tuple[tuple[int, int], ...]:
     """One range or a list of them, sorted. A sequence of two numbers is one range, as for every other option."""
-    items = _items(value, ",")
+    least, most, items = codes.CELL_MIN, codes.CELL_MAX, _items(value, ",")
     has_two_ends = [len(_items(item, ":")) == 2 for item in items]
     # Each range of a list needs both ends, or the slip "-15,5" would give grids of one value.
     is_list = bool(items) and all(has_two_ends)
@@ -76,8 +85,9 @@ class Lengths(NamedTuple):
     listed: tuple[int, ...] = ()  # empty for the whole span
 
 
-def lengths(name: str, value: Range, most: int) -> Lengths:
+def lengths(name: str, value: Range) -> Lengths:
     """One number, a range or a list. A sequence of two is a range, as it is for every other option."""
+    most = codes.MAX_CELLS
     is_list = "," in value if isinstance(value, str) else len(_items(value, ",")) > 2
     try:
         if not is_list:
@@ -117,6 +127,8 @@ def share(name: str, value: float | str) -> float:
 
 def split(name: str, value: Split) -> tuple[tuple[str, float], ...]:
     """Names with their shares, sorted, so that the order of typing makes no other split."""
+    if value is None:
+        return ()
     try:
         if isinstance(value, Mapping):
             pairs = list(value.items())
@@ -152,10 +164,25 @@ def sorted_names(name: str, value: Names) -> tuple[str, ...]:
     return tuple(sorted(names(name, value)))
 
 
-def some_of(name: str, value: Names, choices: Sequence[str]) -> tuple[str, ...]:
-    """In the order of the choices, so that the order of typing makes no other job."""
-    chosen = [choice(name, word, choices) for word in names(name, value)]
-    return tuple(word for word in choices if word in chosen)
+def one_of(choices: Sequence[str]) -> Callable[[str, str], str]:
+    """Return a check that accepts one of the choices."""
+
+    def check(name: str, value: str) -> str:
+        if value not in choices:
+            raise _refusal(name, f"one of {', '.join(choices)}", value)
+        return value
+
+    return check
+
+
+def some_of(choices: Sequence[str]) -> Callable[[str, Names], tuple[str, ...]]:
+    """Return a check that accepts any of the choices, and sorts them so that their order does not change the job."""
+
+    def check(name: str, value: Names) -> tuple[str, ...]:
+        given = [one_of(choices)(name, word) for word in names(name, value)]
+        return tuple(word for word in choices if word in given)
+
+    return check
 
 
 def function(name: str, value: GridFunction | str) -> GridFunction | str:
@@ -172,26 +199,25 @@ def switch(name: str, value: object) -> bool:
     return bool(value)
 
 
-def anything(name: str, value: object) -> object:
+def unchecked(name: str, value: Given) -> Given:
+    """Return the value as it is, for options that the code which uses them checks."""
     return value
 
 
-def table(name: str, value: object) -> Mapping[str, Any]:
+def storage_options(name: str, value: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         raise UsageError(f"{name} takes a table of the file system's options.")  # the value may be a secret
     return value
 
 
-def choice(name: str, value: str, choices: Sequence[str]) -> str:
-    if value not in choices:
-        raise _refusal(name, f"one of {', '.join(choices)}", value)
-    return value
-
-
-def text(name: str, value: Text) -> Text:
-    if not isinstance(value, str | None):
+def text(name: str, value: str) -> str:
+    if not isinstance(value, str):
         raise _refusal(name, "text", value)
     return value
+
+
+def text_or_empty(name: str, value: str | None) -> str:
+    return "" if value is None else text(name, value)
 
 
 def path(name: str, value: PathLike) -> str:
@@ -200,7 +226,7 @@ def path(name: str, value: PathLike) -> str:
     return os.fspath(value)
 
 
-def paths(name: str, value: PathLike | Sequence[PathLike]) -> list[str]:
+def paths(name: str, value: Paths) -> list[str]:
     given = value if isinstance(value, list | tuple) and value else [value]
     return [path(name, each) for each in given]  # type: ignore[arg-type]
 

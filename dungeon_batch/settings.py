@@ -13,7 +13,7 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, listed, option, 
 from dungeon_batch.generation import limits
 from dungeon_batch.generation.draw import ALWAYS, Column, all_columns
 from dungeon_batch.generation.recipe import Recipe
-from dungeon_batch.options import DEFAULTS
+from dungeon_batch.options import ENCODING
 from dungeon_batch.solver.added_columns import AddedColumns, Sides
 from dungeon_batch.solver.labels.catalogue import LABELS
 
@@ -142,7 +142,9 @@ def _as_options(settings: Settings) -> dict[str, object]:
     values["split"] = tuple(f"{side}={share}" for side, share in settings.split)
     if values.get("keep") == ():  # no column, where None is every column
         values["keep"] = ""
-    return {name: value for name, value in values.items() if value not in ((), DEFAULTS[name])}
+    defaults = {field.name: field.default for field in msgspec.structs.fields(settings)}
+    defaults |= {"encoding": ENCODING.default, "solve": False}  # the stored format has other defaults
+    return {name: value for name, value in values.items() if value not in ((), defaults.get(name))}
 
 
 def _as_typed(value: object) -> object:

@@ -1,14 +1,12 @@
 """TOML configs: a table for each command, [cluster], [storage_options], and [solve_new] for the nightly job."""
 
-import tomllib
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from dungeon_batch.cli import flags
 from dungeon_batch.errors import UsageError, listed, quoted
-from dungeon_batch.options import EXCLUSIVE, taken_by
+from dungeon_batch.options import EXCLUSIVE, MAX_REJECT_SHARE, SCHEDULER
 
 Table = dict[str, Any]
 
@@ -17,16 +15,16 @@ def _keys() -> dict[str, dict[str, bool]]:
     """For each table, its keys and whether each is a switch."""
     tables: dict[str, dict[str, bool]] = {"cluster": {}}
     for command in flags.COMMANDS:
-        for name, record in flags.options_of(command).items():
-            tables.setdefault(record.table or command, {})[name] = record.is_switch
-    return tables | {"solve_new": {"max_reject_share": False}}
+        for option in flags.options_of(command):
+            tables.setdefault(option.table or command, {})[option.name] = option.is_switch
+    return tables | {"solve_new": {MAX_REJECT_SHARE.name: False}}
 
 
 _KEYS = _keys()
 # A later choice among these replaces an earlier one, where the two together would be refused.
 _RIVALS = (
     ({"scheduler"}, {"scheduler_file"}, {"workers", "threads"}),
-    *(({one}, {other}) for one, other in EXCLUSIVE),
+    *(({one.name}, {other.name}) for one, other in EXCLUSIVE),
 )
 
 
@@ -53,7 +51,7 @@ class Config:
 
     def keywords(self, command: str) -> Table:
         """The arguments for a command's function."""
-        cluster = self.tables.get("cluster", {}) if "scheduler" in taken_by(command) else {}
+        cluster = self.tables.get("cluster", {}) if SCHEDULER in flags.options_of(command) else {}
         return {
             **cluster,
             **(self.tables.get("solve_new", {}) if command == "solve" else {}),
@@ -63,6 +61,8 @@ class Config:
 
 
 def _load(path: str) -> Table:
+    import tomllib  # only when there is a config, for a fast start
+
     try:
         return tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
     except OSError as error:
@@ -93,6 +93,8 @@ def _check(path: str, name: str, table: object) -> None:
 
 
 def _suggestion(wrong: str, known: list[str]) -> str:
+    from difflib import get_close_matches
+
     if wrong in _KEYS["cluster"]:
         return "It belongs in [cluster]."
     close = get_close_matches("extras" if wrong == "with" else wrong.lower(), known, n=1)

@@ -7,14 +7,14 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
 from dungeon_batch.errors import DungeonBatchError, UsageError, in_command, printable
-from dungeon_batch.reporting import terminal
 from dungeon_batch.results import Report, Status, Summary, Verification
 
 DONE, FAILED, WRONG_USAGE, DONE_WITH_REJECTS, INTERRUPTED = 0, 1, 2, 3, 130
@@ -26,8 +26,9 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def exit_with(action: Callable[[], int]) -> NoReturn:
-    """Run a program's body and end the process with its status."""
+@contextmanager
+def owning_the_process() -> Iterator[None]:
+    """Set up signals, logging and garbage collection for a program that exits at the end of the block."""
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, _interrupt)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
@@ -36,15 +37,17 @@ def exit_with(action: Callable[[], int]) -> NoReturn:
         logging.disable(logging.CRITICAL)  # Dask logs, with tracebacks, what our own messages say better
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    in_command.set(True)
-    status = _status(action)
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, signal.SIG_IGN)
-    gc.freeze()  # spares the exit a last collection of everything imported
-    sys.exit(status)
+    try:
+        yield
+    finally:
+        for each in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(each, signal.SIG_IGN)
+        gc.freeze()  # so that the exit skips a last collection of everything imported
 
 
-def _status(action: Callable[[], int]) -> int:
+def exit_status(action: Callable[[], int]) -> int:
+    """Return the status that `action` returns. If it fails, print the error and return the status for that."""
+    token = in_command.set(True)
     try:
         status = action()
         sys.stdout.flush()
@@ -70,6 +73,8 @@ def _status(action: Callable[[], int]) -> int:
             prefix="",
         )
         return INTERRUPTED
+    finally:
+        in_command.reset(token)
 
 
 _json_owed = False
@@ -96,6 +101,8 @@ def _finite(value: Any) -> Any:
 
 
 def print_result(command: str, result: Summary | Verification | Report | Status) -> None:
+    from dungeon_batch.reporting import terminal  # `--help` does not need it
+
     if isinstance(result, Summary):
         lines = terminal.summary(result, f"{command.capitalize()}d")
     elif isinstance(result, Status):

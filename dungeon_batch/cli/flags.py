@@ -1,9 +1,13 @@
-"""Click's parameters, built from the options. Values go to the functions as they were typed: those check them."""
+"""The commands, and their flags, which are built from the signatures of the public functions.
+
+Values reach the functions as they were typed, and the functions check them.
+"""
 
 import click
 
+from dungeon_batch import api
 from dungeon_batch.errors import flag_of
-from dungeon_batch.options import REQUIRED, Option, taken_by
+from dungeon_batch.options import JSON, QUIET, AnyOption
 
 COMMANDS = {  # what each does, and an example
     "generate": (
@@ -22,28 +26,32 @@ COMMANDS = {  # what each does, and an example
     "status": ("Say whether an output is finished, running or stopped, and how far it is.", "solved --json"),
     "show": ("Draw one dungeon with its route.", "'[[-2,-3,3],[-5,-10,1],[10,30,-5]]'"),
 }
-CONFIG = click.Option(
+_CONFIG = click.Option(
     ["--config"], metavar="FILE.toml", multiple=True, help="Read options from a file. Repeatable; flags win."
 )
 
 
-def options_of(command: str) -> dict[str, Option]:
-    """What can be typed after a command, or put in a config."""
-    every = taken_by(command) | taken_by("printing")
-    return {name: record for name, record in every.items() if record.typed_as != "keyword only"}
+def options_of(command: str) -> dict[AnyOption, object]:
+    """Return the options that a command takes as flags or config keys, each with its default."""
+    every = api.OPTIONS[command] | {QUIET: False, JSON: False}
+    return {option: default for option, default in every.items() if option.kind != "Python only"}
 
 
-def parameter(record: Option) -> click.Parameter:
-    if record.typed_as == "argument":
+def parameters(command: str) -> list[click.Parameter]:
+    return [*(_parameter(option, default) for option, default in options_of(command).items()), _CONFIG]
+
+
+def _parameter(option: AnyOption, default: object) -> click.Parameter:
+    if option.kind == "argument":  # not required here, since a config may give it
         return click.Argument(
-            [record.name], metavar=record.metavar, required=False, nargs=-1 if record.is_list else 1
+            [option.name], metavar=option.metavar, required=False, nargs=-1 if option.is_list else 1
         )
-    names = [flag_of(record.name), record.name]
-    if record.is_switch:
-        return click.Option(names, is_flag=True, help=record.help)
-    help = record.help
-    if record.default is REQUIRED:
+    names = [flag_of(option.name), option.name]
+    if option.is_switch:
+        return click.Option(names, is_flag=True, help=option.help)
+    help = option.help
+    if default is api.REQUIRED:
         help += " Required."
-    elif record.default not in (None, ""):
-        help += f" [default: {record.default}]"
-    return click.Option(names, metavar=record.metavar, multiple=record.is_list, help=help)
+    elif default not in (None, ""):
+        help += f" [default: {default}]"
+    return click.Option(names, metavar=option.metavar, multiple=option.is_list, help=help)

@@ -1,25 +1,26 @@
 """The `dungeon-batch` command. Heavy modules load only once a command runs."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, NoReturn
 
 import click
 from click.core import ParameterSource
 
-import dungeon_batch
+from dungeon_batch import __version__, api
 from dungeon_batch.cli import flags
 from dungeon_batch.cli.config import Config, Table, merged
 from dungeon_batch.cli.console import (
     DONE,
     DONE_WITH_REJECTS,
-    exit_with,
+    exit_status,
+    owning_the_process,
     print_json,
     print_result,
     promise_json,
 )
 from dungeon_batch.errors import UsageError
-from dungeon_batch.options import REQUIRED, taken_by
 from dungeon_batch.results import Summary, TooManyRejectsError
 
 
@@ -31,15 +32,16 @@ def run(command: str, keywords: Table) -> Any:
     """Call a command's function, print its result, and return it."""
     keywords = dict(keywords)
     promise_json(as_json := keywords.pop("json", False))
-    for name, record in taken_by(command).items():
-        if record.default is REQUIRED and name not in keywords:
+    for option, default in api.OPTIONS[command].items():
+        if default is api.REQUIRED and option.name not in keywords:
             raise UsageError(
-                f"{command} needs {record.spelt} (in a config: {name} in [{command}]). Example: {_example(command)}"
+                f"{command} needs {option.display_name} (in a config: {option.name} in [{command}]). "
+                f"Example: {_example(command)}"
             )
     if command in ("show", "status"):
         keywords.pop("quiet", None)
     try:
-        result = getattr(dungeon_batch, command)(**keywords)
+        result = getattr(api, command)(**keywords)
     except TooManyRejectsError as error:
         if not (as_json or keywords.get("quiet")):
             print_result(command, error.result)
@@ -69,9 +71,10 @@ def _invoke(**values: Any) -> int:
     context = click.get_current_context()
     command, config = str(context.command.name), Config(values.pop("config"))
     typed = {}
-    for name, record in flags.options_of(command).items():
-        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
-            typed[name] = ",".join(values[name]) if record.metavar.endswith(",..") else values[name]
+    for option in flags.options_of(command):
+        if context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE:
+            value = values[option.name]
+            typed[option.name] = ",".join(value) if option.metavar.endswith(",..") else value
     keywords = merged(config.keywords(command), typed)
     return status_of(run(command, keywords), keywords)
 
@@ -80,7 +83,7 @@ def _command(name: str) -> click.Command:
     return click.Command(
         name,
         callback=_invoke,
-        params=[*map(flags.parameter, flags.options_of(name).values()), flags.CONFIG],
+        params=flags.parameters(name),
         help=flags.COMMANDS[name][0],
         short_help=flags.COMMANDS[name][0],
         epilog=f"\b\nExample:\n  {_example(name)}",
@@ -88,17 +91,24 @@ def _command(name: str) -> click.Command:
     )
 
 
-group = click.Group(
+class _Group(click.Group):
+    """A group of commands that exits with our messages and statuses, in place of click's."""
+
+    def main(self, args: Sequence[str] | None = None, *_: Any, **__: Any) -> NoReturn:
+        arguments, invoke = list(sys.argv[1:] if args is None else args), super().main
+        promise_json("--json" in arguments)
+        sys.exit(exit_status(lambda: int(invoke(arguments, "dungeon-batch", standalone_mode=False) or DONE)))
+
+
+group = _Group(
     commands=list(map(_command, flags.COMMANDS)),
     help="Solve millions of Dungeon Game grids on Dask, from files to Parquet. Safe to kill and run again.",
     epilog="\b\nExample:\n" + "\n".join(f"  {_example(name)}" for name in ("generate", "solve", "report")),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-click.version_option(dungeon_batch.__version__, prog_name="dungeon-batch", message="%(prog)s %(version)s")(
-    group
-)
+click.version_option(__version__, prog_name="dungeon-batch", message="%(prog)s %(version)s")(group)
 
 
 def main() -> NoReturn:
-    promise_json("--json" in sys.argv)
-    exit_with(lambda: int(group.main(prog_name="dungeon-batch", standalone_mode=False) or DONE))
+    with owning_the_process():
+        group.main()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from dungeon_batch.cli.config import Config, merged
-from dungeon_batch.cli.console import DONE, exit_with
+from dungeon_batch.cli.console import DONE, exit_status, owning_the_process
 from dungeon_batch.cli.main import run, status_of
 from dungeon_batch.errors import UsageError
 
@@ -40,4 +40,5 @@ class Script:
             body(script := cls(configs))
             return script._status
 
-        exit_with(status)
+        with owning_the_process():
+            sys.exit(exit_status(status))

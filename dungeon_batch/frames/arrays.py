@@ -11,7 +11,6 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, option
 from dungeon_batch.frames.frame_columns import Columns, is_a
 from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch, flag
-from dungeon_batch.options import Chosen
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.solver import dp
 
@@ -83,8 +82,8 @@ def _first_rejected(batch: Batch) -> tuple[int, str] | None:
     return (int(rejected[0]), batch.rejection(rejected[0])) if len(rejected) else None
 
 
-def to_numpy(chosen: Chosen) -> Array:
-    frame, settings = chosen.frame, chosen.make(SolveSettings)
+def to_numpy(frame: Any, settings: SolveSettings, pad: int | None) -> Array:
+    """Return a frame's grids as one array. Grids of different shapes need `pad`."""
     if is_a(frame, "dask.dataframe", "DataFrame"):
         from dask.delayed import delayed
 
@@ -92,10 +91,10 @@ def to_numpy(chosen: Chosen) -> Array:
 
         lazy = with_arrow_sources(frame).to_delayed()
         partitions = delayed([delayed(_batches)(partition, settings) for partition in lazy]).compute()
-        return _stacked([batch for batches in partitions for batch in batches], chosen.pad)
+        return _stacked([batch for batches in partitions for batch in batches], pad)
     if is_a(frame, "polars", "LazyFrame"):
         frame = frame.collect()
-    return _stacked(_batches(frame, settings), chosen.pad)
+    return _stacked(_batches(frame, settings), pad)
 
 
 def _batches(frame: Any, settings: SolveSettings) -> list[Batch]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
@@ -19,26 +18,30 @@ from dungeon_batch.inputs.describe import open_files
 from dungeon_batch.inputs.files import InputFile, deciding_the_schema
 from dungeon_batch.inputs.filters import RowFilter, columns_named, expression_of
 from dungeon_batch.inputs.formats.format import Piece, Request
-from dungeon_batch.options import Chosen
 
 _PARTITION_BYTES = 2**24  # as stored; nested lists grow several times over in memory
 _NARROW = pa.list_(pa.list_(pa.int16()))
 
 
-def read(chosen: Chosen) -> dd.DataFrame:
-    stores = Stores(chosen.storage_options)
+def read(
+    paths: Sequence[str],
+    *,
+    columns: Sequence[str] | None,
+    filters: object,
+    unfinished: bool,
+    format: str | None,
+    as_files: bool,
+    header: str,
+    column: str | None,
+    stores: Stores,
+) -> dd.DataFrame:
+    """Return a lazy frame of the files, with a partition for each piece that the filters may match."""
     files = open_files(
-        stores,
-        chosen.path,
-        format=chosen.format,
-        as_files=chosen.as_files,
-        unfinished=chosen.unfinished,
-        header=chosen.header,
-        column=chosen.column,
+        stores, paths, format=format, as_files=as_files, unfinished=unfinished, header=header, column=column
     )
     deciding = deciding_the_schema(files)
-    schema = _unified(deciding) if chosen.columns is None else _chosen_columns(deciding, chosen.columns)
-    row_filter = None if chosen.filters is None else _row_filter(deciding, chosen.filters)
+    schema = _unified(deciding) if columns is None else _chosen_columns(deciding, columns)
+    row_filter = None if filters is None else _row_filter(deciding, filters)
     reader = PartitionReader(stores, schema, row_filter)
     partitions = [(piece,) for piece in _pieces(stores, files, row_filter)]
     return dask_internals.from_map(reader, partitions or [()], reader((), schema.names))
@@ -73,7 +76,7 @@ def _chosen_columns(files: Sequence[InputFile], names: Sequence[str]) -> pa.Sche
     return pa.schema(map(schema.field, names))
 
 
-def _row_filter(files: Sequence[InputFile], filters: Any) -> RowFilter:
+def _row_filter(files: Sequence[InputFile], filters: object) -> RowFilter:
     expression = expression_of(filters)
     return RowFilter.of(expression, _chosen_columns(files, columns_named(expression, _every_column(files))))
 

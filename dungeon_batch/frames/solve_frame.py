@@ -6,13 +6,12 @@ from typing import Any
 from dungeon_batch.errors import UsageError
 from dungeon_batch.frames.frame_columns import is_a
 from dungeon_batch.frames.in_memory import added_to
-from dungeon_batch.options import Chosen
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.solver.labels.catalogue import LABELS
 
 
-def solve_frame(chosen: Chosen) -> Any:
-    frame, settings, strict = chosen.frame, chosen.make(SolveSettings), chosen.on_error == "fail"
+def solve_frame(frame: Any, settings: SolveSettings, strict: bool) -> Any:
+    """Return the frame with the result columns added. If `strict`, an invalid grid is an error."""
     for name in settings.extras:
         if LABELS[name].needs_file:
             raise UsageError(

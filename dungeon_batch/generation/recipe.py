@@ -4,9 +4,9 @@ Receipts hold a recipe and its JSON is hashed, so its fields, their order and th
 Add a field at the end, with a default that means what earlier releases did.
 """
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -114,30 +114,50 @@ def span_text(span: Span) -> str:
     return ":".join(map(str, dict.fromkeys(span)))
 
 
-def recipe_of(options: Mapping[str, Any], generator: str | None, stored: Recipe | None) -> Recipe:
-    """Return the recipe that checked options ask for. `generator` is the name of the user's function, if any.
+@dataclass(frozen=True, kw_only=True)
+class RecipeOptions:
+    """The checked options of `generate` that say which dungeons to draw."""
 
-    A field takes the option of its name, so a distribution's options need no code here. `stored` is the recipe
-    of the parts already in the output. If the same options made it, it is returned, so that a dataset goes on
-    with the method that it began with.
+    size: Lengths | None
+    rows: Lengths | None
+    cols: Lengths | None
+    cells: tuple[Span, ...] | None
+    traps: tuple[float, ...]
+    potions: tuple[float, ...]
+    min_hp: Span | None
+    target_hp: Span | None
+    hard: tuple[str, ...]
+
+
+def recipe_of(options: RecipeOptions, seed: int, generator: str | None, stored: Recipe | None) -> Recipe:
+    """Return the recipe that the options ask for. `generator` is the name of the user's function, if any.
+
+    `stored` is the recipe of the parts already in the output. If the same options made it, it is returned, so
+    that a dataset goes on with the method that it began with.
     """
-    fields = {name: options[name] for name in Recipe.__struct_fields__ if options.get(name) is not None}
-    if generator is not None:  # it may give any shapes and any cells
-        sides, cells = (1, codes.MAX_CELLS), (codes.CELL_MIN, codes.CELL_MAX)
-        fields.update(rows=sides, cols=sides, cells=cells, generator=generator)
-        return Recipe(**fields)
-    default = options["size"] or Lengths((DEFAULT_SIDE, DEFAULT_SIDE))
-    rows, cols = options["rows"] or default, options["cols"] or default
-    ranges = options["cells"] or (DEFAULT_CELLS,)
+    if generator is None:
+        sides, cells = Lengths((DEFAULT_SIDE, DEFAULT_SIDE)), DEFAULT_CELLS
+    else:  # it may give any shapes and any cells
+        sides, cells = Lengths((1, codes.MAX_CELLS)), (codes.CELL_MIN, codes.CELL_MAX)
+    rows, cols = options.rows or options.size or sides, options.cols or options.size or sides
+    ranges = options.cells or (cells,)
     lows, highs = zip(*ranges, strict=True)
-    fields |= {
-        "rows": rows.span,
-        "row_list": rows.listed,
-        "cols": cols.span,
-        "col_list": cols.listed,
-        "square": options["size"] is not None,
-        "cells": (min(lows), max(highs)),
-        "cell_list": ranges if len(ranges) > 1 else (),
-    }
-    shifting = Recipe(**fields)
-    return shifting if stored == shifting else Recipe(**fields, rearranges=shifting.target_hp is not None)
+    shifting = Recipe(
+        seed=seed,
+        rows=rows.span,
+        row_list=rows.listed,
+        cols=cols.span,
+        col_list=cols.listed,
+        square=options.size is not None,
+        cells=(min(lows), max(highs)),
+        cell_list=ranges if len(ranges) > 1 else (),
+        traps=options.traps,
+        potions=options.potions,
+        min_hp=options.min_hp,
+        target_hp=options.target_hp,
+        hard=options.hard,
+        generator=generator,
+    )
+    if stored == shifting:
+        return shifting
+    return msgspec.structs.replace(shifting, rearranges=options.target_hp is not None)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from dungeon_batch.checks import GridFunction
 from dungeon_batch.engine.cluster.connection import Cluster
 from dungeon_batch.engine.parquet import metadata
 from dungeon_batch.engine.progress import Progress
@@ -17,7 +18,7 @@ from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.generation import custom, draw, user_function
 from dungeon_batch.generation.custom import BLOCK_IDS, Shipped
-from dungeon_batch.generation.recipe import Recipe, recipe_of
+from dungeon_batch.generation.recipe import Recipe, RecipeOptions, recipe_of
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.part_dungeons import generated_dungeons
@@ -25,41 +26,79 @@ from dungeon_batch.job.events import recorded
 from dungeon_batch.job.plan import IdPartition, Plan, fits, refuse_other_job, refuse_too_many, target_size
 from dungeon_batch.job.run import Run
 from dungeon_batch.job.workers import Workers
-from dungeon_batch.options import Chosen
 from dungeon_batch.outputs import names
 from dungeon_batch.outputs.contents import Contents, Coverage, Part, inspect
 from dungeon_batch.outputs.receipts import RECIPE, GenerateReceipt, hash_of
 from dungeon_batch.results import Summary
 from dungeon_batch.settings import GenerateSettings
+from dungeon_batch.solver.added_columns import Sides
 
 _ROW_OVERHEAD = 16  # the bytes of work that a dungeon is, apart from its cells
 _SEED_BITS = 48  # TOML and every reader of JSON take such a number exactly
 
 
-def generate(chosen: Chosen) -> Summary:
-    began, cluster, stores = time.monotonic(), chosen.make(Cluster).checked(), Stores(chosen.storage_options)
-    output, progress = stores.resolve(chosen.output), Progress(chosen.quiet)
+@dataclass(frozen=True, kw_only=True)
+class GenerateOptions:
+    """The checked options of `generate`."""
+
+    output: str
+    count: int
+    seed: int | None
+    recipe: RecipeOptions
+    generator: GridFunction | str | None
+    encoding: str
+    solve: bool
+    drop: tuple[str, ...]
+    extras: tuple[str, ...]
+    split: Sides
+    no_timing: bool
+    partition_size: int | None
+    compression: str
+    log: str | None
+    overwrite: bool
+    dry_run: bool
+    quiet: bool
+
+
+def generate(options: GenerateOptions, cluster: Cluster, stores: Stores) -> Summary:
+    """Work out the recipe, run the job, and return its summary."""
+    began, output, progress = time.monotonic(), stores.resolve(options.output), Progress(options.quiet)
     contents = inspect(stores.of(output), output)
     stored = _stored_recipe(contents)
-    if chosen.seed is None:
+    seed = options.seed
+    if seed is None:
         known = stored.seed if stored else contents.journal.seed if contents.journal else None
-        chosen.seed = secrets.randbits(_SEED_BITS) if known is None else known
-    no_timing = chosen.no_timing and chosen.solve  # without solving, it changes nothing
-    function = None if chosen.generator is None else user_function.resolve(chosen.generator)
+        seed = secrets.randbits(_SEED_BITS) if known is None else known
+    function = None if options.generator is None else user_function.resolve(options.generator)
     generator = None if function is None else user_function.name_of(function)
-    recipe = recipe_of(vars(chosen), generator, stored)
-    settings = chosen.make(GenerateSettings, recipe=recipe, no_timing=no_timing)
+    recipe = recipe_of(options.recipe, seed, generator, stored)
+    settings = GenerateSettings(
+        recipe=recipe,
+        encoding=options.encoding,
+        solve=options.solve,
+        drop=options.drop,
+        extras=options.extras,
+        no_timing=options.no_timing and options.solve,  # without solving, there are no timing columns
+        split=options.split,
+    )
     settings.check()
-    with recorded("generate", output, None if chosen.dry_run else chosen.log) as events, cluster.shared():
-        draw.try_out(recipe, chosen.count)
-        shipped = None if function is None else custom.ship(recipe, function, chosen.count)
+    with recorded("generate", output, None if options.dry_run else options.log) as events, cluster.shared():
+        draw.try_out(recipe, options.count)
+        shipped = None if function is None else custom.ship(recipe, function, options.count)
         warnings = draw.warnings(recipe, shipped)
         for warning in warnings:
             progress.warn(warning)
-        workers = Workers(stores, None if chosen.dry_run else cluster, progress)
-        job = chosen.make(GenerateJob, workers=workers, output=output, settings=settings, function=shipped)
-        run = chosen.make(
-            Run,
+        workers = Workers(stores, None if options.dry_run else cluster, progress)
+        job = GenerateJob(
+            workers=workers,
+            output=output,
+            settings=settings,
+            count=options.count,
+            partition_size=options.partition_size,
+            overwrite=options.overwrite,
+            function=shipped,
+        )
+        run = Run(
             stores=stores,
             output=output,
             job=job,
@@ -68,6 +107,8 @@ def generate(chosen: Chosen) -> Summary:
             events=events,
             verb="Generating",
             began=began,
+            dry_run=options.dry_run,
+            compression=options.compression,
         )
         return replace(run.execute(contents), warnings=warnings)
 

@@ -23,52 +23,80 @@ from dungeon_batch.job.plan import Plan, refuse_other_job
 from dungeon_batch.job.plan_solve import SolvePlanner
 from dungeon_batch.job.run import Run, unfinished
 from dungeon_batch.job.workers import Workers
-from dungeon_batch.options import Chosen
+from dungeon_batch.options import ON_MISSING
 from dungeon_batch.outputs.contents import Contents, inspect
 from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.results import Summary, TooManyRejectsError
 from dungeon_batch.settings import SolveSettings
 
 
-def solve(chosen: Chosen) -> Summary:
-    began, cluster, stores = time.monotonic(), chosen.make(Cluster).checked(), Stores(chosen.storage_options)
-    settings, output = chosen.make(SolveSettings), stores.resolve(chosen.output)
+@dataclass(frozen=True, kw_only=True)
+class SolveOptions:
+    """The checked options of `solve`. Only `settings` affects the results, and only it is stored."""
+
+    inputs: Sequence[str]
+    output: str
+    settings: SolveSettings
+    format: str | None
+    as_files: bool
+    on_error: str
+    max_reject_share: float | None
+    skip_unreadable: bool
+    on_missing: str
+    on_changed: str | None
+    forget: Sequence[str]
+    allow_doubles: bool
+    partition_size: int | None
+    compression: str
+    log: str | None
+    overwrite: bool
+    dry_run: bool
+    quiet: bool
+
+
+def solve(options: SolveOptions, cluster: Cluster, stores: Stores) -> Summary:
+    """List and describe the inputs, run the job, and return its summary."""
+    began, settings, output = time.monotonic(), options.settings, stores.resolve(options.output)
     if both := [key for key in settings.partition_by if key in settings.drop]:
         raise UsageError(
             f"{option('partition_by')} and {option('drop')} both name {listed(map(quoted, both))}."
         )
-    progress = Progress(chosen.quiet)
-    workers = Workers(stores, None if chosen.dry_run else cluster, progress)
+    progress = Progress(options.quiet)
+    workers = Workers(stores, None if options.dry_run else cluster, progress)
     contents = cache(lambda: inspect(stores.of(output), output))
 
     def solved_paths() -> list[str]:
         """Where results are kept, a night on which all these files are archived is no mistake."""
-        keeps = chosen.on_missing in ("keep", "by-directory")
+        keeps = options.on_missing in ("keep", "by-directory")
         return [input.path for input in contents().inputs.values()] if keeps else []
 
-    with recorded("solve", output, None if chosen.dry_run else chosen.log) as events, cluster.shared():
-        found = find.find(stores, chosen.inputs, output, chosen.format, chosen.as_files, solved_paths)
+    with recorded("solve", output, None if options.dry_run else options.log) as events, cluster.shared():
+        found = find.find(stores, options.inputs, output, options.format, options.as_files, solved_paths)
         for warning in found.warnings:
             progress.warn(warning)
-        files, unreadable = _described(workers, found.files, contents(), settings, chosen.make(Hints))
+        files, unreadable = _described(workers, found.files, contents(), settings)
         if (
             unreadable
             and not files
-            and not (chosen.skip_unreadable and all(each.damaged for each in unreadable))
+            and not (options.skip_unreadable and all(each.damaged for each in unreadable))
         ):
             raise unfinished(unreadable)
-        job = chosen.make(
-            SolveJob,
+        job = SolveJob(
             workers=workers,
             output=output,
             settings=settings,
             files=files,
             unreadable=unreadable,
             is_dead=found.tables.is_dead,
-            forget=[stores.resolve(path) for path in chosen.forget or ()],
+            skip_unreadable=options.skip_unreadable,
+            on_missing=options.on_missing,
+            on_changed=options.on_changed,
+            forget=[stores.resolve(path) for path in options.forget],
+            allow_doubles=options.allow_doubles,
+            overwrite=options.overwrite,
+            partition_size=options.partition_size,
         )
-        run = chosen.make(
-            Run,
+        run = Run(
             stores=stores,
             output=output,
             job=job,
@@ -77,14 +105,18 @@ def solve(chosen: Chosen) -> Summary:
             events=events,
             verb="Solving",
             began=began,
+            dry_run=options.dry_run,
+            on_error=options.on_error,
+            skip_unreadable=options.skip_unreadable,
+            compression=options.compression,
         )
         done = run.execute(contents())
         read = list(
             dict.fromkeys(file.layout.describe() for file in files if file.layout and file.source.rows)
         )
         done = replace(done, notes=[*found.notes, *done.notes], warnings=found.warnings, columns_read=read)
-        if chosen.max_reject_share is not None and not chosen.dry_run:
-            _limit_rejects(done, contents(), chosen.max_reject_share)
+        if options.max_reject_share is not None and not options.dry_run:
+            _limit_rejects(done, contents(), options.max_reject_share)
         return done
 
 
@@ -119,7 +151,6 @@ def _described(
     listed_files: Sequence[find.Listed],
     contents: Contents,
     settings: SolveSettings,
-    hints: Hints,
 ) -> tuple[list[InputFile], list[Failure]]:
     """Return the files that can be read, each with the layout of its dungeons, and those that cannot."""
 
@@ -128,7 +159,7 @@ def _described(
             "Counting the rows in", first_pass.survey, stretches, lambda s: (s.source, len(s.span))
         )
 
-    stores = workers.stores
+    stores, hints = workers.stores, Hints(settings.header, settings.column)
     scans = first_pass.scan_all(stores, listed_files, hints, contents, survey)
     traced = "source_file" not in settings.added.schema.names  # or the label gives the same columns
     files, unreadable = describe_all(stores, listed_files, scans, traced)
@@ -147,7 +178,7 @@ class SolveJob:
     unreadable: Sequence[Failure]
     is_dead: Callable[[str], bool]
     skip_unreadable: bool = False
-    on_missing: str = "refuse"
+    on_missing: str = ON_MISSING.default
     on_changed: str | None = None
     forget: Sequence[str] = ()
     allow_doubles: bool = False

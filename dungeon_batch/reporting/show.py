@@ -4,7 +4,9 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from tempfile import NamedTemporaryFile
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,36 +27,48 @@ from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.inputs.part_dungeons import dungeon_at
-from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.output import Output, find_output
 from dungeon_batch.reporting.drawing import Drawing
 from dungeon_batch.settings import GenerateSettings, SolveSettings
 
 
-def find(chosen: Chosen) -> Drawing:
-    target = chosen.target
+@dataclass(frozen=True, kw_only=True)
+class ShowOptions:
+    """The checked options of `show`."""
+
+    row: int | None
+    id: int | str | None
+    format: str | None
+    as_files: bool
+    header: str
+    column: str | None
+    cell_type: str | None
+    stores: Stores
+
+
+def find(target: Any, options: ShowOptions) -> Drawing:
+    """Return the drawing of the dungeon that `target` is or holds."""
     if isinstance(target, str) and target == "-":
-        return _from_standard_input(chosen)
-    if not _is_path(chosen):
-        return Drawing.of("Dungeon", objects.cells_of(target, chosen.header))
+        return _from_standard_input(options)
+    if not _is_path(target, options):
+        return Drawing.of("Dungeon", objects.cells_of(target, options.header))
     path = checks.path(f"With {option('row')} or {option('id')}, show", target)
-    return _from_path(path, split_token(path)[0], chosen)
+    return _from_path(path, split_token(path)[0], options)
 
 
-def _is_path(chosen: Chosen) -> bool:
+def _is_path(target: object, options: ShowOptions) -> bool:
     """Return whether the target is a path rather than a typed grid.
 
     No grid has a slash or ends in a format's suffix, so a misspelt file is reported as missing.
     """
-    target = chosen.target
-    if isinstance(target, os.PathLike) or chosen.row is not None or chosen.id is not None:
+    if isinstance(target, os.PathLike) or options.row is not None or options.id is not None:
         return True
     if not isinstance(target, str):
         return False
     return "/" in target or bool(format_by_suffix(target)) or os.path.lexists(os.path.expanduser(target))
 
 
-def _from_standard_input(chosen: Chosen) -> Drawing:
+def _from_standard_input(options: ShowOptions) -> Drawing:
     """Copy standard input to a temporary file and read that, since formats seek and read twice."""
     title = "standard input"
     if sys.stdin is None or not hasattr(sys.stdin, "buffer"):
@@ -64,58 +78,59 @@ def _from_standard_input(chosen: Chosen) -> Drawing:
         file.flush()
         path = os.path.realpath(file.name)
         try:
-            return _from_path(path, title, Chosen(**vars(chosen) | {"format": chosen.format or "text"}))
+            return _from_path(path, title, replace(options, format=options.format or "text"))
         except DungeonBatchError as error:
             advice = (
-                "" if chosen.format else f" It was read as text; {option('format')} names another format."
+                "" if options.format else f" It was read as text; {option('format')} names another format."
             )
             raise type(error)(str(error).replace(path, title) + advice) from None
 
 
-def _from_path(path: str, title: str, chosen: Chosen) -> Drawing:
-    stores = Stores(chosen.storage_options)
+def _from_path(path: str, title: str, options: ShowOptions) -> Drawing:
+    stores = options.stores
     directory = stores.resolve(path)
-    output = None if chosen.as_files else find_output(stores.of(directory), directory)
+    output = None if options.as_files else find_output(stores.of(directory), directory)
     batch = (
-        _from_output(stores, output, title, chosen) if output else _from_input(stores, path, title, chosen)
+        _from_output(stores, output, title, options) if output else _from_input(stores, path, title, options)
     )
-    if chosen.id is not None:
-        title += f", id {chosen.id}"
-    elif chosen.row is not None:
-        title += f", row {chosen.row}"
+    if options.id is not None:
+        title += f", id {options.id}"
+    elif options.row is not None:
+        title += f", row {options.row}"
     if batch.codes[0]:
         raise DungeonBatchError(f"{title} is not a dungeon: {batch.rejection(0)}.")
     return Drawing.of(title, batch.array(0))
 
 
-def _from_output(stores: Stores, output: Output, title: str, chosen: Chosen) -> Batch:
+def _from_output(stores: Stores, output: Output, title: str, options: ShowOptions) -> Batch:
     output.require_finished()
     part_rows = [part.receipt.rows for part in output.parts]
-    if chosen.id is None:
-        index, row = _by_row(part_rows, title, chosen.row)
+    if options.id is None:
+        index, row = _by_row(part_rows, title, options.row)
     elif isinstance(output.settings, GenerateSettings):  # ids are row numbers
-        index, row = _by_row(part_rows, title, checks.whole(option("id"), chosen.id, 0))
+        index, row = _by_row(part_rows, title, checks.whole(option("id"), options.id, 0))
     else:
-        index, row = _by_id(stores, [reopen(stores, part.file) for part in output.parts], title, chosen.id)
+        index, row = _by_id(stores, [reopen(stores, part.file) for part in output.parts], title, options.id)
     if isinstance(found := dungeon_at(stores, output, output.parts[index], row), str):
         raise DungeonBatchError(f"{found}. Put the file back to see the dungeon.")
     return found
 
 
-def _from_input(stores: Stores, path: str, title: str, chosen: Chosen) -> Batch:
+def _from_input(stores: Stores, path: str, title: str, options: ShowOptions) -> Batch:
     files = open_files(
         stores,
         [path],
-        format=chosen.format,
-        as_files=chosen.as_files,
-        header=chosen.header,
-        column=chosen.column,
+        format=options.format,
+        as_files=options.as_files,
+        header=options.header,
+        column=options.column,
     )
-    if chosen.id is None:
-        index, row = _by_row([file.source.rows for file in files], title, chosen.row)
+    if options.id is None:
+        index, row = _by_row([file.source.rows for file in files], title, options.row)
     else:
-        index, row = _by_id(stores, files, title, chosen.id)
-    (file,) = with_layouts(stores, [files[index]], chosen.make(SolveSettings))
+        index, row = _by_id(stores, files, title, options.id)
+    settings = SolveSettings(column=options.column, cell_type=options.cell_type, header=options.header)
+    (file,) = with_layouts(stores, [files[index]], settings)
     assert file.layout
     (selection,) = read.rows_at(stores, file, file.layout.columns, np.array([row]))
     return decode(selection.table, file.layout).take(selection.places)

@@ -15,7 +15,6 @@ from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.inputs.probe import Probe
-from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.reporting import hardest, page
@@ -37,21 +36,29 @@ from dungeon_batch.solver.labels.catalogue import SHORTCUTS
 PERCENTS = (1, 5, 25, 50, 75, 90, 95, 99)
 ROUTE_COLUMNS = ("route_hp", *(f"{name}_hp" for name in SHORTCUTS))
 _BARS = 24
-_DRAWN, _NAMED = 6, 10  # of the hardest dungeons: on the page, and listed if only their name is given
+_DRAWN = 6  # how many of the hardest dungeons the page draws
+_DEFAULT_TOP = 10  # how many are listed if `name` is given without `top`
 Refine = Callable[[set[Window]], dict[Window, Histogram]]
 
 
-def report(chosen: Chosen) -> Report:
-    cluster, progress, stores = (
-        chosen.make(Cluster).checked(),
-        Progress(chosen.quiet),
-        Stores(chosen.storage_options),
-    )
-    by, directory = chosen.by or (), stores.resolve(chosen.output)
+def report(
+    path: str,
+    *,
+    by: tuple[str, ...],
+    top: int | None,
+    name: str | None,
+    html: str | None,
+    quiet: bool,
+    cluster: Cluster,
+    stores: Stores,
+) -> Report:
+    """Return the report of the output at `path`, and write its page if `html` is given."""
+    directory, progress = stores.resolve(path), Progress(quiet)
     output = open_output(stores.of(directory), directory)
-    top = _NAMED if chosen.top is None and chosen.name is not None else chosen.top or 0
-    scan = _scan_of(stores, output, chosen, top if chosen.html is None else max(top, _DRAWN))
-    html = None if chosen.html is None else page_target(stores, chosen.html, output)
+    if top is None:
+        top = 0 if name is None else _DEFAULT_TOP
+    scan = _scan_of(stores, output, by, name, top if html is None else max(top, _DRAWN))
+    html = None if html is None else page_target(stores, html, output)
     with open_pool(cluster, Probe.of(stores, [part.file for part in output.parts]), progress) as pool:
 
         def refine(windows: set[Window]) -> dict[Window, Histogram]:
@@ -68,7 +75,7 @@ def report(chosen: Chosen) -> Report:
     receipts = [part.receipt for part in output.parts]
     groups: list[GroupFigures] = [
         {
-            "key": {name: key.value for name, key in zip(by, group, strict=True)},
+            "key": {column: key.value for column, key in zip(by, group, strict=True)},
             **_figures(tallies[group], quantiles[group], bars[group]),
         }
         for group in sorted(filter(None, tallies))
@@ -83,7 +90,7 @@ def report(chosen: Chosen) -> Report:
         workers=_workers(receipts),
         partitions=list(map(_part_figures, receipts)),
         notes=_notes(output),
-        name=chosen.name,
+        name=name,
         top=hardest.listing(output, scanned.hardest[:top]),
     )
     if html:
@@ -92,22 +99,24 @@ def report(chosen: Chosen) -> Report:
     return result
 
 
-def _scan_of(stores: Stores, output: Output, chosen: Chosen, most_hardest: int) -> Scan:
+def _scan_of(
+    stores: Stores, output: Output, by: tuple[str, ...], name: str | None, most_hardest: int
+) -> Scan:
+    """Check the columns that the options name, and return the first pass over the output."""
     output.require_whole()
     if (added := output.settings.added) is None:
         raise DungeonBatchError(
             f"{output.directory} holds dungeons without answers. Run solve on it, and report on that."
         )
     types = {field.name: plain_type(field.type) for field in output.schema.arrow}
-    usable = [name for name, kind in types.items() if not pa.types.is_nested(kind)]
-    by = chosen.by or ()
-    for keyword, name in [*(("by", name) for name in by), ("name", chosen.name)]:
-        if name is not None and name not in usable:
+    usable = [column for column, kind in types.items() if not pa.types.is_nested(kind)]
+    for keyword, column in [*(("by", column) for column in by), ("name", name)]:
+        if column is not None and column not in usable:
             raise DungeonBatchError(
-                f"{option(keyword)} cannot use {quoted(name)}. It takes: {listed(usable, most=50)}."
+                f"{option(keyword)} cannot use {quoted(column)}. It takes: {listed(usable, most=50)}."
             )
     routes = tuple(column for column in ROUTE_COLUMNS if types.get(added.prefix + column) == pa.int64())
-    return Scan(stores, output.parts, added.prefix, by, routes, most_hardest, chosen.name)
+    return Scan(stores, output.parts, added.prefix, by, routes, most_hardest, name)
 
 
 def _quantiles(tallies: Mapping[Group, Tally], refine: Refine) -> dict[Group, dict[str, int]]:

@@ -16,7 +16,6 @@ from dungeon_batch.inputs.probe import Probe
 from dungeon_batch.inputs.read import FileState
 from dungeon_batch.job.plan import bundled
 from dungeon_batch.job.workers import Workers
-from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.contents import Coverage
 from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import RECIPE
@@ -27,16 +26,15 @@ from dungeon_batch.verification.proofs import MOST_PLAIN_CELLS
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 2**20  # plain Python takes about a second for these
 
 
-def verify(chosen: Chosen) -> Verification:
-    began, cluster, stores = time.monotonic(), chosen.make(Cluster).checked(), Stores(chosen.storage_options)
-    directory, progress = stores.resolve(chosen.output), Progress(chosen.quiet)
+def verify(
+    path: str, *, sample: int | None, prove: Collection[str], quiet: bool, cluster: Cluster, stores: Stores
+) -> Verification:
+    """Check the output at `path` and return what was checked, or raise VerificationError."""
+    began, directory, progress = time.monotonic(), stores.resolve(path), Progress(quiet)
     output = open_output(stores.of(directory), directory)
     every_part = {part.name for part in output.parts}
-    if (
-        unknown := set(chosen.prove or ())
-        - every_part
-        - set(output.contents.seal.parts if output.contents.seal else ())
-    ):
+    sealed_parts = set(output.contents.seal.parts if output.contents.seal else ())
+    if unknown := set(prove) - every_part - sealed_parts:
         raise DungeonBatchError(
             f"{option('prove')} names {listed(map(quoted, sorted(unknown)))}, which {directory} lacks."
         )
@@ -44,8 +42,8 @@ def verify(chosen: Chosen) -> Verification:
     rows = sum(part.receipt.rows for part in output.parts)
     with cluster.shared():
         inputs = _inputs(Workers(stores, cluster, progress), output)
-        proved = every_part if chosen.sample is None else set(chosen.prove or ())
-        if checks := list(_checks(output, inputs, chosen.sample, proved)):
+        proved = every_part if sample is None else set(prove)
+        if checks := list(_checks(output, inputs, sample, proved)):
             probe = Probe.of(stores, [part.file for part in output.parts])
             with open_pool(cluster, probe, progress) as pool, progress.counting("Verifying", rows) as advance:
                 bundles = bundled(checks, lambda check: check.part.entry.size, pool.cores)

@@ -1,1 +1,0 @@
-"""The public functions, a module each. They check their options and hand over to the layers below."""
