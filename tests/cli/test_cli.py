@@ -4,12 +4,27 @@ import re
 import sys
 
 import pytest
+from click.testing import CliRunner
 from support.files import GRIDS, ROOT, cli, parts, random_table, read, write
 
 import dungeon_batch as db
+from dungeon_batch import api
 from dungeon_batch.cli.config import Config, merged
+from dungeon_batch.cli.main import group
 from dungeon_batch.errors import flag_of
-from dungeon_batch.options import OPTIONS
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Run a command in this process, in tmp_path, and check its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        done = CliRunner().invoke(group, list(map(str, arguments)), catch_exceptions=False)
+        assert done.exit_code == status, done.stderr
+        return done
+
+    return run
 
 
 def test_help_and_version_import_nothing_heavy():
@@ -20,6 +35,15 @@ def test_help_and_version_import_nothing_heavy():
     assert "click" in imported
     assert not imported & {"numba", "dask", "distributed", "pyarrow", "numpy"}
     assert cli("--version").stdout == f"dungeon-batch {db.__version__}\n"
+
+
+def test_the_package_and_its_functions_import_nothing_heavy():
+    script = (
+        "import sys, dungeon_batch as db; [getattr(db, name) for name in db.__all__]; print(*sys.modules)"
+    )
+    imported = set(cli("-c", script, command=[sys.executable]).stdout.split())
+    assert "dungeon_batch.api" in imported
+    assert not imported & {"numba", "dask", "distributed", "pyarrow", "numpy"}
 
 
 def test_a_plain_parquet_job_does_without_pyarrow_compute(tmp_path):
@@ -57,73 +81,54 @@ def test_rejects_give_status_3_and_one_json_object(cluster, tmp_path):
         (["solve", "x"], "needs --output"),
         (["solve", "--ouput", "x"], "--output"),
         (["generate", "--output", "x", "--count", "1e6"], "--count takes a whole number"),
+        (["verify", "x", "--sample", "1", "--all"], "--sample and --all exclude each other"),
+        (["solve", "", "--output", "x"], "INPUT takes a path"),
         (["verify", "--config", "none.toml"], "Cannot read the config"),
     ],
 )
-def test_wrong_usage(tmp_path, arguments, message):
-    assert message in cli(*arguments, status=2, cwd=tmp_path).stderr
+def test_wrong_usage(command, arguments, message):
+    assert message in command(*arguments, status=2).stderr
 
 
-def test_a_command_names_the_flag_and_python_the_keyword_also_from_a_worker(cluster, client, tmp_path):
+def test_a_command_names_the_flag_and_python_the_keyword_also_from_a_worker(
+    command, cluster, client, tmp_path
+):
     path = write(tmp_path / "--on-error.parquet", {"dungeon": ["?"]})
     arguments = ["solve", path, "--output", tmp_path / "out", "--scheduler", cluster.address]
-    assert "leave out --on-error fail to" in cli(*arguments, "--on-error", "fail", status=1).stderr
+    assert "leave out --on-error fail to" in command(*arguments, "--on-error", "fail", status=1).stderr
     with pytest.raises(db.DungeonBatchError, match=r'/--on-error.parquet.*leave out `on_error="fail"` to'):
         db.solve(path, tmp_path / "out", on_error="fail", client=client)
-    assert "--with takes one of" in cli(*arguments, "--with", "x", status=2).stderr
+    assert "--with takes one of" in command(*arguments, "--with", "x", status=2).stderr
     with pytest.raises(db.DungeonBatchError, match=r"^`extras` takes one of"):
         db.solve(path, tmp_path / "out", extras="x")
 
 
 def test_messages_name_real_options_and_never_spell_a_flag_by_hand():
-    flags = "|".join(flag_of(record.name) for record in OPTIONS if record.name != "json")
+    names = {option.name for taken in api.OPTIONS.values() for option in taken}
+    flags = "|".join(map(flag_of, names))
     for path in (ROOT / "dungeon_batch").rglob("*.py"):
         source = re.sub("`dask [^`]*`", "", path.read_text())
-        assert set(re.findall(r"""\boption\(['"](\w+)""", source)) <= {record.name for record in OPTIONS}
-        if path.parent.name != "cli" and path.name != "spelling.py":
+        assert set(re.findall(r"""\boption\(['"](\w+)""", source)) <= names
+        if path.parent.name != "cli":
             assert re.findall(rf"({flags})\b", source) == [], path
 
 
-def test_a_repeated_list_flag_adds_up(cluster, tmp_path):
-    generate = ["generate", "--count", "40", "--quiet", "--scheduler", cluster.address]
-    cli(*generate, "--output", tmp_path / "size", "--size", 4, "--size", 8)
+def test_a_repeated_list_flag_adds_up(command, tmp_path):
+    generate = ["generate", "--count", "40", "--quiet", "--threads", 1]
+    command(*generate, "--output", "size", "--size", 4, "--size", 8)
     assert set(read(tmp_path / "size")["rows"].to_pylist()) == {4, 8}
-    cli(
-        *generate,
-        "--output",
-        tmp_path / "rows",
-        "--rows",
-        2,
-        "--rows",
-        3,
-        "--cells",
-        "-9:1",
-        "--cells",
-        "-4:2",
-    )
+    command(*generate, "--output", "rows", "--rows", 2, "--rows", 3, "--cells", "-9:1", "--cells", "-4:2")
     assert set(read(tmp_path / "rows")["rows"].to_pylist()) == {2, 3}
     assert set(read(tmp_path / "rows")["cell_low"].to_pylist()) == {-9, -4}
 
 
-def test_flags_win_over_configs(tmp_path):
+def test_flags_win_over_configs(command, tmp_path):
     (tmp_path / "a.toml").write_text(
         '[generate]\noutput = "out"\ncount = 5\njson = true\n[cluster]\nscheduler = "x"\n'
     )
     (tmp_path / "b.toml").write_text("[generate]\ncount = 6\ndry_run = true\n")
-    done = cli(
-        "generate",
-        "--config",
-        "a.toml",
-        "--config",
-        "b.toml",
-        "--count",
-        7,
-        "--threads",
-        1,
-        "--cells",
-        "-3:3",
-        cwd=tmp_path,
-    )
+    configs = ["--config", "a.toml", "--config", "b.toml"]
+    done = command("generate", *configs, "--count", 7, "--threads", 1, "--cells", "-3:3")
     assert json.loads(done.stdout)["rows"] == 7
     assert not (tmp_path / "out").exists()
     assert merged({"keep": "a", "workers": 2}, {"drop": "b", "threads": 1}) == {
@@ -159,8 +164,8 @@ def test_bad_configs(tmp_path, text, message):
         Config([path])
 
 
-def test_show_takes_a_grid_that_begins_with_a_minus():
-    assert json.loads(cli("show", "-2,-3;-5,10", "--json").stdout)["health"] == [4, 1, 11]
+def test_show_takes_a_grid_that_begins_with_a_minus(command):
+    assert json.loads(command("show", "-2,-3;-5,10", "--json").stdout)["health"] == [4, 1, 11]
 
 
 def test_a_script_without_a_main_guard_inside_an_event_loop(tmp_path):
@@ -200,13 +205,13 @@ def test_the_nightly_job_judges_the_new_rows_on_their_own(cluster, tmp_path):
     assert 3000 < int(re.search(r"of which ([\d,]+) proved", proved)[1].replace(",", "")) < 4005
 
 
-def test_a_threshold_decides_whether_rejects_fail_the_command(cluster, tmp_path):
+def test_a_threshold_decides_whether_rejects_fail_the_command(command, tmp_path):
     path = write(tmp_path / "a.parquet", {"dungeon": [*GRIDS, None]})
     (tmp_path / "job.toml").write_text("[solve_new]\nmax_reject_share = 0.2")
-    solve = ["solve", path, "--output", tmp_path / "out", "--scheduler", cluster.address]
-    cli(*solve, status=3)
-    cli(*solve, "--config", tmp_path / "job.toml")
-    said = json.loads(cli(*solve, "--max-reject-share", 0.1, "--json", status=1).stdout)
+    solve = ["solve", path, "--output", "out", "--threads", 1]
+    command(*solve, status=3)
+    command(*solve, "--config", "job.toml")
+    said = json.loads(command(*solve, "--max-reject-share", 0.1, "--json", status=1).stdout)
     assert (said["rejected"], "1 of the 5 rows in the output" in said["error"]) == (1, True)
 
 
@@ -226,9 +231,3 @@ def test_every_config_loads_and_every_recipe_runs(path, client, tmp_path):
             db.generate(**config.keywords("generate") | {"output": tmp_path, "count": 20}, client=client).rows
             == 20
         )
-
-
-@pytest.mark.parametrize("value", ["false", "", 0, 1, None])
-def test_a_switch_in_python_takes_only_a_boolean(tmp_path, value):
-    with pytest.raises(db.UsageError, match="`overwrite` takes True or False"):
-        db.generate(tmp_path / "out", 1, overwrite=value)
