@@ -22,7 +22,7 @@ Range: TypeAlias = int | str | Sequence[int]  # 8, "4:32" or (4, 32)
 Shares: TypeAlias = float | str | Sequence[float] | None  # 0.3, "0.1,0.3" or [0.1, 0.3]
 Split: TypeAlias = str | Mapping[str, float] | None  # "train=0.9,test=0.1" or {"train": 0.9, "test": 0.1}
 Ranges: TypeAlias = Range | Sequence[Range]  # "-15:5", (-15, 5), "-15:5,-9:9" or [(-15, 5), "-9:9"]
-GridFunction: TypeAlias = Callable[[Any, int], Any]  # a NumPy generator and a count, to that many grids
+GridFunction: TypeAlias = Callable[[Any, int], Any]  # given a NumPy generator and a count, returns grids
 Given = TypeVar("Given")
 Checked = TypeVar("Checked")
 
@@ -49,6 +49,7 @@ def _as_int(value: object) -> int | None:
 
 
 def whole(name: str, value: object, least: int, most: int | None = None) -> int:
+    """Return a whole number within the bounds, both included."""
     number = _as_int(value)
     if number is None or number < least or (most is not None and number > most):
         bounds = f"of {least:,} or more" if most is None else f"from {least:,} to {most:,}"
@@ -57,7 +58,7 @@ def whole(name: str, value: object, least: int, most: int | None = None) -> int:
 
 
 def span(name: str, value: Ranges, least: int, most: int) -> tuple[int, int]:
-    """A range that includes both ends; one number is a range of one."""
+    """Return the ends of a range, both included. One number is a range of one."""
     ends = [_as_int(end) for end in _items(value, ":")]
     low, high = (ends[0], ends[-1]) if 1 <= len(ends) <= 2 else (None, None)
     if low is None or high is None or not least <= low <= high <= most:
@@ -66,10 +67,10 @@ def span(name: str, value: Ranges, least: int, most: int) -> tuple[int, int]:
 
 
 def cell_ranges(name: str, value: Ranges) -> tuple[tuple[int, int], ...]:
-    """One range or a list of them, sorted. A sequence of two numbers is one range, as for every other option."""
+    """Return one or more ranges of cells, sorted. A sequence of two numbers is one range."""
     least, most, items = codes.CELL_MIN, codes.CELL_MAX, _items(value, ",")
     has_two_ends = [len(_items(item, ":")) == 2 for item in items]
-    # Each range of a list needs both ends, or the slip "-15,5" would give grids of one value.
+    # Each range of a list needs both ends, or the typo "-15,5" would give grids of one value.
     is_list = bool(items) and all(has_two_ends)
     try:
         return tuple(sorted(span(name, item, least, most) for item in (items if is_list else [value])))
@@ -82,11 +83,11 @@ class Lengths(NamedTuple):
     """The heights or widths to draw from."""
 
     span: tuple[int, int]
-    listed: tuple[int, ...] = ()  # empty for the whole span
+    listed: tuple[int, ...] = ()  # empty if any length in the span may be drawn
 
 
 def lengths(name: str, value: Range) -> Lengths:
-    """One number, a range or a list. A sequence of two is a range, as it is for every other option."""
+    """Return the lengths that a number, a range or a list gives. A sequence of two numbers is a range."""
     most = codes.MAX_CELLS
     is_list = "," in value if isinstance(value, str) else len(_items(value, ",")) > 2
     try:
@@ -100,6 +101,7 @@ def lengths(name: str, value: Range) -> Lengths:
 
 
 def _items(value: Any, separator: str) -> list[Any]:
+    """Return the pieces of a text, the items of a sequence, or else the value alone."""
     if isinstance(value, str):
         return list(value.split(separator))
     is_one = not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
@@ -126,7 +128,7 @@ def share(name: str, value: float | str) -> float:
 
 
 def split(name: str, value: Split) -> tuple[tuple[str, float], ...]:
-    """Names with their shares, sorted, so that the order of typing makes no other split."""
+    """Return the names with their shares, sorted so that their order does not change the split."""
     if value is None:
         return ()
     try:
@@ -149,7 +151,7 @@ def split(name: str, value: Split) -> tuple[tuple[str, float], ...]:
 
 
 def names(name: str, value: Names) -> tuple[str, ...]:
-    """Distinct names in the order given. In a string, commas part them."""
+    """Return the distinct names in the order given. In a string, commas separate them."""
     if hasattr(value, "tolist"):  # a NumPy array, or some of a pandas frame's `columns`
         value = value.tolist()  # type: ignore[union-attr]
     given = (
@@ -186,6 +188,7 @@ def some_of(choices: Sequence[str]) -> Callable[[str, Names], tuple[str, ...]]:
 
 
 def function(name: str, value: GridFunction | str) -> GridFunction | str:
+    """Accept a function, or its name as MODULE:FUNCTION. Nothing is imported yet."""
     is_reference = isinstance(value, str) and re.fullmatch(r"[\w.]+(?<!\.py):[\w.]+", value)
     if not (callable(value) or is_reference):
         raise _refusal(name, "a function, or MODULE:FUNCTION such as caves:draw for draw in caves.py", value)
@@ -193,7 +196,7 @@ def function(name: str, value: GridFunction | str) -> GridFunction | str:
 
 
 def switch(name: str, value: object) -> bool:
-    """Only a boolean: the text "false", as an environment variable gives it, would count as true."""
+    """Accept only a boolean, because the text "false" from an environment variable would count as true."""
     if not isinstance(value, bool) and str(getattr(value, "dtype", "")) != "bool":
         raise _refusal(name, "True or False", value)
     return bool(value)
@@ -232,6 +235,7 @@ def paths(name: str, value: Paths) -> list[str]:
 
 
 def size(name: str, value: int | str) -> int:
+    """Return the number of bytes in a size such as 64MB or 1.5GiB."""
     found = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmg]i?)?b?", str(value).strip().lower())
     if not found or (count := int(float(found[1]) * _UNITS[found[2] or ""])) < 1:
         raise _refusal(name, "a size such as 64MB", value)

@@ -2,10 +2,10 @@
 
 CELL_MIN, CELL_MAX = -(2**31), 2**31 - 1
 MAX_CELLS = 2**24
-LARGEST_ANSWER = 2**55 + 1  # a corridor of MAX_CELLS worst traps
+LARGEST_ANSWER = 2**55 + 1  # for one row of MAX_CELLS cells, all CELL_MIN
 CELL_TYPES = (*(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)), "float32", "float64")
 
-# Where several faults meet in one row, the larger code is reported.
+# If a row has several faults, the largest code is reported.
 OK = 0
 OUT_OF_RANGE = 1
 NOT_INTEGER = 2
@@ -32,5 +32,5 @@ NAMES = ("", *EXPLANATIONS)  # indexed by code
 
 
 def explain(code: int, explanation: str = "") -> str:
-    """The code with the row's own explanation, or else with the general one."""
+    """Return the code's name with the given explanation, or else with its general one."""
     return f"{NAMES[code]} ({explanation or EXPLANATIONS[NAMES[code]]})"

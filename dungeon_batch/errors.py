@@ -5,13 +5,16 @@ import shlex
 from collections.abc import Iterable
 from contextvars import ContextVar
 
+# True while a command runs. Messages then name flags instead of Python keywords.
+in_command: ContextVar[bool] = ContextVar("in_command", default=False)
+
 
 class DungeonBatchError(Exception):
     """The job failed or was refused."""
 
 
 class UsageError(DungeonBatchError):
-    """An option has a value that makes no sense."""
+    """An option has an invalid value, or conflicts with another."""
 
 
 class StorageError(DungeonBatchError):
@@ -19,11 +22,11 @@ class StorageError(DungeonBatchError):
 
 
 class PassingStorageError(StorageError):
-    """A storage error that may be gone on the next try."""
+    """A temporary storage error, which is worth a retry."""
 
 
 class DiskFullError(StorageError):
-    """Worth no retry, and no further task."""
+    """The disk is full. The task is not retried, and no more tasks are started."""
 
 
 class DamagedFileError(DungeonBatchError):
@@ -31,41 +34,39 @@ class DamagedFileError(DungeonBatchError):
 
 
 class FatalError(DungeonBatchError):
-    """A task met something that would stop every other task too."""
+    """A task failed for a reason that would fail every task, so the job stops."""
 
 
 def quoted(name: object) -> str:
-    """A user's name or value, set off from the message around it."""
+    """Return a user's name or value as JSON, so that it stands out in a message."""
     return json.dumps(name, ensure_ascii=False, default=str)
 
 
 def listed(items: Iterable[str], most: int = 10, between: str = ", ") -> str:
-    """The first few items, and how many more there are."""
+    """Join the first `most` items, and say how many more there are."""
     every = list(items)
     rest = [f"and {len(every) - most:,} more"] if len(every) > most else []
     return between.join(every[:most] + rest)
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a file or column name cannot drive the terminal."""
+    """Escape control characters, so that a file or column name cannot send commands to the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def missing_extra(what: str, extra: str) -> DungeonBatchError:
+    """Return the error for a feature whose optional dependency is not installed."""
     return DungeonBatchError(
         f"{what} needs the {extra} extra. In a clone of dungeon-batch, run: pip install '.[{extra}]'"
     )
 
 
-in_command: ContextVar[bool] = ContextVar("in_command", default=False)
-
-
 def flag_of(keyword: str) -> str:
-    return "--with" if keyword == "extras" else "--" + keyword.replace("_", "-")  # `with` is Python's word
+    return "--with" if keyword == "extras" else "--" + keyword.replace("_", "-")  # Python reserves `with`
 
 
 def option(keyword: str, value: object = None) -> str:
-    """The option as the caller would type it, with its value if one is given. True stands for a switch."""
+    """Return an option as the caller would type it, with its value if one is given. Pass True for a switch."""
     if in_command.get():
         flag = flag_of(keyword)
         return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"

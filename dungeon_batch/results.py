@@ -1,4 +1,4 @@
-"""What the functions return. `--json` prints the same fields."""
+"""The results that the public functions return. `--json` prints the same fields."""
 
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypedDict, TypeVar
@@ -19,11 +19,15 @@ class Example(TypedDict):
 
 
 class SkippedFile(TypedDict):
+    """An input that could not be read and was left out."""
+
     path: str
     reason: str
 
 
 class PlannedPart(TypedDict):
+    """A part that a dry run would write."""
+
     part: str
     source: str | None  # None for `generate`
     start: int
@@ -32,7 +36,7 @@ class PlannedPart(TypedDict):
 
 
 class Bar(TypedDict):
-    """The answers from `low` to `high`, both included."""
+    """A bar of a histogram: the number of answers from `low` to `high`, both included."""
 
     low: int
     high: int
@@ -40,7 +44,7 @@ class Bar(TypedDict):
 
 
 class RouteFigures(TypedDict):
-    """How a shortcut, or the proposed routes, did on some solved rows. Shares are of all those rows."""
+    """How good the routes of a shortcut or of `route_column` are. Shares are of the solved rows."""
 
     share_optimal: float | None
     share_illegal: float | None  # missing, or no route from corner to corner
@@ -48,9 +52,11 @@ class RouteFigures(TypedDict):
 
 
 class HardDungeon(TypedDict):
+    """One of the dungeons with the largest answers."""
+
     min_hp: int
     name: Any  # its value in the `name` column; None without one
-    row: int  # of the output, as `show` counts
+    row: int  # its row in the output, which `show` takes
     origin: str  # its id, or its input file and row
 
 
@@ -111,18 +117,16 @@ class Summary:
     solve_seconds: float
     write_seconds: float
     errors: dict[str, int]  # rejected rows by code
-    examples: list[Example]  # the first rejects
+    examples: list[Example]  # the first rejected rows
     skipped: list[SkippedFile]
-    attempts: int  # dungeons drawn by `generate`; rows / attempts is the yield of `min_hp`
+    attempts: int  # dungeons drawn by `generate`; rows / attempts is the share that it kept
     notes: list[str]
     dry_run: bool
-    plan: list[PlannedPart]  # of a dry run, the partitions to do
+    plan: list[PlannedPart]  # in a dry run, the parts that would be written
     warnings: list[str] = field(default_factory=list)  # about rows that may be missing, doubled or wrong
-    seed: int | None = None  # of a `generate`
-    columns_read: list[str] = field(default_factory=list)  # of a `solve`, as in '"grid" as nested lists'
-    new_parts: list[str] = field(
-        default_factory=list
-    )  # the names of those that this run was the first to seal
+    seed: int | None = None  # only from `generate`
+    columns_read: list[str] = field(default_factory=list)  # from `solve`, like '"grid" as nested lists'
+    new_parts: list[str] = field(default_factory=list)  # the parts that no earlier seal listed
 
     def _repr_html_(self) -> str:
         return render("summary", summary=self)
@@ -130,7 +134,7 @@ class Summary:
 
 @dataclass(frozen=True, kw_only=True)
 class Verification:
-    """What `verify` has proved."""
+    """The outcome of `verify`."""
 
     output: str
     parts: int
@@ -163,7 +167,7 @@ class TooManyRejectsError(_ErrorWithResult[Summary]):
 
 @dataclass(frozen=True)
 class Status:
-    """How far an output is."""
+    """The state and progress of an output."""
 
     output: str
     state: str  # "finished", "running" or "stopped"
@@ -179,7 +183,7 @@ class Status:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The distribution of `min_hp` in an output. docs/reports.md describes the nested fields."""
+    """The distribution of `min_hp` in an output."""
 
     output: str
     finished: bool

@@ -1,4 +1,4 @@
-"""The options that affect a job's results, a field for each.
+"""A job's settings: the options that affect its results.
 
 Receipts hold them and part names hash them, so the fields, their order and their defaults are a stored format.
 Add a field at the end, with a default that means what earlier releases did.
@@ -19,6 +19,8 @@ from dungeon_batch.solver.labels.catalogue import LABELS
 
 
 class SolveSettings(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How `solve` finds the dungeons, and which columns it keeps and adds."""
+
     column: str | None = None
     cell_type: str | None = None
     keep: tuple[str, ...] | None = None
@@ -37,6 +39,7 @@ class SolveSettings(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def named_columns(self) -> list[str]:
+        """The input columns that the options mention."""
         return [
             *filter(None, (self.column, self.route_column)),
             *(self.keep or ()),
@@ -45,19 +48,19 @@ class SolveSettings(msgspec.Struct, frozen=True, omit_defaults=True):
         ]
 
     def keeps(self, column: str) -> bool:
-        """Whether the output has this column of the input."""
+        """Return whether the output has this column of the input."""
         return column in self.partition_by or (
             column not in self.drop if self.keep is None else column in self.keep
         )
 
     def stores(self, column: str) -> bool:
-        """Whether the parts hold this column of the input, and not their directories."""
+        """Return whether this input column is written into the parts. A partition key is in their path instead."""
         return self.keeps(column) and column not in self.partition_by
 
     def check_choice(self, columns: Sequence[str]) -> None:
-        """A misspelt `keep` would lose a column in silence."""
-        keyword, chosen = ("drop", self.drop) if self.keep is None else ("keep", self.keep)
-        if unknown := [name for name in chosen if name not in columns]:
+        """Refuse a name in `keep` or `drop` that the input lacks, since a typo could silently lose a column."""
+        keyword, names = ("drop", self.drop) if self.keep is None else ("keep", self.keep)
+        if unknown := [name for name in names if name not in columns]:
             raise DungeonBatchError(
                 f"{option(keyword)} names {listed(map(quoted, unknown))}, which the input does not have. "
                 f"Its columns are: {listed(columns, most=50)}."
@@ -65,6 +68,8 @@ class SolveSettings(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class GenerateSettings(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Which dungeons `generate` draws, and which columns it stores."""
+
     recipe: Recipe
     encoding: str
     solve: bool = True
@@ -79,7 +84,7 @@ class GenerateSettings(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def columns(self) -> dict[str, Column]:
-        """What is stored of each dungeon, before the columns that solving adds."""
+        """The stored columns, without those that solving adds."""
         dropped = {*self.drop, "cell_type"} if "dungeon" in self.drop else self.drop
         return {
             name: column
@@ -119,28 +124,29 @@ Settings: TypeAlias = SolveSettings | GenerateSettings
 
 
 def difference(stored: Settings, wanted: Settings) -> str:
-    """How the stored settings differ from the wanted ones, for a message."""
+    """Describe how the stored settings differ from the wanted ones, for a message."""
     if type(stored) is not type(wanted):
         return "generate, not solve" if isinstance(stored, GenerateSettings) else "solve, not generate"
     old, new = _as_options(stored), _as_options(wanted)
-    had, lacked = _spelt(old, unless=new), _spelt(new, unless=old)
+    had, lacked = _differing_options(old, new), _differing_options(new, old)
     if had and lacked:
         return f"made with {had}, not {lacked}"
     return f"made with {had}" if had else f"made without {lacked}"
 
 
-def _spelt(options: dict[str, object], unless: dict[str, object]) -> str:
-    differing = [(name, value) for name, value in options.items() if unless.get(name) != value]
+def _differing_options(options: dict[str, object], others: dict[str, object]) -> str:
+    """Return the options whose values differ from those in `others`, as the user would type them."""
+    differing = [(name, value) for name, value in options.items() if others.get(name) != value]
     return " ".join(option(name, _as_typed(value)) for name, value in differing)
 
 
 def _as_options(settings: Settings) -> dict[str, object]:
-    """The options that make these settings, without those that are left out."""
+    """Return the options that give these settings, except those that have their default."""
     values = msgspec.structs.asdict(settings)
     recipe = values.pop("recipe", None)
     values = (recipe.as_options() if recipe else {}) | values
     values["split"] = tuple(f"{side}={share}" for side, share in settings.split)
-    if values.get("keep") == ():  # no column, where None is every column
+    if values.get("keep") == ():  # () keeps no column, while None keeps all
         values["keep"] = ""
     defaults = {field.name: field.default for field in msgspec.structs.fields(settings)}
     defaults |= {"encoding": ENCODING.default, "solve": False}  # the stored format has other defaults

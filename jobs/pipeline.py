@@ -1,11 +1,11 @@
-"""Generate, solve, verify and report, as far as the config asks: `python jobs/pipeline.py configs/demo.toml`.
+"""Generate, solve, verify and report, for each step that the config has: `python jobs/pipeline.py configs/demo.toml`.
 
 Each step reads the output of the one before it, unless its table names another.
 """
 
 import dungeon_batch as db
 
-# Each step, and the key that is handed on to it.
+# Each step, and the option through which it gets the previous step's output.
 STEPS = {"generate": None, "solve": "inputs", "verify": "output", "report": "output"}
 
 
@@ -15,8 +15,8 @@ def pipeline(script: db.Script) -> None:
         raise db.UsageError(f"The config has no step to run. Add one of these tables: {', '.join(STEPS)}.")
     output = None
     for step in steps:
-        handed_on: dict[str, str] = {key: output} if output and (key := STEPS[step]) else {}
-        output = script.run(step, **handed_on).output
+        previous: dict[str, str] = {key: output} if output and (key := STEPS[step]) else {}
+        output = script.run(step, **previous).output
         print()
     print(f"The results are in {output}.")
 

@@ -2,7 +2,7 @@
 
     python jobs/solve_new.py configs/nightly.toml [configs/cluster-tls.toml]
 
-Rejects within the threshold are a success, so the status is 0, 1, 2 or 130; 3 means that files were skipped.
+Rejects within the threshold count as success, so here exit status 3 only means that files were skipped.
 """
 
 import dungeon_batch as db
@@ -15,7 +15,7 @@ def solve_new(script: db.Script) -> None:
     try:
         solved = script.run("solve", max_reject_share=0)
     except db.TooManyRejectsError as error:
-        prove(error.result)  # the output is finished, and tomorrow these rows are no longer new
+        prove(error.result)  # the next run will not count these rows as new, so prove them now
         raise
     prove(solved)
 

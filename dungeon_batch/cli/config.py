@@ -12,7 +12,7 @@ Table = dict[str, Any]
 
 
 def _keys() -> dict[str, dict[str, bool]]:
-    """For each table, its keys and whether each is a switch."""
+    """Return each table's keys, and whether each is a switch."""
     tables: dict[str, dict[str, bool]] = {"cluster": {}}
     for command in flags.COMMANDS:
         for option in flags.options_of(command):
@@ -21,26 +21,27 @@ def _keys() -> dict[str, dict[str, bool]]:
 
 
 _KEYS = _keys()
-# A later choice among these replaces an earlier one, where the two together would be refused.
-_RIVALS = (
+# Each entry lists sets of keys that exclude each other. A later config or a flag replaces the other sets.
+_ALTERNATIVES = (
     ({"scheduler"}, {"scheduler_file"}, {"workers", "threads"}),
     *(({one.name}, {other.name}) for one, other in EXCLUSIVE),
 )
 
 
 def merged(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> Table:
-    beaten = {
+    """Return the keys of both tables. A later key replaces the same earlier key, and any that it excludes."""
+    excluded = {
         key
-        for rivals in _RIVALS
-        for winner in rivals
-        if winner & later.keys()
-        for key in set().union(*rivals) - winner
+        for alternatives in _ALTERNATIVES
+        for keys in alternatives
+        if keys & later.keys()
+        for key in set().union(*alternatives) - keys
     }
-    return {**{key: value for key, value in earlier.items() if key not in beaten}, **later}
+    return {**{key: value for key, value in earlier.items() if key not in excluded}, **later}
 
 
 class Config:
-    """Files in order: a later one wins key by key."""
+    """The merged tables of some config files. A later file overrides an earlier one, key by key."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self.tables: dict[str, Table] = {}
@@ -50,7 +51,7 @@ class Config:
                 self.tables[name] = merged(self.tables.get(name, {}), table)
 
     def keywords(self, command: str) -> Table:
-        """The arguments for a command's function."""
+        """Return the arguments for a command's function."""
         cluster = self.tables.get("cluster", {}) if SCHEDULER in flags.options_of(command) else {}
         return {
             **cluster,

@@ -18,30 +18,36 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, in_command, prin
 from dungeon_batch.results import Report, Status, Summary, Verification
 
 DONE, FAILED, WRONG_USAGE, DONE_WITH_REJECTS, INTERRUPTED = 0, 1, 2, 3, 130
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+_json_expected = False
+
+
+def _ignore_stop_signals() -> None:
+    for each in _STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
 
 
 def _interrupt(*_: object) -> None:
-    for each in (signal.SIGINT, signal.SIGTERM):  # a second signal must not cut the clean-up short
-        signal.signal(each, signal.SIG_IGN)
+    _ignore_stop_signals()  # a second signal must not cut the clean-up short
     raise KeyboardInterrupt
 
 
 @contextmanager
 def owning_the_process() -> Iterator[None]:
     """Set up signals, logging and garbage collection for a program that exits at the end of the block."""
-    for each in (signal.SIGINT, signal.SIGTERM):
+    for each in _STOP_SIGNALS:
         signal.signal(each, _interrupt)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
     gc.set_threshold(100_000)  # the imports make many objects and hardly any garbage
     if not os.environ.get("DUNGEON_BATCH_DEBUG"):
-        logging.disable(logging.CRITICAL)  # Dask logs, with tracebacks, what our own messages say better
+        logging.disable(logging.CRITICAL)  # Dask would repeat our error messages, with tracebacks
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         yield
     finally:
-        for each in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(each, signal.SIG_IGN)
+        _ignore_stop_signals()
         gc.freeze()  # so that the exit skips a last collection of everything imported
 
 
@@ -56,43 +62,40 @@ def exit_status(action: Callable[[], int]) -> int:
         error.show()
         if isinstance(error, click.UsageError) and error.ctx and error.ctx.parent:
             print(str(error.ctx.command.epilog).lstrip("\b"), file=sys.stderr)  # the command's example
-        print_failure(error, said=True)
+        _print_json_error(error)
         return WRONG_USAGE
     except DungeonBatchError as error:
-        print_failure(error)
+        print(printable(f"Error: {error}"), file=sys.stderr)
+        _print_json_error(error)
         return WRONG_USAGE if isinstance(error, UsageError) else FAILED
     except BrokenPipeError:  # as in `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except BaseException:
-        # Libraries turn an interrupt into other errors, above all during an import.
+        # Libraries may turn an interrupt into another error, so ask whether `_interrupt` has run.
         if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
             raise
-        print_failure(
-            Exception("Interrupted. Finished parts are kept: run the same command again to resume."),
-            prefix="",
-        )
+        message = "Interrupted. Finished parts are kept: run the same command again to resume."
+        print(message, file=sys.stderr)
+        _print_json_error(Exception(message))
         return INTERRUPTED
     finally:
         in_command.reset(token)
 
 
-_json_owed = False
-
-
-def promise_json(wanted: bool) -> None:
-    """With --json, stdout is one object even if the command fails."""
-    global _json_owed
-    _json_owed = wanted
+def expect_json(wanted: bool) -> None:
+    """Record whether --json was given. If so, stdout gets one object even if the command fails."""
+    global _json_expected
+    _json_expected = wanted
 
 
 def print_json(fields: dict[str, Any]) -> None:
     print(json.dumps(_finite(fields), default=str))
-    promise_json(False)
+    expect_json(False)
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no infinity, which a user's column may hold, so that becomes text."""
+    """Replace infinities and NaN, which a user's column may hold and JSON cannot, by text."""
     if isinstance(value, dict):
         return {name: _finite(item) for name, item in value.items()}
     if isinstance(value, list) and value and isinstance(value[0], dict):
@@ -112,9 +115,8 @@ def print_result(command: str, result: Summary | Verification | Report | Status)
     print(printable("\n".join(lines)), flush=True)
 
 
-def print_failure(error: Exception, prefix: str = "Error: ", said: bool = False) -> None:
-    if not said:
-        print(printable(f"{prefix}{error}"), file=sys.stderr)
-    if _json_owed:
+def _print_json_error(error: Exception) -> None:
+    """Print the error with its result, if it has one, as the object that --json still has to print."""
+    if _json_expected:
         result = getattr(error, "result", None)
         print_json({**(asdict(result) if result else {}), "error": str(error)})

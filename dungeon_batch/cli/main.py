@@ -15,10 +15,10 @@ from dungeon_batch.cli.console import (
     DONE,
     DONE_WITH_REJECTS,
     exit_status,
+    expect_json,
     owning_the_process,
     print_json,
     print_result,
-    promise_json,
 )
 from dungeon_batch.errors import UsageError
 from dungeon_batch.results import Summary, TooManyRejectsError
@@ -31,7 +31,7 @@ def _example(command: str) -> str:
 def run(command: str, keywords: Table) -> Any:
     """Call a command's function, print its result, and return it."""
     keywords = dict(keywords)
-    promise_json(as_json := keywords.pop("json", False))
+    expect_json(as_json := keywords.pop("json", False))
     for option, default in api.OPTIONS[command].items():
         if default is api.REQUIRED and option.name not in keywords:
             raise UsageError(
@@ -60,7 +60,7 @@ def run(command: str, keywords: Table) -> Any:
 
 
 def status_of(result: object, keywords: Table) -> int:
-    """Return the exit status of a command that has finished. Rejects within a given threshold are no flaw."""
+    """Return the exit status of a command that has finished. Rejects within a given threshold count as success."""
     if not isinstance(result, Summary) or result.dry_run:
         return DONE
     has_rejects = result.rejected and keywords.get("max_reject_share") is None
@@ -68,6 +68,7 @@ def status_of(result: object, keywords: Table) -> int:
 
 
 def _invoke(**values: Any) -> int:
+    """Run the current command with the typed flags and the configs, and return its exit status."""
     context = click.get_current_context()
     command, config = str(context.command.name), Config(values.pop("config"))
     typed = {}
@@ -96,7 +97,7 @@ class _Group(click.Group):
 
     def main(self, args: Sequence[str] | None = None, *_: Any, **__: Any) -> NoReturn:
         arguments, invoke = list(sys.argv[1:] if args is None else args), super().main
-        promise_json("--json" in arguments)
+        expect_json("--json" in arguments)
         sys.exit(exit_status(lambda: int(invoke(arguments, "dungeon-batch", standalone_mode=False) or DONE)))
 
 

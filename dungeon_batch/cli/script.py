@@ -12,7 +12,7 @@ from dungeon_batch.errors import UsageError
 
 
 class Script:
-    """Some config files, and the commands that are run with them. Each prints as it does on the command line."""
+    """Runs commands with the options of some config files. Each prints as it does on the command line."""
 
     def __init__(self, configs: Sequence[str]) -> None:
         self._config, self._status = Config(configs), DONE

@@ -1,4 +1,4 @@
-"""Arrays of shape (N, H, W): solving one, and making one from a frame."""
+"""Solve an array of shape (N, H, W), or make one from a frame."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -18,6 +18,7 @@ _BATCH_CELLS = 2**20
 
 
 def solve_array(stack: Any) -> Any:
+    """Return the answers for a NumPy or Dask array of grids, as an array of the same kind."""
     is_lazy = is_a(stack, "dask.array", "Array")
     if not (is_lazy or isinstance(stack, np.ndarray)):
         raise UsageError(
@@ -49,6 +50,7 @@ def _solve_chunk(chunk: Array, firsts: Array, block_id: tuple[int]) -> Array:
 
 
 def _solve(stack: Array, first: int = 0, where: str = "") -> Array:
+    """Return the answers. `first` and `where` locate this stack in the whole array, for an error message."""
     answers = np.empty(len(stack), np.int64)
     step = _BATCH_CELLS // max(stack.shape[1] * stack.shape[2], 1) + 1
     for start in range(0, len(stack), step):
@@ -78,6 +80,7 @@ def _decode(stack: Array) -> Batch:
 
 
 def _first_rejected(batch: Batch) -> tuple[int, str] | None:
+    """Return the index of the first invalid grid and the reason, or None if all are valid."""
     rejected = np.flatnonzero(batch.codes)
     return (int(rejected[0]), batch.rejection(rejected[0])) if len(rejected) else None
 

@@ -1,4 +1,4 @@
-"""Files as a Dask DataFrame whose columns keep their Arrow types."""
+"""Read files as a Dask DataFrame whose columns keep their Arrow types."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from dungeon_batch.inputs.filters import RowFilter, columns_named, expression_of
 from dungeon_batch.inputs.formats.format import Piece, Request
 
 _PARTITION_BYTES = 2**24  # as stored; nested lists grow several times over in memory
-_NARROW = pa.list_(pa.list_(pa.int16()))
+_INT16_GRID = pa.list_(pa.list_(pa.int16()))
 
 
 def read(
@@ -40,7 +40,7 @@ def read(
         stores, paths, format=format, as_files=as_files, unfinished=unfinished, header=header, column=column
     )
     deciding = deciding_the_schema(files)
-    schema = _unified(deciding) if columns is None else _chosen_columns(deciding, columns)
+    schema = _unified(deciding) if columns is None else _schema_of(deciding, columns)
     row_filter = None if filters is None else _row_filter(deciding, filters)
     reader = PartitionReader(stores, schema, row_filter)
     partitions = [(piece,) for piece in _pieces(stores, files, row_filter)]
@@ -48,7 +48,7 @@ def read(
 
 
 def _unified(files: Sequence[InputFile], names: Collection[str] | None = None) -> pa.Schema:
-    """Files need agree only on the columns that are read."""
+    """Return the files' common schema for these columns, or for all. Other columns may disagree."""
     schemas = []
     for file in files:
         fields = [field for field in file.schema.arrow if names is None or field.name in names]
@@ -57,7 +57,7 @@ def _unified(files: Sequence[InputFile], names: Collection[str] | None = None) -
 
 
 def _every_column(files: Sequence[InputFile]) -> pa.Schema:
-    """Like `_unified`, but a column on which files disagree has its first type."""
+    """Return a schema of all the files' columns. A column with incompatible types keeps its first type."""
     types: dict[str, pa.DataType] = {}
     for file in files:
         for field in file.schema.arrow:
@@ -66,7 +66,7 @@ def _every_column(files: Sequence[InputFile]) -> pa.Schema:
     return pa.schema(types)
 
 
-def _chosen_columns(files: Sequence[InputFile], names: Sequence[str]) -> pa.Schema:
+def _schema_of(files: Sequence[InputFile], names: Sequence[str]) -> pa.Schema:
     schema = _unified(files, names)
     if unknown := [name for name in names if name not in schema.names]:
         raise UsageError(
@@ -78,7 +78,7 @@ def _chosen_columns(files: Sequence[InputFile], names: Sequence[str]) -> pa.Sche
 
 def _row_filter(files: Sequence[InputFile], filters: object) -> RowFilter:
     expression = expression_of(filters)
-    return RowFilter.of(expression, _chosen_columns(files, columns_named(expression, _every_column(files))))
+    return RowFilter.of(expression, _schema_of(files, columns_named(expression, _every_column(files))))
 
 
 def _pieces(stores: Stores, files: Sequence[InputFile], row_filter: RowFilter | None) -> list[Piece]:
@@ -91,6 +91,8 @@ def _pieces(stores: Stores, files: Sequence[InputFile], row_filter: RowFilter | 
 
 @dataclass(frozen=True)
 class PartitionReader:
+    """Reads some pieces of the files as one partition of the frame."""
+
     stores: Stores
     schema: pa.Schema
     row_filter: RowFilter | None
@@ -99,7 +101,7 @@ class PartitionReader:
         return to_pandas(self.table(pieces, columns))
 
     def table(self, pieces: tuple[Piece, ...], names: list[str], dungeons: str | None = None) -> pa.Table:
-        """The column `dungeons` may come in a narrower type than the schema's."""
+        """Return these columns of the pieces. The column `dungeons` may have a narrower type than the schema's."""
         filtered = self.row_filter.schema.names if self.row_filter else []
         if not names and not filtered:
             return pa.table([pa.nulls(sum(piece.rows for piece in pieces))], ["rows"]).select([])
@@ -115,7 +117,7 @@ class PartitionReader:
         return pa.Table.from_batches(batches, for_dask(pa.Table.from_batches([], wanted)).schema)
 
     def _field(self, name: str, batches: Sequence[pa.RecordBatch]) -> pa.Field:
-        """The schema's field, or a narrower one if all these batches have that."""
+        """Return the schema's field, with int16 cells if all these batches have those."""
         field = self.schema.field(name)
         types = {batch[name].type if name in batch.schema.names else None for batch in batches}
-        return field.with_type(_NARROW) if types == {_NARROW} and is_grid_type(field.type) else field
+        return field.with_type(_INT16_GRID) if types == {_INT16_GRID} and is_grid_type(field.type) else field

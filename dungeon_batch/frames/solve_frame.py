@@ -1,4 +1,4 @@
-"""Solve the dungeons of a frame, and give the same kind of frame back."""
+"""Solve the dungeons of a frame, and return the same kind of frame."""
 
 from functools import partial
 from typing import Any

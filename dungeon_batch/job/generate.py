@@ -1,4 +1,4 @@
-"""From checked options to a run of `generate`, whose plan is the ids that the output lacks."""
+"""The `generate` job: work out the recipe, plan the ids that the output lacks, and start the run."""
 
 import secrets
 import time
@@ -33,7 +33,7 @@ from dungeon_batch.results import Summary
 from dungeon_batch.settings import GenerateSettings
 from dungeon_batch.solver.added_columns import Sides
 
-_ROW_OVERHEAD = 16  # the bytes of work that a dungeon is, apart from its cells
+_ROW_OVERHEAD = 16  # bytes added to each dungeon's cells when sizing partitions
 _SEED_BITS = 48  # TOML and every reader of JSON take such a number exactly
 
 
@@ -114,7 +114,7 @@ def generate(options: GenerateOptions, cluster: Cluster, stores: Stores) -> Summ
 
 
 def _stored_recipe(contents: Contents) -> Recipe | None:
-    """Return the recipe of the dungeons that readers see, or else of those that wait."""
+    """Return the recipe in the output's seal, or else in one of its parts."""
     records = [*filter(None, [contents.seal]), *(part.receipt for part in contents.all_parts)]
     return next(
         (each.settings.recipe for each in records if isinstance(each.settings, GenerateSettings)), None
@@ -123,6 +123,8 @@ def _stored_recipe(contents: Contents) -> Recipe | None:
 
 @dataclass(kw_only=True)
 class GenerateJob:
+    """Plans a run of `generate`: which parts are reused, and which ids are still to be drawn."""
+
     workers: Workers
     output: str
     settings: GenerateSettings
@@ -130,7 +132,9 @@ class GenerateJob:
     partition_size: int | None = None
     overwrite: bool = False
     function: Shipped | None = None
-    _drawn_alike: dict[str, bool] = field(default_factory=dict)  # by a part's footer digest
+    _matches: dict[str, bool] = field(
+        default_factory=dict
+    )  # by footer digest: does `function` give that part?
 
     def plan(self, contents: Contents, cores: int, unreadable: Sequence[Failure]) -> Plan:
         refuse_other_job(contents, self.output, self.settings, self.overwrite)
@@ -142,7 +146,7 @@ class GenerateJob:
             if fits(part, self.settings, schema) and _ids(part).stop <= self.count
         ]
         reused = [
-            part for part in self._of_this_function(usable, contents) if covered.add(part.receipt.spans)
+            part for part in self._matching_the_function(usable, contents) if covered.add(part.receipt.spans)
         ]
         source = self.function.source if self.function else ""
         plan = Plan(
@@ -162,37 +166,37 @@ class GenerateJob:
                 f"{option('overwrite', True)}."
             )
 
-    def _of_this_function(self, parts: list[Part], contents: Contents) -> list[Part]:
-        """Return the parts whose dungeons the user's function still gives. If its code has changed, draw them again."""
+    def _matching_the_function(self, parts: list[Part], contents: Contents) -> list[Part]:
+        """Return the parts that the user's function still reproduces. If its code has changed, redraw to compare."""
         if (function := self.function) is None:
             return parts
-        was_sealed_for_it = contents.manifest and contents.manifest.generator_source == function.source
-        doubtful = []
+        sealed_with_this_source = contents.manifest and contents.manifest.generator_source == function.source
+        to_redraw = []
         for part in parts:
             receipt, digest = part.receipt, part.footer_digest
             assert isinstance(receipt, GenerateReceipt)
             if not function.agrees_with(receipt.generator_check):
-                self._drawn_alike[digest] = False
+                self._matches[digest] = False
             elif receipt.generator_source == function.source or (
-                was_sealed_for_it and contents.vouched.get(part.name) == digest
+                sealed_with_this_source and contents.vouched.get(part.name) == digest
             ):
-                self._drawn_alike[digest] = True
-            elif digest not in self._drawn_alike:
-                doubtful.append((part, function))
+                self._matches[digest] = True
+            elif digest not in self._matches:
+                to_redraw.append((part, function))
         verdicts = self.workers.map(
-            "Drawing again", _is_drawn_alike, doubtful, lambda i: (i[0].file, i[0].entry.size)
+            "Drawing again", _redraw_matches, to_redraw, lambda i: (i[0].file, i[0].entry.size)
         )
-        self._drawn_alike |= {
-            part.footer_digest: alike for (part, _), alike in zip(doubtful, verdicts, strict=True)
+        self._matches |= {
+            part.footer_digest: matches for (part, _), matches in zip(to_redraw, verdicts, strict=True)
         }
-        others = [part for part in parts if not self._drawn_alike[part.footer_digest]]
+        others = [part for part in parts if not self._matches[part.footer_digest]]
         if any(contents.parts.get(part.name) is part for part in others) and not self.overwrite:
             raise DungeonBatchError(
                 f"The generator {self.settings.recipe.generator} now gives other grids than {self.output} holds. "
                 f"Restore the function and its version of NumPy, choose another {option('output')}, or pass "
                 f"{option('overwrite', True)}."
             )
-        return [part for part in parts if self._drawn_alike[part.footer_digest]]
+        return [part for part in parts if self._matches[part.footer_digest]]
 
     def _schema(self) -> Schema:
         drawn = [pa.field(name, column.type) for name, column in self.settings.columns.items()]
@@ -200,6 +204,7 @@ class GenerateJob:
         return Schema(metadata.with_pandas(pa.schema([*drawn, *added]), [], added))
 
     def _cut(self, missing: list[range], cores: int, waits: bool) -> list[IdPartition]:
+        """Cut the missing ranges of ids into partitions of about the target size."""
         recipe, job_hash = self.settings.recipe, hash_of(self.settings, None)
         row_size = (self.function or recipe).mean_cells * recipe.cell_dtype.itemsize + _ROW_OVERHEAD
         target = target_size(int(sum(map(len, missing)) * row_size), cores, self.partition_size)
@@ -225,7 +230,8 @@ def _ids(part: Part) -> range:
     return range(part.receipt.start, part.receipt.stop)
 
 
-def _is_drawn_alike(stores: Stores, item: tuple[Part, Shipped]) -> bool:
+def _redraw_matches(stores: Stores, item: tuple[Part, Shipped]) -> bool:
+    """Return whether the function draws exactly the dungeons that the part holds."""
     part, function = item
     assert isinstance(part.receipt, GenerateReceipt)
     drawn = (each.batch for each in draw.batches(part.receipt.settings.recipe, _ids(part), function))
@@ -233,7 +239,7 @@ def _is_drawn_alike(stores: Stores, item: tuple[Part, Shipped]) -> bool:
 
 
 def _digest(batches: Iterable[Batch]) -> list[int]:
-    """Return digests that do not depend on how the dungeons, which lie one after another, are cut into batches."""
+    """Return digests of the dungeons' shapes and cells that do not depend on where the batches are cut."""
     digests = [xxhash.xxh3_128() for _ in range(3)]
     for batch in batches:
         for digest, numbers in zip(digests, (batch.rows, batch.cols, batch.cells), strict=True):

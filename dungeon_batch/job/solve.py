@@ -1,4 +1,4 @@
-"""From checked options to a run of `solve`: list the inputs, describe them, and tell which are known."""
+"""The `solve` job: list the inputs, describe them, compare them with the output, and start the run."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -66,7 +66,7 @@ def solve(options: SolveOptions, cluster: Cluster, stores: Stores) -> Summary:
     contents = cache(lambda: inspect(stores.of(output), output))
 
     def solved_paths() -> list[str]:
-        """Where results are kept, a night on which all these files are archived is no mistake."""
+        """Return the solved inputs whose results are kept. It is not an error if all of them are gone."""
         keeps = options.on_missing in ("keep", "by-directory")
         return [input.path for input in contents().inputs.values()] if keeps else []
 
@@ -74,7 +74,7 @@ def solve(options: SolveOptions, cluster: Cluster, stores: Stores) -> Summary:
         found = find.find(stores, options.inputs, output, options.format, options.as_files, solved_paths)
         for warning in found.warnings:
             progress.warn(warning)
-        files, unreadable = _described(workers, found.files, contents(), settings)
+        files, unreadable = _describe_inputs(workers, found.files, contents(), settings)
         if (
             unreadable
             and not files
@@ -121,18 +121,19 @@ def solve(options: SolveOptions, cluster: Cluster, stores: Stores) -> Summary:
 
 
 def _limit_rejects(done: Summary, before: Contents, limit: float) -> None:
-    """A long history would hide one bad night, so the new rows are judged on their own as well.
+    """Raise TooManyRejectsError if the share of rejects exceeds the limit, in the new rows or in all rows.
 
-    Those include the rows that a failed run has left, which this one is the first to seal.
+    The new rows are counted separately, because a large output would hide one bad run. They include the rows
+    that a failed run wrote and that this run is the first to seal.
     """
     new_parts = set(done.new_parts)
-    left = [
+    unsealed = [
         part.receipt
         for part in before.all_parts
         if part.name in new_parts and before.vouched.get(part.name) != part.footer_digest
     ]
-    new_rejected = done.rejected - done.rejected_reused + sum(sum(each.errors.values()) for each in left)
-    new_rows = done.rows - done.rows_reused + sum(each.rows for each in left)
+    new_rejected = done.rejected - done.rejected_reused + sum(sum(each.errors.values()) for each in unsealed)
+    new_rows = done.rows - done.rows_reused + sum(each.rows for each in unsealed)
     counts = {
         "new rows": (new_rejected, new_rows),
         "rows in the output": (done.rejected, done.rows),
@@ -146,7 +147,7 @@ def _limit_rejects(done: Summary, before: Contents, limit: float) -> None:
             )
 
 
-def _described(
+def _describe_inputs(
     workers: Workers,
     listed_files: Sequence[find.Listed],
     contents: Contents,
@@ -161,7 +162,7 @@ def _described(
 
     stores, hints = workers.stores, Hints(settings.header, settings.column)
     scans = first_pass.scan_all(stores, listed_files, hints, contents, survey)
-    traced = "source_file" not in settings.added.schema.names  # or the label gives the same columns
+    traced = "source_file" not in settings.added.schema.names  # the label `source` adds the same columns
     files, unreadable = describe_all(stores, listed_files, scans, traced)
     files = unify_column_case(files, settings.named_columns, contents.columns)
     return with_layouts(stores, files, settings, contents), unreadable
@@ -169,7 +170,7 @@ def _described(
 
 @dataclass(kw_only=True)
 class SolveJob:
-    """Reads what planning needs to know of the inputs. A run plans several times, and nothing is read twice."""
+    """Plans a run of `solve`. A run plans several times, so what is read from the inputs is cached."""
 
     workers: Workers
     output: str
@@ -185,7 +186,8 @@ class SolveJob:
     overwrite: bool = False
     partition_size: int | None = None
     _digests: dict[Source, str | Failure] = field(default_factory=dict)
-    _searched: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())  # arrivals, for kept inputs
+    # The new inputs and the kept inputs that have been compared for duplicate rows.
+    _compared: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
 
     def plan(self, contents: Contents, cores: int, unreadable: Sequence[Failure]) -> Plan:
         refuse_other_job(contents, self.output, self.settings, self.overwrite)
@@ -225,7 +227,7 @@ class SolveJob:
             partition_size=self.partition_size,
         ).plan(cores)
         arrivals, kept = frozenset(decided.arrivals), frozenset(decided.kept)
-        if not (self.allow_doubles or (arrivals <= self._searched[0] and kept <= self._searched[1])):
+        if not (self.allow_doubles or (arrivals <= self._compared[0] and kept <= self._compared[1])):
             DoublesCheck(self.workers, self.output, contents, decided, self.on_missing).run()
-            self._searched = arrivals, kept
+            self._compared = arrivals, kept
         return plan

@@ -1,4 +1,4 @@
-"""Find the one dungeon that `show` is asked for: typed, piped, or in a dataset."""
+"""Find the dungeon that `show` is asked for: given directly, on standard input, or in a dataset."""
 
 import os
 import shutil
@@ -155,6 +155,7 @@ def _by_row(file_rows: Sequence[int], title: str, row: int | None) -> tuple[int,
 
 
 def _by_id(stores: Stores, files: Sequence[InputFile], title: str, id: int | str) -> tuple[int, int]:
+    """Return the index of the file that has this id, and the row within it."""
     matches = [
         (index, row) for index, file in enumerate(files) for row in _rows_with_id(stores, file, str(id))
     ]

@@ -1,4 +1,4 @@
-"""The distribution of an output's answers, and where the time went."""
+"""Compute an output's report: the distribution of its answers, and the time that each stage took."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -33,12 +33,12 @@ from dungeon_batch.results import (
 )
 from dungeon_batch.solver.labels.catalogue import SHORTCUTS
 
-PERCENTS = (1, 5, 25, 50, 75, 90, 95, 99)
-ROUTE_COLUMNS = ("route_hp", *(f"{name}_hp" for name in SHORTCUTS))
+_PERCENTS = (1, 5, 25, 50, 75, 90, 95, 99)
+_ROUTE_COLUMNS = ("route_hp", *(f"{name}_hp" for name in SHORTCUTS))
 _BARS = 24
 _DRAWN = 6  # how many of the hardest dungeons the page draws
 _DEFAULT_TOP = 10  # how many are listed if `name` is given without `top`
-Refine = Callable[[set[Window]], dict[Window, Histogram]]
+_Refine = Callable[[set[Window]], dict[Window, Histogram]]  # scans again, for finer histograms of the windows
 
 
 def report(
@@ -115,29 +115,29 @@ def _scan_of(
             raise DungeonBatchError(
                 f"{option(keyword)} cannot use {quoted(column)}. It takes: {listed(usable, most=50)}."
             )
-    routes = tuple(column for column in ROUTE_COLUMNS if types.get(added.prefix + column) == pa.int64())
+    routes = tuple(column for column in _ROUTE_COLUMNS if types.get(added.prefix + column) == pa.int64())
     return Scan(stores, output.parts, added.prefix, by, routes, most_hardest, name)
 
 
-def _quantiles(tallies: Mapping[Group, Tally], refine: Refine) -> dict[Group, dict[str, int]]:
+def _quantiles(tallies: Mapping[Group, Tally], refine: _Refine) -> dict[Group, dict[str, int]]:
     """Return nearest-rank quantiles. Each pass narrows a quantile's bin about a thousandfold, until it is exact."""
     sought = {
         (group, percent): tally.histogram.locate(-(-total * percent // 100) - 1)
         for group, tally in tallies.items()
         if (total := tally.histogram.total)
-        for percent in PERCENTS
+        for percent in _PERCENTS
     }
     while wide := {key: found for key, found in sought.items() if found[0] < found[1]}:
         finer = refine({(group, low, high) for (group, _), (low, high, _) in wide.items()})
         sought |= {key: finer[key[0], low, high].locate(rank) for key, (low, high, rank) in wide.items()}
     return {
-        group: {str(p / 100): sought[group, p][0] for p in PERCENTS if (group, p) in sought}
+        group: {str(p / 100): sought[group, p][0] for p in _PERCENTS if (group, p) in sought}
         for group in tallies
     }
 
 
 def _bars(
-    tallies: Mapping[Group, Tally], quantiles: Mapping[Group, dict[str, int]], refine: Refine
+    tallies: Mapping[Group, Tally], quantiles: Mapping[Group, dict[str, int]], refine: _Refine
 ) -> dict[Group, list[Bar]]:
     """Return each group's bars, of equal width. A far tail gets one last bar, or it would flatten the others."""
     bars, with_tail = {}, {}

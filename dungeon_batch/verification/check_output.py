@@ -58,7 +58,7 @@ def verify(
         rows=rows,
         rows_checked=sum(finding.rows_checked for finding in findings),
         problems=[
-            *_against_the_seal(output),
+            *_seal_problems(output),
             *sorted({finding.problem for finding in findings if finding.problem}),
         ],
         notes=[*_notes(findings), *output.skip_notes()],
@@ -74,7 +74,7 @@ def verify(
 
 
 def _inputs(workers: Workers, output: Output) -> dict[str, Found]:
-    """Return what lies at each input's path. A run has kept the results of a file that it skipped, and said so."""
+    """Return the state of each input file. A changed file that the seal lists as skipped counts as damaged."""
     ids = {segment.input for part in output.parts for segment in part.receipt.segments}
     found = look_for(workers.stores, [output.contents.inputs[id] for id in sorted(ids)], workers.digests)
     skipped = {each.path for each in output.contents.seal.skipped} if output.contents.seal else set()
@@ -89,19 +89,21 @@ def _inputs(workers: Workers, output: Output) -> dict[str, Found]:
 def _checks(
     output: Output, inputs: Mapping[str, Found], sample: int | None, proved: Collection[str]
 ) -> Iterator[Check]:
+    """Yield the check of each part, with the part's rows of one random sample of the whole output."""
     ends = np.cumsum([0, *(part.receipt.rows for part in output.parts)])
     rows, cells = int(ends[-1]), sum(part.receipt.cells for part in output.parts)
     if sample is None:
         sample = min(_SAMPLE_ROWS, _SAMPLE_CELLS * rows // max(cells, 1) + 1)
     # Seeded by the output's size: a failure can be repeated, and a growing output gets new samples.
-    chosen = np.sort(np.random.default_rng(rows).choice(rows, min(sample, rows), replace=False))
-    cuts = np.searchsorted(chosen, ends)
+    sampled = np.sort(np.random.default_rng(rows).choice(rows, min(sample, rows), replace=False))
+    cuts = np.searchsorted(sampled, ends)
     for k, part in enumerate(output.parts):
         own = {segment.input: inputs[segment.input] for segment in part.receipt.segments}
-        yield Check(part, own, chosen[cuts[k] : cuts[k + 1]] - ends[k], part.name in proved)
+        yield Check(part, own, sampled[cuts[k] : cuts[k + 1]] - ends[k], part.name in proved)
 
 
-def _against_the_seal(output: Output) -> list[str]:
+def _seal_problems(output: Output) -> list[str]:
+    """Return the ways in which the directory differs from its seal."""
     problems = output.faults()
     problems += [
         f"{output.directory}/{name} is extra: the seal does not list it." for name in output.unlisted_files()
@@ -109,11 +111,11 @@ def _against_the_seal(output: Output) -> list[str]:
     if not output.finished:
         unfinished = f"{output.directory} is unfinished: it lacks its seal or _SUCCESS."
         problems.append(output.damaged_seal() or unfinished)
-    return problems or list(_miscovered(output))
+    return problems or list(_coverage_problems(output))
 
 
-def _miscovered(output: Output) -> Iterator[str]:
-    """Right rows are not enough: the parts must hold each row of each input once, or each id from 0."""
+def _coverage_problems(output: Output) -> Iterator[str]:
+    """Yield a problem for each input, or recipe, whose rows the parts do not hold exactly once each."""
     assert output.contents.seal
     inputs, covered = {input.id: input for input in output.contents.seal.inputs}, Coverage()
     wrong = {span.input for part in output.parts for span in part.receipt.spans if not covered.add([span])}
@@ -125,7 +127,7 @@ def _miscovered(output: Output) -> Iterator[str]:
 
 
 def _notes(findings: Sequence[Finding]) -> Iterator[str]:
-    """One line for each kind of gap, however many inputs or parts have it."""
+    """Yield one note for each reason why something could not be checked."""
     inputs: dict[tuple[str, str], set[str]] = defaultdict(set)
     for gap in (gap for finding in findings for gap in finding.gaps):
         inputs[gap.state, gap.consequence].add(gap.origin)
