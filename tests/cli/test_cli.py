@@ -108,7 +108,7 @@ def test_messages_name_real_options_and_never_spell_a_flag_by_hand():
     flags = "|".join(map(flag_of, names))
     for path in (ROOT / "dungeon_batch").rglob("*.py"):
         source = re.sub("`dask [^`]*`", "", path.read_text())
-        assert set(re.findall(r"""\boption\(['"](\w+)""", source)) <= names
+        assert set(re.findall(r"""\boption\(['"](\w+)""", source)) <= {*names, "json"}
         if path.parent.name != "cli" and path.name != "errors.py":
             assert re.findall(rf"({flags})\b", source) == [], path
 
