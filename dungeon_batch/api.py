@@ -26,9 +26,8 @@ Stack = TypeVar("Stack")
 Function = TypeVar("Function", bound=Callable[..., object])
 
 REQUIRED = inspect.Parameter.empty
-OPTIONS: dict[
-    str, dict[opt.AnyOption, object]
-] = {}  # by function: its options, with their defaults or REQUIRED
+# By function: its options, with their defaults or REQUIRED.
+OPTIONS: dict[str, dict[opt.AnyOption, object]] = {}
 _DOCSTRING_WIDTH = 110
 
 
