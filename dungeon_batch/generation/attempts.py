@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dungeon_batch.codes import LARGEST_ANSWER
-from dungeon_batch.engine.buffers import offsets_of
+from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.generation import random_streams, target
 from dungeon_batch.generation.distributions.shares import Shares
@@ -14,7 +14,8 @@ from dungeon_batch.generation.recipe import ROUND_CELLS, Recipe, Span
 from dungeon_batch.generation.traits import MOST_ATTEMPTS, Distribution, Drawn, Traits, choice_each, one_each
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.solver import dp
-from dungeon_batch.solver.labels.shortcuts import health_needed
+from dungeon_batch.solver.labels.catalogue import LABELS
+from dungeon_batch.solver.labels.context import LabelContext
 
 DISTRIBUTIONS: tuple[type[Distribution], ...] = (Shares,)  # besides the default
 
@@ -88,7 +89,8 @@ def hard_among(recipe: Recipe, batch: Batch, answers: Array, candidates: Array) 
     for shortcut in reversed(recipe.hard):  # the later ones reject more grids, so they go first
         left = np.flatnonzero(hard)
         remaining = Batch.of(batch.cells, batch.starts[left], batch.rows[left], batch.cols[left])
-        hard[left] = health_needed(shortcut, remaining) != answers[left]
+        (needed,) = LABELS[shortcut].function(LabelContext(remaining))
+        hard[left] = buffers.numbers(needed) != answers[left]
     return hard
 
 
@@ -149,7 +151,7 @@ class _Search:
 
     def _attempt(self, served: Array, tries: Array) -> Array:
         """Draw and solve the attempts, and keep the hits. Return a mask of the served ids that had no hit."""
-        firsts, owners = offsets_of(tries)[:-1], np.repeat(served, tries)
+        firsts, owners = buffers.offsets_of(tries)[:-1], np.repeat(served, tries)
         numbers = self._misses[owners] + np.arange(len(owners)) - np.repeat(firsts, tries)
         recipe, traits = self._recipe, self._traits.take(owners)
         batch = grids(recipe, traits, numbers)

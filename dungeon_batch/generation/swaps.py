@@ -23,7 +23,7 @@ from dungeon_batch.engine.jit.intrinsics import (
     times,
 )
 from dungeon_batch.generation.random_streams import STEP, high_below, low_below, mixed
-from dungeon_batch.solver.labels.route_kernels import DOWN
+from dungeon_batch.solver.labels.routes import DOWN
 
 _U = np.uint64
 # For each round of `harden`, the eighths of its pairs that a grid sorts. The first rounds weigh cells by routes.

@@ -20,7 +20,7 @@ from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.generation.traits import Traits, one_each
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.solver import dp
-from dungeon_batch.solver.labels.context import LabelContext
+from dungeon_batch.solver.labels.routes import optimal_routes
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
 # The first 1/1024 of an id's attempts harden to the greatest target, and the first 1/64 swap cells at all.
@@ -88,7 +88,7 @@ def _rearrange(recipe: Recipe, grids: Batch, cells: Array, traits: Traits, attem
 
     above = np.flatnonzero(is_swapped & (dp.min_hps(grids) > goals))
     layout = grids.starts[above], grids.rows[above], grids.cols[above]
-    routes = LabelContext(Batch.of(grids.cells, *layout)).optimal_routes
+    routes = optimal_routes(Batch.of(grids.cells, *layout))
     scratch = np.empty((4, (grids.rows + grids.cols).max()), np.int64)
     swaps.ease(cells, *layout, *routes, goals[above], seeds[above], scratch)
 

@@ -36,7 +36,7 @@ from dungeon_batch.outputs.contents import Contents, Part
 from dungeon_batch.outputs.names import Keys
 from dungeon_batch.outputs.receipts import Input, Segment, SolveReceipt
 from dungeon_batch.solver import dp
-from dungeon_batch.solver.labels import fact_kernels
+from dungeon_batch.solver.labels.facts import grid_hashes
 
 SAMPLED_ROWS = 7  # of a segment
 _SAMPLED_SEGMENTS, _SAMPLED_COLUMNS = 3, 16
@@ -79,11 +79,8 @@ def hash_rows(
 
 
 def _hash_grids(dungeons: Batch, places: Array) -> Array:
-    hashes = np.empty(len(places), np.int64)
-    fact_kernels.hashes(
-        dungeons.cells, dungeons.starts[places], dungeons.rows[places], dungeons.cols[places], hashes
-    )
-    return hashes.astype("<u4")
+    chosen = Batch.of(dungeons.cells, dungeons.starts[places], dungeons.rows[places], dungeons.cols[places])
+    return grid_hashes(chosen).astype("<u4")
 
 
 def _hash_values(column: pa.Array, places: Sequence[int]) -> Array:

@@ -12,7 +12,7 @@ from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import in_command, option, printable
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.solver.labels.context import LabelContext
-from dungeon_batch.solver.labels.routes import bottleneck
+from dungeon_batch.solver.labels.routes import bottleneck, optimal_routes
 from dungeon_batch.verification.reference import plain_labels
 from dungeon_batch.views.templates import render
 
@@ -46,7 +46,7 @@ def _route_and_bottleneck(cells: Array) -> tuple[str, tuple[Any, ...]]:
         dungeon = plain_labels.Dungeon(cells.tolist())
         return dungeon.optimal_route, plain_labels.bottleneck(dungeon)
     context = LabelContext(Batch.of(cells.ravel(), *np.array([[0], [len(cells)], [cells.shape[1]]])))
-    _, steps = context.optimal_routes
+    _, steps = context.shared(optimal_routes)
     return steps.tobytes().decode(), tuple(column[0].as_py() for column in bottleneck(context))
 
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pkgutil import resolve_name
 from typing import TypeAlias
 
 import numpy as np
@@ -18,6 +17,7 @@ from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.solver import dp
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.solver.labels.context import LabelContext
+from dungeon_batch.solver.labels.facts import grid_hashes
 from dungeon_batch.solver.labels.routes import replayed
 
 Sides: TypeAlias = tuple[tuple[str, float], ...]  # each name with its share, in the order of the names
@@ -25,7 +25,7 @@ Sides: TypeAlias = tuple[tuple[str, float], ...]  # each name with its share, in
 
 def _split_column(shares: Sides, context: LabelContext) -> pa.Array:
     """Return each dungeon's side, by where its hash lies. Stored splits depend on this rule, so it must not change."""
-    fractions = (context.hashes.view(np.uint64) >> np.uint64(11)) / 2**53
+    fractions = (context.shared(grid_hashes).view(np.uint64) >> np.uint64(11)) / 2**53
     sides = np.searchsorted(split_borders(shares), fractions, side="right")
     return pa.array([name for name, _ in shares]).take(buffers.from_numbers(sides, context.valid))
 
@@ -70,7 +70,7 @@ class AddedColumns:
         spent_ns = (work_clock() - began) * 1e9
         columns = [*context.columns(answers), _error_names(batch.codes)]
         for label in self.labels:
-            columns += resolve_name(f"{__package__}.labels.{LABELS[label].function}")(context)
+            columns += LABELS[label].function(context)
         if routes is not None:
             columns.append(replayed(context, routes))
         if self.split:

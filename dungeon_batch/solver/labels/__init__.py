@@ -1,1 +1,1 @@
-"""The columns that solving adds: the answer, its timing, and the labels that can be asked for."""
+"""The optional columns that `extras` asks for. Each module is a family of labels, with its kernels."""

@@ -1,43 +1,63 @@
-"""Every label, as one record. `--help` lists them, so this module imports neither Arrow nor Numba."""
+"""The list of all labels.
 
+To add a label, write a function with `@label` in any module of this package, and a function of the same name in
+verification/reference/plain_labels.py.
+
+`--help` lists the labels, and must not wait for Numba or Arrow to load. So the declarations are read from the
+modules' source, and a module is imported only when one of its labels is computed.
+"""
+
+import ast
+import pkgutil
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 ColumnType = Literal["integer", "text", "table"]
+F = TypeVar("F", bound=Callable[..., list[Any]])
+
+_DECLARATION = re.compile(rb"^@(label\(.*?)^def (\w+)", re.MULTILINE | re.DOTALL)
+
+
+def label(
+    position: int, columns: dict[str, ColumnType], *, needs_file: bool = False, is_shortcut: bool = False
+) -> Callable[[F], F]:
+    """Declare the label of a function's name. The arguments must be literals; `Label` explains them.
+
+    The function takes a `LabelContext`, and returns an Arrow array for each column.
+    """
+    return lambda function: function
 
 
 @dataclass(frozen=True, slots=True)
 class Label:
+    """One label, as `@label` declares it."""
+
     name: str
+    module: str
+    position: int  # outputs and receipts store labels in this order, so a new label takes the next number
     columns: dict[str, ColumnType]
-    function: (
-        str  # MODULE:NAME in this package; it takes a LabelContext, and returns an array for each column
-    )
-    needs_file: bool = False
+    needs_file: bool = False  # it describes the input file, which generated dungeons and frames lack
+    is_shortcut: bool = False  # its one column is a wrong solution's answer, so `hard` can name it
+
+    @property
+    def function(self) -> Callable[..., list[Any]]:
+        """The declared function. This imports its module."""
+        function: Callable[..., list[Any]] = pkgutil.resolve_name(f"{self.module}:{self.name}")
+        return function
 
 
-def _integers(*names: str) -> dict[str, ColumnType]:
-    return dict.fromkeys(names, "integer")
+def _declared() -> Iterator[Label]:
+    for path in Path(__file__).parent.glob("[a-z]*.py"):
+        for declaration, name in _DECLARATION.findall(path.read_bytes()):
+            call = ast.parse(declaration, mode="eval").body
+            assert isinstance(call, ast.Call)
+            keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+            arguments = map(ast.literal_eval, call.args)
+            yield Label(name.decode(), f"{__package__}.{path.stem}", *arguments, **keywords)
 
 
-# Outputs have their columns in this order, and receipts their labels: add at the end.
-# fmt: off
-_LABELS = (
-    Label("route", {"route": "text"}, "routes:route"),
-    Label("bottleneck", _integers("lowest_row", "lowest_col", "trap_row", "trap_col"),
-          "routes:bottleneck"),
-    Label("table", {"need": "table"}, "routes:table"),
-    Label("greedy", _integers("greedy_hp"), "shortcuts:greedy"),
-    Label("stats", _integers("cell_count", "cell_min", "cell_max", "cell_sum", "trap_count"),
-          "facts:stats"),
-    Label("hash", _integers("grid_hash"), "facts:grid_hash"),
-    Label("source", {"source_file": "text", "source_row": "integer"},
-          "facts:source", needs_file=True),
-    Label("forward", _integers("forward_hp"), "shortcuts:forward"),
-    Label("richest", _integers("richest_hp"), "shortcuts:richest"),
-    Label("viable", _integers("viable_count"), "routes:viable"),
-    Label("total", _integers("total_hp"), "shortcuts:total"),
-)
-# fmt: on
-LABELS = {label.name: label for label in _LABELS}
-SHORTCUTS = ("greedy", "forward", "richest", "total")  # the labels that are a wrong solution's answer
+LABELS = {each.name: each for each in sorted(_declared(), key=lambda each: each.position)}
+SHORTCUTS = tuple(name for name, each in LABELS.items() if each.is_shortcut)

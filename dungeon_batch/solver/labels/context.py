@@ -1,16 +1,18 @@
 """What a label's function is given."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.engine import buffers
-from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.solver.labels import fact_kernels, route_kernels
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -20,27 +22,19 @@ class LabelContext:
     batch: Batch
     file: str = ""
     first_row: int = 0
+    _results: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def valid(self) -> Array:
+        """A mask of the dungeons that were not rejected."""
         return self.batch.rows > 0
 
-    @cached_property
-    def optimal_routes(self) -> tuple[Array, Array]:
-        """The offset of each dungeon's route, and the steps of all routes as one array of bytes."""
-        batch = self.batch
-        offsets = offsets_of(np.maximum(batch.rows + batch.cols - 2, 0))
-        steps = np.empty(offsets[-1], np.uint8)
-        need = np.empty(batch.cols.max(initial=0), np.int64)
-        turns = np.empty(batch.counts.max(initial=0), np.uint8)
-        route_kernels.optimal(*batch.grids, need, turns, offsets, steps)
-        return offsets, steps
-
-    @cached_property
-    def hashes(self) -> Array:
-        hashes = self.blank()
-        fact_kernels.hashes(*self.batch.grids, hashes)
-        return hashes
+    def shared(self, function: Callable[[Batch], T]) -> T:
+        """Return `function(batch)`, which is computed once however many labels ask for it."""
+        if function not in self._results:
+            self._results[function] = function(self.batch)
+        result: T = self._results[function]
+        return result
 
     def blank(self) -> Array:
         """Return an uninitialised int64 array with an entry for each dungeon."""
