@@ -7,8 +7,9 @@ saturates. Lanes of int32 are used only where the longest route times the worst 
 import numpy as np
 
 from dungeon_batch.engine.jit.compiling import Array, helper, inlined, kernel
-from dungeon_batch.engine.jit.intrinsics import LANES, NARROW_LANES, advance, shift_in, splat
+from dungeon_batch.engine.jit.intrinsics import LANES, NARROW_LANES, splat
 from dungeon_batch.grids.batch import Batch
+from dungeon_batch.solver.dp_step import advance, shift_in
 
 WALL = 2**62
 _STRIPS_FROM = LANES * LANES  # the columns that give every lane one tile
