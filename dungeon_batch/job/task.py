@@ -12,8 +12,7 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.cluster.on_worker import core_released, worker_name
 from dungeon_batch.engine.parquet import metadata
 from dungeon_batch.engine.parquet.reader import Reader
-from dungeon_batch.engine.parquet.splice import CannotCopy, Original, SpliceWriter, copyable, encoding_writer
-from dungeon_batch.engine.parquet.writer import KeyValues, Sink, Writer
+from dungeon_batch.engine.parquet.writer import CannotCopy, KeyValues, Original, Sink, Writer, copyable
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.retries import retrying
@@ -171,11 +170,11 @@ def _open_files(
         copied = [] if reason else copyable(reader, source.unchanged_columns.__contains__, task.schema)
     if reader and copied:
         original = Original(reader, source.first_piece.blocks, copied)
-        writer: Writer = SpliceWriter(sink, schema, tuned, original, task.compression)
+        writer = Writer(sink, schema, tuned, original, task.compression)
         slices: Iterator[list[Slice]] = ([each] for each in source.slices(stats, copied, reader))
     else:
         reason = reason or ("no column is kept as it is stored" if reader else "the input is not Parquet")
-        writer = encoding_writer(sink, schema, tuned | source.plain_texts, task.compression)
+        writer = Writer(sink, schema, tuned | source.plain_texts, compression=task.compression)
         slices = joined(source.slices(stats, (), None))
     encoded = [name for name in source.columns if name not in copied]
     return _SourceAndWriter(
@@ -218,7 +217,7 @@ def _plain_routes(partition: Partition) -> dict[str, str]:
 def _open_recipe(task: Task, partition: IdPartition, stats: PartStats, sink: Sink) -> _SourceAndWriter:
     columns = partition.settings.columns
     tuned = {name: column.parquet_encoding for name, column in columns.items() if column.parquet_encoding}
-    writer = encoding_writer(sink, task.schema, tuned | _plain_routes(partition), task.compression)
+    writer = Writer(sink, task.schema, tuned | _plain_routes(partition), compression=task.compression)
     return _SourceAndWriter(_drawn(partition, stats), writer, {}, "generated")
 
 

@@ -8,8 +8,7 @@ import msgspec
 import xxhash
 
 from dungeon_batch.engine.parquet.refusals import damaged
-from dungeon_batch.engine.parquet.splice import encoding_writer
-from dungeon_batch.engine.parquet.writer import Sink
+from dungeon_batch.engine.parquet.writer import Sink, Writer
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.store import Store
 from dungeon_batch.outputs import receipts
@@ -21,7 +20,7 @@ _MOST_IN_FOOTER = 2**20  # bytes; every reader of the output parses the seal's f
 
 def write(sink: Sink, seal: Seal[Settings], schema: Schema) -> None:
     """A large seal lies compressed before the footer, where no reader of a file with no rows looks."""
-    with closing(encoding_writer(sink, schema, {})) as writer:
+    with closing(Writer(sink, schema, {})) as writer:
         writer.end_data()
         key_values = receipts.encode(seal)
         if len(key_values[receipts.KEY]) > _MOST_IN_FOOTER:

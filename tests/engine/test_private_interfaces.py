@@ -16,7 +16,7 @@ import pytest
 
 from dungeon_batch.engine.cluster import internals
 from dungeon_batch.engine.jit import compiling
-from dungeon_batch.engine.parquet.arrow_internals import LeafReader, abandon
+from dungeon_batch.engine.parquet.arrow_internals import LeafReader
 from dungeon_batch.frames import dask_internals
 from dungeon_batch.frames.dask_sources import with_arrow_sources
 
@@ -30,14 +30,6 @@ def test_pyarrow_parquet_reader_selects_leaves_and_changes_its_batch_size():
     assert next(batches).to_pydict() == {"a.b": [0, 1]}
     reader.resize_batches(5)
     assert list(map(len, batches)) == [5, 3]
-
-
-def test_pyarrow_parquet_writer_is_open_stops_a_late_write():
-    writer = pq.ParquetWriter(sink := io.BytesIO(), pa.schema({"a": pa.int8()}))
-    assert writer.is_open is True
-    sink.close()
-    abandon(writer)
-    writer.__del__()  # would raise on the closed sink
 
 
 def test_distributed_client_loop_awaits_futures_and_asks_the_scheduler(client):

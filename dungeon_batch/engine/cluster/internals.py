@@ -1,7 +1,6 @@
-"""All that we use of distributed and multiprocessing beyond their documented calls.
+"""Everything that we use of distributed and multiprocessing beyond their documented calls.
 
-tests/engine/test_private_interfaces.py names some, and tests/engine/cluster/test_changing_clusters.py and test_local_cluster.py fail
-without any of the others.
+tests/engine/test_private_interfaces.py tests some by name. The tests in tests/engine/cluster need the others.
 """
 
 import asyncio

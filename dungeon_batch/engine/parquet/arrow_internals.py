@@ -1,7 +1,6 @@
 """All that we use of pyarrow beyond its documented calls. tests/engine/test_private_interfaces.py names each."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -30,10 +29,3 @@ class LeafReader:
 
     def resize_batches(self, rows: int) -> None:
         self._reader.set_batch_size(rows)
-
-
-def abandon(writer: pq.ParquetWriter) -> None:
-    """Left to the garbage collector, a writer would write to its closed sink and print the error."""
-    with suppress(Exception):
-        writer.close()
-    writer.is_open = False

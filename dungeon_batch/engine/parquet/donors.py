@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet import logical_types, thrift
 from dungeon_batch.engine.parquet.page_writer import Encodable, encodable, is_bytes_type, is_grid_type
 from dungeon_batch.engine.parquet.structs import Column, FileMetaData, SchemaElement, columns_of
-from dungeon_batch.engine.parquet.writer import encoder_options
 from dungeon_batch.engine.schemas import conform
 from dungeon_batch.errors import DungeonBatchError, option, quoted
 
@@ -110,7 +110,7 @@ def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
     return fits and wanted == pa.list_(pa.list_(wanted_cell))
 
 
-def writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
+def _writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
     is_plain_text = is_bytes_type(field.type) and tuned.get(field.name) == "PLAIN"
     return (is_grid_type(field.type) or is_plain_text) and not logical_types.noted_elements(field)
 
@@ -134,12 +134,51 @@ def encoders_for(
     for field in fields:
         elements = logical_types.noted_elements(field)
         style = _Style(field.name in int96, bool(elements), logical_types.has_integer_decimals(elements))
-        if writes_own_pages(field, tuned):
+        if _writes_own_pages(field, tuned):
             schema = pa.schema([field])
-            encoders.append(DungeonEncoder(schema, style, encoder_options(schema, tuned, compression)))
+            encoders.append(DungeonEncoder(schema, style, _pyarrow_options(schema, tuned, compression)))
         else:
             styles.setdefault(style, []).append(field)
     for style, alike in styles.items():
         schema = pa.schema(alike)
-        encoders.append(Encoder(schema, style, encoder_options(schema, tuned, compression)))
+        encoders.append(Encoder(schema, style, _pyarrow_options(schema, tuned, compression)))
     return encoders
+
+
+def _pyarrow_options(schema: pa.Schema, tuned: Mapping[str, str], compression: str) -> dict[str, Any]:
+    """pyarrow's options. `tuned` gives Parquet encodings for columns on which a dictionary is wasted."""
+    options: dict[str, Any] = {
+        "compression": compression,
+        "write_page_checksum": True,
+        "data_page_version": "1.0",  # old writers' names break v2 pages
+    }
+    if tuned := {name: encoding for name, encoding in tuned.items() if name in schema.names}:
+        others = [
+            path
+            for field in schema
+            if field.name not in tuned
+            for path in _leaf_paths(field.name, field.type)
+        ]
+        options |= {
+            "column_encoding": tuned,
+            "use_dictionary": others,
+            "write_statistics": others + _integer_columns(schema, tuned),
+        }
+    return options
+
+
+def _integer_columns(schema: pa.Schema, tuned: Mapping[str, str]) -> list[str]:
+    return [name for name in tuned if pa.types.is_integer(schema.field(name).type)]
+
+
+def _leaf_paths(path: str, kind: pa.DataType) -> list[str]:
+    kind = buffers.plain_type(kind)
+    if pa.types.is_map(kind):
+        children = {"key_value.key": kind.key_type, "key_value.value": kind.item_type}
+    elif buffers.is_list(kind):
+        children = {"list.element": kind.value_type}
+    elif pa.types.is_struct(kind):
+        children = {field.name: field.type for field in kind}
+    else:
+        return [path]
+    return [leaf for name, child in children.items() for leaf in _leaf_paths(f"{path}.{name}", child)]

@@ -3,7 +3,7 @@
 This covers lists of lists of integers in a narrow range or in huge grids, and strings or bytes with no dictionary.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -30,7 +30,6 @@ from dungeon_batch.engine.parquet.structs import (
     SizeStatistics,
     Statistics,
 )
-from dungeon_batch.engine.parquet.writer import Sink
 
 FROM_BYTES = 2**17  # of an average batch; less repays neither the Python around a page nor compiling
 _WIDEST_RANGE = 2**16
@@ -258,9 +257,11 @@ def _page_of_bytes(column: pa.Array, leaf: Leaf) -> RawPage:
 _CODECS = {"snappy": Codec.SNAPPY, "zstd": Codec.ZSTD, "none": Codec.UNCOMPRESSED}
 
 
-def write_chunk(sink: Sink, values: Encodable, leaf: Leaf, compression: str) -> ColumnChunk:
+def write_chunk(
+    write: Callable[[bytes | memoryview], None], start: int, values: Encodable, leaf: Leaf, compression: str
+) -> ColumnChunk:
     assert leaf.element.type is not None
-    start = data_start = sink.tell()
+    end = data_start = start
     encodings = {Encoding.RLE}
     count = uncompressed = 0
     for page in values.pages(leaf):
@@ -270,12 +271,13 @@ def write_chunk(sink: Sink, values: Encodable, leaf: Leaf, compression: str) -> 
             else np.frombuffer(pa.compress(page.body, compression), np.uint8)
         )
         header = thrift.encode(_header(page, stored))
-        sink.write(header)
-        sink.write(stored.data)
+        write(header)
+        write(stored.data)
+        end += len(header) + len(stored)
         uncompressed += len(header) + len(page.body)
         encodings.add(page.encoding)
         if page.is_dictionary:
-            data_start = sink.tell()
+            data_start = end
         else:
             count += page.values
     statistics, sizes = values.statistics(leaf)
@@ -286,7 +288,7 @@ def write_chunk(sink: Sink, values: Encodable, leaf: Leaf, compression: str) -> 
         codec=_CODECS[compression],
         num_values=count,
         total_uncompressed_size=uncompressed,
-        total_compressed_size=sink.tell() - start,
+        total_compressed_size=end - start,
         data_page_offset=data_start,
         dictionary_page_offset=start if data_start > start else None,
         statistics=thrift.encode(statistics),

@@ -1,21 +1,38 @@
-"""The interface of a part's writer, and the plain one: pyarrow encodes every column."""
+"""The writer that copies the input's column chunks byte for byte, and encodes only the other columns."""
 
 import os
-from collections.abc import Iterator, Mapping
-from typing import IO, Any, Protocol
+import re
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import IO, TypeAlias
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import xxhash
+from msgspec.structs import replace
 
-from dungeon_batch.engine import buffers
-from dungeon_batch.engine.parquet.arrow_internals import abandon
-from dungeon_batch.engine.schemas import conform
+from dungeon_batch.engine.parquet import metadata, thrift
+from dungeon_batch.engine.parquet.donors import Donor, encoders_for
+from dungeon_batch.engine.parquet.footer import as_pairs, framed, readable_statistics
+from dungeon_batch.engine.parquet.page_writer import write_chunk
+from dungeon_batch.engine.parquet.reader import Reader
+from dungeon_batch.engine.parquet.refusals import MAGIC
+from dungeon_batch.engine.parquet.structs import ColumnChunk, FileMetaData, Leaf, RowGroup
+from dungeon_batch.engine.schemas import Schema, stored_as
 from dungeon_batch.engine.storage.store import Store
+from dungeon_batch.version import __version__
 
-GROUP_BYTES = 2**25  # held in memory, then written as one row group
-_WRITE_BEHIND = 2**22
-KeyValues = Mapping[bytes, bytes]
+KeyValues: TypeAlias = Mapping[bytes, bytes]
+
+_GROUP_BYTES = 2**25  # held in memory, then written as one row group
+_WRITE_BEHIND = 2**22  # bytes after which the system is asked to start writing to the disk
+_MOST_HELD_BYTES = 2**27  # new columns must wait in memory until the source's row group ends
+_COPIED_AT_ONCE = 2**21  # bytes
+_FASTPARQUET = b"fastparquet"
+
+
+class CannotCopy(Exception):
+    """Says why this partition has to be re-encoded."""
 
 
 class Sink:
@@ -45,60 +62,216 @@ class Sink:
         return self._hash.hexdigest()
 
 
-class Writer(Protocol):
+@dataclass(frozen=True, slots=True)
+class Original:
+    """The row groups of a Parquet file that a part is made from, and the columns to copy from them."""
+
+    reader: Reader
+    groups: range
+    copied: Collection[str]
+
+
+def copyable(reader: Reader, is_kept: Callable[[str], bool], wanted: Schema) -> list[str]:
+    """The kept columns that the file stores just as `wanted` would."""
+    stored = reader.footer.columns.schema
+    # Its parts cannot bear fastparquet's name, without which it misreads its own widest dictionary indices.
+    copies_dictionaries = _FASTPARQUET not in reader.footer.created_by
+
+    def has_dictionary(name: str) -> bool:
+        groups, leaves = reader.footer.stated.row_groups, reader.footer.columns.leaves[name]
+        chunks = (group.columns[leaf.number] for group in groups if group.num_rows for leaf in leaves)
+        return any(chunk.meta_data.dictionary_page_offset for chunk in chunks)
+
+    def fits(field: pa.Field) -> bool:
+        target = wanted.arrow.field(field.name)
+        return (
+            (field.name in stored.int96) == (field.name in wanted.int96)
+            and field.nullable == target.nullable
+            and (copies_dictionaries or not has_dictionary(field.name))
+            and (field.type == target.type or stored_as(field.type) == stored_as(target.type))
+        )
+
+    return [field.name for field in stored.arrow if is_kept(field.name) and fits(field)]
+
+
+def _input_donor(reader: Reader) -> Donor:
+    footer = reader.footer
+    old = re.match(rb"parquet-mr(?: version (\d+)\.(\d+)\.(\d+))?", footer.created_by)
+    if old and tuple(map(int, old.groups(b"0"))) < (1, 2, 9):
+        raise CannotCopy("parquet-mr before 1.2.9 understates the sizes of chunks")
+    _refuse_unknown(footer.stated)
+    return Donor(footer.stated, {column.name: column for column in footer.tree}, reader.read_bytes)
+
+
+def _refuse_unknown(*structs: thrift.Struct) -> None:
+    for struct in structs:
+        if struct.unknown:  # it might be an offset, which would then be wrong
+            raise CannotCopy(f"the footer has the unknown field {struct.unknown[0].id}")
+
+
+class Writer:
+    """With no original it copies nothing, which still lets columns be encoded in different ways.
+
+    With one, no batch may reach across two of its row groups.
+    """
+
+    def __init__(
+        self,
+        sink: Sink,
+        schema: Schema,
+        tuned: Mapping[str, str],
+        original: Original | None = None,
+        compression: str = "snappy",
+    ) -> None:
+        self._sink, self._schema, self._compression = sink, schema, compression
+        self._input = _input_donor(original.reader) if original else None
+        self._copied = original.copied if original else ()
+        self._groups_to_copy: deque[tuple[int, int]] = deque()  # the index and the rows of each
+        if original:
+            rows = original.reader.footer.group_rows
+            self._groups_to_copy.extend((index, rows[index]) for index in original.groups if rows[index])
+        encoded = [field for field in schema.arrow if field.name not in self._copied]
+        self._encoders = encoders_for(encoded, schema.int96, tuned, compression)
+        self._donors: dict[str, Donor] = {}
+        self._groups: list[RowGroup] = []
+        self._held_rows = self._held_bytes = 0
+        self._int96_units: list[pa.DataType] = []
+        self._dictionaries = _DictionaryValues()
+        sink.write(MAGIC)
+
     def write(self, batch: pa.RecordBatch) -> None:
-        """Add rows. Columns are cast to the part's schema, and those that the batch lacks are null."""
+        if self._input is None and self._dictionaries.start_group_for(batch) and self._held_rows:
+            self._flush(0)
+        # Each file's times are read in the unit that fits them.
+        if self._input is None and self._schema.int96:
+            units = [field.type for field in batch.schema if field.name in self._schema.int96]
+            if self._held_rows and units != self._int96_units:
+                self._flush(0)
+            self._int96_units = units
+        self._held_bytes += sum(encoder.hold(batch) for encoder in self._encoders)
+        self._held_rows += len(batch)
+        if self._input is None:
+            if self._held_bytes >= _GROUP_BYTES:
+                self._flush(0)
+        elif not self._groups_to_copy:
+            raise CannotCopy("there are more rows than the row groups hold")
+        elif self._held_rows >= self._groups_to_copy[0][1]:
+            self._flush(self._groups_to_copy.popleft()[0])
+        elif self._held_bytes > _MOST_HELD_BYTES:
+            raise CannotCopy("the new columns of one row group would not fit in memory")
+
+    def _flush(self, index: int) -> None:
+        rows, start, chunks = self._held_rows, self._sink.tell(), []
+        self._encode_held()
+        for name in self._schema.arrow.names:
+            donor = self._donors[name]
+            if donor.unwritten:
+                (leaf,) = donor.columns[name].leaves
+                chunks.append(
+                    write_chunk(self._sink.write, self._sink.tell(), donor.unwritten, leaf, self._compression)
+                )
+                continue
+            group = index if donor is self._input else 0
+            if donor.footer.row_groups[group].num_rows != rows:  # readers would cut the longer columns short
+                raise CannotCopy("the new columns and the row group differ in length")
+            chunks += self._copy(donor, group, name)
+        self._groups.append(
+            RowGroup(
+                columns=chunks,
+                total_byte_size=sum(chunk.meta_data.total_uncompressed_size for chunk in chunks),
+                num_rows=rows,
+                file_offset=start,
+                total_compressed_size=self._sink.tell() - start,
+            )
+        )
+
+    def _encode_held(self) -> None:
+        """Encode the held columns, and record which file supplies each column's bytes."""
+        self._donors = dict.fromkeys(self._copied, self._input) if self._input else {}
+        for encoder in self._encoders:
+            donor = encoder.encode()
+            self._donors |= dict.fromkeys(donor.columns, donor)
+        self.close()
+
+    def _copy(self, donor: Donor, index: int, name: str) -> list[ColumnChunk]:
+        """Copy a column of a row group, and describe it as the part has it."""
+        group = donor.footer.row_groups[index]
+        _refuse_unknown(group)
+        return [
+            self._copy_chunk(donor, group.columns[leaf.number], leaf) for leaf in donor.columns[name].leaves
+        ]
+
+    def _copy_chunk(self, donor: Donor, chunk: ColumnChunk, leaf: Leaf) -> ColumnChunk:
+        stated = chunk.meta_data
+        if chunk.file_path is not None:
+            raise CannotCopy("a column chunk is said to lie in another file")
+        _refuse_unknown(chunk, stated)
+        shift = self._sink.tell() - stated.start
+        for start in stated.span[::_COPIED_AT_ONCE]:
+            self._sink.write(donor.read(start, min(_COPIED_AT_ONCE, stated.span.stop - start)))
+        moved = replace(
+            stated,
+            path_in_schema=leaf.path,
+            data_page_offset=stated.data_page_offset + shift,
+            dictionary_page_offset=stated.start + shift
+            if stated.start == stated.dictionary_page_offset
+            else None,
+            statistics=readable_statistics(stated.statistics, leaf)
+            if donor is self._input
+            else stated.statistics,
+            index_page_offset=None,  # indexes and bloom filters are left behind
+            bloom_filter_offset=None,
+            bloom_filter_length=None,
+        )
+        return ColumnChunk(file_offset=0, meta_data=moved)
 
     def end_data(self) -> str:
-        """Write the last rows, and return the digest of all that stands before the footer."""
+        if self._groups_to_copy:
+            raise CannotCopy("there are fewer rows than the row groups hold")
+        if self._held_rows:
+            self._flush(0)
+        elif not self._groups:
+            self._encode_held()  # for the schema alone
+        return self._sink.digest()
 
     def write_footer(self, key_values: KeyValues) -> None:
-        """End the file."""
+        names = self._schema.arrow.names
+        columns = [(self._donors[name].footer, self._donors[name].columns[name]) for name in names]
+        model = self._input.footer if self._input else columns[0][0]
+        root = replace(model.schema[0], num_children=len(columns))
+        orders = [
+            footer.column_orders[leaf.number] if footer.column_orders else None
+            for footer, column in columns
+            for leaf in column.leaves
+        ]
+        footer = FileMetaData(
+            version=model.version,
+            schema=[root, *(element for _, column in columns for element in column.elements)],
+            num_rows=sum(group.num_rows for group in self._groups),
+            row_groups=self._groups,
+            key_value_metadata=as_pairs({**metadata.own(self._schema.arrow), **key_values}),
+            created_by=_writer_name(model),
+            column_orders=None if None in orders else list(filter(None, orders)),
+        )
+        self._sink.write(framed(thrift.encode(footer)))
 
     def close(self) -> None:
-        """Let go of the sink, finished or not."""
+        for encoder in self._encoders:
+            encoder.clear()
+        self._held_rows = self._held_bytes = 0
 
 
-def encoder_options(schema: pa.Schema, tuned: Mapping[str, str], compression: str) -> dict[str, Any]:
-    """pyarrow's options. `tuned` gives Parquet encodings for columns on which a dictionary is wasted."""
-    options: dict[str, Any] = {
-        "compression": compression,
-        "write_page_checksum": True,
-        "data_page_version": "1.0",  # old writers' names break v2 pages
-    }
-    if tuned := {name: encoding for name, encoding in tuned.items() if name in schema.names}:
-        others = [
-            path
-            for field in schema
-            if field.name not in tuned
-            for path in _leaf_paths(field.name, field.type)
-        ]
-        options |= {
-            "column_encoding": tuned,
-            "use_dictionary": others,
-            "write_statistics": others + _counted(schema, tuned),
-        }
-    return options
+def _writer_name(model: FileMetaData) -> bytes | None:
+    """Readers key their workarounds on the writer's name, so the name goes with the copied chunks.
+
+    But under its own name, fastparquet takes shortcuts that misread the chunks of any other writer.
+    """
+    if _FASTPARQUET in (model.created_by or b""):
+        return f"dungeon-batch version {__version__} (build 0)".encode()
+    return model.created_by
 
 
-def _counted(schema: pa.Schema, tuned: Mapping[str, str]) -> list[str]:
-    return [name for name in tuned if pa.types.is_integer(schema.field(name).type)]
-
-
-def _leaf_paths(path: str, kind: pa.DataType) -> list[str]:
-    kind = buffers.plain_type(kind)
-    if pa.types.is_map(kind):
-        children = {"key_value.key": kind.key_type, "key_value.value": kind.item_type}
-    elif buffers.is_list(kind):
-        children = {"list.element": kind.value_type}
-    elif pa.types.is_struct(kind):
-        children = {field.name: field.type for field in kind}
-    else:
-        return [path]
-    return [leaf for name, child in children.items() for leaf in _leaf_paths(f"{path}.{name}", child)]
-
-
-class DictionaryValues:
+class _DictionaryValues:
     """The values of the dictionary columns in the row group being written.
 
     Parquet has one dictionary for a row group, and readers fail if it outgrows the column's index type.
@@ -130,38 +303,3 @@ def _narrow_dictionaries(path: str, column: pa.Array) -> Iterator[tuple[str, pa.
             yield from _narrow_dictionaries(f"{path}.{number}", column.field(number))
     elif column.type.num_fields and hasattr(column, "values"):
         yield from _narrow_dictionaries(path, column.values)
-
-
-class PlainWriter:
-    def __init__(self, sink: Sink, schema: pa.Schema, tuned: Mapping[str, str], compression: str) -> None:
-        self._sink, self._schema = sink, schema
-        self._parquet = pq.ParquetWriter(
-            pa.PythonFile(sink, "w"), schema, **encoder_options(schema, tuned, compression)
-        )
-        self._held: list[pa.RecordBatch] = []
-        self._held_bytes = 0
-        self._dictionaries = DictionaryValues()
-
-    def write(self, batch: pa.RecordBatch) -> None:
-        if self._dictionaries.start_group_for(batch):
-            self._flush()
-        self._held.append(conform(batch, self._schema))
-        self._held_bytes += self._held[-1].get_total_buffer_size()
-        if self._held_bytes >= GROUP_BYTES:
-            self._flush()
-
-    def _flush(self) -> None:
-        if self._held:
-            self._parquet.write_table(pa.Table.from_batches(self._held))
-        self._held, self._held_bytes = [], 0
-
-    def end_data(self) -> str:
-        self._flush()
-        return self._sink.digest()
-
-    def write_footer(self, key_values: KeyValues) -> None:
-        self._parquet.add_key_value_metadata(key_values)
-        self._parquet.close()
-
-    def close(self) -> None:
-        abandon(self._parquet)

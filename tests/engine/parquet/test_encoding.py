@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from dungeon_batch.engine.parquet import page_writer
 from dungeon_batch.engine.parquet.footer import read_footer
-from dungeon_batch.engine.parquet.splice import encoding_writer
-from dungeon_batch.engine.parquet.writer import PlainWriter, Sink
+from dungeon_batch.engine.parquet.writer import Sink, Writer
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.local import LocalStore
 from dungeon_batch.grids import lists
@@ -35,21 +34,17 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("encoding") / "a.parquet"
 
 
-def write(path, batches, field, compression="snappy", by_pyarrow=False):
-    """Returns whether the pages are our own, for which the footer has no count of each encoding."""
+def write(path, batches, field, compression="snappy"):
+    """Write the batches as the column "a", and return whether its pages are our own."""
     schema, tuned = pa.schema([field]), {} if pa.types.is_nested(field.type) else PLAIN
     with path.open("wb") as file:
-        sink = Sink(LocalStore(), str(path), file)
-        if by_pyarrow:
-            writer = PlainWriter(sink, schema, tuned, compression)
-        else:
-            writer = encoding_writer(sink, Schema(schema), tuned, compression)
+        writer = Writer(Sink(LocalStore(), str(path), file), Schema(schema), tuned, compression=compression)
         for batch in batches:
             writer.write(pa.record_batch({"a": batch}))
         writer.end_data()
         writer.write_footer({})
     footer = read_footer(LocalStore(), str(path), path.stat().st_size)
-    return footer.stated.row_groups[0].columns[0].meta_data.encoding_stats is None
+    return footer.stated.row_groups[0].columns[0].meta_data.encoding_stats is None  # pyarrow writes these
 
 
 def assert_every_reader_gives(path, batches, field):
@@ -184,9 +179,9 @@ def test_files_are_no_larger_than_pyarrows(path, low, high, side, busy, compress
     batches = [
         random_grids(np.random.default_rng(k), count, np.int16, low, high, side, busy) for k in range(2)
     ]
-    sizes = []
-    for by_pyarrow in (False, True):
-        assert write(path, batches, pa.field("a", lists.NESTED_TYPE), compression, by_pyarrow) != by_pyarrow
-        sizes.append(path.stat().st_size)
+    assert write(path, batches, pa.field("a", lists.NESTED_TYPE), compression)
+    ours = path.stat().st_size
+    table = pa.table({"a": pa.chunked_array(batches).cast(lists.NESTED_TYPE)})
+    pq.write_table(table, path, compression=compression, write_page_checksum=True)
     luck = 1.01 if (compression, busy) == ("zstd", 0.02) else 1  # there its own choices outweigh ours
-    assert sizes[0] <= sizes[1] * luck
+    assert ours <= path.stat().st_size * luck
