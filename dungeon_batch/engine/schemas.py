@@ -1,14 +1,17 @@
 """The one schema of an output, and how each input's columns are brought to it."""
 
+import json
+import pickletools
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.engine import buffers, ray_tensors
+from dungeon_batch.engine import buffers
 from dungeon_batch.errors import DungeonBatchError, option, quoted
 
 _T = pa.types
@@ -17,6 +20,8 @@ _UNITS = ("s", "ms", "us", "ns")
 PARQUET_TYPE = b"dungeon_batch.parquet_type"  # the Parquet schema of a column such as a VARIANT
 LACKING_TYPE = b"dungeon_batch.lacking_type"  # why pyarrow cannot read the column as what it is
 _POLARS_ENUM = b"_PL_ENUM_VALUES"  # begins the key of an Enum's values; Polars reads any other as null
+_RAY_TENSORS = (b"ray.data.arrow_tensor", b"ray.data.arrow_tensor_v2")
+_TUPLE_OPCODES = {"PROTO", "FRAME", "TUPLE2", "MEMOIZE", "BINPUT", "STOP"}
 
 
 @dataclass(frozen=True)
@@ -66,13 +71,36 @@ def _without_enums(field: pa.Field) -> pa.Field:
     return pa.field(field.name, kind, field.nullable, others or None)
 
 
+def _extension(field: pa.Field) -> tuple[bytes, bytes]:
+    """Return the name and the parameters of the field's extension type; both empty if it has none."""
+    if isinstance(field.type, pa.ExtensionType):  # its library is imported, and has registered the type
+        return field.type.extension_name.encode(), field.type.__arrow_ext_serialize__()
+    return note(field, b"ARROW:extension:name") or b"", note(field, b"ARROW:extension:metadata") or b""
+
+
 def _pandas_type(field: pa.Field) -> str | None:
-    """A period's frequency or an interval's closed side, without which its numbers mean something else."""
-    if isinstance(field.type, pa.ExtensionType):  # pandas has registered its types
-        name, details = field.type.extension_name.encode(), field.type.__arrow_ext_serialize__()
-    else:
-        name, details = note(field, b"ARROW:extension:name") or b"", note(field, b"ARROW:extension:metadata")
-    return b" ".join([name, details or b""]).decode(errors="replace") if name.startswith(b"pandas.") else None
+    """Return pandas' extension type with its parameters, such as a period's frequency, or None."""
+    name, details = _extension(field)
+    return b" ".join([name, details]).decode(errors="replace") if name.startswith(b"pandas.") else None
+
+
+def ray_tensor_shape(field: pa.Field) -> tuple[int, int] | None:
+    """Return the shape of a column of Ray's 2-D tensors, or None. Ray stores them as flat lists."""
+    name, stored = _extension(field)
+    if name not in _RAY_TENSORS:
+        return None
+    try:
+        sides = json.loads(stored) if stored.startswith(b"[") else _pickled_values(stored)
+    except (ValueError, RecursionError):
+        return None
+    if len(sides) != 2 or not all(type(side) is int and 0 <= side < 2**31 for side in sides):
+        return None
+    return sides[0], sides[1]
+
+
+def _pickled_values(stored: bytes) -> list[Any]:
+    """Some releases of Ray pickle the tuple. Its opcodes are listed here, and never run."""
+    return [value for code, value, _ in pickletools.genops(stored) if code.name not in _TUPLE_OPCODES]
 
 
 def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
@@ -101,12 +129,12 @@ def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
 
 
 def _type_of(field: pa.Field) -> str:
-    shape = ray_tensors.shape_of(field)
+    shape = ray_tensor_shape(field)
     return f"{field.type} of shape {shape}" if shape else _pandas_type(field) or str(field.type)
 
 
 def _wider_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
-    if len({ray_tensors.shape_of(a), ray_tensors.shape_of(b)} - {None}) > 1:
+    if len({ray_tensor_shape(a).shape_of(b)} - {None}) > 1:
         return None  # the output would state one shape for both
     typed = [field for field in (a, b) if not _T.is_null(field.type)]
     kind = wider(a.type, b.type)

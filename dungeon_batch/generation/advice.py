@@ -14,6 +14,7 @@ from dungeon_batch import codes
 from dungeon_batch.errors import FatalError, UsageError, option
 from dungeon_batch.generation import attempts, limits
 from dungeon_batch.generation.attempts import Failure
+from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import Recipe, Span, span_text
 from dungeon_batch.generation.traits import Drawn, Traits
 
@@ -48,7 +49,7 @@ def out_of_reach(recipe: Recipe, failure: Failure) -> FatalError:
             if target < least
             else f"of {target}"
         )
-        own_options = ", ".join(map(option, attempts.distribution_of(recipe).options))
+        own_options = ", ".join(map(option, distribution_of(recipe).options))
         return FatalError(
             f"{recipe.spelt('target_hp')} is out of reach for {kind}: none of {tried} could be given an answer "
             f"{limit}, since a trap stays a trap, a potion a potion and 0 stays 0. Narrow {option('target_hp')}, or "

@@ -8,24 +8,15 @@ from dungeon_batch.codes import LARGEST_ANSWER
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.generation import random_streams, target
-from dungeon_batch.generation.distributions.shares import Shares
-from dungeon_batch.generation.distributions.uniform import Uniform
+from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import ROUND_CELLS, Recipe, Span
-from dungeon_batch.generation.traits import MOST_ATTEMPTS, Distribution, Drawn, Traits, choice_each, one_each
+from dungeon_batch.generation.traits import MOST_ATTEMPTS, Drawn, Traits, choice_each, one_each
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.solver import dp
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.solver.labels.context import LabelContext
 
-DISTRIBUTIONS: tuple[type[Distribution], ...] = (Shares,)  # besides the default
-
-
-def distribution_of(recipe: Recipe) -> Distribution:
-    """Return the distribution whose options the recipe sets, or else the uniform one."""
-    for kind in DISTRIBUTIONS:
-        if any(getattr(recipe, name) for name in kind.options):
-            return kind(recipe)
-    return Uniform(recipe)
+_NO_HIT = MOST_ATTEMPTS  # stands for an attempt's number
 
 
 def traits_of(recipe: Recipe, ids: Array) -> Traits:
@@ -92,9 +83,6 @@ def hard_among(recipe: Recipe, batch: Batch, answers: Array, candidates: Array) 
         (needed,) = LABELS[shortcut].function(LabelContext(remaining))
         hard[left] = buffers.numbers(needed) != answers[left]
     return hard
-
-
-_NO_HIT = MOST_ATTEMPTS
 
 
 @dataclass(frozen=True, slots=True)

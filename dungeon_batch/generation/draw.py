@@ -12,7 +12,7 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import option
 from dungeon_batch.generation import advice, attempts, custom
-from dungeon_batch.generation.attempts import distribution_of
+from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.generation.traits import Drawn, Traits
 from dungeon_batch.grids import lists, packed

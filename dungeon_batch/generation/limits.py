@@ -2,7 +2,7 @@
 
 from dungeon_batch import codes
 from dungeon_batch.errors import UsageError, option
-from dungeon_batch.generation.attempts import DISTRIBUTIONS, distribution_of
+from dungeon_batch.generation.distributions import DISTRIBUTIONS, distribution_of
 from dungeon_batch.generation.recipe import Recipe, Span
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
 
 import numpy as np
 
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.generation import random_streams
-from dungeon_batch.generation.recipe import Recipe, Span
+from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.grids.batch import Batch
 
 # Stored datasets with a target depend on these, since its method changes as the attempts run out.
@@ -50,35 +49,6 @@ class Drawn:
     traits: Traits
     batch: Batch  # its grids lie one after another
     attempts: int  # the grids that were drawn to get these
-
-
-class Distribution(Protocol):
-    """A way of drawing cells. To add one, write its module and list it in `attempts.DISTRIBUTIONS`.
-
-    Shapes, lists of cells, targets and redrawing then work with it. Each of its options is a field of `Recipe`,
-    and empty when left out.
-    """
-
-    options: ClassVar[tuple[str, ...]]  # the fields of a recipe that choose this distribution
-    columns: ClassVar[tuple[str, ...]]  # the keys of `parameters`, which are stored as float64
-    keeps_kinds: ClassVar[bool]  # whether a target must leave each cell a trap, a potion or 0
-
-    def __init__(self, recipe: Recipe) -> None: ...
-
-    def check(self) -> None:
-        """Raise UsageError if the recipe's parameters do not fit together."""
-
-    def parameters(self, ids: Array) -> dict[str, Array]:
-        """Return the parameters that each id draws."""
-
-    def cells(self, traits: Traits, attempts: Array, span: Span) -> Array:
-        """Return the cells of each id at its attempt, one grid after another. All lie within `span`."""
-
-    def extremes(self, span: Span) -> Span:
-        """Return the worst and the best cell that every id with this range can have."""
-
-    def remedy(self, kind: str) -> str:
-        """Return how to get cells of a kind, "traps" or "potions", into every dungeon."""
 
 
 def attempts_allowed(cells: Array) -> Array:

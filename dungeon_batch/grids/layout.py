@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import astuple, replace
 
-from dungeon_batch.engine import ray_tensors
 from dungeon_batch.engine.buffers import (
     is_binary,
     is_list,
@@ -22,6 +21,7 @@ from dungeon_batch.engine.buffers import (
     plain_type,
     unwrapped_type,
 )
+from dungeon_batch.engine.schemas import ray_tensor_shape
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.grids.text import grammar as plain_text
 
@@ -338,7 +338,7 @@ def _is_grid_type(field: pa.Field) -> bool:
     kind = _kind(field.type)
     if kind == "nested":  # an empty list of unknown type is not enough
         return is_list(unwrapped_type(plain_type(field.type).value_type))
-    return kind in ("tensor", "matrix") or (kind == "flat" and bool(ray_tensors.shape_of(field)))
+    return kind in ("tensor", "matrix") or (kind == "flat" and bool(ray_tensor_shape(field)))
 
 
 def _kind(kind: pa.DataType) -> Kind | None:
@@ -379,7 +379,7 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
         return layout(kind)
     others = {field.name.lower(): field for field in schema if field.name != column}
     shape = _shape_columns(others)
-    if kind == "flat" and not shape and (fixed_shape := ray_tensors.shape_of(schema.field(column))):
+    if kind == "flat" and not shape and (fixed_shape := ray_tensor_shape(schema.field(column))):
         return layout(kind, fixed_shape=fixed_shape)
     if not shape and (kind == "flat" or (kind == "bytes" and cell_type)):
         raise DungeonBatchError(

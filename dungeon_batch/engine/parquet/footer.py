@@ -18,8 +18,7 @@ import xxhash
 from msgspec.structs import replace
 
 from dungeon_batch.engine.parquet import logical_types, refusals, thrift
-from dungeon_batch.engine.parquet.arrow_internals import LeafReader
-from dungeon_batch.engine.parquet.lacking_types import without_lacking_types
+from dungeon_batch.engine.parquet.arrow_internals import LeafReader, without_lacking_types
 from dungeon_batch.engine.parquet.refusals import MAGIC, damaged
 from dungeon_batch.engine.parquet.structs import (
     Codec,

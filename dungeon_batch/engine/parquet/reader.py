@@ -16,8 +16,7 @@ from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, UnsupportedPag
 from dungeon_batch.engine.parquet.refusals import damaged, refuse_lacking_types, unsupported
 from dungeon_batch.engine.parquet.structs import Codec, Encoding, Leaf
 from dungeon_batch.engine.storage.digests import StretchDigest
-from dungeon_batch.engine.storage.remote_files import joined
-from dungeon_batch.engine.storage.store import Store
+from dungeon_batch.engine.storage.store import Store, merged_spans
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted
 
 BATCH_BYTES = 2**22
@@ -42,7 +41,7 @@ class Reader:
         """Until the next call, only these columns of this row group are read, and perhaps several times."""
         if not self.footer.group_rows[group]:
             return
-        spans = joined(self._chunk(group, leaf).stated.span for leaf in self._leaves(names))
+        spans = merged_spans(self._chunk(group, leaf).stated.span for leaf in self._leaves(names))
         self._file.close()
         self._file = self._store.open_fetched(self.path, self._size, spans)
         if self.digest and self._store.is_remote:

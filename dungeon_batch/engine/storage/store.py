@@ -2,8 +2,9 @@
 
 import errno
 import ftplib
+import io
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
@@ -18,7 +19,6 @@ import xxhash
 
 from dungeon_batch.engine.storage import file_systems
 from dungeon_batch.engine.storage.paths import base_name, parent, protocol_of
-from dungeon_batch.engine.storage.remote_files import Ranges, joined
 from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT, stamp_of, version_of
 from dungeon_batch.errors import (
@@ -259,14 +259,14 @@ class Store:
         """Return the file as a stream. An OSError with a number that it raises is for `translate`."""
         if not size and ((entry := self.stat(path)) is None or entry.size):  # it would pass for empty
             raise self.translate(FileNotFoundError("it was listed, but could not be found"), path)
-        return pa.PythonFile(Ranges(partial(self.read, path), size), "r")
+        return pa.PythonFile(_RemoteFile(partial(self.read, path), size), "r")
 
     def open_fetched(self, path: str, size: int, spans: Sequence[range]) -> pa.NativeFile:
         """As `open`, for spans that are read more than once: a temporary file has them, with holes between."""
         try:
             with ExitStack() as unless_whole:
                 copy = unless_whole.enter_context(TemporaryFile())
-                for span in joined(spans):
+                for span in merged_spans(spans):
                     copy.seek(span.start)
                     for start in span[::CHUNK]:
                         copy.write(self.read(path, start, min(CHUNK, span.stop - start)))
@@ -402,3 +402,34 @@ def _file(url: str, info: Info) -> Entry | None:
         if size is not None and version and info["type"] != "link"
         else None
     )
+
+
+class _RemoteFile(io.RawIOBase):
+    """A remote file whose every read is one request, and whose errors are never mistaken for damage."""
+
+    def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
+        self._read, self._size, self._at = read, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(self._size - self._at, 0)
+        data = self._read(self._at, left if size < 0 else min(size, left))
+        self._at += len(data)
+        return data
+
+
+def merged_spans(spans: Iterable[range]) -> list[range]:
+    """Spans that touch or overlap become one, and so one request."""
+    whole: list[range] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if whole and span.start <= whole[-1].stop:
+            whole[-1] = range(whole[-1].start, max(whole[-1].stop, span.stop))
+        else:
+            whole.append(span)
+    return whole

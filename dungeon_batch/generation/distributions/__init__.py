@@ -1,1 +1,0 @@
-"""The ways of drawing a grid's cells, a module each."""
