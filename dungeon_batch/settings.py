@@ -11,7 +11,7 @@ import msgspec
 
 from dungeon_batch.errors import DungeonBatchError, UsageError, listed, option, quoted
 from dungeon_batch.generation import limits
-from dungeon_batch.generation.draw import ALWAYS, Column, all_columns
+from dungeon_batch.generation.draw import ALWAYS, GeneratedColumn, all_columns
 from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.options import DEFAULTS
 from dungeon_batch.solver.added_columns import AddedColumns, Sides
@@ -78,7 +78,7 @@ class GenerateSettings(msgspec.Struct, frozen=True, omit_defaults=True):
         return AddedColumns(self.extras, not self.no_timing, split=self.split) if self.solve else None
 
     @property
-    def columns(self) -> dict[str, Column]:
+    def columns(self) -> dict[str, GeneratedColumn]:
         """What is stored of each dungeon, before the columns that solving adds."""
         dropped = {*self.drop, "cell_type"} if "dungeon" in self.drop else self.drop
         return {

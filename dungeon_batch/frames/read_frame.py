@@ -8,7 +8,7 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from dungeon_batch.engine.parquet.page_writer import is_grid_type
+from dungeon_batch.engine.parquet.page_writer import is_nested_integers
 from dungeon_batch.engine.schemas import Schema, conform, unify, wider
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import UsageError, listed, option, quoted
@@ -115,4 +115,4 @@ class PartitionReader:
         """The schema's field, or a narrower one if all these batches have that."""
         field = self.schema.field(name)
         types = {batch[name].type if name in batch.schema.names else None for batch in batches}
-        return field.with_type(_NARROW) if types == {_NARROW} and is_grid_type(field.type) else field
+        return field.with_type(_NARROW) if types == {_NARROW} and is_nested_integers(field.type) else field

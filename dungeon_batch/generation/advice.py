@@ -13,7 +13,7 @@ from msgspec import structs
 from dungeon_batch import codes
 from dungeon_batch.errors import FatalError, UsageError, option
 from dungeon_batch.generation import attempts, limits
-from dungeon_batch.generation.attempts import Failure
+from dungeon_batch.generation.attempts import Exhausted
 from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import Recipe, Span, span_text
 from dungeon_batch.generation.traits import Drawn, Traits
@@ -26,7 +26,7 @@ _TRIAL_IDS = 8
 _TRIAL_CAP_PART, _TRIAL_MEAN_PART = 8, 16
 
 
-def out_of_reach(recipe: Recipe, failure: Failure) -> FatalError:
+def out_of_reach(recipe: Recipe, failure: Exhausted) -> FatalError:
     """Return the error that ends a job whose id has used up its attempts."""
     traits, least, greatest = failure.traits, failure.least, failure.greatest
     kind = f"{traits.rows[0]} x {traits.cols[0]} dungeons"

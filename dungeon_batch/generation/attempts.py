@@ -86,7 +86,7 @@ def hard_among(recipe: Recipe, batch: Batch, answers: Array, candidates: Array) 
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class Exhausted:
     """An id that has used up its attempts, and what they gave."""
 
     traits: Traits  # of that id alone
@@ -96,7 +96,7 @@ class Failure:
     had_answer: bool  # whether any attempt had an answer that the recipe allows
 
 
-def first_hits(recipe: Recipe, traits: Traits, caps: Array | None = None) -> Drawn | Failure:
+def first_hits(recipe: Recipe, traits: Traits, caps: Array | None = None) -> Drawn | Exhausted:
     """Return each id's first attempt that meets the recipe's demands. `caps` replace the attempts allowed."""
     return _Search(recipe, traits, traits.most_attempts if caps is None else caps).run()
 
@@ -117,7 +117,7 @@ class _Search:
         self._had_answer = np.zeros(len(traits.ids), bool)
         self._hits: list[tuple[Array, Batch]] = []
 
-    def run(self) -> Drawn | Failure:
+    def run(self) -> Drawn | Exhausted:
         count = len(self._misses)
         waiting = np.arange(count)
         while len(waiting):
@@ -159,8 +159,8 @@ class _Search:
         self._misses[served] = np.where(missed, self._misses[served] + tries, first_hit)
         return missed
 
-    def _failure(self, place: int) -> Failure:
-        return Failure(
+    def _failure(self, place: int) -> Exhausted:
+        return Exhausted(
             self._traits.take(np.array([place])),
             attempts=int(self._misses[place]),
             least=int(self._least_seen[place]),

@@ -65,7 +65,7 @@ def _draw(recipe: Recipe, traits: Traits) -> Drawn:
     if not attempts.can_miss(recipe):
         return Drawn(traits, attempts.grids(recipe, traits, np.zeros_like(traits.ids)), len(traits.ids))
     found = attempts.first_hits(recipe, traits)
-    if isinstance(found, attempts.Failure):
+    if isinstance(found, attempts.Exhausted):
         raise advice.out_of_reach(recipe, found)
     return found
 
@@ -73,7 +73,7 @@ def _draw(recipe: Recipe, traits: Traits) -> Drawn:
 ALWAYS = ("id", "rows", "cols")
 
 
-class Column(NamedTuple):
+class GeneratedColumn(NamedTuple):
     type: pa.DataType
     make: Callable[[Drawn], pa.Array]
     parquet_encoding: str | None = None  # where the values are all distinct, and a dictionary is wasted work
@@ -85,26 +85,26 @@ def _nested(drawn: Drawn) -> pa.Array:
 
 
 _ENCODINGS = {
-    "nested": Column(lists.NESTED_TYPE, _nested),
-    "packed": Column(pa.binary(), lambda drawn: packed.encode(drawn.batch), "PLAIN"),
-    "json": Column(pa.string(), lambda drawn: column.encode(drawn.batch), "PLAIN"),
+    "nested": GeneratedColumn(lists.NESTED_TYPE, _nested),
+    "packed": GeneratedColumn(pa.binary(), lambda drawn: packed.encode(drawn.batch), "PLAIN"),
+    "json": GeneratedColumn(pa.string(), lambda drawn: column.encode(drawn.batch), "PLAIN"),
 }
 
 
 def _trait(
     values: Callable[[Traits], Array], kind: pa.DataType, parquet_encoding: str | None = None
-) -> Column:
+) -> GeneratedColumn:
     def make(drawn: Drawn) -> pa.Array:
         return buffers.from_numbers(values(drawn.traits).astype(kind.to_pandas_dtype(), copy=False))
 
-    return Column(kind, make, parquet_encoding)
+    return GeneratedColumn(kind, make, parquet_encoding)
 
 
-def _parameter(name: str) -> Column:
+def _parameter(name: str) -> GeneratedColumn:
     return _trait(lambda traits: traits.parameters[name], pa.float64())
 
 
-def all_columns(recipe: Recipe, encoding: str) -> dict[str, Column]:
+def all_columns(recipe: Recipe, encoding: str) -> dict[str, GeneratedColumn]:
     """Return the columns in their stored order, before any is dropped."""
     columns = {
         "id": _trait(attrgetter("ids"), pa.int64(), "DELTA_BINARY_PACKED"),
@@ -114,7 +114,7 @@ def all_columns(recipe: Recipe, encoding: str) -> dict[str, Column]:
     }
     if encoding == "packed":
         cell_type = recipe.cell_dtype.name
-        columns["cell_type"] = Column(
+        columns["cell_type"] = GeneratedColumn(
             pa.string(), lambda drawn: buffers.repeated(cell_type, len(drawn.batch))
         )
     if recipe.cell_list:

@@ -14,7 +14,7 @@ from distributed import KilledWorker
 
 from dungeon_batch.engine.cluster import internals, on_worker
 from dungeon_batch.engine.cluster.connection import Cluster
-from dungeon_batch.engine.cluster.watch import Check, OnLost, Watch, lost, unfit, uninstalled
+from dungeon_batch.engine.cluster.watch import OnLost, Watch, WorkerCheck, lost, unfit, uninstalled
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.errors import DungeonBatchError, FatalError
 
@@ -31,7 +31,7 @@ class TaskKilledWorkers(DungeonBatchError):
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome(Generic[T, R]):
+class TaskResult(Generic[T, R]):
     task: T
     worker: str
     result: R | DungeonBatchError
@@ -46,7 +46,7 @@ class _Sent(Generic[T]):
 
 @contextmanager
 def open_pool(
-    cluster: Cluster, check: Check, progress: Progress, on_lost: OnLost | None = None
+    cluster: Cluster, check: WorkerCheck, progress: Progress, on_lost: OnLost | None = None
 ) -> Iterator["Pool"]:
     """A check whose `needs_this_process` is true keeps the default cluster from starting processes."""
     with cluster.connected(progress, getattr(check, "needs_this_process", False)) as client:
@@ -56,7 +56,7 @@ def open_pool(
 
 
 class Pool:
-    def __init__(self, client: Any, cluster: Cluster, check: Check, on_lost: OnLost | None) -> None:
+    def __init__(self, client: Any, cluster: Cluster, check: WorkerCheck, on_lost: OnLost | None) -> None:
         self._client, self._cluster, self._watch = client, cluster, Watch(client, cluster, check, on_lost)
 
     @property
@@ -84,14 +84,14 @@ class Pool:
 
     def map(
         self, function: Callable[[T], R], tasks: Iterable[T], alone: bool = False
-    ) -> Iterator[Outcome[T, R]]:
+    ) -> Iterator[TaskResult[T, R]]:
         """Each task with its result or its error, as they finish. With `alone`, one runs at a time."""
         waiting, label = iter(tasks), function.__name__.strip("_")
         running: dict[futures.Future[Any], _Sent[T]] = {}
         keys: set[str] = set()
         held_bytes = 0
         finished: SimpleQueue[futures.Future[Any]] = SimpleQueue()
-        watching = self._start(self._watch.for_ever(keys))
+        watching = self._start(self._watch.keep_watching(keys))
         watching.add_done_callback(finished.put)
         try:
             while True:
@@ -121,7 +121,7 @@ class Pool:
                 keys.remove(sent.future.key)
                 held_bytes -= sent.size
                 self._watch.saw_work()
-                yield Outcome(sent.task, worker, result)
+                yield TaskResult(sent.task, worker, result)
         finally:
             watching.cancel()
             if loop := internals.running_loop(self._client):

@@ -12,14 +12,14 @@ from dungeon_batch.engine.cluster.connection import Cluster
 from dungeon_batch.errors import DungeonBatchError, FatalError, listed, option
 
 _WATCH_SECONDS = 1.0
-Check = Callable[[], set[str]]  # run on every new worker; it gives what makes that one unfit
+WorkerCheck = Callable[[], set[str]]  # run on every new worker; it gives what makes that one unfit
 OnLost = Callable[[str], None]  # told the name of each worker that leaves while tasks run
 
 
 class Watch:
     """Its coroutines run on the client's loop."""
 
-    def __init__(self, client: Any, cluster: Cluster, check: Check, on_lost: OnLost | None) -> None:
+    def __init__(self, client: Any, cluster: Cluster, check: WorkerCheck, on_lost: OnLost | None) -> None:
         self._client, self._cluster, self._check, self._on_lost = client, cluster, check, on_lost
         self._names: dict[str, str] = {}  # of the workers, by address
         self._checked: set[str] = set()
@@ -49,7 +49,7 @@ class Watch:
         if problem:
             raise FatalError(f"The scheduler {problem}")
 
-    async def for_ever(self, keys: Collection[str]) -> None:
+    async def keep_watching(self, keys: Collection[str]) -> None:
         """`keys` are those of the tasks that are awaited, as they come and go."""
         self.saw_work()  # a cluster may shrink to nothing while it has no tasks
         while True:

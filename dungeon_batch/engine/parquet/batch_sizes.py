@@ -12,9 +12,9 @@ import numpy as np
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.parquet import decoders
 from dungeon_batch.engine.parquet.pages import (
-    Body,
     Chunk,
     Page,
+    PageBody,
     UnsupportedPage,
     byte_arrays,
     expect,
@@ -30,20 +30,20 @@ _MOST_WEIGHED = 2**23  # values of a page that are weighed one by one
 _BLIND_ROWS = 256  # in a batch of a chunk whose pages cannot be weighed
 
 
-class Weights(NamedTuple):
+class _RunningSizes(NamedTuple):
     """The first `rows[k]` rows take about `sizes[k]` bytes."""
 
     rows: Array
     sizes: Array
 
 
-class _Scale:
+class _ChunkSizes:
     """The weights of one chunk's next rows. It reads pages only as far ahead as a batch can reach."""
 
-    def __init__(self, pages: Iterator[Weights]) -> None:
-        self._pages, self._known = pages, Weights(np.zeros(1), np.zeros(1))
+    def __init__(self, pages: Iterator[_RunningSizes]) -> None:
+        self._pages, self._known = pages, _RunningSizes(np.zeros(1), np.zeros(1))
 
-    def ahead(self, done: int, batch_bytes: int) -> Weights:
+    def ahead(self, done: int, batch_bytes: int) -> _RunningSizes:
         """With the weight counted from row `done`."""
         rows, sizes = self._known
         while rows[-1] <= done + _MOST_ROWS and (
@@ -53,8 +53,8 @@ class _Scale:
                 break
             rows, sizes = np.append(rows, rows[-1] + page.rows), np.append(sizes, sizes[-1] + page.sizes)
         first = max(int(np.searchsorted(rows, done)) - 1, 0)
-        self._known = rows, sizes = Weights(rows[first:], sizes[first:])
-        return Weights(rows, sizes - np.interp(done, rows, sizes))
+        self._known = rows, sizes = _RunningSizes(rows[first:], sizes[first:])
+        return _RunningSizes(rows, sizes - np.interp(done, rows, sizes))
 
 
 def batch_rows(chunks: Sequence[Chunk], rows: int, batch_bytes: int) -> Iterator[int]:
@@ -63,7 +63,7 @@ def batch_rows(chunks: Sequence[Chunk], rows: int, batch_bytes: int) -> Iterator
     for chunk in chunks:
         usual, worst = _sizes(chunk)
         if worst > HARMLESS_BYTES // len(chunks):
-            scales.append(_Scale(_by_pages(chunk, rows, max(usual / rows, batch_bytes / _BLIND_ROWS))))
+            scales.append(_ChunkSizes(_by_pages(chunk, rows, max(usual / rows, batch_bytes / _BLIND_ROWS))))
         else:
             even_bytes += usual / rows
     done = 0
@@ -101,7 +101,7 @@ def _slot(chunk: Chunk) -> int:
     return max(8, chunk.leaf.element.type_length or 0) if is_fixed else 8
 
 
-def _by_pages(chunk: Chunk, rows: int, blind_row_bytes: float) -> Iterator[Weights]:
+def _by_pages(chunk: Chunk, rows: int, blind_row_bytes: float) -> Iterator[_RunningSizes]:
     dictionary = np.empty(0, np.int32)
     try:
         for page in chunk.pages():
@@ -110,10 +110,10 @@ def _by_pages(chunk: Chunk, rows: int, blind_row_bytes: float) -> Iterator[Weigh
             elif not page.is_dictionary and page.details.num_values:
                 yield _within_page(chunk, page, dictionary)
     except UnsupportedPage:
-        yield Weights(np.array([rows]), np.array([rows * blind_row_bytes]))
+        yield _RunningSizes(np.array([rows]), np.array([rows * blind_row_bytes]))
 
 
-def _within_page(chunk: Chunk, page: Page, dictionary: Array) -> Weights:
+def _within_page(chunk: Chunk, page: Page, dictionary: Array) -> _RunningSizes:
     """The last entry is for the whole page."""
     count, leaf = page.details.num_values, chunk.leaf
     per_value = _slot(chunk) + page.header.uncompressed_page_size / count
@@ -124,7 +124,7 @@ def _within_page(chunk: Chunk, page: Page, dictionary: Array) -> Weights:
     is_uneven = (has_prefixes or longest * count > _STEP) and count <= _MOST_WEIGHED
     expect(is_uneven or not has_prefixes)
     if not is_uneven and not leaf.max_repetition:
-        return Weights(np.array([count]), np.array([count * (per_value + longest)]))
+        return _RunningSizes(np.array([count]), np.array([count * (per_value + longest)]))
 
     body = chunk.body(page)
     if leaf.max_repetition:
@@ -138,10 +138,10 @@ def _within_page(chunk: Chunk, page: Page, dictionary: Array) -> Weights:
     # Both sides of each step, so that the weight of a heavy row is not spread over its light neighbours.
     steps = np.flatnonzero(np.diff(before // _STEP))
     kept = np.unique(np.concatenate([steps, steps + 1, [len(starts) - 1]]))
-    return Weights(kept, before[kept])
+    return _RunningSizes(kept, before[kept])
 
 
-def _text_before(chunk: Chunk, page: Page, body: Body, dictionary: Array) -> Array:
+def _text_before(chunk: Chunk, page: Page, body: PageBody, dictionary: Array) -> Array:
     """For each value, and for the end, the bytes of text before it that the page does not store."""
     count, level = page.details.num_values, chunk.leaf.max_definition
     present = _levels(body.definitions, level, count) == level if level else np.ones(count, bool)

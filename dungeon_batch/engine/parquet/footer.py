@@ -1,4 +1,4 @@
-"""Read and check a Parquet footer, and tell a damaged file from an unreachable one.
+"""Read and _check_chunks a Parquet footer, and tell a damaged file from an unreachable one.
 
 pyarrow trusts a footer: it stops at a row count that is too low, and some contradictions abort the process.
 """
@@ -44,7 +44,7 @@ _NOT_IMPLEMENTED = ("not yet implemented", "not implemented", "not built")  # in
 
 
 @dataclass(frozen=True, slots=True)
-class Columns:
+class FileColumns:
     schema: Schema
     leaves: dict[str, list[Leaf]]  # the Parquet columns of each top-level column
 
@@ -80,7 +80,7 @@ class Footer:
         return [sum(chunk.meta_data.total_compressed_size for chunk in group.columns) for group in groups]
 
     @cached_property
-    def columns(self) -> Columns:
+    def columns(self) -> FileColumns:
         arrow = LeafReader(pa.BufferReader(b""), self.metadata).schema
         fields = [
             logical_types.with_note(field, column) for field, column in zip(arrow, self.tree, strict=True)
@@ -91,7 +91,7 @@ class Footer:
         for column in self.tree:
             leaves.setdefault(column.name, []).extend(column.leaves)
         int96 = [name for name in leaves if any(leaf.element.type == Physical.INT96 for leaf in leaves[name])]
-        return Columns(Schema(pa.schema(fields, arrow.metadata), frozenset(int96)), leaves)
+        return FileColumns(Schema(pa.schema(fields, arrow.metadata), frozenset(int96)), leaves)
 
 
 @contextmanager
@@ -133,7 +133,7 @@ def _checked(path: str, encoded: bytes, data_size: int) -> Footer:
     tree = columns_of(stated.schema)
     if data_size == len(MAGIC) and any(c.file_path for group in stated.row_groups for c in group.columns):
         raise refusals.unsupported(path, "its rows are in other files, of which it is only a summary")
-    check(stated, [leaf for column in tree for leaf in column.leaves], data_size)
+    _check_chunks(stated, [leaf for column in tree for leaf in column.leaves], data_size)
     return Footer(metadata, stated, tree, lacking, encoded, data_size)
 
 
@@ -205,7 +205,7 @@ _WIDTHS: dict[int | None, int] = {
 }
 
 
-def check(footer: FileMetaData, leaves: Sequence[Leaf], data_size: int) -> None:
+def _check_chunks(footer: FileMetaData, leaves: Sequence[Leaf], data_size: int) -> None:
     """Raise Malformed at the first contradiction. The file's own row count is wrong in some valid files."""
     spans = [(0, _DATA_START), (data_size, data_size)]
     for number, group in enumerate(footer.row_groups):

@@ -16,7 +16,7 @@ from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit import copying
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.parquet import decoders
-from dungeon_batch.engine.parquet.pages import Body, Chunk, Page, byte_arrays, expect, indexed
+from dungeon_batch.engine.parquet.pages import Chunk, Page, PageBody, byte_arrays, expect, indexed
 from dungeon_batch.engine.parquet.structs import (
     Codec,
     DataPageHeaderV2,
@@ -44,7 +44,7 @@ def read(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array
     return _nested_lists(chunk, kind, batch_bytes // 2)
 
 
-def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, Body]]:
+def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, PageBody]]:
     """Pages with nothing unknown about them, in which every value is present."""
     level, checked = chunk.leaf.max_definition, (0, b"")
     for page in chunk.pages():

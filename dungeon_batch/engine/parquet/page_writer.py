@@ -56,7 +56,7 @@ class Encodable(Protocol):
     def statistics(self, leaf: Leaf) -> tuple[Statistics, SizeStatistics | None]: ...
 
 
-def is_grid_type(kind: pa.DataType) -> bool:
+def is_nested_integers(kind: pa.DataType) -> bool:
     if not (buffers.is_list(kind) and buffers.is_list(kind.value_type)):
         return False
     cell = kind.value_type.value_type
@@ -76,7 +76,7 @@ def encodable(batches: Sequence[pa.Array]) -> Encodable | None:
         return _ByteArrays(batches)
     grids = []
     for batch in batches:
-        if (whole := _Grids.of(batch)) is None:
+        if (whole := _NestedBatch.of(batch)) is None:
             return None
         grids.append(whole)
     low, high = min(int(each.cells.min()) for each in grids), max(int(each.cells.max()) for each in grids)
@@ -84,7 +84,7 @@ def encodable(batches: Sequence[pa.Array]) -> Encodable | None:
     return _NestedLists(grids, low, high) if is_ours else None
 
 
-class _Body:
+class _PageBuilder:
     """A page's bytes, as they are filled in."""
 
     def __init__(self, most: int) -> None:
@@ -120,7 +120,7 @@ class _Body:
         return self._data[: self._used]
 
 
-class _Grids(NamedTuple):
+class _NestedBatch(NamedTuple):
     """Lists of lists with no empty list, and no null but whole rows."""
 
     heights: Array  # 0 for a null row
@@ -128,8 +128,8 @@ class _Grids(NamedTuple):
     cells: Array
 
     @staticmethod
-    def of(column: pa.Array) -> "_Grids | None":
-        if not is_grid_type(column.type) or column.null_count == len(column):
+    def of(column: pa.Array) -> "_NestedBatch | None":
+        if not is_nested_integers(column.type) or column.null_count == len(column):
             return None
         lines = column.flatten()
         cells = lines.flatten()
@@ -138,7 +138,7 @@ class _Grids(NamedTuple):
             return None
         if np.count_nonzero(heights) + column.null_count < len(column):
             return None
-        return _Grids(heights, offsets, buffers.read_only(buffers.numbers(cells)))
+        return _NestedBatch(heights, offsets, buffers.read_only(buffers.numbers(cells)))
 
     def most_cells(self) -> int:
         return int(np.diff(self.lines[offsets_of(self.heights)]).max())
@@ -159,7 +159,7 @@ class _Grids(NamedTuple):
 class _NestedLists:
     """A dictionary, and a page of indices for each batch; or plain pages, if the range is too wide for that."""
 
-    batches: list[_Grids]
+    batches: list[_NestedBatch]
     low: int
     high: int
 
@@ -194,19 +194,21 @@ def _plain(values: Array, leaf: Leaf) -> Array:
     return values.astype("<i4" if leaf.element.type == Physical.INT32 else "<i8", copy=False).view(np.uint8)
 
 
-def _levels(batch: _Grids, leaf: Leaf, room: int) -> tuple[int, _Body]:
+def _levels(batch: _NestedBatch, leaf: Leaf, room: int) -> tuple[int, _PageBuilder]:
     """Return the number of values, and a body that has their levels and `room` more bytes."""
     grids, lines, present = batch.levels()
     count = int(lines[-1])
     in_runs = count >= _SHORT_LINE * len(lines)
-    body = _Body(room + (count // 2 if present is None else count))  # runs are no longer than packed levels
+    body = _PageBuilder(
+        room + (count // 2 if present is None else count)
+    )  # runs are no longer than packed levels
     repetitions = encoders.repetitions_in_runs if in_runs else encoders.repetitions_packed
     body.took_levels(repetitions(grids, lines, body.rest[4:]))
     body.add_definitions(leaf.max_definition, count, present)
     return count, body
 
 
-def _page_of_indices(batch: _Grids, indices: Array, width: int, leaf: Leaf) -> RawPage:
+def _page_of_indices(batch: _NestedBatch, indices: Array, width: int, leaf: Leaf) -> RawPage:
     # Eight values take at most their bits and a header.
     count, body = _levels(batch, leaf, (len(batch.cells) + 7) // 8 * (width + 1))
     body.add(bytes([width]))
@@ -214,7 +216,7 @@ def _page_of_indices(batch: _Grids, indices: Array, width: int, leaf: Leaf) -> R
     return RawPage(count, Encoding.RLE_DICTIONARY, body.done())
 
 
-def _page_of_cells(batch: _Grids, leaf: Leaf) -> RawPage:
+def _page_of_cells(batch: _NestedBatch, leaf: Leaf) -> RawPage:
     cells = _plain(batch.cells, leaf)
     count, body = _levels(batch, leaf, len(cells))
     body.rest[: len(cells)] = cells
@@ -246,7 +248,7 @@ def _present(column: pa.Array) -> pa.Array:
 
 def _page_of_bytes(column: pa.Array, leaf: Leaf) -> RawPage:
     data, offsets = buffers.byte_runs(_present(column))
-    body = _Body(len(data) + 5 * len(column))
+    body = _PageBuilder(len(data) + 5 * len(column))
     body.add_definitions(
         leaf.max_definition, len(column), ~buffers.nulls(column) if column.null_count else None
     )

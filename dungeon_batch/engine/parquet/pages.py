@@ -51,7 +51,7 @@ class Page(NamedTuple):
         return by_dictionary and not self.is_dictionary
 
 
-class Body(NamedTuple):
+class PageBody(NamedTuple):
     """A page's bytes, decompressed."""
 
     repetitions: Array
@@ -124,7 +124,7 @@ class Chunk:
             self._window = start, window
         return np.frombuffer(window, np.uint8, count, at - start)
 
-    def body(self, page: Page) -> Body:
+    def body(self, page: Page) -> PageBody:
         header, details, size = page.header, page.details, page.header.uncompressed_page_size
         stored = self._bytes(page.start, header.compressed_page_size)
         expect(len(stored) == header.compressed_page_size and details.num_values <= _MOST_VALUES)
@@ -133,12 +133,12 @@ class Chunk:
             return self._body_v2(details, stored, size)
         values = _decompressed(self.stated.codec, stored, size)
         if isinstance(details, DictionaryPageHeader):
-            return Body(values[:0], values[:0], values)
+            return PageBody(values[:0], values[:0], values)
         repetitions, values = _levels(values, self.leaf.max_repetition, details.repetition_level_encoding)
         definitions, values = _levels(values, self.leaf.max_definition, details.definition_level_encoding)
-        return Body(repetitions, definitions, values)
+        return PageBody(repetitions, definitions, values)
 
-    def _body_v2(self, details: DataPageHeaderV2, stored: Array, size: int) -> Body:
+    def _body_v2(self, details: DataPageHeaderV2, stored: Array, size: int) -> PageBody:
         first = details.repetition_levels_byte_length
         both = first + details.definition_levels_byte_length
         expect(0 <= first <= both <= min(len(stored), size))
@@ -147,7 +147,7 @@ class Chunk:
         values = _decompressed(
             self.stated.codec if compressed else Codec.UNCOMPRESSED, stored[both:], size - both
         )
-        return Body(stored[:first], stored[first:both], values)
+        return PageBody(stored[:first], stored[first:both], values)
 
 
 def _levels(data: Array, max_level: int, encoding: int) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ import xxhash
 from msgspec.structs import replace
 
 from dungeon_batch.engine.parquet import metadata, thrift
-from dungeon_batch.engine.parquet.donors import Donor, encoders_for
+from dungeon_batch.engine.parquet.column_encoders import ChunkSource, encoders_for
 from dungeon_batch.engine.parquet.footer import as_pairs, framed, readable_statistics
 from dungeon_batch.engine.parquet.page_writer import write_chunk
 from dungeon_batch.engine.parquet.reader import Reader
@@ -94,13 +94,13 @@ def copyable(reader: Reader, is_kept: Callable[[str], bool], wanted: Schema) -> 
     return [field.name for field in stored.arrow if is_kept(field.name) and fits(field)]
 
 
-def _input_donor(reader: Reader) -> Donor:
+def _input_source(reader: Reader) -> ChunkSource:
     footer = reader.footer
     old = re.match(rb"parquet-mr(?: version (\d+)\.(\d+)\.(\d+))?", footer.created_by)
     if old and tuple(map(int, old.groups(b"0"))) < (1, 2, 9):
         raise CannotCopy("parquet-mr before 1.2.9 understates the sizes of chunks")
     _refuse_unknown(footer.stated)
-    return Donor(footer.stated, {column.name: column for column in footer.tree}, reader.read_bytes)
+    return ChunkSource(footer.stated, {column.name: column for column in footer.tree}, reader.read_bytes)
 
 
 def _refuse_unknown(*structs: thrift.Struct) -> None:
@@ -124,7 +124,7 @@ class Writer:
         compression: str = "snappy",
     ) -> None:
         self._sink, self._schema, self._compression = sink, schema, compression
-        self._input = _input_donor(original.reader) if original else None
+        self._input = _input_source(original.reader) if original else None
         self._copied = original.copied if original else ()
         self._groups_to_copy: deque[tuple[int, int]] = deque()  # the index and the rows of each
         if original:
@@ -132,7 +132,7 @@ class Writer:
             self._groups_to_copy.extend((index, rows[index]) for index in original.groups if rows[index])
         encoded = [field for field in schema.arrow if field.name not in self._copied]
         self._encoders = encoders_for(encoded, schema.int96, tuned, compression)
-        self._donors: dict[str, Donor] = {}
+        self._sources: dict[str, ChunkSource] = {}
         self._groups: list[RowGroup] = []
         self._held_rows = self._held_bytes = 0
         self._int96_units: list[pa.DataType] = []
@@ -164,17 +164,19 @@ class Writer:
         rows, start, chunks = self._held_rows, self._sink.tell(), []
         self._encode_held()
         for name in self._schema.arrow.names:
-            donor = self._donors[name]
-            if donor.unwritten:
-                (leaf,) = donor.columns[name].leaves
+            source = self._sources[name]
+            if source.unwritten:
+                (leaf,) = source.columns[name].leaves
                 chunks.append(
-                    write_chunk(self._sink.write, self._sink.tell(), donor.unwritten, leaf, self._compression)
+                    write_chunk(
+                        self._sink.write, self._sink.tell(), source.unwritten, leaf, self._compression
+                    )
                 )
                 continue
-            group = index if donor is self._input else 0
-            if donor.footer.row_groups[group].num_rows != rows:  # readers would cut the longer columns short
+            group = index if source is self._input else 0
+            if source.footer.row_groups[group].num_rows != rows:  # readers would cut the longer columns short
                 raise CannotCopy("the new columns and the row group differ in length")
-            chunks += self._copy(donor, group, name)
+            chunks += self._copy(source, group, name)
         self._groups.append(
             RowGroup(
                 columns=chunks,
@@ -187,28 +189,28 @@ class Writer:
 
     def _encode_held(self) -> None:
         """Encode the held columns, and record which file supplies each column's bytes."""
-        self._donors = dict.fromkeys(self._copied, self._input) if self._input else {}
+        self._sources = dict.fromkeys(self._copied, self._input) if self._input else {}
         for encoder in self._encoders:
-            donor = encoder.encode()
-            self._donors |= dict.fromkeys(donor.columns, donor)
+            source = encoder.encode()
+            self._sources |= dict.fromkeys(source.columns, source)
         self.close()
 
-    def _copy(self, donor: Donor, index: int, name: str) -> list[ColumnChunk]:
+    def _copy(self, source: ChunkSource, index: int, name: str) -> list[ColumnChunk]:
         """Copy a column of a row group, and describe it as the part has it."""
-        group = donor.footer.row_groups[index]
+        group = source.footer.row_groups[index]
         _refuse_unknown(group)
         return [
-            self._copy_chunk(donor, group.columns[leaf.number], leaf) for leaf in donor.columns[name].leaves
+            self._copy_chunk(source, group.columns[leaf.number], leaf) for leaf in source.columns[name].leaves
         ]
 
-    def _copy_chunk(self, donor: Donor, chunk: ColumnChunk, leaf: Leaf) -> ColumnChunk:
+    def _copy_chunk(self, source: ChunkSource, chunk: ColumnChunk, leaf: Leaf) -> ColumnChunk:
         stated = chunk.meta_data
         if chunk.file_path is not None:
             raise CannotCopy("a column chunk is said to lie in another file")
         _refuse_unknown(chunk, stated)
         shift = self._sink.tell() - stated.start
         for start in stated.span[::_COPIED_AT_ONCE]:
-            self._sink.write(donor.read(start, min(_COPIED_AT_ONCE, stated.span.stop - start)))
+            self._sink.write(source.read(start, min(_COPIED_AT_ONCE, stated.span.stop - start)))
         moved = replace(
             stated,
             path_in_schema=leaf.path,
@@ -217,7 +219,7 @@ class Writer:
             if stated.start == stated.dictionary_page_offset
             else None,
             statistics=readable_statistics(stated.statistics, leaf)
-            if donor is self._input
+            if source is self._input
             else stated.statistics,
             index_page_offset=None,  # indexes and bloom filters are left behind
             bloom_filter_offset=None,
@@ -236,7 +238,7 @@ class Writer:
 
     def write_footer(self, key_values: KeyValues) -> None:
         names = self._schema.arrow.names
-        columns = [(self._donors[name].footer, self._donors[name].columns[name]) for name in names]
+        columns = [(self._sources[name].footer, self._sources[name].columns[name]) for name in names]
         model = self._input.footer if self._input else columns[0][0]
         root = replace(model.schema[0], num_children=len(columns))
         orders = [

@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet import logical_types, thrift
-from dungeon_batch.engine.parquet.page_writer import Encodable, encodable, is_bytes_type, is_grid_type
+from dungeon_batch.engine.parquet.page_writer import Encodable, encodable, is_bytes_type, is_nested_integers
 from dungeon_batch.engine.parquet.structs import Column, FileMetaData, SchemaElement, columns_of
 from dungeon_batch.engine.schemas import conform
 from dungeon_batch.errors import DungeonBatchError, option, quoted
 
 
 @dataclass(frozen=True, slots=True)
-class Donor:
+class ChunkSource:
     footer: FileMetaData
     columns: dict[str, Column]
     read: Callable[[int, int], bytes | pa.Buffer]
@@ -33,7 +33,7 @@ class _Style(NamedTuple):
     integer_decimals: bool
 
 
-class Encoder:
+class ColumnEncoder:
     """Holds some columns of a row group, and then encodes them."""
 
     def __init__(self, schema: pa.Schema, style: _Style, options: dict[str, Any]) -> None:
@@ -58,7 +58,7 @@ class Encoder:
         types = {field.name: field.type for field in batch.schema if field.type != pa.null()}
         return pa.schema(field.with_type(types.get(field.name, field.type)) for field in self._schema)
 
-    def encode(self) -> Donor:
+    def encode(self) -> ChunkSource:
         """What is held, as one row group."""
         table = pa.Table.from_batches(self._held, None if self._held else self._schema)
         stream = pa.BufferOutputStream()
@@ -69,13 +69,13 @@ class Encoder:
         if self._style.noted:
             written = zip(columns_of(footer.schema), self._schema, table.columns, strict=True)
             footer.schema[1:] = [element for column in written for element in _with_logical_type(*column)]
-        return Donor(footer, {column.name: column for column in columns_of(footer.schema)}, data.slice)
+        return ChunkSource(footer, {column.name: column for column in columns_of(footer.schema)}, data.slice)
 
     def clear(self) -> None:
         self._held = []
 
 
-class DungeonEncoder(Encoder):
+class _OwnPageEncoder(ColumnEncoder):
     """For one column whose pages we write ourselves, unless its values turn out to be unusual."""
 
     def hold(self, batch: pa.RecordBatch) -> int:
@@ -88,20 +88,20 @@ class DungeonEncoder(Encoder):
         size: int = column.get_total_buffer_size() + growth * len(column.flatten().flatten())
         return size  # as a reader will hold it
 
-    def encode(self) -> Donor:
+    def encode(self) -> ChunkSource:
         if values := encodable([batch.column(0) for batch in self._held]):
             return replace(self._schema_alone, unwritten=values)
         self._held = [conform(batch, self._schema) for batch in self._held]
         return super().encode()
 
     @cached_property
-    def _schema_alone(self) -> Donor:
-        return Encoder(self._schema, self._style, self._options).encode()
+    def _schema_alone(self) -> ChunkSource:
+        return ColumnEncoder(self._schema, self._style, self._options).encode()
 
 
 def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
     """Whether these are grids that differ only in the width of their cells."""
-    if not (is_grid_type(own) and is_grid_type(wanted)) or own != pa.list_(
+    if not (is_nested_integers(own) and is_nested_integers(wanted)) or own != pa.list_(
         pa.list_(own.value_type.value_type)
     ):
         return False
@@ -112,7 +112,7 @@ def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
 
 def _writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
     is_plain_text = is_bytes_type(field.type) and tuned.get(field.name) == "PLAIN"
-    return (is_grid_type(field.type) or is_plain_text) and not logical_types.noted_elements(field)
+    return (is_nested_integers(field.type) or is_plain_text) and not logical_types.noted_elements(field)
 
 
 def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray) -> list[SchemaElement]:
@@ -128,20 +128,20 @@ def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray
 
 def encoders_for(
     fields: Iterable[pa.Field], int96: Collection[str], tuned: Mapping[str, str], compression: str
-) -> list[Encoder]:
+) -> list[ColumnEncoder]:
     styles: dict[_Style, list[pa.Field]] = {}
-    encoders: list[Encoder] = []
+    encoders: list[ColumnEncoder] = []
     for field in fields:
         elements = logical_types.noted_elements(field)
         style = _Style(field.name in int96, bool(elements), logical_types.has_integer_decimals(elements))
         if _writes_own_pages(field, tuned):
             schema = pa.schema([field])
-            encoders.append(DungeonEncoder(schema, style, _pyarrow_options(schema, tuned, compression)))
+            encoders.append(_OwnPageEncoder(schema, style, _pyarrow_options(schema, tuned, compression)))
         else:
             styles.setdefault(style, []).append(field)
     for style, alike in styles.items():
         schema = pa.schema(alike)
-        encoders.append(Encoder(schema, style, _pyarrow_options(schema, tuned, compression)))
+        encoders.append(ColumnEncoder(schema, style, _pyarrow_options(schema, tuned, compression)))
     return encoders
 
 
