@@ -134,7 +134,7 @@ def _type_of(field: pa.Field) -> str:
 
 
 def _wider_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
-    if len({ray_tensor_shape(a).shape_of(b)} - {None}) > 1:
+    if len({ray_tensor_shape(a), ray_tensor_shape(b)} - {None}) > 1:
         return None  # the output would state one shape for both
     typed = [field for field in (a, b) if not _T.is_null(field.type)]
     kind = wider(a.type, b.type)
