@@ -1,1 +1,1 @@
-"""General machinery that knows nothing of dungeons: Parquet, storage, Dask and Numba."""
+"""General machinery that knows nothing of this package's subject: Parquet, storage, Dask and Numba."""

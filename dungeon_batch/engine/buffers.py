@@ -1,4 +1,4 @@
-"""Views between Arrow arrays and NumPy, with slices and nulls accounted for."""
+"""Convert between Arrow arrays and NumPy, mostly without copying, with slices and nulls accounted for."""
 
 import numpy as np
 import pyarrow as pa
@@ -23,30 +23,33 @@ def is_binary(kind: pa.DataType) -> bool:
 
 
 def is_number(kind: pa.DataType) -> bool:
-    """Whether cells can be of this type. Writers give lists that hold nothing the type null."""
+    """Return True for a numeric type, or for null, which writers give to lists that hold nothing."""
     return bool(_T.is_integer(kind) or _T.is_floating(kind) or _T.is_decimal(kind) or _T.is_null(kind))
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The type without a dictionary or an extension around it."""
+    """Return the type without a dictionary or an extension around it."""
     if _T.is_dictionary(kind):
         return plain_type(kind.value_type)
     return plain_type(kind.storage_type) if isinstance(kind, pa.BaseExtensionType) else kind
 
 
 def unwrapped_type(kind: pa.DataType) -> pa.DataType:
-    """The plain type, also without structs of one field: BigQuery has no lists of lists, and wraps its rows."""
+    """Return the `plain_type`, also without structs of one field around it.
+
+    BigQuery has no lists of lists, so it wraps each inner list in a struct.
+    """
     kind = plain_type(kind)
     return unwrapped_type(kind[0].type) if _T.is_struct(kind) and len(kind) == 1 else kind
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
-    """Few of Arrow's functions take string or binary views."""
+    """Return the large string or binary type in place of a view, which few of Arrow's functions take."""
     return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """The array as its `plain_type`."""
+    """Return the array as its `plain_type`."""
     if _T.is_dictionary(array.type):
         values = plain(array.dictionary)
         # Views cannot be taken from, and 32-bit offsets may overflow when values repeat.
@@ -55,13 +58,16 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def bare(array: pa.Array) -> pa.Array:
-    """The plain array; of type null if it has no values, since it may have taken any type from another file."""
+    """Return the `plain` array, or one of type null if all its values are null.
+
+    Such a column may have taken any type from another file.
+    """
     array = plain(array)
     return pa.nulls(len(array)) if array.null_count == len(array) else array
 
 
 def unwrapped(array: pa.Array) -> pa.Array:
-    """The bare array as its `unwrapped_type`. A null struct gives a null."""
+    """Return the `bare` array as its `unwrapped_type`. A null struct gives a null."""
     array = bare(array)
     if not _T.is_struct(array.type):
         return array
@@ -70,13 +76,14 @@ def unwrapped(array: pa.Array) -> pa.Array:
 
 
 def read_only(values: Array) -> Array:
-    """Numba compiles again for each kind of array, so kernels get this one."""
+    """Return a contiguous, read-only view. Numba compiles once for each kind of array, so kernels get this kind."""
     values = np.require(values, requirements=["C", "A"]).view()
     values.flags.writeable = False
     return values
 
 
 def nulls(array: pa.Array) -> Array:
+    """Return a mask of the null values."""
     if array.null_count == 0:
         return np.zeros(len(array), bool)
     mask: Array = array.is_null().to_numpy(zero_copy_only=False)
@@ -84,7 +91,7 @@ def nulls(array: pa.Array) -> Array:
 
 
 def numbers(array: pa.Array) -> Array:
-    """The values of an integer or float array. What stands in the place of a null is arbitrary."""
+    """Return a view of an integer or float array's values. The value in the place of a null is arbitrary."""
     dtype = np.dtype(array.type.to_pandas_dtype())
     if len(array) == 0:
         return np.empty(0, dtype)
@@ -92,14 +99,14 @@ def numbers(array: pa.Array) -> Array:
 
 
 def lengths(lists: pa.Array, if_null: int) -> Array:
-    """Return the length of each list, of any flavour, as int64. They match `lists.flatten()`."""
+    """Return the length of each list, of any list type, as int64. They match `lists.flatten()`."""
     return stored_lengths(lists, if_null).astype(np.int64, copy=False)
 
 
 def stored_lengths(lists: pa.Array, if_null: int) -> Array:
     """Return `lengths` as int32 or int64, whichever the lists' offsets are."""
     if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
-        return np.diff(numbers(lists.offsets))  # four times as fast
+        return np.diff(numbers(lists.offsets))  # four times as fast as pyarrow.compute
     import pyarrow.compute as pc  # slow to load
 
     return numbers(pc.list_value_length(lists).fill_null(if_null)).copy()
@@ -114,14 +121,14 @@ def flattened(lists: pa.Array) -> pa.Array:
 
 
 def offsets_of(counts: Array) -> Array:
-    """Return where each of some consecutive runs begins, and the last ends."""
+    """Return the offsets of consecutive runs of these lengths: where each begins, and where the last ends."""
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
 
 
 def list_offsets(lists: pa.Array) -> Array:
-    """Where each list begins in `lists.flatten()`, and the last ends. Batches are small enough for int32."""
+    """Return the lists' offsets into `lists.flatten()`. Batches are small enough for int32."""
     if isinstance(lists, pa.ListArray) and len(lists) and not lists.null_count:
         offsets = numbers(lists.offsets)
         return read_only(offsets - offsets[0] if offsets[0] else offsets)
@@ -129,7 +136,7 @@ def list_offsets(lists: pa.Array) -> Array:
 
 
 def byte_runs(array: pa.Array) -> tuple[Array, Array]:
-    """The bytes of a string or binary array, and int64 offsets into them."""
+    """Return the bytes of a string or binary array, and int64 offsets into them."""
     array = plain(array)
     if array.type not in (pa.binary(), pa.string(), pa.large_binary(), pa.large_string()):
         array = array.cast(pa.large_binary())
@@ -147,21 +154,24 @@ def _validity(valid: Array | None) -> pa.Buffer | None:
 
 
 def from_numbers(values: Array, valid: Array | None = None, kind: pa.DataType | None = None) -> pa.Array:
+    """Return an Arrow array of the values, which is null where `valid` is False."""
     buffers = [_validity(valid), pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
 def from_runs(kind: pa.DataType, data: Array, offsets: Array, valid: Array | None = None) -> pa.Array:
-    """A string or binary array. Batches are far too small for its 32-bit offsets to overflow."""
+    """Return a string or binary array. Batches are far too small for its 32-bit offsets to overflow."""
     buffers = [_validity(valid), pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
     return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
 
 
 def from_lists(items: pa.Array, offsets: Array, valid: Array | None = None) -> pa.Array:
+    """Return an array of lists, given their items and their offsets."""
     buffers = [_validity(valid), pa.py_buffer(np.ascontiguousarray(offsets, np.int32))]
     return pa.Array.from_buffers(pa.list_(items.type), len(offsets) - 1, buffers, children=[items])
 
 
 def repeated(text: str, count: int) -> pa.Array:
+    """Return a string array that holds one text `count` times."""
     data = text.encode()
     return from_runs(pa.string(), np.frombuffer(data * count, np.uint8), np.arange(count + 1) * len(data))

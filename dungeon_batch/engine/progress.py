@@ -12,6 +12,8 @@ _LINE_SECONDS = 10
 
 
 class Progress:
+    """Prints messages and progress for the user. If `quiet`, it prints only warnings."""
+
     def __init__(self, quiet: bool) -> None:
         self.quiet = quiet
 
@@ -20,19 +22,19 @@ class Progress:
             print(printable(message), file=sys.stderr, flush=True)
 
     def warn(self, message: str) -> None:
-        """Quiet or not: a warning is about rows that may be missing, doubled or wrong."""
+        """Print a warning even if quiet, since it is about rows that may be missing, doubled or wrong."""
         print(printable(f"Warning: {message}"), file=sys.stderr, flush=True)
 
     @contextmanager
     def counting(self, verb: str, total: int) -> Iterator[Callable[[int], None]]:
-        """Yield a function that takes the number of dungeons just finished."""
+        """Yield a function that takes the number of rows just finished."""
         began = shown = time.monotonic()
         done = 0
 
         def status() -> str:
             rate = done / max(time.monotonic() - began, 1e-9)
             left = timedelta(seconds=round((total - done) / rate)) if done else "?"
-            return f"{done:,} of {total:,} dungeons, {rate:,.0f}/s, {left} left"
+            return f"{done:,} of {total:,} rows, {rate:,.0f}/s, {left} left"
 
         def advance_lines(rows: int) -> None:
             nonlocal done, shown

@@ -1,4 +1,4 @@
-"""The one schema of an output, and how each input's columns are brought to it."""
+"""Find one schema that holds the columns of several files, and cast each file's columns to it."""
 
 import json
 import pickletools
@@ -16,17 +16,17 @@ from dungeon_batch.errors import DungeonBatchError, option, quoted
 
 _T = pa.types
 _UNITS = ("s", "ms", "us", "ns")
-# Notes in a field's metadata, for what its Arrow type cannot say.
+# Keys of "notes": entries in a field's metadata, for what its Arrow type cannot express.
 PARQUET_TYPE = b"dungeon_batch.parquet_type"  # the Parquet schema of a column such as a VARIANT
 LACKING_TYPE = b"dungeon_batch.lacking_type"  # why pyarrow cannot read the column as what it is
-_POLARS_ENUM = b"_PL_ENUM_VALUES"  # begins the key of an Enum's values; Polars reads any other as null
+_POLARS_ENUM = b"_PL_ENUM_VALUES"  # a key's prefix; Polars reads values that it does not list as null
 _RAY_TENSORS = (b"ray.data.arrow_tensor", b"ray.data.arrow_tensor_v2")
 _TUPLE_OPCODES = {"PROTO", "FRAME", "TUPLE2", "MEMOIZE", "BINPUT", "STOP"}
 
 
 @dataclass(frozen=True)
 class Schema:
-    """An Arrow schema, and the one thing about Parquet's that it cannot say but Spark must see."""
+    """An Arrow schema, and which columns Parquet stores as INT96. Arrow cannot express that, but Spark needs it."""
 
     arrow: pa.Schema
     int96: frozenset[str] = frozenset()
@@ -40,11 +40,12 @@ class Schema:
 
 
 def note(field: pa.Field, key: bytes) -> bytes | None:
+    """Return an entry of the field's metadata, or None."""
     return (field.metadata or {}).get(key)
 
 
 def noted(field: pa.Field, key: bytes, value: bytes | None) -> pa.Field:
-    """The field with this note, or for None without it."""
+    """Return the field with this entry in its metadata. A value of None removes the entry."""
     if note(field, key) == value:
         return field
     others = {name: text for name, text in (field.metadata or {}).items() if name != key}
@@ -52,14 +53,14 @@ def noted(field: pa.Field, key: bytes, value: bytes | None) -> pa.Field:
 
 
 def enum_values(field: pa.Field) -> list[bytes]:
-    """Those of each of Polars' Enums in the column."""
+    """Return the encoded values of each Polars Enum in the column, at any depth."""
     own = [values for key, values in (field.metadata or {}).items() if key.startswith(_POLARS_ENUM)]
     children = (field.type.field(k) for k in range(field.type.num_fields))
     return own + [values for child in children for values in enum_values(child)]
 
 
 def _without_enums(field: pa.Field) -> pa.Field:
-    """Polars reads what is left as Categorical."""
+    """Return the field without Polars' Enum metadata. Polars then reads it as Categorical."""
     kind = field.type
     if _T.is_struct(kind):
         kind = pa.struct(map(_without_enums, kind))
@@ -99,12 +100,15 @@ def ray_tensor_shape(field: pa.Field) -> tuple[int, int] | None:
 
 
 def _pickled_values(stored: bytes) -> list[Any]:
-    """Some releases of Ray pickle the tuple. Its opcodes are listed here, and never run."""
+    """Return the values of a pickled tuple, as some releases of Ray store it. The pickle is never run."""
     return [value for code, value, _ in pickletools.genops(stored) if code.name not in _TUPLE_OPCODES]
 
 
 def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
-    """The narrowest schema that holds all these files' columns, in order of first appearance."""
+    """Return the narrowest schema that holds all these files' columns, in order of first appearance.
+
+    `named` pairs each file's path with its schema. `remedy` is the option that an error suggests.
+    """
     fields: dict[str, pa.Field] = {}
     origins: dict[str, str] = {}
     for path, schema in named:
@@ -114,7 +118,7 @@ def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
                 raise DungeonBatchError(
                     f"Column {quoted(field.name)} is {_type_of(known)} in {origins[field.name]} but "
                     f"{_type_of(field)} in {path}, and an output has one schema. Leave the column out with "
-                    f"{remedy or option('drop')}, or solve the files into separate outputs."
+                    f"{remedy or option('drop')}, or give the files separate outputs."
                 )
             if field.name not in origins or wide.type != known.type:
                 origins[field.name] = path
@@ -152,7 +156,7 @@ def _wider_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
 
 
 def wider(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
-    """A type for the values of both, if there is one; `a` itself wherever that will do."""
+    """Return a type that holds the values of both, or None. It is `a` itself if that is wide enough."""
     if a == b or _T.is_null(b):
         return a
     if _T.is_null(a):
@@ -214,7 +218,7 @@ def _wider_container(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
 
 
 def stored_as(kind: pa.DataType) -> pa.DataType:
-    """The type without the distinctions that only Arrow makes. Equal results mean equal Parquet columns."""
+    """Return the type without the distinctions that only Arrow makes. Equal results mean equal Parquet columns."""
     if _T.is_dictionary(kind):
         return stored_as(kind.value_type)
     if buffers.is_list(kind):
@@ -227,14 +231,14 @@ def stored_as(kind: pa.DataType) -> pa.DataType:
 
 
 def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """The schema's columns: cast where the batch has them, null where it does not."""
+    """Return the batch with the schema's columns: cast where the batch has them, and null where it does not."""
     own = dict(zip(batch.schema.names, batch.columns, strict=True))
     columns = [cast(own[f.name], f) if f.name in own else _nulls(len(batch), f.type) for f in schema]
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _nulls(count: int, kind: pa.DataType) -> pa.Array:
-    """`pa.nulls` makes a struct's required fields null too, which pyarrow before 27 refuses to write."""
+    """Return `count` nulls. `pa.nulls` makes required struct fields null too, which pyarrow < 27 cannot write."""
     if _T.is_struct(kind):
         with suppress(pa.ArrowNotImplementedError):
             return pa.array([None] * count, kind)
@@ -242,6 +246,7 @@ def _nulls(count: int, kind: pa.DataType) -> pa.Array:
 
 
 def cast(column: pa.Array, field: pa.Field) -> pa.Array:
+    """Return the column as the field's type. Refuse a cast that would change a value."""
     if column.type == field.type:
         return column
     if _T.is_null(column.type):
@@ -249,10 +254,10 @@ def cast(column: pa.Array, field: pa.Field) -> pa.Array:
     try:
         try:
             return buffers.plain(column).cast(field.type)
-        except pa.ArrowNotImplementedError:  # Arrow has no casts among some flavours of list
+        except pa.ArrowNotImplementedError:  # Arrow has no casts among some list types
             return pa.array(column.to_pylist(), field.type)
     except (pa.ArrowException, OverflowError) as error:
         raise DungeonBatchError(
             f"Column {quoted(field.name)} cannot become {field.type}, as other files need, without changing a value "
-            f"({error}). Leave it out with {option('drop')}, or solve the files into separate outputs."
+            f"({error}). Leave it out with {option('drop')}, or give the files separate outputs."
         ) from None

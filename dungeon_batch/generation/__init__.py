@@ -1,1 +1,1 @@
-"""Dungeons from a seed. A distribution draws the cells; `target` and `redrawing` wrap any distribution."""
+"""Generate dungeons from a seed. Start at `draw`: a distribution draws cells, `target` and `attempts` refine them."""

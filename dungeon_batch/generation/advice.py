@@ -1,7 +1,7 @@
-"""Explain why an id ran out of attempts, with a way out that has been tried.
+"""Explain why an id ran out of attempts, and suggest a change that has been tested.
 
 Whether a shortcut can fail depends on the shape, the cells and the answer together, so no fixed advice is true of
-every recipe. Instead, nearby recipes are drawn from, and the first that works is named.
+every recipe. Instead, similar recipes are tried, and the first that works is named.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Attempts at an id's dungeon, repeated until one meets `min_hp`, `target_hp` and `hard`."""
+"""Draw an id's dungeon again and again, until an attempt meets `min_hp`, `target_hp` and `hard`."""
 
 from dataclasses import dataclass
 
@@ -87,7 +87,7 @@ def hard_among(recipe: Recipe, batch: Batch, answers: Array, candidates: Array) 
 
 @dataclass(frozen=True, slots=True)
 class Exhausted:
-    """An id that has used up its attempts, and what they gave."""
+    """An id that has used up its attempts, and the answers that they gave."""
 
     traits: Traits  # of that id alone
     attempts: int
@@ -104,7 +104,7 @@ def first_hits(recipe: Recipe, traits: Traits, caps: Array | None = None) -> Dra
 class _Search:
     """The state of the search for a batch of ids. Each round draws attempts for the earliest ids without a hit.
 
-    An id gets more attempts in a round the more it has missed, so a hopeless one reaches its cap in a few
+    An id gets more attempts in a round the more it has missed, so an impossible one reaches its cap in a few
     rounds, however many others wait. Arrays have an entry for each id.
     """
 
@@ -122,11 +122,11 @@ class _Search:
         waiting = np.arange(count)
         while len(waiting):
             served, tries = self._next_round(waiting)
-            unlucky = served[self._attempt(served, tries)]
-            hopeless = unlucky[self._misses[unlucky] >= self._caps[unlucky]]
-            if len(hopeless):
-                return self._failure(hopeless[0])
-            waiting = np.concatenate([unlucky, waiting[len(served) :]])
+            missed_ids = served[self._attempt(served, tries)]
+            exhausted = missed_ids[self._misses[missed_ids] >= self._caps[missed_ids]]
+            if len(exhausted):
+                return self._failure(exhausted[0])
+            waiting = np.concatenate([missed_ids, waiting[len(served) :]])
         return Drawn(self._traits, in_order(self._hits, count), int(self._misses.sum()) + count)
 
     def _next_round(self, waiting: Array) -> tuple[Array, Array]:

@@ -1,4 +1,8 @@
-"""`generator`: a user's function draws fixed blocks of ids, each from a NumPy generator of its own."""
+"""Draw dungeons with the user's function, given as `generator`.
+
+The function is called for fixed blocks of ids, and each block has a NumPy generator of its own. So a dungeon does
+not depend on how the job is divided.
+"""
 
 import pickle
 import threading
@@ -24,7 +28,7 @@ from dungeon_batch.solver import dp
 
 BLOCK_IDS = 64  # stored datasets depend on it
 _CHECKED_BLOCKS, _CHECKED_CELLS = 16, 2**20
-_TURN = threading.Lock()  # for functions that draw from a global generator
+_GLOBAL_RNG_LOCK = threading.Lock()  # for functions that draw from a global generator
 _ADVICE = (
     f"Return as many grids of whole numbers as the count, which is {BLOCK_IDS}: an array of shape "
     "(count, rows, cols), or a list of 2-D arrays."
@@ -39,8 +43,8 @@ class Shipped:
     check: str  # a digest of each of its first blocks, one after another
     source: str  # a digest of its code
     mean_cells: float
-    # It seeds a global generator from its own, so two threads would take each other's numbers.
-    takes_turns: bool
+    # It seeds a global generator from the one that it is given, so only one thread may call it at a time.
+    uses_global_rng: bool
     repeats: bool  # its first blocks are equal, so it probably ignores its generator
 
     def agrees_with(self, check: str) -> bool:
@@ -50,7 +54,7 @@ class Shipped:
 
 def ship(recipe: Recipe, function: GridFunction, count: int) -> Shipped:
     """Pickle the function and draw its first blocks, so that a faulty one fails before an output is touched."""
-    pickled, blocks = user_function.pickled(function), _Blocks(recipe, function, takes_turns=True)
+    pickled, blocks = user_function.pickled(function), _Blocks(recipe, function, uses_global_rng=True)
     digests, cells, states = [], 0, {user_function.global_random_state()}
     for block in range(min(max(count - 1, 0) // BLOCK_IDS + 1, _CHECKED_BLOCKS)):
         batch = next(blocks.calls(block))
@@ -64,7 +68,7 @@ def ship(recipe: Recipe, function: GridFunction, count: int) -> Shipped:
         check="".join(digests),
         source=user_function.source_digest(function, pickled),
         mean_cells=cells / len(digests) / BLOCK_IDS,
-        takes_turns=len(states) > 1,
+        uses_global_rng=len(states) > 1,
         repeats=len(digests) > 1 and len(set(digests)) == 1,
     )
     if not shipped.agrees_with(_digest(next(blocks.calls(0)))):
@@ -78,6 +82,7 @@ def ship(recipe: Recipe, function: GridFunction, count: int) -> Shipped:
 
 
 def warnings(recipe: Recipe, shipped: Shipped | None) -> list[str]:
+    """Return a warning if the function seems to ignore its random generator."""
     if not (shipped and shipped.repeats):
         return []
     return [
@@ -87,10 +92,11 @@ def warnings(recipe: Recipe, shipped: Shipped | None) -> list[str]:
 
 
 def batches(recipe: Recipe, ids: range, shipped: Shipped) -> Iterator[Drawn]:
+    """Yield the dungeons of a range of ids, after checking that the function gives the same grids on this worker."""
     with user_function.blamed(
         f"A worker cannot load the generator {recipe.generator}. Install there what it needs:"
     ):
-        blocks = _Blocks(recipe, pickle.loads(shipped.pickled), shipped.takes_turns)
+        blocks = _Blocks(recipe, pickle.loads(shipped.pickled), shipped.uses_global_rng)
     if not shipped.agrees_with(_digest(next(blocks.calls(0)))):
         raise FatalError(
             f"The generator {recipe.generator} gives other grids on a worker than where the job was started. "
@@ -120,9 +126,11 @@ def _wanted(blocks: Sequence[tuple[Batch, Array]], first_id: int, ids: range) ->
 
 @dataclass(frozen=True, slots=True)
 class _Blocks:
+    """Calls the user's function for blocks of ids."""
+
     recipe: Recipe
     function: GridFunction
-    takes_turns: bool
+    uses_global_rng: bool
 
     def calls(self, block: int) -> Iterator[Batch]:
         """Yield the grids of one call after another, all from the block's own random generator."""
@@ -130,9 +138,9 @@ class _Blocks:
             np.random.PCG64(np.random.SeedSequence(self.recipe.seed, spawn_key=(block,)))
         )
         culprit = f"The generator {self.recipe.generator}, called for the ids from {block * BLOCK_IDS:,},"
-        turn = _TURN if self.takes_turns else nullcontext()
+        lock = _GLOBAL_RNG_LOCK if self.uses_global_rng else nullcontext()
         while True:
-            with turn, user_function.blamed(f"{culprit} raised an error:"):
+            with lock, user_function.blamed(f"{culprit} raised an error:"):
                 returned = self.function(rng, BLOCK_IDS)
             yield _as_batch(returned, culprit)
 

@@ -18,6 +18,7 @@ from dungeon_batch.generation.traits import Drawn, Traits
 from dungeon_batch.grids import lists, packed
 from dungeon_batch.grids.text import column
 
+ALWAYS = ("id", "rows", "cols")  # the columns that cannot be dropped
 _TRIAL_CELLS = 2**14
 # One large grid may be lucky, so a trial takes a few, as far as they fit in this many cells.
 _FEW_IDS, _FEW_IDS_CELLS = 8, 2**20
@@ -39,7 +40,7 @@ def batches(recipe: Recipe, ids: range, function: custom.Shipped | None) -> Iter
 
 
 def try_out(recipe: Recipe, count: int) -> None:
-    """Draw the first few dungeons of a recipe, so that a hopeless one fails before an output is touched."""
+    """Draw the first few dungeons of a recipe, so that an impossible one fails before an output is touched."""
     if not (recipe.is_built_in and attempts.can_miss(recipe) and count):
         return
     enough = max(_TRIAL_CELLS / recipe.mean_cells + 1, min(_FEW_IDS, _FEW_IDS_CELLS / recipe.mean_cells))
@@ -70,10 +71,9 @@ def _draw(recipe: Recipe, traits: Traits) -> Drawn:
     return found
 
 
-ALWAYS = ("id", "rows", "cols")
-
-
 class GeneratedColumn(NamedTuple):
+    """A column of a generated dataset: its type, and how to make it from drawn dungeons."""
+
     type: pa.DataType
     make: Callable[[Drawn], pa.Array]
     parquet_encoding: str | None = None  # where the values are all distinct, and a dictionary is wasted work

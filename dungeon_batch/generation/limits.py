@@ -23,6 +23,7 @@ def check(recipe: Recipe) -> None:
 
 
 def _check_one_way_of_drawing(recipe: Recipe) -> None:
+    """Refuse the options of two distributions together, or of one with a user's function."""
     ways = [("generator",), *(kind.options for kind in DISTRIBUTIONS)]
     given = [names[0] for way in ways if (names := [name for name in way if getattr(recipe, name)])]
     if len(given) > 1:
@@ -67,6 +68,7 @@ def _check_min_hp(recipe: Recipe, low: int, high: int) -> None:
 
 
 def _impossible(recipe: Recipe, name: str) -> UsageError:
+    """Return the error for a `target_hp` or `min_hp` outside the possible answers."""
     easiest, hardest = _possible_answers(recipe)
     smallest, largest = (f"{rows} x {cols}" for rows, cols in zip(recipe.rows, recipe.cols, strict=True))
     kind = f"{smallest} dungeons" if smallest == largest else f"dungeons from {smallest} to {largest}"

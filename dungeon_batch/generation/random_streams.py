@@ -1,28 +1,28 @@
 """The random number generators: Philox for cells, and SplitMix64 for rearranging them.
 
 Stored datasets depend on every number in this file.
-
-Stored datasets depend on every number in this file.
 """
 
 import numpy as np
 
 from dungeon_batch.engine.jit.compiling import Array, helper, inlined, kernel
 
-# Each purpose has a stream of its own, so that no draw shifts another.
+# Each purpose has a stream of its own, so that no draw shifts another. A purpose must be below 16.
 CELLS, ROWS, COLS, TRAP_SHARE, POTION_SHARE, KINDS, TRAPS, POTIONS, FIRST_TARGET, ORDER = range(10)
 CELL_RANGE, SHUFFLE, PAIRS, SWAPS = range(10, 14)
 
 _U = np.uint64
 _LOW, _HALF = _U(0xFFFFFFFF), _U(32)
 _CHUNK = 2048  # blocks made at a time: enough for vector loops, few enough for the first-level cache
-_GLANCE = 64  # words that a vector loop clears at once, since very few are drawn again
+_SCANNED_WORDS = 64  # checked at once by a vector loop, since very few are drawn again
+STEP = _U(0x9E3779B97F4A7C15)  # SplitMix64 adds it to its state before each word
+_FEISTEL_ROUNDS = 12
 
 
 def uniform(
     seed: int, purpose: int, ids: Array, attempts: Array, counts: Array, low: int, high: int, dtype: np.dtype
 ) -> Array:
-    """`counts[d]` integers from `low` to `high` for each id in turn, exactly uniform."""
+    """Return `counts[d]` integers from `low` to `high` for each id in turn. They are exactly uniform."""
     span = high - low + 1
     per_word = 4 if span <= 64 else 2 if span <= 4096 else 1
     values = np.empty(int(counts.sum()), dtype)
@@ -39,8 +39,8 @@ def seeds(seed: int, purpose: int, ids: Array, attempts: Array) -> Array:
 
 
 @inlined
-def block(seed: _U, c0: _U, c1: _U, c2: _U, c3: _U) -> tuple[_U, _U, _U, _U]:
-    """Four random words for one counter."""
+def _philox(seed: _U, c0: _U, c1: _U, c2: _U, c3: _U) -> tuple[_U, _U, _U, _U]:
+    """Return the four random words of one counter, by Philox4x32-10."""
     k0, k1 = seed & _LOW, seed >> _HALF
     for _ in range(10):
         p0, p1 = (c0 & _LOW) * _U(0xD2511F53), (c2 & _LOW) * _U(0xCD9E8D57)
@@ -64,7 +64,7 @@ def _uniform(
     drawn: Array,
     values: Array,
 ) -> None:
-    """Work in chunks that span many small dungeons, or a piece of a large one, so that every loop is long."""
+    """Fill `values`, in chunks that span many small dungeons or a piece of a large one, so that every loop is long."""
     per_block = 4 * per_word
     shift = 2 + per_word // 2  # of per_block
     d = done = at = 0  # `done` counts the values that dungeon `d` already has
@@ -96,24 +96,27 @@ def _fill_words(seed: _U, counters: Array, blocks: int, words: Array) -> None:
     c0, c1, c2, c3 = counters[0], counters[1], counters[2], counters[3]
     for b in range(blocks):
         at = _U(4 * b)
-        words[at], words[at + _U(1)], words[at + _U(2)], words[at + _U(3)] = block(
+        words[at], words[at + _U(1)], words[at + _U(2)], words[at + _U(3)] = _philox(
             seed, _U(c0[b]), _U(c1[b]), _U(c2[b]), _U(c3[b])
         )
 
 
 @helper
 def _redraw_uneven(seed: _U, counters: Array, outcomes: _U, words: Array) -> None:
-    """Lemire's method: 2^32 words do not divide evenly among the outcomes, so the surplus is drawn again."""
+    """Draw again the words that would bias the result, by Lemire's method.
+
+    The 2^32 words do not divide evenly among the outcomes, so the surplus is rejected.
+    """
     surplus, factor = np.uint32(_U(2**32) % outcomes), np.uint32(outcomes)
-    for first in range(0, len(words), _GLANCE):
-        if _least_product(words[first : first + _GLANCE], factor) >= surplus:
+    for first in range(0, len(words), _SCANNED_WORDS):
+        if _least_product(words[first : first + _SCANNED_WORDS], factor) >= surplus:
             continue
-        for k in range(first, min(first + _GLANCE, len(words))):
+        for k in range(first, min(first + _SCANNED_WORDS, len(words))):
             retry = 0
             while np.uint32(words[k] * factor) < surplus:
                 retry += 1
                 c = counters[:, k >> 2]
-                words[k] = block(seed, _U(c[0]), _U(c[1] + (retry << 24)), _U(c[2]), _U(c[3]))[k & 3]
+                words[k] = _philox(seed, _U(c[0]), _U(c[1] + (retry << 24)), _U(c[2]), _U(c[3]))[k & 3]
 
 
 @inlined
@@ -144,13 +147,9 @@ def _split(words: Array, low: int, span: _U, per_word: int, drawn: Array) -> Non
             drawn[_U(k * per_word + place)] = low + np.int64(rest >> _HALF)
 
 
-STEP = _U(0x9E3779B97F4A7C15)  # added to the state before each word
-_FEISTEL_ROUNDS = 12
-
-
 @inlined
 def mixed(state: _U) -> _U:
-    """Return the random word of a state."""
+    """Return SplitMix64's random word for a state."""
     state = (state ^ state >> _U(30)) * _U(0xBF58476D1CE4E5B9)
     state = (state ^ state >> _U(27)) * _U(0x94D049BB133111EB)
     return state ^ state >> _U(31)

@@ -22,7 +22,7 @@ ROUND_CELLS, BATCH_ROWS = 2**21, 2**15  # drawn at a time
 
 
 class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
-    """All that a generated dungeon depends on, besides its id."""
+    """Everything that a generated dungeon depends on, besides its id."""
 
     seed: int
     rows: Span
@@ -38,7 +38,7 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
     target_hp: Span | None = None
     hard: tuple[str, ...] = ()
     cell_list: tuple[Span, ...] = ()  # the ranges to choose from; `cells` then spans them all
-    # Whether `target_hp` is reached by swapping cells. Format 2 only shifted values, which shows the answer.
+    # Whether `target_hp` is reached by swapping cells. Older datasets only shift values, which reveals the answer.
     rearranges: bool = False
 
     @property
@@ -68,6 +68,7 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def mean_cells(self) -> float:
+        """The mean number of cells in a dungeon."""
         low, high = self.rows
         if self.square and self.row_list:
             return fmean(side**2 for side in self.row_list)

@@ -30,17 +30,16 @@ _U = np.uint64
 _EIGHTHS = (*[1] * 16, 1, 1, 2, 2, 4, 4, *[8] * 18)
 _ROUTE_ROUNDS = 16
 _COIN = 2**15  # the values of the number that decides whether a grid sorts a pair; it fits every lane
-_MOST_CELLS_IN_LANES = (
-    2**18
-)  # larger grids are too few in a batch to fill lanes, and the tables would be huge
+# Larger grids are too few in a batch to fill the lanes, and their tables would be huge.
+_MOST_CELLS_IN_LANES = 2**18
 _DIAGONAL_TRIES, _TRIES = 64, 1024  # to find a swap in `ease`: on the cell's own anti-diagonal, and in all
-_ANSWERS, _SALTS, _LIMITS, _LEANS_DOWN = range(4)  # the rows of the table that has a figure for each lane
+_ANSWERS, _SALTS, _LIMITS, _LEANS_DOWN = range(4)  # the rows of `figures`, which has a column for each lane
 
 
 def harden(
     cells: Array, starts: Array, rows: Array, cols: Array, targets: Array, tops: Array, seed: _U, salts: Array
 ) -> None:
-    """Raise each grid's answer towards its top, and then, if it is still below its target, towards that.
+    """Raise each grid's answer towards its entry in `tops`, and then towards its target if it is still below that.
 
     Each round pairs every cell with another, and puts the lower value of some pairs where it harms more. All
     grids of one shape have the same pairs, so that they can lie in the lanes of a register. `seed` chooses the
@@ -73,7 +72,7 @@ def _harden(
     line: Array,
     figures: Array,
 ) -> None:
-    """`order` lists the grids by shape. The last four arguments are scratch, with a column for each lane."""
+    """Harden the grids a vector at a time. `order` lists them by shape, and the last four arguments are scratch."""
     stop = 0
     while stop < len(order):
         first, height, width = stop, rows[order[stop]], cols[order[stop]]

@@ -24,8 +24,8 @@ from dungeon_batch.solver.labels.routes import optimal_routes
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2^64 divided by the golden ratio
 # The first 1/1024 of an id's attempts harden to the greatest target, and the first 1/64 swap cells at all.
-_HIDING_PART, _SWAPPING_PART = 1024, 64
-_FREE_GUESSES = 12  # after these, every second guess halves the bracket, which bounds the worst case
+_HIDING_DIVISOR, _SWAPPING_DIVISOR = 1024, 64
+_INTERPOLATED_GUESSES = 12  # after these, every second guess halves the bracket, which bounds the worst case
 
 
 def targets(recipe: Recipe, ids: Array) -> Array:
@@ -77,8 +77,8 @@ def _rearrange(recipe: Recipe, grids: Batch, cells: Array, traits: Traits, attem
     `hard` is next hardened only to its own target, and at last only shifted.
     """
     assert recipe.target_hp
-    hides_target = attempts * _HIDING_PART < traits.most_attempts
-    is_swapped = attempts * _SWAPPING_PART < traits.most_attempts
+    hides_target = attempts * _HIDING_DIVISOR < traits.most_attempts
+    is_swapped = attempts * _SWAPPING_DIVISOR < traits.most_attempts
     goals = np.where(is_swapped, traits.targets, 0)
     tops = np.where(hides_target, recipe.target_hp[1], goals)
     zero = np.zeros(1, np.int64)
@@ -112,7 +112,7 @@ def _shifted(recipe: Recipe, drawn: Batch, traits: Traits, attempts: Array, keep
     overshoots = grids.overshoots(chosen, turns)
     chosen, overshoots = chosen[overshoots >= 0], overshoots[overshoots >= 0]
     for guess in count():
-        halve = guess >= _FREE_GUESSES and guess % 2 == 0
+        halve = guess >= _INTERPOLATED_GUESSES and guess % 2 == 0
         chosen = chosen[: shifts.close_in(chosen, overshoots, bounds, errors, last_side, halve, turns)]
         if not len(chosen):
             break

@@ -1,4 +1,4 @@
-"""What each id draws before its cells, and what a distribution of cells must provide."""
+"""The values that each id draws once, before its cells: its shape, its range of cells and its target."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Find a user's function, name it, and pack it for the workers. Only `generate` comes here, never a reader."""
+"""Import a user's function, name it, and pickle it for the workers. Only `generate` runs such code."""
 
 import os
 import pickle
@@ -46,6 +46,7 @@ def blamed(failure: str) -> Iterator[None]:
 
 
 def resolve(generator: GridFunction | str) -> GridFunction:
+    """Return the function itself, or import the one that MODULE:NAME names."""
     if not isinstance(generator, str):
         return generator
     # Python itself looks in the working directory, but not when it runs an installed command.
@@ -78,7 +79,7 @@ def pickled(function: GridFunction) -> bytes:
     name = name_of(function)
     module = name.partition(":")[0]
     if _is_loose_file(module):
-        # One that holds what cannot travel, such as a lock, is left for the workers to import.
+        # If it holds something that cannot be pickled, such as a lock, the workers must import it.
         with suppress(Exception), _by_value(sys.modules[module.partition(".")[0]]):
             return bytes(cloudpickle.dumps(function))
     with blamed(f"The generator {name} cannot be sent to the workers:"):
@@ -116,12 +117,14 @@ def _installed() -> tuple[str, ...]:
 
 
 def _is_loose_file(module: str) -> bool:
+    """Return True for a module that is a file outside the installed packages."""
     path = getattr(sys.modules.get(module), "__file__", None)
     return path is not None and not path.startswith(_installed())
 
 
 @contextmanager
 def _by_value(module: ModuleType) -> Iterator[None]:
+    """Within the block, have cloudpickle send the module's code in place of its name."""
     with _REGISTRY_LOCK:
         was_listed = module.__name__ in cloudpickle.list_registry_pickle_by_value()
         cloudpickle.register_pickle_by_value(module)

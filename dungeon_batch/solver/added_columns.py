@@ -20,17 +20,20 @@ from dungeon_batch.solver.labels.context import LabelContext
 from dungeon_batch.solver.labels.facts import grid_hashes
 from dungeon_batch.solver.labels.routes import replayed
 
-Sides: TypeAlias = tuple[tuple[str, float], ...]  # each name with its share, in the order of the names
+Sides: TypeAlias = tuple[
+    tuple[str, float], ...
+]  # each split's name with its share, in the order of the names
 
 
 def _split_column(shares: Sides, context: LabelContext) -> pa.Array:
-    """Return each dungeon's side, by where its hash lies. Stored splits depend on this rule, so it must not change."""
+    """Return the name of each dungeon's split, chosen by its hash. Stored splits depend on this rule."""
     fractions = (context.shared(grid_hashes).view(np.uint64) >> np.uint64(11)) / 2**53
     sides = np.searchsorted(split_borders(shares), fractions, side="right")
     return pa.array([name for name, _ in shares]).take(buffers.from_numbers(sides, context.valid))
 
 
 def split_borders(shares: Sides) -> list[float]:
+    """Return the fractions between 0 and 1 at which one split ends and the next begins."""
     sizes = [share for _, share in shares]
     return [math.fsum(sizes[:count]) / math.fsum(sizes) for count in range(1, len(sizes))]
 
@@ -94,6 +97,7 @@ class AddedColumns:
             )
 
     def check_route_column(self, schema: pa.Schema) -> None:
+        """Refuse a route column that the input lacks, or that does not hold text."""
         if (name := self.route_column) is None:
             return
         if name not in schema.names:

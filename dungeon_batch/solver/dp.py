@@ -1,7 +1,8 @@
-"""The backward DP, three ways: a dungeon in each lane, one dungeon in eight strips, and scalar int64.
+"""The backward DP: need = max(1, min(need below, need to the right) - cell), from the last cell to the first.
 
-All three keep one row of the table. Dungeons of one shape try lanes of int16 first, and start again if one
-saturates. Lanes of int32 are used only where the longest route times the worst trap fits.
+It runs in three ways: a dungeon in each lane of a vector, one dungeon in eight strips, or scalar int64. All keep
+one row of the table. Dungeons of one shape try lanes of int16 first, and start again if one saturates. Lanes of
+int32 are used only where the longest route times the worst trap fits.
 """
 
 import numpy as np
@@ -11,7 +12,7 @@ from dungeon_batch.engine.jit.intrinsics import LANES, NARROW_LANES, splat
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.solver.dp_step import advance, shift_in
 
-WALL = 2**62
+WALL = 2**62  # the need outside the grid, which no route chooses
 _STRIPS_FROM = LANES * LANES  # the columns that give every lane one tile
 
 
@@ -21,7 +22,7 @@ def min_hps(batch: Batch) -> Array:
 
 
 def solve(cells: Array, starts: Array, rows: Array, cols: Array) -> Array:
-    """`min_hp` of each dungeon, whose cells lie row by row from its start; 0 where `rows` is 0."""
+    """Return `min_hp` of each dungeon, whose cells lie row by row from its start; 0 where `rows` is 0."""
     answers = np.zeros(len(starts), np.int64)
     if len(starts) == 0:
         return answers
@@ -34,8 +35,8 @@ def solve(cells: Array, starts: Array, rows: Array, cols: Array) -> Array:
     rest = np.flatnonzero(rows[:left])
     if len(rest):
         # Neighbours of like shape waste the fewest lanes.
-        likeness = np.minimum((cols[rest] + LANES - 1) // LANES, 63) << 10 | np.minimum(rows[rest], 1023)
-        order = rest[np.argsort(likeness.astype(np.uint16), kind="stable")].view(np.uint64)
+        shape_keys = np.minimum((cols[rest] + LANES - 1) // LANES, 63) << 10 | np.minimum(rows[rest], 1023)
+        order = rest[np.argsort(shape_keys.astype(np.uint16), kind="stable")].view(np.uint64)
         widest = cols[rest].max()
         scalars = np.empty(widest, np.int64)
         _any_shape(
@@ -45,12 +46,13 @@ def solve(cells: Array, starts: Array, rows: Array, cols: Array) -> Array:
 
 
 def _lane_row(cols: int, lane: type) -> Array:
+    """Return scratch for one row of the table, with a vector for each column."""
     return np.zeros((cols + LANES) * (NARROW_LANES if lane is np.int16 else LANES), lane)
 
 
 @inlined
 def _wall(need: Array) -> int:
-    """The largest value of a lane. With `np.iinfo`, loading the kernel would import much of Numba, and SciPy."""
+    """Return the largest value of a lane. With `np.iinfo`, loading the kernel would import much of Numba, and SciPy."""
     is_int16 = need.dtype.type(2**15) < 0
     return 2**15 - 1 if is_int16 else 2**31 - 1
 
@@ -62,7 +64,10 @@ def _lanes(need: Array) -> int:
 
 @inlined
 def entering(below: int, right: int, cell: int) -> int:
-    """max(1, min(below, right) - cell). LLVM makes branches of those, which random cells mispredict."""
+    """Return the health needed on entering a cell: max(1, min(below, right) - cell).
+
+    It uses masks, since LLVM turns min and max into branches, which the CPU mispredicts on random cells.
+    """
     gap = below - right
     spare = right + (gap & (gap >> 63)) - cell - 1
     return (spare & ~(spare >> 63)) + 1
@@ -70,6 +75,7 @@ def entering(below: int, right: int, cell: int) -> int:
 
 @inlined
 def _fits_lane(need: Array, cells: Array, steps: int, worst: int) -> bool:
+    """Return True if no route of so many steps can need more health than a lane holds."""
     return steps * worst < _wall(need) or steps * _worst_trap(cells) < _wall(need)
 
 
@@ -139,9 +145,10 @@ def _any_shape(
     ends: Array,
     answers: Array,
 ) -> None:
+    """Solve the dungeons in `order`, eight at a time: side by side if that is faster, or else one by one."""
     for first in range(0, len(order), LANES):
         group = order[first : first + LANES]
-        height = width = apart = 0
+        height = width = cost_alone = 0
         lowest_end, fit = len(cells), True
         for d in group:
             height, width = max(height, rows[d]), max(width, (cols[d] + LANES - 1) & -LANES)
@@ -150,8 +157,8 @@ def _any_shape(
                 need, cells[starts[d] : starts[d] + rows[d] * cols[d]], rows[d] + cols[d] - 1, worst
             )
             # A vector step costs about as much as a scalar one.
-            apart += rows[d] * (cols[d] // _STRIPS_FROM * LANES + cols[d] % _STRIPS_FROM)
-        if fit and lowest_end >= width and height * width <= apart:
+            cost_alone += rows[d] * (cols[d] // _STRIPS_FROM * LANES + cols[d] % _STRIPS_FROM)
+        if fit and lowest_end >= width and height * width <= cost_alone:
             _side_by_side(cells, starts, rows, cols, group, height, width, need, ends, answers)
             continue
         for d in group:
@@ -175,10 +182,10 @@ def _side_by_side(
     ends: Array,
     answers: Array,
 ) -> None:
-    """A dungeon in each lane, aligned at the last cell.
+    """Solve a group with a dungeon in each lane, aligned at the last cell.
 
-    A lane that is narrower or shorter than the others computes nonsense to the left of and above its
-    dungeon. Nothing depends on those places, and its answer is taken when its top row is done.
+    A lane that is narrower or shorter than the others computes nonsense to the left of and above its dungeon.
+    Nothing depends on those places, and its answer is taken when its top row is done.
     """
     _wall_off(need, width)
     for lane in range(LANES):
@@ -201,7 +208,7 @@ def _side_by_side(
 def _alone(
     cells: Array, start: int, rows: int, cols: int, strip: int, need: Array, scalars: Array, ends: Array
 ) -> int:
-    """One dungeon. Each lane takes `strip` columns and runs one row behind the lane to its right.
+    """Return one dungeon's answer. Each lane takes `strip` columns, and runs one row behind the lane to its right.
 
     The columns left over on the left (all of them, if `strip` is 0) follow in scalar int64.
     """

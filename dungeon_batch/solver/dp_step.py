@@ -67,7 +67,7 @@ def advance(_: Any, cells: Any, ends: Any, back: Any, need: Any, column: Any, ri
 
 
 def _paired(builder: Any, tile: list[Any]) -> list[Any]:
-    """Sixteen lanes' cells as two tiles side by side, in eight vectors of int16."""
+    """Emit the cells of sixteen lanes as two tiles side by side, in eight vectors of int16."""
     both = list(range(NARROW_LANES))
     pairs = [
         shuffled(builder, left, right, both) for left, right in zip(tile[:LANES], tile[LANES:], strict=True)
@@ -76,7 +76,7 @@ def _paired(builder: Any, tile: list[Any]) -> list[Any]:
 
 
 def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Three rounds of interleaving in each tile, in the patterns that x86 and Arm have single instructions for."""
+    """Emit the transpose of each tile: three rounds of interleaving, in patterns that x86 and Arm do in one step."""
     size, count = vectors[0].type.element.width, vectors[0].type.count
 
     def mix(a: Any, b: Any, picks: list[int]) -> Any:

@@ -1,4 +1,4 @@
-"""What Dask changes in the caller's process. Each change lasts no longer than it must, also when calls overlap."""
+"""Limit and undo the changes that Dask makes to the caller's process, also when several calls overlap."""
 
 import multiprocessing
 import os
@@ -15,7 +15,7 @@ from dungeon_batch.engine.cluster import internals
 
 
 class _Shared:
-    """A change that the first of several threads makes, and the last undoes."""
+    """A context manager that threads share: the first to enter makes a change, and the last to leave undoes it."""
 
     def __init__(self, change: Callable[[], AbstractContextManager[None]]) -> None:
         self._change, self._undo = change, ExitStack()
@@ -36,7 +36,7 @@ class _Shared:
 
 @contextmanager
 def _spawning() -> Iterator[None]:
-    """Starting a worker process sets variables here for it to inherit, and fixes Python's start method."""
+    """Afterwards, restore the environment variables and the start method that starting a worker process sets."""
     names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), *internals.NANNY_VARIABLES]
     variables = {name: os.environ.get(name) for name in names}
     method = multiprocessing.get_start_method(allow_none=True)
@@ -58,7 +58,7 @@ logs_silenced = _Shared(lambda: internals.logs_silenced(CRITICAL))
 
 @contextmanager
 def version_warning_ignored() -> Iterator[None]:
-    """`catch_warnings` would put back a list that another thread has changed since."""
+    """Ignore Dask's version warning. `catch_warnings` would undo other threads' changes to the filters."""
     rule = ("ignore", None, VersionMismatchWarning, None, 0)
     filters: list[object] = warnings.filters  # type: ignore[assignment]
     filters.insert(0, rule)

@@ -1,6 +1,6 @@
 """The CPU and memory limits of a process's cgroups, of version 1 or 2.
 
-A limit on any ancestor binds too: Slurm sets it on the job, and systemd often on a slice. Dask reads the memory limit
+A limit on any ancestor applies too: Slurm sets it on the job, and systemd often on a slice. Dask reads the memory limit
 of the root cgroup alone, and the CPU quota of one cgroup. It does see CPU sets, through the process's affinity.
 """
 

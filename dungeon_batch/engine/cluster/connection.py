@@ -29,7 +29,7 @@ _LEAST_EXPECTED_CORES = 16
 
 @dataclass(slots=True)
 class _Session:
-    """What `Cluster.shared` keeps open."""
+    """The clusters and connections that `Cluster.shared` keeps open."""
 
     stack: ExitStack | None = None
     clients: dict[Shape | None, Client] = field(default_factory=dict)  # None for the user's scheduler
@@ -37,7 +37,7 @@ class _Session:
 
 @dataclass(frozen=True, slots=True)
 class Cluster:
-    """Where tasks are to run."""
+    """The user's choice of where tasks run: a client, a scheduler, or else a local cluster."""
 
     client: Client | None = None
     scheduler: str | None = None
@@ -74,11 +74,14 @@ class Cluster:
 
     @property
     def expected_cores(self) -> int:
-        """What to plan for before any worker has been seen."""
+        """The number of cores to plan for before any worker has been seen."""
         return self.local_shape().cores if self.is_local else _LEAST_EXPECTED_CORES
 
     def local_shape(self, in_this_process: bool = False) -> Shape:
-        """Within the cores and memory that this process may use. `in_this_process` binds only the default."""
+        """Return the shape of a local cluster that fits the cores and memory that this process may use.
+
+        `in_this_process` asks for threads alone, unless the user has asked for workers.
+        """
         usable = max(min(_CORES, _MEMORY // _BYTES_PER_THREAD), 1)
         if self.workers:
             threads = self.threads or max(usable // self.workers, 1)
@@ -102,12 +105,13 @@ class Cluster:
             session.clients.clear()
 
     def at_close(self, callback: Callable[[], object]) -> None:
-        """Call it when the outermost `shared` or `connected` block ends."""
+        """Register a function to call when the outermost `shared` or `connected` block ends."""
         assert self._session.stack is not None
         self._session.stack.callback(callback)
 
     @contextmanager
     def connected(self, progress: Progress, in_this_process: bool = False) -> Iterator[Client]:
+        """Yield a client, after starting a local cluster or connecting if that has not been done yet."""
         with self.shared():
             session, shape = self._session, self.local_shape(in_this_process) if self.is_local else None
             assert session.stack is not None

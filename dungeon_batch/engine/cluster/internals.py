@@ -18,35 +18,35 @@ NANNY_VARIABLES = ("PYTHONHASHSEED", "__DASK_PARENT_PID", "DASK_PARENT")
 
 
 def running_loop(client: Any) -> asyncio.AbstractEventLoop | None:
-    """The loop of a synchronous client. Called there, its methods and futures can be awaited."""
+    """Return a synchronous client's event loop, or None if it has stopped. On it, the client's calls can be awaited."""
     loop: asyncio.AbstractEventLoop | None = client.loop and client.loop.asyncio_loop
     return loop if loop and loop.is_running() else None
 
 
 async def workers(client: Any) -> dict[str, dict[str, Any]]:
-    """What the scheduler knows of each worker, by address. On the loop, `scheduler_info` gives an old answer."""
+    """Return what the scheduler knows of each worker, by address. On the loop, `scheduler_info` would be stale."""
     known: dict[str, dict[str, Any]] = (await client.scheduler.identity(n_workers=-1))["workers"]
     return known
 
 
 async def running_threads(client: Any) -> dict[str, int]:
-    """As `nthreads`, without the workers that are paused or closing."""
+    """Return each worker's threads as `nthreads` does, but without the workers that are paused or closing."""
     threads: dict[str, int] = await client.scheduler.ncores_running()
     return threads
 
 
 def is_executing(worker: dict[str, Any]) -> bool:
-    """Whether one of `workers` was running a task at its last heartbeat."""
+    """Return True if an entry of `workers` was running a task at its last heartbeat."""
     return bool(worker["metrics"].get("task_counts", {}).get("executing"))
 
 
 def requested_workers(client: Any) -> int:
-    """How many the client's cluster has asked its queue for; 0 if the client has only an address."""
+    """Return how many workers the client's cluster has asked for; 0 if the client has only an address."""
     return len(client.cluster.plan) if isinstance(client.cluster, SpecCluster) else 0
 
 
 def is_fixed(client: Any) -> bool:
-    """Whether the cluster is known not to adapt. Of one behind an address or an operator, nothing is known."""
+    """Return True if the cluster is known not to be adaptive. That is known only of a `SpecCluster`."""
     if not isinstance(client.cluster, SpecCluster):
         return False
     adaptive = getattr(client.cluster, "_adaptive", None)
@@ -54,7 +54,7 @@ def is_fixed(client: Any) -> bool:
 
 
 def cut_off(error: BaseException) -> bool:
-    """Whether a future was cancelled because its client lost the scheduler."""
+    """Return True if a future was cancelled because its client lost the scheduler."""
     return getattr(error, "reason", None) == "scheduler-connection-lost"
 
 
@@ -64,7 +64,7 @@ def logs_silenced(level: int) -> AbstractContextManager[None]:
 
 @contextmanager
 def main_hidden(prefix: str = "") -> Iterator[None]:
-    """Keep processes whose name begins so from running the user's script again: they need nothing from it."""
+    """Keep new processes whose name begins with `prefix` from importing the user's script, which they do not need."""
     prepare = spawn.get_preparation_data
 
     def without_main(name: str) -> dict[str, Any]:

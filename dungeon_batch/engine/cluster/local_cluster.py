@@ -24,13 +24,13 @@ from dungeon_batch.engine.cluster import caller
 GIL_SHARE = 0.2
 THREADS_PER_PROCESS = round(1 / GIL_SHARE)
 
-# These threads and routes cost time, and serve no one here.
+# Profiling, GIL monitoring and the workers' HTTP routes cost time, and nothing here uses them.
 _LEAN = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.worker.http.routes": [],
 }
-# Results are receipts, so there is nothing to spill, and a paused worker would never resume.
+# Results are tiny, so there is nothing to spill, and a paused worker would never resume.
 _NEVER_PAUSE = {f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")}
 # Dask has glibc hand freed memory back at once, so every batch would be mapped and cleared anew.
 _KEEP_FREED = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
@@ -39,6 +39,8 @@ _STARTING = threading.Lock()  # Dask has one config for the whole process
 
 @dataclass(frozen=True, slots=True)
 class Shape:
+    """The workers and threads of a local cluster."""
+
     workers: int
     threads: int  # of each
     processes: bool  # or else the one worker lives in this process
@@ -46,7 +48,7 @@ class Shape:
 
     @staticmethod
     def for_cores(cores: int) -> "Shape":
-        """As few workers as can keep the cores busy."""
+        """Return the shape with the fewest workers that can keep the cores busy."""
         workers = math.ceil(cores / THREADS_PER_PROCESS)
         return Shape(workers, math.ceil(cores / workers), processes=workers > 1)
 
@@ -56,7 +58,7 @@ class Shape:
 
 
 def can_start_processes() -> bool:
-    """Not from a daemon, such as a worker of Celery or Dask, nor without semaphores, as on AWS Lambda."""
+    """Return False in a daemon, such as a Celery or Dask worker, and without semaphores, as on AWS Lambda."""
     try:
         multiprocessing.get_context("fork").Lock()  # that of "spawn" would start a process to track it
     except (OSError, ImportError):
@@ -75,7 +77,7 @@ def start(shape: Shape, dashboard: bool, stack: ExitStack) -> LocalCluster:
 
 
 def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> LocalCluster:
-    """On a thread of its own, whose signal mask is no one else's."""
+    """Start the cluster. This runs on a thread of its own, so that it can change its signal mask."""
     if shape.processes:
         resource_tracker.ensure_running()  # started later, it would unblock SIGINT
     # Threads and processes started from here inherit the mask, so Ctrl-C reaches the client alone.
@@ -106,7 +108,7 @@ def _start(shape: Shape, dashboard: bool, stack: ExitStack) -> LocalCluster:
 
 
 def _security() -> Security:
-    """Mutual TLS with a new self-signed certificate. The RSA key of `Security.temporary` would take 0.1 s to find."""
+    """Return mutual TLS with a new self-signed certificate. `Security.temporary` takes 0.1 s to make an RSA key."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes
     from cryptography.hazmat.primitives.asymmetric import ec

@@ -1,4 +1,7 @@
-"""The little that a scheduler or an unchecked worker has to import. It needs the standard library alone."""
+"""The code that wraps each task on a worker.
+
+It imports only the standard library, so that a scheduler, or a worker with wrong versions, can load it.
+"""
 
 import asyncio
 import pickle
@@ -15,16 +18,16 @@ from dungeon_batch.version import __version__
 
 
 class UnfitWorker(FatalError):
-    """Says what is wrong with the worker that returns it; the pool adds the name."""
+    """A worker cannot run our tasks. The message says why, and the pool adds the worker's name."""
 
 
 class SystemFailure(FatalError):
-    """An OSError from a task. Raised as such, it would look like a broken connection."""
+    """An OSError in a task. If it were raised as one, the pool would take it for a broken connection."""
 
 
 @cache
 def versions(worker: bool) -> dict[str, str]:
-    """What must be equal across a cluster. A scheduler runs no task, and needs no Arrow or Numba."""
+    """Return the versions that must be equal across a cluster. A scheduler needs no Arrow or Numba."""
     found = {"dungeon-batch": __version__, "Python": "{}.{}".format(*sys.version_info)}
     for name in ("distributed", "pyarrow", "numba") if worker else ("distributed",):
         found[name] = ".".join(import_module(name).__version__.split(".")[:2])
@@ -32,13 +35,14 @@ def versions(worker: bool) -> dict[str, str]:
 
 
 def mismatch(expected: dict[str, str], worker: bool) -> str | None:
+    """Return how this process's versions differ from the expected ones, or None."""
     own = versions(worker)
     differences = [f"{name} {own[name]}, not {expected[name]}" for name in own if own[name] != expected[name]]
     return f"has {'; '.join(differences)}. Install the client's versions there." if differences else None
 
 
 def worker_name() -> str:
-    """The name of the Dask worker that runs this code."""
+    """Return the name of the Dask worker that runs this code, or "local"."""
     if "distributed" in sys.modules:
         from distributed import get_worker
 
@@ -57,7 +61,7 @@ _thread = _Seceded()
 
 
 @cache
-def _places_to_wait(threads: int) -> threading.Semaphore:
+def _waiting_slots(threads: int) -> threading.Semaphore:
     return threading.Semaphore(threads)
 
 
@@ -71,10 +75,10 @@ def core_released() -> Iterator[None]:
     from distributed import get_worker, secede
 
     try:
-        places = _places_to_wait(get_worker().state.nthreads)
+        slots = _waiting_slots(get_worker().state.nthreads)
     except ValueError:  # not on a worker
-        places = None
-    if places is None or _thread.has_left or not places.acquire(blocking=False):
+        slots = None
+    if slots is None or _thread.has_left or not slots.acquire(blocking=False):
         yield
         return
     try:
@@ -82,7 +86,7 @@ def core_released() -> Iterator[None]:
         secede()
         yield
     finally:
-        places.release()
+        slots.release()
 
 
 class Call:
@@ -101,7 +105,7 @@ class Call:
         return len(self._pickled)
 
     def __call__(self) -> Any:
-        """The result, or our own error as a value: Dask would log a raised one with its traceback."""
+        """Return the result. Our own errors are returned too, since Dask would log a raised one with its traceback."""
         if problem := mismatch(self._expected, True):
             return UnfitWorker(problem)
         function, argument = pickle.loads(self._pickled)
@@ -119,19 +123,21 @@ class Call:
 
 
 def run(call: Call) -> tuple[str, Any]:
+    """Run a task, and return the worker's name with the result."""
     _reuse_freed_memory()
     return worker_name(), call()
 
 
 @cache
 def _reuse_freed_memory() -> None:
-    """glibc keeps twice the largest block that it has seen freed, up to 32 MiB, and hands the rest back.
+    """Allocate and free one large block, so that glibc reuses freed memory from then on.
 
-    Without this block, the system would map and clear every batch's arrays anew.
+    glibc keeps twice the largest block that it has seen freed, up to 32 MiB, and returns the rest to the system,
+    which would then map and clear every batch's arrays anew.
     """
     bytes(2**25 - 2**16)
 
 
 async def run_beside_loop(call: Call) -> Any:
-    """For `Client.run`, which would otherwise block the worker's heartbeat."""
+    """Run a call in a thread. `Client.run` would run it on the event loop, and block the worker's heartbeat."""
     return await asyncio.to_thread(call)

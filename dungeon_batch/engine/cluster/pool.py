@@ -1,4 +1,4 @@
-"""Run tasks on a cluster through a bounded window."""
+"""Run tasks on a cluster, with a limit on how many are submitted at a time."""
 
 import asyncio
 import time
@@ -27,11 +27,13 @@ _BACKLOG, _BACKLOG_PER_CORE, _BACKLOG_BYTES = 2048, 16, 2**26
 
 
 class TaskKilledWorkers(DungeonBatchError):
-    """Given in place of a result. Dask blames every task of a dead worker, so this one may be innocent."""
+    """Workers died while running a task. Dask blames all tasks of a dead worker, so another may be the cause."""
 
 
 @dataclass(frozen=True, slots=True)
 class TaskResult(Generic[T, R]):
+    """A task, the worker that ran it, and its result or its error."""
+
     task: T
     worker: str
     result: R | DungeonBatchError
@@ -39,6 +41,8 @@ class TaskResult(Generic[T, R]):
 
 @dataclass(frozen=True, slots=True)
 class _Sent(Generic[T]):
+    """A task that has been submitted, with the size of its pickle."""
+
     task: T
     future: Any
     size: int
@@ -48,7 +52,10 @@ class _Sent(Generic[T]):
 def open_pool(
     cluster: Cluster, check: WorkerCheck, progress: Progress, on_lost: OnLost | None = None
 ) -> Iterator["Pool"]:
-    """A check whose `needs_this_process` is true keeps the default cluster from starting processes."""
+    """Yield a pool once the cluster has a worker that passes `check`.
+
+    If the check has a true `needs_this_process`, the default cluster starts no processes.
+    """
     with cluster.connected(progress, getattr(check, "needs_this_process", False)) as client:
         pool = Pool(client, cluster, check, on_lost)
         pool.await_workers(progress)
@@ -56,12 +63,14 @@ def open_pool(
 
 
 class Pool:
+    """Runs functions on a cluster's workers, while a `Watch` checks the cluster."""
+
     def __init__(self, client: Any, cluster: Cluster, check: WorkerCheck, on_lost: OnLost | None) -> None:
         self._client, self._cluster, self._watch = client, cluster, Watch(client, cluster, check, on_lost)
 
     @property
     def cores(self) -> int:
-        """How many to divide the work for: those that are there, and those that may yet come."""
+        """The number of cores to divide the work for, including those that may still join."""
         watch = self._watch
         if self._cluster.is_local:
             return max(watch.cores, self._cluster.expected_cores)
@@ -69,6 +78,7 @@ class Pool:
         return max(watch.cores, requested, self._cluster.expected_cores)
 
     def await_workers(self, progress: Progress) -> None:
+        """Wait until a worker can take tasks. Fail if none can within the cluster's `wait`."""
         if self._client.status in ("closing", "closed"):  # its loop may live on, in its cluster
             raise _closed()
         if not self._cluster.is_local:
@@ -85,7 +95,7 @@ class Pool:
     def map(
         self, function: Callable[[T], R], tasks: Iterable[T], alone: bool = False
     ) -> Iterator[TaskResult[T, R]]:
-        """Each task with its result or its error, as they finish. With `alone`, one runs at a time."""
+        """Yield each task with its result or its error, as they finish. With `alone`, one runs at a time."""
         waiting, label = iter(tasks), function.__name__.strip("_")
         running: dict[futures.Future[Any], _Sent[T]] = {}
         keys: set[str] = set()
@@ -95,7 +105,7 @@ class Pool:
         watching.add_done_callback(finished.put)
         try:
             while True:
-                # What has finished comes first, so that a failure does not wait for the backlog to fill.
+                # Finished tasks are handled first, so that a failure does not wait for the backlog to fill.
                 while not running or (
                     not alone and self._has_room(len(running), held_bytes, backlog=finished.empty())
                 ):
@@ -128,13 +138,14 @@ class Pool:
                 loop.call_soon_threadsafe(_abandon, [sent.future for sent in running.values()])
 
     def results(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
-        """As `map`, but the first error ends it."""
+        """Yield each task with its result, as they finish, and raise the first error."""
         for outcome in self.map(function, tasks):
             if isinstance(outcome.result, DungeonBatchError):
                 raise outcome.result
             yield outcome.task, outcome.result
 
     def _has_room(self, tasks: int, size: int, backlog: bool) -> bool:
+        """Return True if another task may be submitted, given the number and bytes of those that are running."""
         cores = max(self._watch.cores, 1)
         if tasks < 2 * cores + 2:
             return True
@@ -143,18 +154,18 @@ class Pool:
         return tasks < _BACKLOG + _BACKLOG_PER_CORE * cores and size < _BACKLOG_BYTES
 
     def _submit(self, label: str, function: Callable[[Any], Any], argument: object) -> Any:
-        with self._watch.talking():
+        with self._watch.scheduler_calls():
             return self._client.submit(function, argument, key=f"{label}-{uuid4().hex}")
 
     def _start(self, coroutine: Coroutine[Any, Any, R]) -> futures.Future[R]:
-        """Run on the client's loop, so that a silent scheduler or worker can never block this thread."""
+        """Start a coroutine on the client's loop, so that a silent scheduler or worker cannot block this thread."""
         if (loop := internals.running_loop(self._client)) is None:
             coroutine.close()
             raise _closed()
         return asyncio.run_coroutine_threadsafe(coroutine, loop)
 
     async def _outcome(self, future: Any) -> tuple[str, Any]:
-        """The name of the worker, and what the task gave.
+        """Wait for a task, and return its worker's name with its result or its error.
 
         Never cancel this: a client fetches the results of all its users in one shared call, which would end too.
         """
@@ -169,7 +180,7 @@ class Pool:
             await self._watch.look()  # names the worker, if it is still there
             raise FatalError(f"A worker {uninstalled(error)}") from None
         except (OSError, futures.CancelledError) as error:
-            if future.status == "error":  # the task's own
+            if future.status == "error":  # the task itself raised it
                 raise
             if isinstance(error, OSError) or self._client.status != "running" or internals.cut_off(error):
                 raise lost() from None
@@ -187,7 +198,7 @@ class Pool:
 
 
 def _abandon(unwanted: list[Any]) -> None:
-    """A result that is being fetched is left to arrive, or the client would warn that it is missing."""
+    """Cancel the unfinished futures. Finished ones are left, or the client would warn of a missing result."""
     for future in unwanted:
         if not future.done():
             future.release()

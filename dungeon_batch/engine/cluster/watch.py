@@ -1,4 +1,4 @@
-"""Keep an eye on a cluster: its cores, the workers that join, and whether it has stalled or is gone."""
+"""Monitor a cluster: count its cores, check the workers that join, and notice if it stalls or is lost."""
 
 import asyncio
 import operator
@@ -12,12 +12,12 @@ from dungeon_batch.engine.cluster.connection import Cluster
 from dungeon_batch.errors import DungeonBatchError, FatalError, listed, option
 
 _WATCH_SECONDS = 1.0
-WorkerCheck = Callable[[], set[str]]  # run on every new worker; it gives what makes that one unfit
+WorkerCheck = Callable[[], set[str]]  # runs on every new worker, and returns its problems
 OnLost = Callable[[str], None]  # told the name of each worker that leaves while tasks run
 
 
 class Watch:
-    """Its coroutines run on the client's loop."""
+    """Monitors one cluster. Its coroutines run on the client's loop."""
 
     def __init__(self, client: Any, cluster: Cluster, check: WorkerCheck, on_lost: OnLost | None) -> None:
         self._client, self._cluster, self._check, self._on_lost = client, cluster, check, on_lost
@@ -27,11 +27,12 @@ class Watch:
         self.workers = self.cores = 0  # of those that take tasks
 
     def saw_work(self) -> None:
+        """Restart the time after which the cluster counts as stalled."""
         self._last_working = time.monotonic()
 
     @contextmanager
-    def talking(self) -> Iterator[None]:
-        """For a block that does nothing but talk to the scheduler."""
+    def scheduler_calls(self) -> Iterator[None]:
+        """Report a connection error in the block as a lost scheduler."""
         try:
             yield
         except Exception as error:
@@ -40,7 +41,8 @@ class Watch:
             raise
 
     async def check_scheduler(self) -> None:
-        with self.talking():
+        """Fail if the scheduler has other versions than the client."""
+        with self.scheduler_calls():
             try:
                 asked = self._client.run_on_scheduler(on_worker.mismatch, on_worker.versions(False), False)
                 problem = await asyncio.wait_for(asked, self._cluster.wait)
@@ -50,17 +52,17 @@ class Watch:
             raise FatalError(f"The scheduler {problem}")
 
     async def keep_watching(self, keys: Collection[str]) -> None:
-        """`keys` are those of the tasks that are awaited, as they come and go."""
+        """Call `look` every second. `keys` is the caller's live set of the tasks that it waits for."""
         self.saw_work()  # a cluster may shrink to nothing while it has no tasks
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             await self.look(keys)
 
     async def look(self, keys: Collection[str] = ()) -> None:
-        """Count the cores, check the workers that are new, and give up on a stall."""
+        """Count the cores, check the workers that are new, and fail if the cluster has stalled for too long."""
         if self._client.status != "running":
             raise lost()
-        with self.talking():
+        with self.scheduler_calls():
             threads, stuck = await asyncio.wait_for(self._survey(keys), self._cluster.wait)
         await self.notice_losses()
         if not self._cluster.is_local and (new := sorted(threads.keys() - self._checked)):
@@ -76,7 +78,7 @@ class Watch:
         """Tell `on_lost` of the workers that have left. One that was restarted has a new address."""
         if self._on_lost is None:
             return
-        with self.talking():
+        with self.scheduler_calls():
             addresses = await asyncio.wait_for(self._client.nthreads(), self._cluster.wait)
             if addresses.keys() - self._names.keys():
                 known = await asyncio.wait_for(internals.workers(self._client), self._cluster.wait)
@@ -87,7 +89,7 @@ class Watch:
             self._on_lost(self._names.pop(address))
 
     async def _survey(self, keys: Collection[str]) -> tuple[dict[str, int], list[str] | None]:
-        """The threads of each worker that takes tasks and, if no work can go on, the names of the paused."""
+        """Return the threads of each working worker, and the paused workers' names if no work can go on, else None."""
         threads = await internals.running_threads(self._client)
         paused = {}
         if len(await self._client.nthreads()) > len(threads):  # spares a large cluster the full description
@@ -101,27 +103,29 @@ class Watch:
         return threads, sorted(str(worker["name"]) for worker in paused.values())
 
     async def _hold_all(self, addresses: list[str], keys: Collection[str]) -> bool:
+        """Return True if all these tasks are assigned to these workers."""
         assigned = await self._client.processing()
         return set(keys) <= {key for address in addresses for key in assigned.get(address, ())}
 
     async def _check_workers(self, addresses: list[str]) -> None:
+        """Run the check on these workers, and fail if one has a problem that the client does not have."""
         call = on_worker.Call(operator.call, self._check)
-        with self.talking():
+        with self.scheduler_calls():
             answers = await self._client.run(
                 on_worker.run_beside_loop, call, workers=addresses, on_error="return"
             )
         for address, answer in answers.items():
             if isinstance(answer, set):
-                # What the client cannot see either has changed meanwhile, which is no fault of the worker's.
+                # A problem that the client has too, such as a deleted file, is not the worker's fault.
                 if not (unseen := answer and answer - await asyncio.to_thread(self._check)):
                     self._checked.add(address)
                     continue
                 problem = min(unseen)
-            elif isinstance(answer, OSError):  # a worker on its way out
+            elif isinstance(answer, OSError):  # the worker is shutting down
                 continue
             else:
                 problem = str(answer) if isinstance(answer, DungeonBatchError) else uninstalled(answer)
-            with self.talking():
+            with self.scheduler_calls():
                 known = await internals.workers(self._client)
             name = known.get(address, {}).get("name", address)
             raise unfit(name if name == address else f"{name} ({address})", problem)

@@ -1,1 +1,1 @@
-"""Compiled loops: NumPy arrays in, the caller's arrays filled. No Arrow, no Dask."""
+"""Numba: compiling and caching kernels, the loops that take NumPy arrays and fill the caller's arrays."""

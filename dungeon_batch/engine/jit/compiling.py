@@ -2,7 +2,7 @@
 
 With intrinsics.py, this holds all that we use of Numba beyond its documentation: the options below, the
 CPU's features, and the naming and loading of cache files. tests/engine/test_private_interfaces.py and
-test_kernel_cache.py name each.
+tests/engine/jit/test_kernel_cache.py test each by name.
 """
 
 import ast
@@ -29,6 +29,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels allocate nothing, so reference counting (an atomic operation per array per call) can go.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy"}
 _CALLEE = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+LAYOUT_FLAGS = 0x1 | 0x100 | 0x400  # NumPy's flags for contiguous, aligned and writable
+_PACKAGE = Path(__file__).parents[2]
+_DEFINITION = re.compile(rb"^(?:def |class |@)", re.MULTILINE)
 
 
 class _Loading(threading.local):
@@ -39,7 +42,7 @@ _loading = _Loading()
 
 
 def work_clock() -> float:
-    """Return seconds by a clock that stands still while this thread compiles or loads a kernel."""
+    """Return a time in seconds that leaves out what this thread has spent compiling or loading kernels."""
     return time.perf_counter() - _loading.seconds
 
 
@@ -73,20 +76,18 @@ def kernel(function: F) -> F:
     return cast(F, call)
 
 
-LAYOUT_FLAGS = 0x1 | 0x100 | 0x400  # NumPy's flags for contiguous, aligned and writable
-
-
 def _compiled(function: Any, source: str, signature: tuple[Any, ...]) -> Any:
+    """Return the function compiled for one signature, from the cache if it is there."""
     # Numba names cache files after the function. A name for each signature, source and target means that
     # processes compiling at once never share an index, and that an edited callee is never missed.
-    twin = FunctionType(function.__code__, function.__globals__, function.__name__)
-    twin.__qualname__ += "_" + hashlib.sha256(f"{source}{_target()}{signature}".encode()).hexdigest()[:16]
+    renamed = FunctionType(function.__code__, function.__globals__, function.__name__)
+    renamed.__qualname__ += "_" + hashlib.sha256(f"{source}{_target()}{signature}".encode()).hexdigest()[:16]
     try:
-        compiled = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(twin)
+        compiled = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(renamed)
         if not _load(compiled, signature):
             compiled.compile(signature)
     except Exception:  # no writable cache, a full disk or a torn cache file; a real fault is raised again
-        compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(twin)
+        compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(renamed)
         compiled.compile(signature)
     return compiled
 
@@ -105,6 +106,7 @@ def _load(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
 
 @cache
 def _target() -> str:
+    """Return a text that identifies the CPU and the compiler."""
     # Hosts that share a home directory may have CPUs of one name that differ in features.
     cpu = (binding.get_host_cpu_name(), numba.config.CPU_NAME, _cpu_features())
     options = (numba.config.BOUNDSCHECK, numba.config.OPT)
@@ -112,18 +114,14 @@ def _target() -> str:
 
 
 def _cpu_features() -> str:
-    """Those that Numba compiles for."""
+    """Return the CPU features that Numba compiles for."""
     chosen = numba.config.CPU_FEATURES
     return str(get_host_cpu_features() if chosen is None else chosen)
 
 
-_PACKAGE = Path(__file__).parents[2]
-_DEFINITION = re.compile(rb"^(?:def |class |@)", re.MULTILINE)
-
-
 @cache
 def digest(module: Path) -> str:
-    """Return a digest of a module and of all that it imports from this package, at any remove."""
+    """Return a digest of a module and of all that it imports from this package, directly or not."""
     return hashlib.sha256(b"".join(sorted(_read(path)[0] for path in closure(module)))).hexdigest()
 
 
@@ -139,13 +137,13 @@ def closure(module: Path) -> set[Path]:
 
 @cache
 def _read(module: Path) -> tuple[bytes, list[Path]]:
-    """Return the digest of one file, and the files that it names."""
+    """Return the digest of one file, and the files of this package that it imports."""
     source = module.read_bytes() if module.is_file() else b""  # Numba caches nothing that has no file
     return hashlib.sha256(source).digest(), list(_imported(module, _head(source)))
 
 
 def _head(source: bytes) -> ast.Module:
-    """Parse no further than needed: whole modules would cost every start some 15 ms."""
+    """Parse a module up to its last import. Parsing whole modules would add some 15 ms to every start."""
     rest = _DEFINITION.search(source, max(source.rfind(b"import "), 0))
     try:
         return ast.parse(source[: rest.start()] if rest else source)

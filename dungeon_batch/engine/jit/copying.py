@@ -4,18 +4,18 @@ from dungeon_batch.engine.jit.compiling import Array, kernel
 
 
 @kernel
-def narrow(values: Array, cells: Array) -> bool:
-    """Copy signed integers into a narrower type, and say whether all of them fitted."""
+def narrow(values: Array, narrowed: Array) -> bool:
+    """Copy signed integers into a narrower type, and return True if all of them fitted."""
     changed = 0
     for k in range(len(values)):
-        cells[k] = values[k]
-        changed |= cells[k] ^ values[k]
+        narrowed[k] = values[k]
+        changed |= narrowed[k] ^ values[k]
     return changed == 0
 
 
 @kernel
 def gather(items: Array, starts: Array, counts: Array, gathered: Array) -> None:
-    """Copy runs of items, one after another."""
+    """Copy the runs of `counts[d]` items from `starts[d]` into `gathered`, one after another."""
     at = 0
     for d in range(len(starts)):
         source, target = items[starts[d] : starts[d] + counts[d]], gathered[at : at + counts[d]]

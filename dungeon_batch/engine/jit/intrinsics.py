@@ -1,4 +1,4 @@
-"""The few machine operations that Numba lacks, in generic LLVM: no C compiler, no particular CPU."""
+"""Vector and bit operations that Numba lacks, in generic LLVM. They need no C compiler and no particular CPU."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
 
-LANES = 8  # of int32, and the side of a tile of cells
+LANES = 8  # of int32
 NARROW_LANES = 16  # of int16. Both fill 256 bits, which a narrower CPU takes as two registers
 LANES_BY_BITS = {16: NARROW_LANES, 32: LANES, 64: 1}
 BLOCK = 64  # the bytes that `matches` compares
@@ -20,7 +20,7 @@ intrinsic: Callable[[Any], Callable[..., Any]] = _intrinsic
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
-    """A register of integers."""
+    """Numba's type for a vector register of integers."""
 
     def __init__(self, item: Any) -> None:
         count = LANES_BY_BITS[item.bitwidth]
@@ -32,7 +32,7 @@ register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind
 
 
 def address_of(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int, view: Any) -> Any:
-    """A pointer to `count` items of an array, seen as one `view`. Honours NUMBA_BOUNDSCHECK."""
+    """Emit a pointer to `count` items of an array, typed as one `view`. Honours NUMBA_BOUNDSCHECK."""
     fields = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         for end in (index, builder.add(index, I64(count - 1))):
@@ -46,17 +46,18 @@ def _broadcast(builder: Any, vector: Any, value: Any) -> Any:
 
 
 def shuffled(builder: Any, a: Any, b: Any, picks: list[int]) -> Any:
+    """Emit a vector of the lanes `picks`, which number those of `a` and then those of `b`."""
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
 
 @intrinsic
-def splat(_: Any, need: Any, value: Any) -> Any:
-    """The same value in every lane, in the type of `need`."""
+def splat(_: Any, like: Any, value: Any) -> Any:
+    """Return a vector with the same value in every lane, in the item type of the array `like`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _broadcast(builder, signature.return_type.vector, args[1])
 
-    return _Lanes(need.dtype)(need, need.dtype), build
+    return _Lanes(like.dtype)(like, like.dtype), build
 
 
 @intrinsic
@@ -105,7 +106,7 @@ exceeds = _lanewise(lambda builder, a, b: builder.sext(builder.icmp_signed(">", 
 
 @intrinsic
 def load_word(_: Any, data: Any, at: Any) -> Any:
-    """Eight bytes from any item on, as one little-endian uint64."""
+    """Return the eight bytes that begin at an item, as one little-endian uint64."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_word(context, builder, signature, args), align=1)
@@ -115,6 +116,8 @@ def load_word(_: Any, data: Any, at: Any) -> Any:
 
 @intrinsic
 def store_word(_: Any, data: Any, at: Any, word: Any) -> Any:
+    """Write a uint64 over the eight bytes that begin at an item."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], _word(context, builder, signature, args), align=1)
         return context.get_dummy_value()
@@ -129,7 +132,7 @@ def _word(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @intrinsic
 def matches(_: Any, data: Any, at: Any, byte: Any) -> Any:
-    """A bit for each byte of the block at `at` that equals `byte`, the first in the lowest place."""
+    """Return a bit for each byte of the block at `at` that equals `byte`. The lowest bit is the first byte's."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _compared(context, builder, signature, args, "==", args[2])
@@ -157,6 +160,8 @@ def _compared(context: Any, builder: Any, signature: Any, args: Any, order: str,
 
 @intrinsic
 def trailing_zeros(_: Any, word: Any) -> Any:
+    """Return the number of zero bits below a word's lowest set bit."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(0))
 

@@ -1,1 +1,1 @@
-"""Parquet's insides: footers, Thrift, pages, readers and writers. Nothing here knows about jobs."""
+"""Read and write Parquet: footers, Thrift, pages and column chunks."""

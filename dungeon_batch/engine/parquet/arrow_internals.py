@@ -1,4 +1,7 @@
-"""All that we use of pyarrow beyond its documented calls. tests/engine/test_private_interfaces.py names each."""
+"""Everything that we use of pyarrow beyond its documented calls.
+
+tests/engine/test_private_interfaces.py tests `LeafReader`, and test_damage.py the editing of a stored schema.
+"""
 
 import struct
 from collections.abc import Iterator, Sequence
@@ -11,10 +14,10 @@ _MESSAGE_HEADER, _SCHEMA_FIELDS = 2, 1  # slots in Arrow's Message.fbs and Schem
 
 
 class LeafReader:
-    """pyarrow's `ParquetReader`, which lies under the public `ParquetFile`.
+    """Reads Parquet columns by number, through the `ParquetReader` that lies under pyarrow's `ParquetFile`.
 
-    That one selects columns by dotted names, so it takes a column "a.b" for a field of "a", and it cannot
-    change the size of batches on the way.
+    `ParquetFile` selects columns by dotted names, so it takes a column "a.b" for a field of "a". It also cannot
+    change the size of batches while reading.
     """
 
     def __init__(self, file: pa.NativeFile, metadata: pq.FileMetaData, **options: object) -> None:
@@ -36,7 +39,11 @@ class LeafReader:
 
 
 def without_lacking_types(message: bytes) -> tuple[pa.Schema, dict[int, str]]:
-    """The schema with those columns as nulls, and by position what pyarrow says of each."""
+    """Return a stored Arrow schema with null for each type that pyarrow lacks, and pyarrow's errors by position.
+
+    One such type, such as Polars' Int128, keeps pyarrow from opening the file at all. The schema is a FlatBuffer,
+    so each column can be shown to pyarrow alone by rewriting the list that points to the columns.
+    """
     fields_at = _member(message, _member(message, _target(message, _PREFIX), _MESSAGE_HEADER), _SCHEMA_FIELDS)
     fields, lacking = [], {}
     for position in range(struct.unpack_from("<I", message, fields_at)[0]):
@@ -53,10 +60,12 @@ def without_lacking_types(message: bytes) -> tuple[pa.Schema, dict[int, str]]:
 
 
 def _target(message: bytes, at: int) -> int:
+    """Return the position that the FlatBuffer offset at `at` points to."""
     offset: int = struct.unpack_from("<I", message, at)[0]
     return at + offset
 
 
 def _member(message: bytes, table: int, slot: int) -> int:
+    """Return the position of a FlatBuffer table's member."""
     slots = table - struct.unpack_from("<i", message, table)[0] + 4
     return _target(message, table + struct.unpack_from("<H", message, slots + 2 * slot)[0])

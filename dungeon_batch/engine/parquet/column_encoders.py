@@ -1,4 +1,4 @@
-"""The Parquet files that give a spliced part its chunks: the input, and columns that are encoded in memory."""
+"""Encode the columns of one row group in memory, for the writer to copy into its file."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -19,14 +19,16 @@ from dungeon_batch.errors import DungeonBatchError, option, quoted
 
 @dataclass(frozen=True, slots=True)
 class ChunkSource:
+    """A Parquet file that the writer takes column chunks from: the input, or columns encoded in memory."""
+
     footer: FileMetaData
     columns: dict[str, Column]
     read: Callable[[int, int], bytes | pa.Buffer]
-    unwritten: Encodable | None = None  # the values of its one column, of which it then has only the schema
+    unwritten: Encodable | None = None  # values for `page_writer`; the file then has only their schema
 
 
 class _Style(NamedTuple):
-    """What pyarrow can only be told for a whole file."""
+    """The settings that pyarrow takes only for a whole file. Columns that differ in them are encoded apart."""
 
     int96: bool
     noted: bool  # with a logical type that Arrow lacks
@@ -34,7 +36,7 @@ class _Style(NamedTuple):
 
 
 class ColumnEncoder:
-    """Holds some columns of a row group, and then encodes them."""
+    """Holds some columns of a row group, and then has pyarrow encode them."""
 
     def __init__(self, schema: pa.Schema, style: _Style, options: dict[str, Any]) -> None:
         self._schema, self._style = schema, style
@@ -48,18 +50,18 @@ class ColumnEncoder:
         self._held: list[pa.RecordBatch] = []
 
     def hold(self, batch: pa.RecordBatch) -> int:
-        """Returns the bytes that this takes."""
+        """Keep this encoder's columns of the batch, and return the bytes that they take."""
         self._held.append(conform(batch, self._as_read(batch) if self._style.int96 else self._schema))
         size: int = self._held[-1].get_total_buffer_size()
         return size
 
     def _as_read(self, batch: pa.RecordBatch) -> pa.Schema:
-        """INT96 has no unit, so those columns keep the one in which they were read."""
+        """Return the schema with the batch's own types. INT96 has no unit, so times keep the unit they were read in."""
         types = {field.name: field.type for field in batch.schema if field.type != pa.null()}
         return pa.schema(field.with_type(types.get(field.name, field.type)) for field in self._schema)
 
     def encode(self) -> ChunkSource:
-        """What is held, as one row group."""
+        """Return the held rows as a file of one row group."""
         table = pa.Table.from_batches(self._held, None if self._held else self._schema)
         stream = pa.BufferOutputStream()
         pq.write_table(table, stream, row_group_size=max(len(table), 1), **self._options)
@@ -76,7 +78,7 @@ class ColumnEncoder:
 
 
 class _OwnPageEncoder(ColumnEncoder):
-    """For one column whose pages we write ourselves, unless its values turn out to be unusual."""
+    """Holds one column for `page_writer`. If that cannot take the values, pyarrow encodes them."""
 
     def hold(self, batch: pa.RecordBatch) -> int:
         field = self._schema.field(0)
@@ -86,7 +88,7 @@ class _OwnPageEncoder(ColumnEncoder):
         column = batch[field.name]
         growth = field.type.value_type.value_type.byte_width - column.type.value_type.value_type.byte_width
         size: int = column.get_total_buffer_size() + growth * len(column.flatten().flatten())
-        return size  # as a reader will hold it
+        return size  # after widening, which is what a reader will hold
 
     def encode(self) -> ChunkSource:
         if values := encodable([batch.column(0) for batch in self._held]):
@@ -100,14 +102,14 @@ class _OwnPageEncoder(ColumnEncoder):
 
 
 def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
-    """Whether these are grids that differ only in the width of their cells."""
+    """Return True if both are nested integer lists, and `wanted` differs only by integers that are no narrower."""
     if not (is_nested_integers(own) and is_nested_integers(wanted)) or own != pa.list_(
         pa.list_(own.value_type.value_type)
     ):
         return False
-    cell, wanted_cell = own.value_type.value_type, wanted.value_type.value_type
-    fits = np.can_cast(cell.to_pandas_dtype(), wanted_cell.to_pandas_dtype())
-    return fits and wanted == pa.list_(pa.list_(wanted_cell))
+    item, wanted_item = own.value_type.value_type, wanted.value_type.value_type
+    fits = np.can_cast(item.to_pandas_dtype(), wanted_item.to_pandas_dtype())
+    return fits and wanted == pa.list_(pa.list_(wanted_item))
 
 
 def _writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
@@ -116,6 +118,7 @@ def _writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
 
 
 def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray) -> list[SchemaElement]:
+    """Return the schema of an encoded column, with the logical type that Arrow lost put back."""
     if elements := logical_types.restored(written.elements, logical_types.noted_elements(field)):
         return elements
     if values.null_count == len(values):
@@ -129,6 +132,7 @@ def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray
 def encoders_for(
     fields: Iterable[pa.Field], int96: Collection[str], tuned: Mapping[str, str], compression: str
 ) -> list[ColumnEncoder]:
+    """Return the encoders for these columns: one for each style, and one for each column with our own pages."""
     styles: dict[_Style, list[pa.Field]] = {}
     encoders: list[ColumnEncoder] = []
     for field in fields:
@@ -146,7 +150,7 @@ def encoders_for(
 
 
 def _pyarrow_options(schema: pa.Schema, tuned: Mapping[str, str], compression: str) -> dict[str, Any]:
-    """pyarrow's options. `tuned` gives Parquet encodings for columns on which a dictionary is wasted."""
+    """Return the options for `pq.write_table`. `tuned` gives an encoding for each column that needs no dictionary."""
     options: dict[str, Any] = {
         "compression": compression,
         "write_page_checksum": True,

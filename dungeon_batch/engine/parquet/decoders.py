@@ -1,4 +1,4 @@
-"""Decoders for the bodies of Parquet pages. Each returns False, or BAD, for bytes that it will not vouch for."""
+"""Kernels that decode the bodies of Parquet pages. Each returns False, or BAD, for bytes that are not valid."""
 
 import numpy as np
 
@@ -11,7 +11,10 @@ _U = np.uint64
 
 @inlined
 def _run(data: Array, at: int, width: int) -> tuple[int, int, int, bool]:
-    """A run of the RLE and bit-packing hybrid: its first byte, its end, its values (0 if bad), and if it is packed."""
+    """Parse the header of a run in the RLE and bit-packing hybrid.
+
+    Return the run's first byte, its end, its number of values (0 if it is invalid), and whether it is bit-packed.
+    """
     header = shift = 0
     while at < len(data) and shift < 35:
         header |= (data[_U(at)] & 127) << shift
@@ -34,7 +37,7 @@ def _little_endian(data: Array, at: int, end: int) -> int:
 
 @kernel
 def all_levels_are(data: Array, width: int, count: int, level: int) -> bool:
-    """Whether `count` definition levels all say that a value is present."""
+    """Return True if the first `count` definition levels all equal `level`."""
     end = 0
     while count > 0:
         at, end, values, packed = _run(data, end, width)
@@ -52,9 +55,13 @@ def all_levels_are(data: Array, width: int, count: int, level: int) -> bool:
 
 
 @kernel
-def list_starts(data: Array, count: int, lines: Array, grids: Array) -> tuple[int, int]:
-    """From repetition levels of a list of lists: the values that begin a row, and the rows that begin a grid."""
-    end = done = line = grid = 0
+def list_starts(data: Array, count: int, inner_starts: Array, outer_starts: Array) -> tuple[int, int]:
+    """Decode the repetition levels of lists of lists, and return the numbers of inner and outer lists.
+
+    `inner_starts` gets the value at which each inner list begins, and `outer_starts` the inner list at which each
+    outer one begins.
+    """
+    end = done = inner = outer = 0
     while done < count:
         at, end, values, packed = _run(data, end, 2)
         values = min(values, count - done)
@@ -63,16 +70,16 @@ def list_starts(data: Array, count: int, lines: Array, grids: Array) -> tuple[in
         for first in range(0, values if packed or data[_U(at)] < 2 else 0, 8):
             byte = _U(at + (first >> 2))
             levels = data[byte] + 256 * data[byte + _U(1)] if packed else data[_U(at)] * 0x5555
-            news = (levels ^ 0xAAAA) & (1 << 2 * min(values - first, 8)) - 1  # level 2 goes on with the row
-            while news:
-                place = trailing_zeros(_U(news)) & ~1
+            openings = (levels ^ 0xAAAA) & (1 << 2 * min(values - first, 8)) - 1  # level 2 opens no list
+            while openings:
+                place = trailing_zeros(_U(openings)) & ~1
                 level = levels >> place & 3
                 if level == 3:
                     return BAD, BAD
-                grids[_U(grid)], lines[_U(line)] = line, done + first + (place >> 1)
-                grid, line, news = grid + (level == 0), line + 1, news & ~(3 << place)
+                outer_starts[_U(outer)], inner_starts[_U(inner)] = inner, done + first + (place >> 1)
+                outer, inner, openings = outer + (level == 0), inner + 1, openings & ~(3 << place)
         done += values
-    return line, grid
+    return inner, outer
 
 
 @kernel
@@ -133,7 +140,7 @@ def byte_arrays(data: Array, starts: Array, sizes: Array) -> bool:
 
 @inlined
 def _varint(data: Array, at: int) -> tuple[int, int]:
-    """A number of up to 35 bits and its end, which is past the data if there is none."""
+    """Return a number of up to 35 bits and its end. The end is past the data if the number is invalid."""
     value = 0
     for k in range(min(5, len(data) - at)):
         value |= (data[_U(at + k)] & 127) << 7 * k

@@ -1,4 +1,4 @@
-"""Encoders for the bodies of Parquet pages. Those that fill `data` return how many bytes they used."""
+"""Kernels that encode the bodies of Parquet pages. Those that fill `data` return how many bytes they used."""
 
 import numpy as np
 
@@ -27,6 +27,7 @@ def number(values: Array, low: int, numbers: Array, known: int, indices: Array) 
 
 @kernel
 def distances(values: Array, low: int, indices: Array) -> None:
+    """Write each value's index in a dictionary that holds every integer from `low` on."""
     for k in range(len(values)):
         indices[k] = values[k] - low
 
@@ -48,14 +49,14 @@ def _eight_alike(items: Array, at: int) -> bool:
 
 @inlined
 def _squeezed(word: np.uint64, width: np.uint64) -> np.uint64:
-    """Four numbers of 16 bits, pushed together to `width` bits each."""
+    """Return a word's four numbers of 16 bits, packed to `width` bits each."""
     pairs = word & _EVEN_QUARTERS | (word >> _U(16) & _EVEN_QUARTERS) << width
     return pairs & _LOW_HALF | pairs >> _U(32) << width + width
 
 
 @kernel
 def hybrid(items: Array, count: int, width: int, data: Array) -> int:
-    """The RLE and bit-packing hybrid of `count` uint16 items. Eight zeros follow them, to pad the last group."""
+    """Encode `count` uint16 items in the RLE and bit-packing hybrid. Eight zeros must follow them, as padding."""
     at = done = 0
     bits = _U(width)
     while done < count:
@@ -85,14 +86,14 @@ def hybrid(items: Array, count: int, width: int, data: Array) -> int:
 
 
 @kernel
-def repetitions_in_runs(grids: Array, lines: Array, data: Array) -> int:
-    """The repetition levels of lists of lists with these offsets: for each line its first level, then a run of 2."""
+def repetitions_in_runs(outer_offsets: Array, inner_offsets: Array, data: Array) -> int:
+    """Encode the repetition levels of lists of lists: for each inner list its first level, then a run of 2."""
     at = 0
-    for grid in range(len(grids) - 1):
-        for line in range(grids[grid], grids[grid + 1]):
-            data[_U(at)], data[_U(at + 1)] = 2, line > grids[grid]
+    for outer in range(len(outer_offsets) - 1):
+        for inner in range(outer_offsets[outer], outer_offsets[outer + 1]):
+            data[_U(at)], data[_U(at + 1)] = 2, inner > outer_offsets[outer]
             at += 2
-            rest = lines[_U(line + 1)] - lines[_U(line)] - 1
+            rest = inner_offsets[_U(inner + 1)] - inner_offsets[_U(inner)] - 1
             if rest:
                 at = _varint(data, at, rest * 2)
                 data[_U(at)] = 2
@@ -101,23 +102,23 @@ def repetitions_in_runs(grids: Array, lines: Array, data: Array) -> int:
 
 
 @kernel
-def repetitions_packed(grids: Array, lines: Array, data: Array) -> int:
-    """The same levels in one packed run, which is shorter where lines are short."""
-    groups = (lines[-1] + 7) // 8
+def repetitions_packed(outer_offsets: Array, inner_offsets: Array, data: Array) -> int:
+    """Encode the same levels as one bit-packed run, which is shorter where the inner lists are short."""
+    groups = (inner_offsets[-1] + 7) // 8
     at = _varint(data, 0, groups * 2 + 1)
     levels = data[at : at + 2 * groups]
     for k in range(len(levels)):
         levels[k] = 0b10101010
-    for grid in range(len(grids) - 1):
-        for line in range(grids[grid], grids[grid + 1]):
-            first, level = lines[_U(line)], line > grids[grid]
+    for outer in range(len(outer_offsets) - 1):
+        for inner in range(outer_offsets[outer], outer_offsets[outer + 1]):
+            first, level = inner_offsets[_U(inner)], inner > outer_offsets[outer]
             levels[_U(first >> 2)] ^= (2 ^ level) << 2 * (first & 3)
     return int(at + 2 * groups)
 
 
 @kernel
 def byte_arrays(source: Array, offsets: Array, data: Array) -> int:
-    """Each run of bytes after its length."""
+    """Encode strings as PLAIN: each one's length in four bytes, and then its bytes."""
     at = 0
     for d in range(len(offsets) - 1):
         run = source[offsets[d] : offsets[d + 1]]

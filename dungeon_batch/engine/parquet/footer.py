@@ -45,18 +45,20 @@ _NOT_IMPLEMENTED = ("not yet implemented", "not implemented", "not built")  # in
 
 @dataclass(frozen=True, slots=True)
 class FileColumns:
+    """A file's top-level columns, as Arrow and as Parquet see them."""
+
     schema: Schema
     leaves: dict[str, list[Leaf]]  # the Parquet columns of each top-level column
 
 
 @dataclass(frozen=True)
 class Footer:
-    """A footer that agrees with itself. Use `columns` within `decoding`: it looks deeper than reading did."""
+    """A footer that has been checked for contradictions. `columns` can still fail, so use it within `decoding`."""
 
     metadata: pq.FileMetaData  # as pyarrow reads it
-    stated: FileMetaData  # as we do
+    stated: FileMetaData  # as our own Thrift decoder reads it
     tree: list[Column]
-    lacking: dict[int, str]  # the positions of columns whose type pyarrow lacks, and what it says of each
+    lacking: dict[int, str]  # the positions of columns whose type pyarrow lacks, with its error for each
     thrift: bytes
     data_size: int  # the bytes before the footer
 
@@ -96,7 +98,10 @@ class Footer:
 
 @contextmanager
 def decoding(store: Store, path: str) -> Iterator[None]:
-    """pyarrow raises OSError for bad bytes too; only the operating system's errors carry a number."""
+    """Turn errors from reading a file into ours: a storage error, an unsupported feature or damage.
+
+    pyarrow raises OSError for bad bytes too. Only the operating system's errors have an errno.
+    """
     try:
         yield
     except MemoryError:
@@ -112,6 +117,7 @@ def decoding(store: Store, path: str) -> Iterator[None]:
 
 @retrying
 def read_footer(store: Store, path: str, size: int) -> Footer:
+    """Read and check the footer of a file of `size` bytes."""
     with store.open(path, size) as file, decoding(store, path):
         tail = file.read_at(min(size, _TAIL), max(size - _TAIL, 0))
         length = int.from_bytes(tail[-8:-4], "little")
@@ -140,6 +146,7 @@ def _checked(path: str, encoded: bytes, data_size: int) -> Footer:
 def _as_pyarrow_reads(
     path: str, encoded: bytes, stated: FileMetaData
 ) -> tuple[pq.FileMetaData, dict[int, str]]:
+    """Return pyarrow's view of a footer, and its error for each column whose type it lacks, by position."""
     try:
         return pq.read_metadata(pa.BufferReader(MAGIC + framed(encoded))), {}
     except pa.ArrowNotImplementedError:
@@ -158,7 +165,7 @@ def _as_pyarrow_reads(
 
 
 def framed(encoded: bytes) -> bytes:
-    """A footer as it ends a file."""
+    """Return an encoded footer with the length and the magic number that end a file."""
     return encoded + len(encoded).to_bytes(4, "little") + MAGIC
 
 
@@ -172,12 +179,14 @@ def as_pairs(key_values: dict[bytes, bytes]) -> list[KeyValue]:
 
 @dataclass(frozen=True, slots=True)
 class Fingerprint:
+    """What identifies the data of a file, whatever its footer says besides."""
+
     data: str  # XXH3-64 of the bytes before the footer
     rows: int
 
 
 def footer_digest(store: Store, path: str, size: int) -> str:
-    """The XXH3-64 of `Footer.thrift`, without the cost of parsing it."""
+    """Return the XXH3-64 of `Footer.thrift`, without the cost of parsing it."""
     tail = store.read(path, max(size - _TAIL, 0), min(size, _TAIL))
     length = min(int.from_bytes(tail[-8:-4], "little") + 8, size)
     tail = store.read(path, size - length, length) if length > len(tail) else tail[-length:]
@@ -185,7 +194,7 @@ def footer_digest(store: Store, path: str, size: int) -> str:
 
 
 def fingerprint(store: Store, path: str, size: int) -> Fingerprint:
-    """Reads the whole file."""
+    """Return the file's fingerprint. This reads the whole file."""
     footer, digest = read_footer(store, path, size), xxhash.xxh3_64()
     for at in range(0, footer.data_size, _DIGEST_BLOCK):
         digest.update(store.read(path, at, min(_DIGEST_BLOCK, footer.data_size - at)))
@@ -228,6 +237,7 @@ def _check_chunks(footer: FileMetaData, leaves: Sequence[Leaf], data_size: int) 
 
 
 def _fault(chunk: ColumnChunk, leaf: Leaf, rows: int) -> str | None:
+    """Return how a column chunk contradicts the schema or its row group, or None."""
     stated = chunk.meta_data
     if stated.type != leaf.element.type or stated.type not in _PHYSICAL_TYPES:
         return "has another type than the schema says"
@@ -254,7 +264,7 @@ def _fault(chunk: ColumnChunk, leaf: Leaf, rows: int) -> str | None:
 
 
 def readable_statistics(stored: bytes | None, leaf: Leaf) -> bytes | None:
-    """None if a bound is too short for its type. pyarrow would then fail to read the column's sound pages."""
+    """Return the statistics, or None if a bound is too short for its type: pyarrow would refuse the column."""
     width = _WIDTHS.get(leaf.element.type, leaf.element.type_length or 0)
     if stored is None or not width:
         return stored
@@ -270,7 +280,10 @@ if TYPE_CHECKING:
 def matching_groups(
     footer: Footer, expression: "pc.Expression", schema: pa.Schema, known: "pc.Expression"
 ) -> list[int]:
-    """`schema` has the filter's columns, and `known` holds for every row of the file."""
+    """Return the row groups whose statistics allow rows that match the expression.
+
+    `schema` has the expression's columns, and `known` is true of every row of the file.
+    """
     import pyarrow.dataset as ds  # slow to load, and only `read` needs it
 
     footer_alone = MAGIC + framed(footer.thrift)
@@ -283,7 +296,10 @@ def matching_groups(
 
 
 def _groups_of_zeros(footer: Footer, schema: pa.Schema) -> set[int]:
-    """Where floats run from -0.0 to 0.0, pyarrow takes all for -0.0, and `isin([0.0])` would lose the others."""
+    """Return the row groups in which a float column runs from -0.0 to 0.0.
+
+    pyarrow takes all their values for -0.0, and so would skip them for `isin([0.0])`.
+    """
     floats = [field.name for field in schema if pa.types.is_floating(field.type)]
     leaves = [leaf.number for name in floats for leaf in footer.columns.leaves.get(name, [])]
     groups = set()

@@ -1,7 +1,7 @@
-"""Parquet's logical types that Arrow has no word for, such as VARIANT, INTERVAL, ENUM and GEOMETRY.
+"""Keep the logical types that Parquet has and Arrow lacks, such as VARIANT, INTERVAL, ENUM and GEOMETRY.
 
-pyarrow reads their bare values and writes them back bare. So the Arrow field of such a column carries the
-column's Parquet schema as a note, and that schema is put back over what pyarrow wrote.
+pyarrow reads and writes their values without the type. So the Arrow field of such a column carries the column's
+Parquet schema as a note in its metadata, and that schema replaces the one that pyarrow wrote.
 """
 
 import base64
@@ -20,7 +20,10 @@ class _Note(thrift.Struct, kw_only=True):
 
 
 def with_note(field: pa.Field, column: Column) -> pa.Field:
-    """A note that came along when someone rewrote a part is no longer true, and goes."""
+    """Return the field with its Parquet schema as a note, if it needs one.
+
+    Otherwise any note is removed: it is left over from before another program rewrote the file.
+    """
     if not any(map(_is_lost_in_arrow, column.elements)):
         return noted(field, PARQUET_TYPE, None)
     return noted(field, PARQUET_TYPE, base64.b64encode(thrift.encode(_Note(elements=column.elements))))
@@ -34,6 +37,7 @@ def _is_lost_in_arrow(element: SchemaElement) -> bool:
 
 
 def noted_elements(field: pa.Field) -> list[SchemaElement]:
+    """Return the Parquet schema in the field's note; an empty list if it has none."""
     encoded = note(field, PARQUET_TYPE)
     return thrift.decode(_Note, base64.b64decode(encoded))[0].elements if encoded else []
 
@@ -46,7 +50,7 @@ def has_integer_decimals(elements: list[SchemaElement]) -> bool:
 
 
 def restored(written: list[SchemaElement], original: list[SchemaElement]) -> list[SchemaElement] | None:
-    """The original schema of a column, if it describes the chunks that pyarrow wrote."""
+    """Return the original schema of a column if it also describes the chunks that pyarrow wrote, or else None."""
     top = replace(original[0], name=written[0].name, repetition_type=written[0].repetition_type)
     elements = [
         # A decimal is the same number however wide it is stored.

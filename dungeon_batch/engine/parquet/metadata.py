@@ -20,7 +20,7 @@ from dungeon_batch.engine.parquet.footer import Footer
 from dungeon_batch.engine.schemas import PARQUET_TYPE, Schema, note, noted
 
 PANDAS = b"pandas"
-_OURS = b"dungeon_batch"  # a record of the input, if that is an output
+_OURS = b"dungeon_batch"  # begins our own keys, which an input has if we wrote it
 _SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 _STALE = (PANDAS, ARROW, _SPARK, b"parquet.avro.schema", b"avro.schema")
 _SPARK_TYPES = {
@@ -42,7 +42,7 @@ def _pandas(schema: pa.Schema) -> Any:
 
 
 def named_range_index(schema: pa.Schema, rows: int) -> tuple[str, int, int] | None:
-    """The name, start and step of an index that pandas stored as metadata alone."""
+    """Return the name, start and step of a named index that pandas stored only as metadata, or None."""
     with suppress(*_MALFORMED):
         (index,) = _pandas(schema)["index_columns"]
         name, start, step = index["name"], index["start"], index["step"]
@@ -53,7 +53,7 @@ def named_range_index(schema: pa.Schema, rows: int) -> tuple[str, int, int] | No
 
 
 def with_pandas(schema: pa.Schema, inputs: Sequence[pa.Schema], added: pa.Schema) -> pa.Schema:
-    """Describe the output to pandas: the inputs' index and dtypes where they still hold, and nullable answers."""
+    """Add pandas' metadata: the inputs' index and dtypes where they still hold, and nullable added integers."""
     types = dict(zip(schema.names, schema.types, strict=True))
     columns: dict[str, Any] = {}
     indexes, attributes = set(), dict[str, Any]()
@@ -81,7 +81,7 @@ def with_pandas(schema: pa.Schema, inputs: Sequence[pa.Schema], added: pa.Schema
         del columns[name]
     times = {field.name: _time_column(field) for field in schema if field.name not in columns}
     for name in (field.name for field in added if field.type == pa.int64()):
-        # Otherwise one rejected row would turn a column to float, and round every grid_hash.
+        # Otherwise one null would turn a column to float, and round its 64-bit values.
         columns[name] = {
             "name": name,
             "field_name": name,
@@ -103,13 +103,14 @@ def _numpy_integers(columns: Iterable[Any]) -> set[str]:
 
 
 def _never_null(inputs: Sequence[pa.Schema]) -> set[str]:
-    """The columns that were NumPy's integers or booleans in every input."""
+    """Return the columns that were NumPy's integers or booleans in every input."""
     with suppress(*_MALFORMED):
         return set.intersection(*(_numpy_integers(_pandas(source)["columns"]) for source in inputs))
     return set()
 
 
 def _time_column(field: pa.Field) -> dict[str, Any] | None:
+    """Return pandas' description of a timestamp or date column; None for any other."""
     if not (pa.types.is_timestamp(field.type) or pa.types.is_date(field.type)):
         return None
     zone = getattr(field.type, "tz", None)
@@ -132,9 +133,9 @@ def with_shared(schema: pa.Schema, inputs: Sequence[pa.Schema]) -> pa.Schema:
 
 
 def for_part(output: Schema, footer: Footer) -> Schema:
-    """The output's schema with the metadata and the logical types of one source, whatever the others have.
+    """Return the output's schema with the metadata and the logical types of one input file.
 
-    pyarrow shows only the metadata that is inside the stored schema.
+    The metadata goes into the schema, since pyarrow shows only what is inside the stored schema.
     """
     source = footer.columns.schema.arrow
     notes = {field.name: note(field, PARQUET_TYPE) for field in source if field.type != pa.null()}
@@ -152,22 +153,24 @@ def digest_of_notes(footer: Footer) -> int:
 
 
 def _lasting(key_values: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
+    """Return the entries that stay true when columns change."""
     return {
         key: value for key, value in key_values.items() if key not in _STALE and not key.startswith(_OURS)
     }
 
 
 def own(schema: pa.Schema) -> dict[bytes, bytes]:
-    """What pyarrow stores for a schema."""
+    """Return the footer entries that pyarrow would store for a schema."""
     return {**(schema.metadata or {}), ARROW: base64.b64encode(schema.serialize().to_pybytes())}
 
 
 def stored_schema(key_values: Mapping[bytes, bytes]) -> pa.Schema:
+    """Return the Arrow schema that is stored in a footer's entries."""
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(key_values.get(ARROW, b""))))
 
 
 def inherited(footer: Footer, output: pa.Schema) -> dict[bytes, bytes]:
-    """What a part takes over from its source's footer."""
+    """Return the entries that a part takes over from its input's footer, with Spark's schema brought up to date."""
     key_values, source = footer.key_values, footer.columns.schema.arrow
     kept = _lasting(key_values)
     # If a column cannot be described, the key is left out and Spark goes by Parquet's own schema.

@@ -1,4 +1,4 @@
-"""Read a column of dungeons straight from its pages, several times as fast as pyarrow's general reader.
+"""Read one column straight from its pages, several times as fast as pyarrow's general reader.
 
 This covers what nearly all files hold: strings, bytes or lists of lists of integers, plain or with a
 dictionary, and no nulls. At anything else it raises UnsupportedPage.
@@ -26,14 +26,14 @@ from dungeon_batch.engine.parquet.structs import (
 )
 
 _CODECS = (Codec.SNAPPY, Codec.ZSTD, Codec.GZIP, Codec.UNCOMPRESSED)
-# Readers mend the version 2 pages of some writers by the writer's name. These need no mending.
+# Readers work around faults in some writers' version 2 pages. These writers have no such faults.
 _SOUND_V2 = (b"parquet-cpp-arrow version", b"parquet-mr version", b"parquet-rs version", b"DuckDB", b"Polars")
-_MOST_BATCHES = 4  # how far a batch of lists may overshoot
+_MOST_BATCHES = 4  # a batch of lists is cut if it is this many times its intended size
 _MOST_STRINGS = 2**22  # of a page; each takes 20 bytes here, however well it was compressed
 
 
 def read(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array]:
-    """The column's values in batches. They are those that pyarrow reads, though their type may be narrower."""
+    """Yield the column's values in batches. They equal those that pyarrow reads, but their type may be narrower."""
     kind, physical = buffers.plain_type(kind), chunk.stated.type
     expect(chunk.stated.codec in _CODECS and not chunk.stated.unknown)
     if physical == Physical.BYTE_ARRAY and (buffers.is_string(kind) or buffers.is_binary(kind)):
@@ -45,7 +45,7 @@ def read(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array
 
 
 def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, PageBody]]:
-    """Pages with nothing unknown about them, in which every value is present."""
+    """Yield each page with its body. Raise UnsupportedPage at a null, or at an unknown field or encoding."""
     level, checked = chunk.leaf.max_definition, (0, b"")
     for page in chunk.pages():
         details = page.details
@@ -69,6 +69,7 @@ def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, PageBody]]:
 
 
 def _byte_arrays(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array]:
+    """Yield a column of strings or bytes in batches."""
     dictionary = np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64)
     batch, filled, held = np.empty(0, np.uint8), 0, list[Array]()
     for page, body in _full_pages(chunk):
@@ -111,83 +112,88 @@ def _narrowed(stored: Array, kind: pa.DataType) -> Array:
     return stored.astype(np.int16 if low > -(2**15) and bits <= 16 else np.int32)  # `indexed` reserves -2^15
 
 
-def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_cells: int) -> Iterator[pa.Array]:
-    dictionary, held, cell_type = np.empty(0, np.int16), _Lists(kind, batch_cells), kind.value_type.value_type
+def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_values: int) -> Iterator[pa.Array]:
+    """Yield a column of nested integer lists in batches of about `batch_values` integers."""
+    dictionary, held, item_type = (
+        np.empty(0, np.int16),
+        _Lists(kind, batch_values),
+        kind.value_type.value_type,
+    )
     levels, level_count = bytearray(), 0
     for page, body in _full_pages(chunk):
         count = page.details.num_values
         if page.is_dictionary:
-            dictionary = _narrowed(_stored_integers(body.values, count, chunk), cell_type)
+            dictionary = _narrowed(_stored_integers(body.values, count, chunk), item_type)
             continue
-        # Grids of one shape give page after page the same levels.
+        # Lists of one shape give page after page the same levels.
         if count != level_count or levels != body.repetitions.data:
             levels, level_count = bytearray(body.repetitions.data), count
-            lines, grids = _list_starts(body.repetitions, count)
-        if held.cells >= batch_cells and len(grids):
-            yield from held.take_whole(last_too=grids[0] == 0 and lines[0] == 0)
+            inner, outer = _list_starts(body.repetitions, count)
+        if held.value_count >= batch_values and len(outer):
+            yield from held.take_whole(last_too=outer[0] == 0 and inner[0] == 0)
         if page.holds_indices:
             indexed(body.values, dictionary, count, held.room(count, dictionary.dtype))
         else:
             stored = _stored_integers(body.values, count, chunk)
             room = held.room(count, np.int16)
-            if cell_type.byte_width < room.itemsize or not copying.narrow(stored, room):
-                values = _narrowed(stored, cell_type)
+            if item_type.byte_width < room.itemsize or not copying.narrow(stored, room):
+                values = _narrowed(stored, item_type)
                 held.room(count, values.dtype)[:] = values
-        held.add(count, lines, grids)
+        held.add(count, inner, outer)
     yield from held.take_whole(last_too=True)
 
 
 def _list_starts(repetitions: Array, count: int) -> tuple[Array, Array]:
-    """Return the values of a page that begin a row, and the rows that begin a grid."""
-    lines, grids = np.empty((2, count + 1), np.int32)
-    line_count, grid_count = decoders.list_starts(repetitions, count, lines, grids)
-    expect(line_count != decoders.BAD)
-    return lines[:line_count], grids[:grid_count]
+    """Return the values of a page that begin an inner list, and the inner lists that begin an outer one."""
+    inner, outer = np.empty((2, count + 1), np.int32)
+    inner_count, outer_count = decoders.list_starts(repetitions, count, inner, outer)
+    expect(inner_count != decoders.BAD)
+    return inner[:inner_count], outer[:outer_count]
 
 
 class _Lists:
-    """Pages' values, with the starts of their rows and grids. A grid may go on from one page to the next."""
+    """Collects pages of nested lists into batches. A list may continue from one page to the next."""
 
-    def __init__(self, kind: pa.DataType, batch_cells: int) -> None:
-        self._kind, self._batch_cells = kind, batch_cells
+    def __init__(self, kind: pa.DataType, batch_values: int) -> None:
+        self._kind, self._batch_values = kind, batch_values
         self._values: Array = np.empty(0, np.int16)
         self._starts: list[tuple[Array, Array]] = []
-        self.cells = self._lines = 0
+        self.value_count = self._inner_count = 0
 
     def room(self, count: int, dtype: DTypeLike) -> Array:
-        """Return the place of the next page's values. Its type holds `dtype`, and the values so far."""
-        expect(self.cells + count < 2**31)
+        """Return the array to put the next page's values in. Its type holds `dtype`, and the values so far."""
+        expect(self.value_count + count < 2**31)
         dtype = np.promote_types(self._values.dtype, dtype)
-        if self.cells + count > len(self._values) or dtype != self._values.dtype:
-            earlier = self._values[: self.cells]
-            self._values = np.empty(max(self._batch_cells, 2 * self.cells) + count, dtype)
-            self._values[: self.cells] = earlier
-        return self._values[self.cells : self.cells + count]
+        if self.value_count + count > len(self._values) or dtype != self._values.dtype:
+            earlier = self._values[: self.value_count]
+            self._values = np.empty(max(self._batch_values, 2 * self.value_count) + count, dtype)
+            self._values[: self.value_count] = earlier
+        return self._values[self.value_count : self.value_count + count]
 
-    def add(self, count: int, lines: Array, grids: Array) -> None:
-        """Take the page whose values have been put in its `room`."""
-        self._starts.append((lines + self.cells, grids + self._lines))
-        self.cells, self._lines = self.cells + count, self._lines + len(lines)
+    def add(self, count: int, inner: Array, outer: Array) -> None:
+        """Record a page whose values have been put in its `room`."""
+        self._starts.append((inner + self.value_count, outer + self._inner_count))
+        self.value_count, self._inner_count = self.value_count + count, self._inner_count + len(inner)
 
     def take_whole(self, last_too: bool) -> Iterator[pa.Array]:
-        """Yield the grids that are held. The last stays, unless it is known to have ended."""
-        ends = np.array([self.cells], np.int32), np.array([self._lines], np.int32)
-        lines, grids = map(np.concatenate, zip(*self._starts, ends, strict=True))
-        expect(grids[0] == lines[0] == 0)
-        values = self._values[: self.cells]
-        self._values, self._starts, self.cells, self._lines = np.empty(0, np.int16), [], 0, 0
+        """Yield the outer lists that are held. The last is kept back, unless `last_too` says that it has ended."""
+        ends = np.array([self.value_count], np.int32), np.array([self._inner_count], np.int32)
+        inner, outer = map(np.concatenate, zip(*self._starts, ends, strict=True))
+        expect(outer[0] == inner[0] == 0)
+        values = self._values[: self.value_count]
+        self._values, self._starts, self.value_count, self._inner_count = np.empty(0, np.int16), [], 0, 0
         if not last_too:
-            grids, line = grids[:-1], grids[-2]
-            rest = values[lines[line] :]
+            outer, last = outer[:-1], outer[-2]
+            rest = values[inner[last] :]
             self.room(len(rest), rest.dtype)[:] = rest
-            self.add(len(rest), lines[line:-1] - lines[line], np.zeros(1, np.int32))
-        lines = lines[: grids[-1] + 1]
-        for kind, starts in ((self._kind, grids), (self._kind.value_type, lines)):
+            self.add(len(rest), inner[last:-1] - inner[last], np.zeros(1, np.int32))
+        inner = inner[: outer[-1] + 1]
+        for kind, starts in ((self._kind, outer), (self._kind.value_type, inner)):
             expect(not pa.types.is_fixed_size_list(kind) or (np.diff(starts) == kind.list_size).all())
-        whole = buffers.from_lists(buffers.from_lists(buffers.from_numbers(values), lines), grids)
+        whole = buffers.from_lists(buffers.from_lists(buffers.from_numbers(values), inner), outer)
         # Some writers put a whole row group in one page.
-        step = _MOST_BATCHES * self._batch_cells
-        cuts = np.searchsorted(lines[grids[:-1]], np.arange(step, lines[-1], step)).tolist()
+        step = _MOST_BATCHES * self._batch_values
+        cuts = np.searchsorted(inner[outer[:-1]], np.arange(step, inner[-1], step)).tolist()
         for first, stop in pairwise([0, *cuts, len(whole)]):
             if first < stop:
                 yield whole[first:stop]

@@ -1,6 +1,7 @@
-"""Write a column of nested integers, texts or bytes as pages, many times as fast as pyarrow's encoder.
+"""Write a column of nested integer lists, texts or bytes as pages, many times as fast as pyarrow's encoder.
 
-This covers lists of lists of integers in a narrow range or in huge grids, and strings or bytes with no dictionary.
+This covers lists of lists of integers that lie in a narrow range or in huge rows, and strings or bytes with no
+dictionary.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -31,11 +32,11 @@ from dungeon_batch.engine.parquet.structs import (
     Statistics,
 )
 
-FROM_BYTES = 2**17  # of an average batch; less repays neither the Python around a page nor compiling
+FROM_BYTES = 2**17  # of an average batch; for less, Python's overhead and compiling cost more than is saved
 _WIDEST_RANGE = 2**16
-_HUGE_GRID = 2**20  # cells; pyarrow takes about 40 bytes for each cell of the row that it is encoding
+_HUGE_ROW = 2**20  # items; pyarrow takes about 40 bytes for each item of the row that it is encoding
 _PAGE_BYTES = 2**20  # of strings
-_SHORT_LINE = 16  # the cells whose packed repetition levels take the four bytes of two runs
+_SHORT_LIST = 16  # the items whose packed repetition levels take the four bytes of two runs
 _SLACK = 32  # for headers, and since kernels store whole words
 
 
@@ -57,10 +58,11 @@ class Encodable(Protocol):
 
 
 def is_nested_integers(kind: pa.DataType) -> bool:
+    """Return True for lists of lists of integers that fit int64."""
     if not (buffers.is_list(kind) and buffers.is_list(kind.value_type)):
         return False
-    cell = kind.value_type.value_type
-    return bool(pa.types.is_integer(cell) and cell != pa.uint64())
+    item = kind.value_type.value_type
+    return bool(pa.types.is_integer(item) and item != pa.uint64())
 
 
 def is_bytes_type(kind: pa.DataType) -> bool:
@@ -68,24 +70,24 @@ def is_bytes_type(kind: pa.DataType) -> bool:
 
 
 def encodable(batches: Sequence[pa.Array]) -> Encodable | None:
-    """None if the column is better left to pyarrow."""
+    """Return the batches of a column ready for `write_chunk`, or None if they are better left to pyarrow."""
     batches = [batch for batch in batches if len(batch)]
     if not batches or sum(batch.get_total_buffer_size() for batch in batches) < FROM_BYTES * len(batches):
         return None
     if all(is_bytes_type(batch.type) for batch in batches):
         return _ByteArrays(batches)
-    grids = []
+    nested = []
     for batch in batches:
         if (whole := _NestedBatch.of(batch)) is None:
             return None
-        grids.append(whole)
-    low, high = min(int(each.cells.min()) for each in grids), max(int(each.cells.max()) for each in grids)
-    is_ours = high - low < _WIDEST_RANGE or any(each.most_cells() >= _HUGE_GRID for each in grids)
-    return _NestedLists(grids, low, high) if is_ours else None
+        nested.append(whole)
+    low, high = min(int(each.items.min()) for each in nested), max(int(each.items.max()) for each in nested)
+    is_ours = high - low < _WIDEST_RANGE or any(each.most_items() >= _HUGE_ROW for each in nested)
+    return _NestedLists(nested, low, high) if is_ours else None
 
 
 class _PageBuilder:
-    """A page's bytes, as they are filled in."""
+    """A page's bytes, as they are filled in. A kernel writes into `rest`, and `advance` then counts what it wrote."""
 
     def __init__(self, most: int) -> None:
         self._data, self._used = np.empty(most + 3 * _SLACK, np.uint8), 0
@@ -94,24 +96,24 @@ class _PageBuilder:
     def rest(self) -> Array:
         return self._data[self._used :]
 
-    def took(self, count: int) -> None:
+    def advance(self, count: int) -> None:
         self._used += count
 
     def add(self, data: bytes) -> None:
         self.rest[: len(data)] = np.frombuffer(data, np.uint8)
         self._used += len(data)
 
-    def took_levels(self, count: int) -> None:
-        """Levels are written four bytes on, to follow their length."""
+    def advance_levels(self, count: int) -> None:
+        """Count levels that were written at `rest[4:]`, and put their length before them."""
         self.add(count.to_bytes(4, "little"))
         self._used += count
 
     def add_definitions(self, level: int, count: int, present: Array | None) -> None:
-        """A value that is not present stands for a null row."""
+        """Add the definition levels of `count` values. A value that is not `present` stands for a null row."""
         if present is not None:
             levels = np.zeros(count + 8, np.uint16)
             levels[:count][present] = level
-            self.took_levels(encoders.hybrid(levels, count, level.bit_length(), self.rest[4:]))
+            self.advance_levels(encoders.hybrid(levels, count, level.bit_length(), self.rest[4:]))
         elif level:
             run = thrift.varint(count * 2) + bytes([level])
             self.add(len(run).to_bytes(4, "little") + run)
@@ -121,43 +123,46 @@ class _PageBuilder:
 
 
 class _NestedBatch(NamedTuple):
-    """Lists of lists with no empty list, and no null but whole rows."""
+    """A batch of lists of lists in which no list is empty, and only whole rows are null."""
 
-    heights: Array  # 0 for a null row
-    lines: Array  # offsets
-    cells: Array
+    lengths: Array  # of the outer lists; 0 for a null row
+    inner: Array  # the offsets of the inner lists
+    items: Array
 
     @staticmethod
     def of(column: pa.Array) -> "_NestedBatch | None":
         if not is_nested_integers(column.type) or column.null_count == len(column):
             return None
-        lines = column.flatten()
-        cells = lines.flatten()
-        heights, offsets = buffers.lengths(column, if_null=0), buffers.list_offsets(lines)
-        if cells.null_count or (offsets[1:] == offsets[:-1]).any():
+        inner = column.flatten()
+        items = inner.flatten()
+        lengths, offsets = buffers.lengths(column, if_null=0), buffers.list_offsets(inner)
+        if items.null_count or (offsets[1:] == offsets[:-1]).any():
             return None
-        if np.count_nonzero(heights) + column.null_count < len(column):
+        if np.count_nonzero(lengths) + column.null_count < len(column):
             return None
-        return _NestedBatch(heights, offsets, buffers.read_only(buffers.numbers(cells)))
+        return _NestedBatch(lengths, offsets, buffers.read_only(buffers.numbers(items)))
 
-    def most_cells(self) -> int:
-        return int(np.diff(self.lines[offsets_of(self.heights)]).max())
+    def most_items(self) -> int:
+        return int(np.diff(self.inner[offsets_of(self.lengths)]).max())
 
     def levels(self) -> tuple[Array, Array, Array | None]:
-        """The offsets of grids and lines as Parquet counts them, where a null row is one value; and which are cells."""
-        if self.heights.all():
-            return offsets_of(self.heights), self.lines, None
-        missing = self.heights == 0
-        grids = offsets_of(self.heights + missing)
-        lines = offsets_of(np.insert(np.diff(self.lines), offsets_of(self.heights)[:-1][missing], 1))
-        present = np.ones(lines[-1], bool)
-        present[lines[grids[:-1][missing]]] = False
-        return grids, buffers.read_only(lines.astype(np.int32)), present
+        """Return the outer and inner offsets as Parquet counts them, and a mask of the values that are present.
+
+        A null row counts as one value. The mask is None if there is no null row.
+        """
+        if self.lengths.all():
+            return offsets_of(self.lengths), self.inner, None
+        missing = self.lengths == 0
+        outer = offsets_of(self.lengths + missing)
+        inner = offsets_of(np.insert(np.diff(self.inner), offsets_of(self.lengths)[:-1][missing], 1))
+        present = np.ones(inner[-1], bool)
+        present[inner[outer[:-1][missing]]] = False
+        return outer, buffers.read_only(inner.astype(np.int32)), present
 
 
 @dataclass(frozen=True, slots=True)
 class _NestedLists:
-    """A dictionary, and a page of indices for each batch; or plain pages, if the range is too wide for that."""
+    """A chunk of nested lists: a dictionary and a page of indices for each batch, or plain pages for a wide range."""
 
     batches: list[_NestedBatch]
     low: int
@@ -165,20 +170,20 @@ class _NestedLists:
 
     def pages(self, leaf: Leaf) -> Iterator[RawPage]:
         if self.high - self.low >= _WIDEST_RANGE:
-            yield from (_page_of_cells(batch, leaf) for batch in self.batches)
+            yield from (_plain_page(batch, leaf) for batch in self.batches)
             return
         numbers = np.full(self.high - self.low + 1, -1, np.int32)
-        sample = self.batches[0].cells[:_WIDEST_RANGE]
+        sample = self.batches[0].items[:_WIDEST_RANGE]
         known = encoders.number(sample, self.low, numbers, 0, np.empty(len(sample), np.uint16))
-        is_dense = known == len(numbers)  # then the dictionary is the range, and no cell is looked up
+        is_dense = known == len(numbers)  # then the dictionary is the range, and no item is looked up
         pages = []
         for batch in self.batches:
-            indices = np.empty(len(batch.cells) + 8, np.uint16)
+            indices = np.empty(len(batch.items) + 8, np.uint16)
             indices[-8:] = 0
             if is_dense:
-                encoders.distances(batch.cells, self.low, indices)
+                encoders.distances(batch.items, self.low, indices)
             else:
-                known = encoders.number(batch.cells, self.low, numbers, known, indices)
+                known = encoders.number(batch.items, self.low, numbers, known, indices)
             pages.append(_page_of_indices(batch, indices, max((known - 1).bit_length(), 1), leaf))
         dictionary = self.low + (np.arange(known) if is_dense else np.argsort(numbers)[-known:])
         yield RawPage(known, Encoding.PLAIN, _plain(dictionary, leaf), is_dictionary=True)
@@ -186,7 +191,7 @@ class _NestedLists:
 
     def statistics(self, leaf: Leaf) -> tuple[Statistics, None]:
         low, high = (_plain(np.array([value]), leaf).tobytes() for value in (self.low, self.high))
-        nulls = sum(int(np.count_nonzero(batch.heights == 0)) for batch in self.batches)
+        nulls = sum(int(np.count_nonzero(batch.lengths == 0)) for batch in self.batches)
         return Statistics(min_value=low, max_value=high, null_count=nulls), None
 
 
@@ -196,36 +201,38 @@ def _plain(values: Array, leaf: Leaf) -> Array:
 
 def _levels(batch: _NestedBatch, leaf: Leaf, room: int) -> tuple[int, _PageBuilder]:
     """Return the number of values, and a body that has their levels and `room` more bytes."""
-    grids, lines, present = batch.levels()
-    count = int(lines[-1])
-    in_runs = count >= _SHORT_LINE * len(lines)
+    outer, inner, present = batch.levels()
+    count = int(inner[-1])
+    in_runs = count >= _SHORT_LIST * len(inner)
     body = _PageBuilder(
         room + (count // 2 if present is None else count)
     )  # runs are no longer than packed levels
     repetitions = encoders.repetitions_in_runs if in_runs else encoders.repetitions_packed
-    body.took_levels(repetitions(grids, lines, body.rest[4:]))
+    body.advance_levels(repetitions(outer, inner, body.rest[4:]))
     body.add_definitions(leaf.max_definition, count, present)
     return count, body
 
 
 def _page_of_indices(batch: _NestedBatch, indices: Array, width: int, leaf: Leaf) -> RawPage:
     # Eight values take at most their bits and a header.
-    count, body = _levels(batch, leaf, (len(batch.cells) + 7) // 8 * (width + 1))
+    count, body = _levels(batch, leaf, (len(batch.items) + 7) // 8 * (width + 1))
     body.add(bytes([width]))
-    body.took(encoders.hybrid(indices, len(batch.cells), width, body.rest))
+    body.advance(encoders.hybrid(indices, len(batch.items), width, body.rest))
     return RawPage(count, Encoding.RLE_DICTIONARY, body.done())
 
 
-def _page_of_cells(batch: _NestedBatch, leaf: Leaf) -> RawPage:
-    cells = _plain(batch.cells, leaf)
-    count, body = _levels(batch, leaf, len(cells))
-    body.rest[: len(cells)] = cells
-    body.took(len(cells))
+def _plain_page(batch: _NestedBatch, leaf: Leaf) -> RawPage:
+    items = _plain(batch.items, leaf)
+    count, body = _levels(batch, leaf, len(items))
+    body.rest[: len(items)] = items
+    body.advance(len(items))
     return RawPage(count, Encoding.PLAIN, body.done())
 
 
 @dataclass(frozen=True, slots=True)
 class _ByteArrays:
+    """A chunk of strings or bytes, as plain pages."""
+
     batches: list[pa.Array]
 
     def pages(self, leaf: Leaf) -> Iterator[RawPage]:
@@ -252,7 +259,7 @@ def _page_of_bytes(column: pa.Array, leaf: Leaf) -> RawPage:
     body.add_definitions(
         leaf.max_definition, len(column), ~buffers.nulls(column) if column.null_count else None
     )
-    body.took(encoders.byte_arrays(data, offsets, body.rest))
+    body.advance(encoders.byte_arrays(data, offsets, body.rest))
     return RawPage(len(column), Encoding.PLAIN, body.done())
 
 
@@ -262,6 +269,7 @@ _CODECS = {"snappy": Codec.SNAPPY, "zstd": Codec.ZSTD, "none": Codec.UNCOMPRESSE
 def write_chunk(
     write: Callable[[bytes | memoryview], None], start: int, values: Encodable, leaf: Leaf, compression: str
 ) -> ColumnChunk:
+    """Write a column chunk that begins at the offset `start`, and return its entry for the footer."""
     assert leaf.element.type is not None
     end = data_start = start
     encodings = {Encoding.RLE}

@@ -29,7 +29,7 @@ _HADOOP_FRAME = 8
 
 
 class UnsupportedPage(Exception):
-    """Anything but the commonest pages, damage included. pyarrow takes over, and has the last word."""
+    """A page is of an uncommon kind, or damaged. pyarrow then reads the chunk, and decides which it is."""
 
 
 class Miscounted(UnsupportedPage):
@@ -37,6 +37,8 @@ class Miscounted(UnsupportedPage):
 
 
 class Page(NamedTuple):
+    """A page's header, and where its body is."""
+
     header: PageHeader
     details: DataPageHeader | DataPageHeaderV2 | DictionaryPageHeader
     start: int  # of the bytes after the header
@@ -52,7 +54,7 @@ class Page(NamedTuple):
 
 
 class PageBody(NamedTuple):
-    """A page's bytes, decompressed."""
+    """A page's levels and values, decompressed but still encoded."""
 
     repetitions: Array
     definitions: Array
@@ -61,6 +63,8 @@ class PageBody(NamedTuple):
 
 @dataclass(slots=True)
 class Chunk:
+    """One column of one row group, read a page at a time. `read` takes a start and a count of bytes."""
+
     read: Callable[[int, int], bytes]
     least_read: int
     stated: ColumnMetaData
@@ -69,6 +73,7 @@ class Chunk:
     _window: tuple[int, bytes] = (0, b"")
 
     def pages(self) -> Iterator[Page]:
+        """Yield the chunk's pages, until they hold as many values as the footer says."""
         at, left = self.stated.start, self.stated.num_values
         while left > 0:
             page = self._page_at(at)
@@ -80,7 +85,10 @@ class Chunk:
             yield page
 
     def _has_shifted_levels(self, page: Page) -> bool:
-        """A few writers give a flat column repetition levels. If damage did, pyarrow takes values for nulls."""
+        """Return True if a flat column's page has repetition levels, and other nulls than its header says.
+
+        A few writers give a flat column such levels. If damage added them, pyarrow takes values for nulls.
+        """
         details, level = page.details, self.leaf.max_definition
         if not isinstance(details, DataPageHeaderV2) or self.leaf.max_repetition or not level:
             return False
@@ -115,7 +123,7 @@ class Chunk:
         raise UnsupportedPage
 
     def _bytes(self, at: int, count: int) -> Array:
-        """Up to `count` bytes of the chunk. A read takes the next page's header along."""
+        """Return up to `count` bytes of the chunk. Each read also fetches the next page's header."""
         left = self.stated.start + self.stated.total_compressed_size - at
         count, (start, window) = min(count, left), self._window
         expect(count >= 0)
@@ -125,6 +133,7 @@ class Chunk:
         return np.frombuffer(window, np.uint8, count, at - start)
 
     def body(self, page: Page) -> PageBody:
+        """Read a page, verify its checksum and decompress it."""
         header, details, size = page.header, page.details, page.header.uncompressed_page_size
         stored = self._bytes(page.start, header.compressed_page_size)
         expect(len(stored) == header.compressed_page_size and details.num_values <= _MOST_VALUES)
@@ -151,7 +160,7 @@ class Chunk:
 
 
 def _levels(data: Array, max_level: int, encoding: int) -> tuple[Array, Array]:
-    """The levels at the start of a version 1 page, and the rest."""
+    """Split a version 1 page into the levels at its start, and the rest."""
     if not max_level:
         return data[:0], data
     end = 4 + int.from_bytes(data[:4].tobytes(), "little")
@@ -184,7 +193,10 @@ def _decompressed(codec: int, stored: Array, size: int) -> Array:
 
 
 def looked_up(data: Array, width: int, dictionary: Array, count: int, out: Array | None = None) -> Array:
-    """Return the entries that `count` numbers of `width` bits stand for. None may be its type's least value."""
+    """Return the dictionary's entries for `count` indices of `width` bits.
+
+    No entry may be the least value of its type, which marks an index that is out of range.
+    """
     expect(width <= _WIDEST_INDEX)
     values = np.empty(count, dictionary.dtype) if out is None else out
     padded = np.full(max(1 << width, len(dictionary)), np.iinfo(values.dtype).min, values.dtype)
@@ -200,7 +212,7 @@ def indexed(values: Array, dictionary: Array, count: int, out: Array | None = No
 
 
 def byte_arrays(values: Array, count: int) -> tuple[Array, Array]:
-    """The starts and sizes of a plain page's strings."""
+    """Return the starts and sizes of a plain page's strings."""
     expect(4 * count <= len(values))
     starts, sizes = np.empty((2, count), np.int64)
     expect(decoders.byte_arrays(values, starts, sizes))
@@ -208,5 +220,6 @@ def byte_arrays(values: Array, count: int) -> tuple[Array, Array]:
 
 
 def expect(condition: object) -> None:
+    """Raise UnsupportedPage unless the condition holds."""
     if not condition:
         raise UnsupportedPage

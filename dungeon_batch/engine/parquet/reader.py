@@ -20,8 +20,10 @@ from dungeon_batch.engine.storage.store import Store, merged_spans
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted
 
 BATCH_BYTES = 2**22
-DIRECT_BATCH_BYTES = 2**23  # our own reader is so fast that the Python around each batch would count
-DIRECT_FROM_BYTES = 2**17  # a smaller chunk does not repay the Python around each page
+DIRECT_BATCH_BYTES = (
+    2**23
+)  # larger, since Python's overhead for each batch would show beside the direct reader
+DIRECT_FROM_BYTES = 2**17  # for a smaller chunk, Python's overhead for each page costs more than is saved
 _JULIAN_DAY_0 = -2_440_588 * 86_400 * 10**6  # in microseconds; pyarrow cannot write earlier times
 
 
@@ -32,13 +34,13 @@ class Reader:
         self.path, self.footer = path, footer
         self._store, self._size, self._file = store, size, store.open(path, size)
         self._int96_unit = "ns"
-        self.digest: StretchDigest | None = None  # offered the bytes that are costly to read again
+        self.digest: StretchDigest | None = None  # is given bytes as they are read, to spare a second read
 
     def close(self) -> None:
         self._file.close()
 
     def fetch(self, group: int, names: Collection[str]) -> None:
-        """Until the next call, only these columns of this row group are read, and perhaps several times."""
+        """Prepare to read these columns of a row group, perhaps several times. Until the next call, read no others."""
         if not self.footer.group_rows[group]:
             return
         spans = merged_spans(self._chunk(group, leaf).stated.span for leaf in self._leaves(names))
@@ -55,12 +57,16 @@ class Reader:
             raise damaged(self.path, "a column chunk ends early")
         return data
 
-    def batches(self, group: int, names: Collection[str], dungeons: str | None) -> Iterator[pa.RecordBatch]:
-        """The named columns of a row group. The column `dungeons` may come in a narrower type than the file's."""
+    def batches(self, group: int, names: Collection[str], direct: str | None) -> Iterator[pa.RecordBatch]:
+        """Yield the named columns of a row group in batches.
+
+        `direct` names a column for `page_reader`, which is faster than pyarrow. It may come in a narrower type than
+        the file's.
+        """
         if self.footer.lacking:
             refuse_lacking_types(self.path, (f for f in self.footer.columns.schema.arrow if f.name in names))
         done, stated = 0, self.footer.group_rows[group]
-        for batch in self._fastest(group, names, dungeons):
+        for batch in self._fastest(group, names, direct):
             yield batch
             done += len(batch)
         if done != stated:
@@ -91,45 +97,48 @@ class Reader:
         stated = self.footer.stated.row_groups[group].columns[leaf.number].meta_data
         return Chunk(self.read_bytes, self._store.least_read, stated, leaf, self.footer.created_by)
 
-    def _fastest(self, group: int, names: Collection[str], dungeons: str | None) -> Iterator[pa.RecordBatch]:
+    def _fastest(self, group: int, names: Collection[str], direct: str | None) -> Iterator[pa.RecordBatch]:
+        """Yield batches with the direct reader as far as it can go, and the rest with pyarrow."""
         given = 0
-        if dungeons is not None and self.footer.group_rows[group]:
+        if direct is not None and self.footer.group_rows[group]:
             with suppress(UnsupportedPage):
-                for batch in self._direct(group, names, dungeons):
+                for batch in self._direct(group, names, direct):
                     yield batch
                     given += len(batch)
                 return
-            self.audit(group, [dungeons])
+            self.audit(group, [direct])
         for batch in self._through_pyarrow(group, names, self._int96_unit):
             if given < len(batch):  # from where the direct reader gave up
                 yield batch[given:]
             given = max(given - len(batch), 0)
 
-    def _direct(self, group: int, names: Collection[str], dungeons: str) -> Iterator[pa.RecordBatch]:
-        """The dungeons from our own reader, beside the other columns from pyarrow's. Each cuts its own batches."""
-        others = self._through_pyarrow(group, set(names) - {dungeons}, self._int96_unit)
+    def _direct(self, group: int, names: Collection[str], direct: str) -> Iterator[pa.RecordBatch]:
+        """Yield the direct column from `page_reader`, joined with the other columns from pyarrow."""
+        others = self._through_pyarrow(group, set(names) - {direct}, self._int96_unit)
         waiting = pa.record_batch([])
-        for column in self._dungeons(group, dungeons):
+        for column in self._direct_column(group, direct):
             while len(column):
                 if len(waiting) == 0:
                     waiting = next(others, waiting)
                 if len(waiting) == 0:
-                    raise damaged(self.path, f"row group {group} has more dungeons than rows")
+                    raise damaged(
+                        self.path, f"row group {group} has more values in {quoted(direct)} than rows"
+                    )
                 count = min(len(waiting), len(column))
-                yield waiting[:count].append_column(dungeons, column[:count])
+                yield waiting[:count].append_column(direct, column[:count])
                 waiting, column = waiting[count:], column[count:]
-        # This also lets pyarrow's side end, and be checked.
+        # This also runs pyarrow's reader to its end, where it checks its counts.
         if len(waiting) or next(others, None) is not None:
-            raise damaged(self.path, f"row group {group} has fewer dungeons than rows")
+            raise damaged(self.path, f"row group {group} has fewer values in {quoted(direct)} than rows")
 
-    def _dungeons(self, group: int, name: str) -> Iterator[pa.Array]:
+    def _direct_column(self, group: int, name: str) -> Iterator[pa.Array]:
         leaves = self._leaves([name])
         expect(len(leaves) == 1)
-        chunk = replace(self._chunk(group, leaves[0]), read=self._read_dungeon_bytes)
+        chunk = replace(self._chunk(group, leaves[0]), read=self._read_and_digest)
         expect(chunk.stated.total_uncompressed_size >= DIRECT_FROM_BYTES)
         return page_reader.read(chunk, self.footer.columns.schema.arrow.field(name).type, DIRECT_BATCH_BYTES)
 
-    def _read_dungeon_bytes(self, start: int, count: int) -> bytes:
+    def _read_and_digest(self, start: int, count: int) -> bytes:
         data = self.read_bytes(start, count)
         if self.digest:
             self.digest.offer(start, data)
@@ -151,7 +160,7 @@ class Reader:
                 unread[name] = chunk.stated.num_values
         leaves = [chunk.leaf.number for chunk in chunks]
         counts = batch_sizes.batch_rows(chunks, rows, BATCH_BYTES)
-        with decoding(self._store, self.path), self._known_gaps(chunks):
+        with decoding(self._store, self.path), self._duckdb_deltas_refused(chunks):
             reader = LeafReader(
                 self._file,
                 self.footer.metadata,
@@ -173,8 +182,8 @@ class Reader:
                 raise self._miscounted(group, name)
 
     @contextmanager
-    def _known_gaps(self, chunks: Collection[Chunk]) -> Iterator[None]:
-        """DuckDB writes deltas of int32 in up to 33 bits, and pyarrow fails on those as it does on damage."""
+    def _duckdb_deltas_refused(self, chunks: Collection[Chunk]) -> Iterator[None]:
+        """Report DuckDB's 33-bit deltas of int32 as unsupported. pyarrow fails on them as it does on damage."""
         try:
             yield
         except (OSError, pa.ArrowInvalid) as error:
@@ -213,7 +222,7 @@ class Reader:
 
 
 def _stored_values(column: pa.Array) -> int:
-    """The values of the column's first leaf, as Parquet counts them: a null or empty list is one."""
+    """Return the number of values in the column's first leaf as Parquet counts them: a null or empty list is one."""
     if isinstance(column, pa.ExtensionArray):
         return _stored_values(column.storage)
     if pa.types.is_struct(column.type):

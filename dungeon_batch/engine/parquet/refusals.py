@@ -1,4 +1,4 @@
-"""Why a file is not read as Parquet. Only what no writer would have written is called damaged."""
+"""The errors for files that cannot be read as Parquet. A file is called damaged only if no writer makes such files."""
 
 from collections.abc import Iterable
 
@@ -20,7 +20,7 @@ _OTHER_FORMATS = (
     b"\x80\x04",
     b"\x80\x05",
 )
-# pyarrow raises these as it does damage.
+# Phrases in pyarrow's errors that mean a limit, and not damage.
 _LIMITS = {
     "Exceeded size limit": "a value of over 100 MB or a list of over a million entries",
     "too deeply nested": "a schema that is nested over 100 levels deep",
@@ -28,7 +28,7 @@ _LIMITS = {
 
 
 class UnsupportedFileError(DungeonBatchError):
-    """A sound file that cannot be read here. Its rows exist, so it is never skipped."""
+    """A valid file that cannot be read here. Its rows exist, so it is never skipped."""
 
 
 def damaged(path: str, cause: object) -> DamagedFileError:
@@ -42,6 +42,7 @@ def unsupported(path: str, cause: object) -> UnsupportedFileError:
 
 
 def refuse_lacking_types(path: str, fields: Iterable[pa.Field]) -> None:
+    """Raise UnsupportedFileError if one of the columns has a type that pyarrow lacks."""
     for field in fields:
         if cause := note(field, LACKING_TYPE):
             raise UnsupportedFileError(
@@ -52,7 +53,7 @@ def refuse_lacking_types(path: str, fields: Iterable[pa.Field]) -> None:
 
 def encrypted(path: str) -> UnsupportedFileError:
     return UnsupportedFileError(
-        f"{path} is encrypted, and dungeon-batch takes no keys. Write a decrypted copy and solve that."
+        f"{path} is encrypted, and dungeon-batch takes no keys. Write a decrypted copy and use that."
     )
 
 
@@ -63,7 +64,7 @@ def lfs_pointer(path: str) -> UnsupportedFileError:
 
 
 def past_a_limit(path: str, error: Exception) -> UnsupportedFileError | None:
-    """For pyarrow's error on a footer that is well-formed Thrift."""
+    """Return the error for a valid footer that is too large or too deep for pyarrow; None for any other error."""
     for phrase, limit in _LIMITS.items():
         if phrase in str(error):
             return UnsupportedFileError(
@@ -74,6 +75,7 @@ def past_a_limit(path: str, error: Exception) -> UnsupportedFileError | None:
 
 
 def not_parquet(path: str, head: bytes, tail: bytes) -> DungeonBatchError:
+    """Return the error for a file that does not end as Parquet does, given its first and last bytes."""
     if tail.endswith(b"PARE") and not head.startswith(MAGIC):
         return encrypted(path)
     if head.startswith(LFS_POINTER):
@@ -96,7 +98,7 @@ def not_parquet(path: str, head: bytes, tail: bytes) -> DungeonBatchError:
 
 
 def _lookalike(head: bytes) -> tuple[str, str] | None:
-    """The name of another format that the file seems to have, and the option's value for it."""
+    """Return the name of another format that the file seems to have, and its value for the option `format`."""
     if head.startswith(b"ARROW1") or (head.startswith(b"\xff" * 4) and head[4:8].endswith(b"\0")):
         return "an Arrow file", "arrow"
     if head.startswith(b"\x93NUMPY"):

@@ -117,7 +117,7 @@ class ColumnMetaData(Struct, kw_only=True):
 
     @property
     def start(self) -> int:
-        """Some writers give a chunk with no dictionary the dictionary offset 0."""
+        """The offset of the chunk's first page. Some writers give the dictionary offset 0 if there is no dictionary."""
         dictionary = self.dictionary_page_offset or 0
         return dictionary if 0 < dictionary < self.data_page_offset else self.data_page_offset
 
@@ -213,7 +213,7 @@ class Leaf(NamedTuple):
 
 
 class Column(NamedTuple):
-    """A top-level column."""
+    """A top-level column of a Parquet schema."""
 
     name: str
     elements: list[SchemaElement]
@@ -221,6 +221,7 @@ class Column(NamedTuple):
 
 
 def columns_of(schema: Sequence[SchemaElement]) -> list[Column]:
+    """Return the top-level columns of a footer's schema, which is a tree stored depth first."""
     elements, columns, leaves = iter(schema), list[Column](), list[Leaf]()
 
     def descend(path: list[bytes], repetition: int, definition: int) -> Iterator[SchemaElement]:

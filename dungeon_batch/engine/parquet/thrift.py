@@ -1,6 +1,6 @@
 """Thrift's compact protocol, for structs that declare each field's id and type.
 
-As in Thrift's own readers, a field of another id or type is no error. It is set aside as the bytes it was.
+As in Thrift's own readers, a field of another id or type is no error. It is kept as bytes, in `unknown`.
 """
 
 from collections.abc import Callable
@@ -21,19 +21,23 @@ class Malformed(Exception):
 
 
 class Type(NamedTuple):
+    """A Thrift type: its code, and how to read and write a value."""
+
     code: int
     read: _Read  # gives the value and its end
     write: _Write
 
 
 class Unknown(NamedTuple):
+    """A field that its struct does not declare."""
+
     id: int
     code: int
     data: bytes
 
 
 class Struct(msgspec.Struct, kw_only=True, gc=False):
-    """Each field of a subclass is `Annotated[python type, id, Type]`. One with no default is required."""
+    """A Thrift struct. Each field is `Annotated[python type, id, Type]`, and is required if it has no default."""
 
     unknown: tuple[Unknown, ...] = ()
 
@@ -42,7 +46,7 @@ S = TypeVar("S", bound=Struct)
 
 
 def decode(kind: type[S], data: bytes) -> tuple[S, int]:
-    """The struct at the start of the data, and its length."""
+    """Return the struct at the start of the data, and its length."""
     try:
         return _read_struct(kind, _readers(kind), data, 0)
     except (IndexError, RecursionError):
@@ -68,7 +72,7 @@ def _fields(kind: type[Struct]) -> list[tuple[int, str, Type]]:
 
 @cache
 def _readers(kind: type[Struct]) -> dict[int, tuple[str, _Read]]:
-    """By a field's id and type code together."""
+    """Return each field's name and reader, by `id << 4 | type code`."""
     readers = {}
     for field, name, declared in _fields(kind):
         readers[field << 4 | declared.code] = name, declared.read
@@ -109,7 +113,7 @@ def _read_unsigned(data: bytes, at: int) -> tuple[int, int]:
 
 
 def _read_integer(data: bytes, at: int) -> tuple[int, int]:
-    if (value := data[at]) < 128:  # most are, and a call costs as much as all the rest
+    if (value := data[at]) < 128:  # most integers take one byte, and a call would double their cost
         return value >> 1 ^ -(value & 1), at + 1
     value, at = _read_unsigned(data, at)
     return value >> 1 ^ -(value & 1), at
@@ -135,6 +139,7 @@ def _read_raw(code: int, data: bytes, at: int) -> tuple[bytes, int]:
 
 
 def _skip(code: int, data: bytes, at: int) -> int:
+    """Return the end of the value that begins at `at`."""
     if _I16 <= code <= _I64:
         return at + 1 if data[at] < 128 else _read_unsigned(data, at)[1]
     if code == _STRUCT:

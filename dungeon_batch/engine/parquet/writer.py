@@ -1,4 +1,8 @@
-"""The writer that copies the input's column chunks byte for byte, and encodes only the other columns."""
+"""Write a Parquet file, copying an input's column chunks byte for byte where possible and encoding the rest.
+
+pyarrow's own writer cannot copy chunks, is slow on nested lists, makes all timestamps INT96 or none, and loses the
+logical types that Arrow lacks.
+"""
 
 import os
 import re
@@ -32,11 +36,11 @@ _FASTPARQUET = b"fastparquet"
 
 
 class CannotCopy(Exception):
-    """Says why this partition has to be re-encoded."""
+    """The input's chunks cannot be copied, so the file must be written again without them. The message says why."""
 
 
 class Sink:
-    """A draft that knows its length and the digest of what it has been given."""
+    """A file being written, which keeps its length and the digest of its bytes."""
 
     closed = False
 
@@ -51,7 +55,7 @@ class Sink:
             raise self._store.translate(error, self._path, "write") from None
         self._hash.update(data)
         if self._length - self._flushed > _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
-            # The disk starts now, beside the work, and not at the final fsync; and the input stays cached.
+            # Start writing to the disk now, not at the final fsync, and keep the input in the page cache.
             os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             self._flushed = self._length
 
@@ -72,9 +76,9 @@ class Original:
 
 
 def copyable(reader: Reader, is_kept: Callable[[str], bool], wanted: Schema) -> list[str]:
-    """The kept columns that the file stores just as `wanted` would."""
+    """Return the kept columns that the file stores just as `wanted` would."""
     stored = reader.footer.columns.schema
-    # Its parts cannot bear fastparquet's name, without which it misreads its own widest dictionary indices.
+    # fastparquet misreads its own widest dictionary indices in a file without its name. See `_writer_name`.
     copies_dictionaries = _FASTPARQUET not in reader.footer.created_by
 
     def has_dictionary(name: str) -> bool:
@@ -110,9 +114,10 @@ def _refuse_unknown(*structs: thrift.Struct) -> None:
 
 
 class Writer:
-    """With no original it copies nothing, which still lets columns be encoded in different ways.
+    """Writes one Parquet file: call `write` for each batch, then `end_data`, then `write_footer`.
 
-    With one, no batch may reach across two of its row groups.
+    With an `original`, its copied columns are left out of the batches, and no batch may span two of its row groups.
+    Without one, every column is encoded. `tuned` gives a Parquet encoding for each column that needs no dictionary.
     """
 
     def __init__(
@@ -140,6 +145,7 @@ class Writer:
         sink.write(MAGIC)
 
     def write(self, batch: pa.RecordBatch) -> None:
+        """Add rows. Columns are cast to the file's schema, and those that the batch lacks are null."""
         if self._input is None and self._dictionaries.start_group_for(batch) and self._held_rows:
             self._flush(0)
         # Each file's times are read in the unit that fits them.
@@ -161,6 +167,7 @@ class Writer:
             raise CannotCopy("the new columns of one row group would not fit in memory")
 
     def _flush(self, index: int) -> None:
+        """Write the held rows as a row group. `index` is the input's row group that the copied columns come from."""
         rows, start, chunks = self._held_rows, self._sink.tell(), []
         self._encode_held()
         for name in self._schema.arrow.names:
@@ -196,7 +203,7 @@ class Writer:
         self.close()
 
     def _copy(self, source: ChunkSource, index: int, name: str) -> list[ColumnChunk]:
-        """Copy a column of a row group, and describe it as the part has it."""
+        """Copy a column of a row group, and return its chunks' entries for the new footer."""
         group = source.footer.row_groups[index]
         _refuse_unknown(group)
         return [
@@ -228,6 +235,7 @@ class Writer:
         return ColumnChunk(file_offset=0, meta_data=moved)
 
     def end_data(self) -> str:
+        """Write the last rows, and return the digest of all the bytes before the footer."""
         if self._groups_to_copy:
             raise CannotCopy("there are fewer rows than the row groups hold")
         if self._held_rows:
@@ -237,6 +245,7 @@ class Writer:
         return self._sink.digest()
 
     def write_footer(self, key_values: KeyValues) -> None:
+        """End the file, with these entries in its footer."""
         names = self._schema.arrow.names
         columns = [(self._sources[name].footer, self._sources[name].columns[name]) for name in names]
         model = self._input.footer if self._input else columns[0][0]
@@ -258,15 +267,16 @@ class Writer:
         self._sink.write(framed(thrift.encode(footer)))
 
     def close(self) -> None:
+        """Free the rows that are held, whether or not the file is finished."""
         for encoder in self._encoders:
             encoder.clear()
         self._held_rows = self._held_bytes = 0
 
 
 def _writer_name(model: FileMetaData) -> bytes | None:
-    """Readers key their workarounds on the writer's name, so the name goes with the copied chunks.
+    """Return the footer's `created_by`: that of the copied chunks, since readers choose workarounds by it.
 
-    But under its own name, fastparquet takes shortcuts that misread the chunks of any other writer.
+    The exception is fastparquet. In a file with its name, it misreads the chunks of any other writer.
     """
     if _FASTPARQUET in (model.created_by or b""):
         return f"dungeon-batch version {__version__} (build 0)".encode()

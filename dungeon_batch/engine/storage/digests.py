@@ -1,4 +1,4 @@
-"""The digest of a file's bytes, which tasks can work out a stretch at a time.
+"""The digest of a file's bytes, which several tasks can compute in shares.
 
 It is the sum, modulo 2^128, of the XXH3-128 of each MiB, seeded with that MiB's number. Receipts store it.
 """
@@ -13,11 +13,12 @@ _CHUNK = 2**20
 
 
 def add_digests(digests: Iterable[str]) -> str:
+    """Return a file's digest, given the shares that cover it."""
     return f"{sum(int(digest, 16) for digest in digests) % 2**128:032x}"
 
 
 class StretchDigest:
-    """The share of a file's digest that belongs to the chunks which begin in a range of its bytes."""
+    """Computes one share of a file's digest: that of the MiB blocks which begin in a range of its bytes."""
 
     def __init__(self, store: Store, path: str, size: int, stretch: range) -> None:
         self._store, self._path = store, path
@@ -34,7 +35,7 @@ class StretchDigest:
             self._update(memoryview(data)[self._at - start : self._stop - start])
 
     def offer_range(self, read: Callable[[int, int], bytes], span: range) -> None:
-        """As `offer`, for bytes that can be read more cheaply than from the store."""
+        """Take a span of bytes through `read`, which is cheaper than reading them from the store."""
         stop = min(span.stop, self._stop)
         for start in range(max(span.start, self._at), stop, _CHUNK):
             self.offer(start, read(start, min(_CHUNK, stop - start)))

@@ -9,7 +9,7 @@ from typing import Any
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _OTHER_NAME = {"s3": "s3a", "https": "http", "gs": "gcs", "gcs": "gs", "az": "abfs", "abfs": "az"}
 _URL_SECRET = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\?)[\w.%-]+=[^\s'\"]*")
-# These have a copy, but it will not do.
+# These can copy a file, but not safely enough to publish one.
 _UNSAFE = {
     **dict.fromkeys(("abfs", "abfss", "az"), "its library does not wait for a copy to finish"),
     "hf": "its library does not show one process what another has written",
@@ -26,7 +26,7 @@ _PORTABLE = (
 
 
 def split_options(options: Mapping[str, Any], protocol: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The flat options, which are for every protocol, and the table for this one."""
+    """Return the options that apply to every protocol, and those that are given under this protocol's name."""
     from fsspec import available_protocols, registry
 
     protocols = {*available_protocols(), *registry}
@@ -38,7 +38,7 @@ def split_options(options: Mapping[str, Any], protocol: str) -> tuple[dict[str, 
 
 
 def without_secrets(text: str, options: Mapping[str, Any]) -> str:
-    """A library's error may quote an option, or the signed URL that a request was sent on to."""
+    """Return the text with credentials masked. A library's error may quote an option or a signed URL."""
     secrets = [*_secrets(options), *filter(None, map(os.environ.get, _SECRET_VARIABLES))]
     for secret in sorted(secrets, key=len, reverse=True):
         text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
@@ -71,7 +71,7 @@ def why_unwritable(protocol: str, kind: type[Any]) -> str | None:
 
 
 def _defines(kind: type[Any], method: str) -> bool:
-    """fsspec's base classes have every method, so only those that a file system defines itself count."""
+    """Return True if a file system implements a method itself. fsspec's base classes have every method."""
     from fsspec import AbstractFileSystem
     from fsspec.asyn import AsyncFileSystem
 
@@ -88,7 +88,7 @@ def protocols_in_use() -> set[str]:
 def are_portable(protocols: Iterable[str]) -> bool:
     """Return True if a new process on this machine would reach these file systems just as this one does.
 
-    Not so memory://, a class that the caller has registered, or settings made in code.
+    That is false for memory://, a class that the caller has registered, or settings made in code.
     """
     return all(map(_is_portable, protocols))
 

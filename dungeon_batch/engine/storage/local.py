@@ -1,4 +1,4 @@
-"""The machine's own file systems, mounted ones too. fsspec would neither flush to the disk nor show links."""
+"""The local file system, including mounts. fsspec is not used, since it neither calls fsync nor shows links."""
 
 import errno
 import os
@@ -20,6 +20,8 @@ _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 @dataclass(frozen=True)
 class LocalStore(Store):
+    """The store of local paths."""
+
     is_remote = False
     least_read = 2**16
     poll_seconds = 0.2
@@ -57,7 +59,9 @@ class LocalStore(Store):
                 except OSError as error:
                     if error.errno not in _LEADS_NOWHERE:
                         raise self.translate(error, child.path) from None
-                    if child.is_symlink():  # a broken link is still an entry: whoever opens it will say so
+                    if (
+                        child.is_symlink()
+                    ):  # a broken link is still an entry: the error comes when it is opened
                         entries.append(Entry(child.path, 0, "", False, is_link=True))
         return sorted(entries, key=lambda entry: entry.path)
 
@@ -76,7 +80,7 @@ class LocalStore(Store):
             return pa.OSFile(_regular(path))
 
     def open_fetched(self, path: str, size: int, spans: Sequence[range]) -> pa.NativeFile:
-        """The system caches local files, so nothing is copied."""
+        """Open the file. Nothing is copied, since the system caches local files."""
         return self.open(path, size)
 
     @retrying
@@ -112,7 +116,7 @@ class LocalStore(Store):
             os.makedirs(path, exist_ok=True)
 
     def require_publishing(self, path: str) -> None:
-        """A rename is one step."""
+        """Accept any path, since a local rename is atomic."""
 
     def remove_if_empty(self, directory: str) -> None:
         with suppress(OSError):
@@ -135,7 +139,7 @@ def _entry(path: str, status: os.stat_result, is_link: bool) -> Entry:
 
 
 def _regular(path: str) -> str:
-    """Opening a pipe would wait for its writer."""
+    """Return the path, or refuse a special file. Opening a pipe would wait for its writer."""
     if _entry(path, os.stat(path), False).is_special:
         raise special_file(path)
     return path

@@ -1,4 +1,4 @@
-"""Users' paths and URLs, in a form that means the same on every worker."""
+"""Turn users' paths and URLs into a form that means the same on every worker."""
 
 import os
 import re
@@ -7,19 +7,19 @@ from urllib.parse import unquote
 from dungeon_batch.errors import DungeonBatchError, UsageError, printable, quoted
 
 _URL = re.compile(r"[A-Za-z][\w+.-]*://")
-_SPOILED_URL = re.compile(r"(\s+[A-Za-z][\w+.-]*:(?=//)|(s3a?|gc?s|az|abfss?|hf|https?|s?ftp|memory):(?=/))")
+_MANGLED_URL = re.compile(r"(\s+[A-Za-z][\w+.-]*:(?=//)|(s3a?|gc?s|az|abfss?|hf|https?|s?ftp|memory):(?=/))")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _CACHE = re.compile(r"(?:^|(?<=::))(?:(?:simple|file|block)cache|cached)(?:://)?::")
-# Elsewhere :: is part of a name, or of an IPv6 address.
+# Outside these patterns, :: is part of a name, or of an IPv6 address.
 _CHAIN = re.compile(r"(zip|tar|libarchive|dir|reference)://.*::|[\w+.-]+(://.*|(::[\w+.-]+)*)::[\w+.-]+://")
 _PASSWORD = re.compile(r"(\[[^\]/]*\]|[^/:\[]*):(?!\d+/)[^@]*@")  # a secret key may hold slashes
 _WEB_TOKEN = re.compile(r"(?:^|(?<=::))(https?://)([^/:@?#]+)@", re.I)
 _SECRET = r"(?i:[\w.%-]*(sig|signature|token|secret|password|credential|session|auth|key)(_?id)?=)"
-# A lone ? is a glob's, and run;v=2 or R&D=1 is a name.
+# Not a query: a lone ?, which is a glob, or a name such as run;v=2 or R&D=1.
 _QUERY = re.compile(rf"\?(?!(versionId|versionid|generation)=[^&]*$)[\w.%-]+=|[#;&]{_SECRET}")
 _SIGNED_KEY = re.compile(rf"\?(.*&)?{_SECRET}")
 _LITERAL_KEYS = ("s3", "memory")  # these parse no query, so any sign may be part of a name
-# What stands before @ there is a login name or a container. Elsewhere it is a token.
+# For these protocols, the text before @ is a login name or a container. For others it is a token.
 _NAME_BEFORE_AT = {
     "abfs",
     "abfss",
@@ -49,25 +49,25 @@ def is_web(path: str) -> bool:
 
 
 def is_chained(path: str) -> bool:
-    """Whether it names a file within another, as zip://a.parquet::s3://bucket/x.zip does."""
+    """Return True for a URL of a file within another, such as zip://a.parquet::s3://bucket/x.zip."""
     return "::" in path and _CHAIN.match(path) is not None
 
 
 def without_caches(url: str) -> str:
-    """fsspec's caches would hide a change, so the store behind them is read."""
+    """Return the URL without fsspec's cache prefixes, since a cache would hide a change to the file."""
     return _CACHE.sub("", url) if _CACHE.match(url) or is_chained(url) else url
 
 
 def split_token(text: str) -> tuple[str, str | None]:
-    """The text without the token of https://TOKEN@host, and that token."""
+    """Return the text without the token of https://TOKEN@host, and that token or None."""
     match = _WEB_TOKEN.search(text)
     return (text[: match.end(1)] + text[match.end() :], unquote(match[2])) if match else (text, None)
 
 
 def locate(text: str) -> str:
-    """An absolute path or a URL. Workers have working directories of their own.
+    """Return an absolute path or a normalised URL, since workers have working directories of their own.
 
-    No refusal repeats the text, which may hold a secret.
+    No error repeats the text, which may hold a secret.
     """
     text = without_caches(text)
     if is_chained(text):
@@ -75,7 +75,7 @@ def locate(text: str) -> str:
     if text.startswith("file://"):
         text = unquote(text.removeprefix("file://"))
     if not is_url(text):
-        if (start := _SPOILED_URL.match(text)) and not os.path.isdir(start[0]):
+        if (start := _MANGLED_URL.match(text)) and not os.path.isdir(start[0]):
             raise UsageError(
                 f"A path that begins with {quoted(start[0])} looks like a URL, but has a space before it or lacks "
                 "a slash, as pathlib leaves it. Give the URL as a plain string, or put ./ before a local path."
@@ -100,8 +100,8 @@ def _locate_chain(text: str) -> str:
     for link in links:
         if _QUERY.search(link) or _PASSWORD.match(link.partition("://")[2]):
             raise _holds_credentials()
-    holder = locate(last.removeprefix("file://"))  # fsspec takes a % here as it stands
-    return "::".join([*links, holder if is_url(holder) else f"file://{holder}"])
+    archive = locate(last.removeprefix("file://"))  # fsspec takes a % here as it stands
+    return "::".join([*links, archive if is_url(archive) else f"file://{archive}"])
 
 
 def _refuse_credentials(protocol: str, rest: str) -> None:
@@ -120,7 +120,7 @@ def _holds_credentials() -> UsageError:
 
 
 def require_utf8(path: str) -> None:
-    """Receipts, pyarrow and Dask all take paths as UTF-8."""
+    """Refuse a path that is not UTF-8, which receipts, pyarrow and Dask all need."""
     if not path.isascii() and _NOT_UTF8.search(path):
         raise DungeonBatchError(f"The name of {printable(quoted(path))} is not UTF-8. Rename it.")
 
@@ -134,7 +134,7 @@ def base_name(path: str) -> str:
 
 
 def is_top(directory: str) -> bool:
-    """Whether nothing lies above it: the local root, a bucket, a host or an archive."""
+    """Return True if the directory has no parent: the local root, a bucket, a host or an archive."""
     if is_chained(directory):
         return True
     return "/" not in (directory.partition("://")[2].lstrip("/") if is_url(directory) else directory)

@@ -1,4 +1,4 @@
-"""Which store a path belongs to. A file in an archive is read through the store of its archive."""
+"""Choose the store for a path. A file in an archive is read through the store of its archive."""
 
 import tarfile
 import zipfile
@@ -47,15 +47,15 @@ class Stores:
         return max(map(self.of, paths), key=lambda store: store.parallel_calls, default=self._local)
 
     def locate(self, given: str) -> str:
-        """A token in the URL stays with the store, so that no path holds it."""
+        """Return the absolute path or URL. A token in a URL is moved to the web store, so that no path holds it."""
         text, token = split_token(given)
         path = locate(text)
         if token:
-            self._web.log_in(_holder_of(path) if is_chained(path) else path, token)
+            self._web.log_in(_archive_of(path) if is_chained(path) else path, token)
         return path
 
     def resolve(self, given: str) -> str:
-        """The one name of a path or URL as the user gave it."""
+        """Return the canonical name of a path or URL that the user gave, with links followed."""
         path = self.locate(given)
         path = self.of(path).real(path)
         require_utf8(path)
@@ -66,42 +66,42 @@ class Stores:
 
 
 def _links(url: str) -> list[str]:
-    """The protocols before the holder's."""
+    """Return the protocols of a chained URL, without that of the outermost archive."""
     return [protocol_of(link) for link in url.split("::")[:-1]]
 
 
-def _holder_of(url: str) -> str:
-    """The path or URL of the outermost archive."""
+def _archive_of(url: str) -> str:
+    """Return the path or URL of the outermost archive."""
     return url.rpartition("::")[2].removeprefix("file://")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChainedStore(Store):
-    """Files within others, by fsspec's chained URLs: zip://a.parquet::s3://bucket/x.zip. For reading."""
+    """Reads files within others, by fsspec's chained URLs such as zip://a.parquet::s3://bucket/x.zip."""
 
     remote: Store
     web: WebStore
 
-    def _remote_of(self, holder: str) -> Store:
-        return self.web if is_web(holder) else self.remote
+    def _remote_of(self, archive: str) -> Store:
+        return self.web if is_web(archive) else self.remote
 
     def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
         if isinstance(error, _BAD_ARCHIVE):
             return StorageError(f"Cannot {verb} {path}: {error}. Check that the archive is whole.")
-        return self._remote_of(_holder_of(path)).translate(error, path, verb)
+        return self._remote_of(_archive_of(path)).translate(error, path, verb)
 
     def _resolve(self, url: str) -> tuple[Any, str]:
-        """Each call opens the archive afresh, so that none sees an older one's index."""
+        """Open the archive anew on each call, so that no call sees the index of an older archive."""
         from fsspec.core import url_to_fs
 
-        url, holder = without_caches(url), _holder_of(url)
+        url, archive = without_caches(url), _archive_of(url)
         options: dict[str, Any] = {
             protocol: file_systems.split_options(self.options, protocol)[1] for protocol in _links(url)
         }
-        if _links(url)[-1:] == ["tar"] and holder.endswith(".tgz"):  # fsspec knows only .tar.gz
+        if _links(url)[-1:] == ["tar"] and archive.endswith(".tgz"):  # fsspec knows only .tar.gz
             options["tar"].setdefault("compression", "gzip")
-        if is_url(holder):
-            options[protocol_of(holder)] = self._remote_of(holder).options_for(holder)
+        if is_url(archive):
+            options[protocol_of(archive)] = self._remote_of(archive).options_for(archive)
         flat, _ = file_systems.split_options(self.options, protocol_of(url))
         try:
             system, inner = url_to_fs(url, **{**flat, **options, "skip_instance_cache": True})
@@ -110,15 +110,15 @@ class ChainedStore(Store):
         return system, inner
 
     def stat(self, path: str) -> Entry | None:
-        """A member has its archive's version, since its own date may be made up."""
-        holder = _holder_of(path)
-        outer = (self._remote_of(holder) if is_url(holder) else LocalStore()).stat(holder)
+        """Return a member's entry with its archive's version, since a member's own date may be made up."""
+        archive = _archive_of(path)
+        outer = (self._remote_of(archive) if is_url(archive) else LocalStore()).stat(archive)
         if outer is None:
             return None
         if outer.is_special:
             return Entry(path, 0, "", False, is_special=True)
         links = set(_links(without_caches(path))) - {"dir"}
-        if not links:  # the file is the store's own
+        if not links:  # no archive is involved
             return super().stat(path)
         if (info := self._info(path)) is None:
             return None
@@ -129,7 +129,7 @@ class ChainedStore(Store):
         return Entry(path, info["size"], f"{outer.version}-{outer.size}", False, stamp=outer.stamp)
 
     def list(self, directory: str) -> list[Entry]:
-        """A chained URL names one file, which has no neighbours."""
+        """Return nothing, since a chained URL names one file."""
         return []
 
     def require_publishing(self, path: str) -> None:

@@ -1,4 +1,4 @@
-"""Trying again after a storage error that may pass."""
+"""Retry a call after a transient storage error."""
 
 import time
 from collections.abc import Callable
@@ -16,9 +16,10 @@ retried_errors: ContextVar[list[str] | None] = ContextVar("retried_errors", defa
 
 
 def retrying(function: Callable[P, R]) -> Callable[P, R]:
-    """After the last try the error counts as lasting, so that retries never multiply.
+    """Make a function retry after a transient storage error.
 
-    A store's own calls have this. Elsewhere it is needed only around a stream, which has to start again.
+    After the last try the error is raised as permanent, so that nested retries never multiply. A store's own
+    methods already retry. Other code needs this only if it reads a stream, which has to start again.
     """
 
     @wraps(function)

@@ -1,4 +1,4 @@
-"""A place that holds files, reached through fsspec. `local.py` and `web.py` adapt it where fsspec will not do."""
+"""The interface to a file system, built on fsspec. `local.py` and `web.py` override it where fsspec falls short."""
 
 import errno
 import ftplib
@@ -38,11 +38,11 @@ _EXTRAS = {"s3": "s3", "http": "http", "https": "http"}
 _NO_CHAIN = "\0"  # stands in for a :: in a name, at which fsspec would split the URL
 _OUTAGES = (ConnectionError, TimeoutError, ftplib.error_temp)
 _DENIALS = ("Forbidden", "530 ", "550 ")  # how gcsfs's and FTP's errors begin
-_LASTING = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, TypeError)
+_PERMANENT = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, TypeError)
 
 
 class DeniedError(StorageError):
-    """The store answered, and will not say what is at the path."""
+    """The store refuses access to a path, so it is not known whether anything is there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,18 +65,18 @@ class Entry:
 
 @dataclass(frozen=True)
 class Store:
-    """An fsspec file system. Every method retries what may pass, and raises StorageError if it cannot reach a path."""
+    """An fsspec file system. Every method retries transient errors, and raises StorageError if it fails."""
 
     options: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
 
     is_remote: ClassVar[bool] = True
     least_read: ClassVar[int] = CHUNK  # the bytes that make a read worth its cost
     poll_seconds: ClassVar[float] = 3.0  # how often a task can afford to look at a file
-    parallel_calls: ClassVar[int] = 32  # many where the network is the wait, few where Python is
-    calls_per_turn: ClassVar[int] = 1  # how many of them are worth handing to a thread
+    parallel_calls: ClassVar[int] = 32  # many if the network is the bottleneck, few if Python is
+    calls_per_turn: ClassVar[int] = 1  # how many calls a thread is given at a time
 
     def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
-        """Return the error for users."""
+        """Return the StorageError for a library's error, with advice and without secrets."""
         if isinstance(error.__cause__, _OUTAGES):
             error = error.__cause__
         cause = file_systems.without_secrets(f"{type(error).__name__}: {error}", self.options)
@@ -85,7 +85,7 @@ class Store:
 
     @contextmanager
     def _reaching(self, url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
-        """Yield the file system and its name for the URL. Each one's library raises errors of its own."""
+        """Yield the file system and its own path for the URL, and translate any error in the block."""
         try:
             yield self._resolve(url)
         except DungeonBatchError:
@@ -116,24 +116,25 @@ class Store:
         return system, inner.replace(_NO_CHAIN, "::")
 
     def options_for(self, url: str) -> dict[str, Any]:
-        """What its file system is opened with."""
+        """Return the options with which the URL's file system is opened."""
         kind = self._kind(url)
         flat, table = file_systems.split_options(self.options, protocol_of(url))
         return {"use_listings_cache": False, **self._usable(flat, kind), **table}
 
     def _usable(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
+        """Return those of the options for all protocols that this file system can take."""
         return flat
 
     def _is_absence(self, error: Exception) -> bool:
-        """Whether a "not found" means it."""
+        """Return True if a "not found" error means that the file is absent, and not that the store is unreachable."""
         return not isinstance(error.__cause__, _OUTAGES)
 
     def real(self, path: str) -> str:
-        """Return the one name of a located path."""
+        """Return the canonical name of an absolute path or a URL."""
         return path
 
     def stat(self, path: str) -> Entry | None:
-        """Return None if nothing is there."""
+        """Return the entry at a path, or None if nothing is there."""
         info = self._info(path)
         if info is None:
             return None
@@ -158,7 +159,7 @@ class Store:
 
     @retrying
     def _by_content(self, url: str, stated_size: int | None) -> Entry:
-        """Where the store gives no size or no version, the bytes do."""
+        """Return an entry whose size and version come from reading the file, for a store that gives neither."""
         digest, size = xxhash.xxh3_128(), 0
         if (stated_size or 0) <= WHOLE_READ_LIMIT:
             with self._reaching(url) as (system, inner):
@@ -179,7 +180,7 @@ class Store:
 
     @retrying
     def _listing(self, url: str, deep: bool = False) -> Sequence[Info]:
-        """With each name as a URL."""
+        """Return fsspec's listing of a directory, with each name as a URL."""
         with self._reaching(url) as (system, inner):
             system.invalidate_cache(inner)
             try:
@@ -207,7 +208,7 @@ class Store:
         return list(children.items())
 
     def _child(self, directory: str, info: Info) -> Iterator[tuple[str, Info]]:
-        """A listing may show the directory itself, and may end a directory's name in a slash."""
+        """Yield a listed entry with its URL, without a final slash, unless it is the directory itself."""
         url = info["name"]
         if info["type"] != "directory":
             is_child = url != directory
@@ -221,7 +222,7 @@ class Store:
 
     def list(self, directory: str) -> list[Entry]:
         """Return what a directory holds, by name; nothing if it does not exist."""
-        entries, vague = [], []
+        entries, undescribed = [], []
         for url, info in self._children(directory):
             if info["type"] == "directory":
                 entries.append(Entry(url, 0, "", True))
@@ -231,12 +232,12 @@ class Store:
             elif entry := _file(url, info):
                 entries.append(entry)
             else:
-                vague.append(url)
-        entries += self.in_parallel(self._stat_listed, vague)
+                undescribed.append(url)
+        entries += self.in_parallel(self._stat_listed, undescribed)
         return sorted(entries, key=lambda entry: entry.path)
 
     def _stat_listed(self, url: str) -> Entry:
-        """A broken link is still an entry: whoever opens it will say so."""
+        """Return the entry of a listed file. A broken link is still an entry: the error comes when it is opened."""
         with suppress(DeniedError):
             if entry := self.stat(url):
                 return entry
@@ -256,13 +257,13 @@ class Store:
         return data
 
     def open(self, path: str, size: int) -> pa.NativeFile:
-        """Return the file as a stream. An OSError with a number that it raises is for `translate`."""
+        """Return the file as a stream. If that raises an OSError with an errno, pass it to `translate`."""
         if not size and ((entry := self.stat(path)) is None or entry.size):  # it would pass for empty
             raise self.translate(FileNotFoundError("it was listed, but could not be found"), path)
         return pa.PythonFile(_RemoteFile(partial(self.read, path), size), "r")
 
     def open_fetched(self, path: str, size: int, spans: Sequence[range]) -> pa.NativeFile:
-        """As `open`, for spans that are read more than once: a temporary file has them, with holes between."""
+        """Return a stream of which only these spans may be read. They are fetched once, into a temporary file."""
         try:
             with ExitStack() as unless_whole:
                 copy = unless_whole.enter_context(TemporaryFile())
@@ -280,7 +281,7 @@ class Store:
         return pa.PythonFile(copy, "r")
 
     def require_publishing(self, path: str) -> None:
-        """Refuse a place where `rename` cannot keep its promise."""
+        """Refuse a path at which `rename` would not be atomic."""
         if cause := file_systems.why_unwritable(protocol_of(path), self._kind(path)):
             raise StorageError(
                 f"Cannot write {path} safely: {cause}. Write to a local directory or to S3, and copy from there."
@@ -305,7 +306,7 @@ class Store:
                 shutil.copyfileobj(file, upload, CHUNK)
 
     def rename(self, old: str, new: str) -> None:
-        """Make `new` appear whole or not at all."""
+        """Rename a file, so that `new` appears whole or not at all."""
         by_copy = file_systems.copies_in_one_step(self._kind(new))
         self._transfer(old, new, by_copy)
         if by_copy:
@@ -336,10 +337,10 @@ class Store:
                 system.makedirs(inner, exist_ok=True)
 
     def remove_if_empty(self, directory: str) -> None:
-        """Never fails. An object store's directory is gone with its last file."""
+        """Remove a directory if it is empty, and never fail. An object store has no directories to remove."""
 
     def sync(self, directory: str) -> None:
-        """Make renames and removals outlast a power cut. A server keeps what it has acknowledged."""
+        """Make renames and removals survive a power cut. A server already keeps what it has acknowledged."""
 
     def write_whole(self, path: str, data: bytes) -> None:
         """Create or replace a small file in one step."""
@@ -370,13 +371,16 @@ class Store:
 
 
 def classified(error: Exception, message: str, access: str) -> StorageError:
-    """The kind of error decides about retries, and the advice. `access` is what a refusal may be due to."""
+    """Return the StorageError of the right kind, which decides about retries, with advice added to the message.
+
+    `access` names what to check if access was denied.
+    """
     number = getattr(error, "errno", None)
     if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return DiskFullError(f"{message} Free some space and run the same command again.")
     if isinstance(error, PermissionError) or str(error).startswith(_DENIALS):
         return DeniedError(f"{message} Check the path and {access}.")
-    if isinstance(error, _LASTING) or number == errno.EROFS or "Credentials" in message:
+    if isinstance(error, _PERMANENT) or number == errno.EROFS or "Credentials" in message:
         return StorageError(f"{message} Check the path and {access}.")
     return PassingStorageError(f"{message} Check that the storage is reachable, and run the command again.")
 
@@ -393,7 +397,7 @@ def special_file(path: str) -> StorageError:
 
 
 def _file(url: str, info: Info) -> Entry | None:
-    """None if the description lacks a size or a version, or is that of a link."""
+    """Return a file's entry, or None if fsspec's description lacks a size or a version, or is that of a link."""
     size, version = info.get("size"), version_of(info, protocol_of(url))
     if info["type"] == "other":
         return Entry(url, 0, version, False, is_special=True)
@@ -425,7 +429,7 @@ class _RemoteFile(io.RawIOBase):
 
 
 def merged_spans(spans: Iterable[range]) -> list[range]:
-    """Spans that touch or overlap become one, and so one request."""
+    """Return the spans in order, with those that touch or overlap joined, so that each takes one request."""
     whole: list[range] = []
     for span in sorted(spans, key=lambda span: span.start):
         if whole and span.start <= whole[-1].stop:

@@ -1,4 +1,4 @@
-"""What shows that a file has changed. Receipts store it, so it must stay as releases have written it."""
+"""The versions and stamps that show whether a file has changed. Receipts store them, so their form is fixed."""
 
 import time
 from collections.abc import Mapping
@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any
 
 WHOLE_READ_LIMIT = 2**28  # of a file that has to be fetched whole to be checked, or to be read at all
-UNKNOWN = "unknown-"  # begins a version or a stamp that is made to equal no other
+UNKNOWN = "unknown-"  # begins a version or a stamp that is random, so that it equals no other
 
-# The first that a file system gives. New ones go at the end.
+# A file's version is the first of these that its file system gives. Add new keys at the end.
 _KEYS = (
     *("ETag", "etag", "generation", "mtime", "LastModified"),
     *("blob_id", "sha", "modificationTime", "last_modified", "modified"),
@@ -19,7 +19,7 @@ _COARSEST_CLOCK = 2  # seconds, as on FAT
 
 
 def version_of(info: Mapping[str, Any], protocol: str) -> str:
-    """Empty if fsspec's description of the file has none."""
+    """Return the version in fsspec's description of a file, or an empty text if it has none."""
     if protocol == "memory":  # each write creates the file anew; a listing gives a number, `info` a datetime
         created = info.get("created") or ""
         return str(created.timestamp() if isinstance(created, datetime) else created)
@@ -37,7 +37,10 @@ def local_stamp(changed_ns: int, inode: int) -> str:
 
 
 def stamp_of(info: Mapping[str, Any], protocol: str) -> str:
-    """Return an empty text if fsspec's description has only a modification time, which a replacement can keep."""
+    """Return a text that changes whenever the file's bytes may have.
+
+    It is empty if fsspec's description has only a modification time, which a replacement can keep.
+    """
     if "ino" in info and isinstance(info.get("created"), float):
         return local_stamp(int(info["created"] * 10**9), info["ino"])
     is_time = protocol == "ftp" or next(filter(info.get, _KEYS), None) in _TIMES
@@ -45,7 +48,7 @@ def stamp_of(info: Mapping[str, Any], protocol: str) -> str:
 
 
 def stamps_differ(planned: str, seen: str) -> bool:
-    """Whether two hosts see different files. Some mounts give each host its own inodes, so those do not count."""
+    """Return True if two hosts see different files. Inodes are ignored, since some mounts give each host its own."""
     return (
         bool(planned and seen)
         and not planned.startswith(UNKNOWN)

@@ -1,4 +1,4 @@
-"""HTTP and HTTPS, for reading named files. fsspec reports every failure there as "not found"."""
+"""Read named files over HTTP and HTTPS. fsspec alone would report every failure as "not found"."""
 
 import inspect
 from base64 import b64encode
@@ -27,6 +27,8 @@ def no_listing(url: str) -> DeniedError:
 
 @dataclass(frozen=True)
 class WebStore(Store):
+    """The store of http:// and https:// URLs."""
+
     _logins: dict[str, str] = field(default_factory=dict, hash=False, repr=False)  # headers, by URL
 
     def log_in(self, url: str, token: str) -> None:
@@ -42,7 +44,7 @@ class WebStore(Store):
         return options
 
     def _usable(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
-        """The flat options may be meant for another store, and aiohttp fails on any that it does not know."""
+        """Return only the options that aiohttp knows. It fails on others, which may be meant for another store."""
         from aiohttp import ClientSession
 
         names = _REQUEST_OPTIONS.union(inspect.signature(kind.__init__).parameters)

@@ -1,4 +1,4 @@
-"""What a label's function is given."""
+"""The argument of every label's function."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class LabelContext:
-    """A batch, where it came from, and what several labels share."""
+    """A batch of dungeons, where it came from, and the results that several labels share."""
 
     batch: Batch
     file: str = ""

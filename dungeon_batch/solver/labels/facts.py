@@ -78,7 +78,7 @@ def _mix(high: int, low: int) -> _U:
 
 @inlined
 def _scramble(x: _U) -> _U:
-    """SplitMix64's step and output function."""
+    """Return SplitMix64's output for the state `x`."""
     x += _U(0x9E3779B97F4A7C15)
     x = (x ^ x >> _U(30)) * _U(0xBF58476D1CE4E5B9)
     x = (x ^ x >> _U(27)) * _U(0x94D049BB133111EB)
@@ -87,6 +87,7 @@ def _scramble(x: _U) -> _U:
 
 @label(7, {"source_file": "text", "source_row": "integer"}, needs_file=True)
 def source(context: LabelContext) -> list[pa.Array]:
+    """Return the file and the row that each dungeon came from."""
     count = len(context.batch)
     return [
         buffers.repeated(context.file, count),

@@ -87,7 +87,7 @@ def bottleneck(context: LabelContext) -> list[pa.Array]:
 def _find_bottlenecks(
     cells: Array, starts: Array, cols: Array, offsets: Array, steps: Array, lowest: Array, trap: Array
 ) -> None:
-    """Where along each route health is first lowest, and the worst trap up to there (or -1), as cell numbers."""
+    """Write the cell at which each route's health is first lowest, and the worst trap up to there, or -1."""
     for d in range(len(starts)):
         lowest[d] = trap[d] = -1
         if cols[d] == 0:

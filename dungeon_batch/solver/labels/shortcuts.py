@@ -87,7 +87,7 @@ def richest(context: LabelContext) -> list[pa.Array]:
 def _richest(
     cells: Array, starts: Array, rows: Array, cols: Array, sums: Array, dips: Array, needed: Array
 ) -> None:
-    """Follow the route with the greatest sum, right on a tie. Backwards, each cell knows its rest of that route.
+    """Follow the route with the greatest sum, right on a tie. It is found backwards, from the last cell.
 
     `sums` and `dips` are scratch, as long as the widest row.
     """

@@ -1,6 +1,7 @@
-"""Every label in plain Python, in time linear in the cells. `verify` holds the kernels to these, so they share no code.
+"""Every label in plain Python, which `verify` checks the kernels against. The two must share no code.
 
-Each label has the function of its name here, which returns a value for each of its columns.
+Each label has a function of its name here, which returns a value for each of its columns. All take time linear in
+the cells.
 """
 
 from bisect import bisect_right
@@ -18,7 +19,7 @@ _AS_STEPS = str.maketrans("rd", "RD", " ,")
 
 @dataclass(frozen=True)
 class Dungeon:
-    """One grid, where it came from, and what several definitions share."""
+    """One grid, where it came from, and the results that several labels share."""
 
     grid: list[list[int]]
     file: str = ""
@@ -86,7 +87,7 @@ def _places(route: str) -> Iterator[Place]:
 
 
 def _scramble(x: int) -> int:
-    """SplitMix64's step and output function."""
+    """Return SplitMix64's output for the state `x`."""
     x = (x + 0x9E3779B97F4A7C15) % 2**64
     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
     x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
@@ -171,5 +172,5 @@ def viable(dungeon: Dungeon) -> Values:
 
 
 def side_of(dungeon: Dungeon, borders: Sequence[float]) -> int:
-    """Return the number of the dungeon's side in a split."""
+    """Return the index of the dungeon's split."""
     return bisect_right(borders, dungeon.hash % 2**64 // 2**11 / 2**53)
