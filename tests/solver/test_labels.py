@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from itertools import accumulate
 
 import pyarrow as pa
@@ -11,7 +13,7 @@ import dungeon_batch as db
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
 from dungeon_batch.solver.added_columns import AddedColumns
-from dungeon_batch.solver.labels.catalogue import LABELS
+from dungeon_batch.solver.labels.catalogue import LABELS, SHORTCUTS
 from dungeon_batch.solver.labels.context import LabelContext
 from dungeon_batch.verification.proofs import recomputed
 from dungeon_batch.verification.reference.plain_labels import Dungeon
@@ -23,6 +25,22 @@ own_grids = grids(st.integers(-2, 2), side=5) | grids(int32s)  # the first kind 
 def labelled(own, **options):
     table = pa.table({"dungeon": own} | options.pop("columns", {}))
     return db.solve_frame(table, no_timing=True, keep=[], **options).drop_columns("error").to_pylist()
+
+
+def test_labels_keep_their_stored_order():
+    stored = "route bottleneck table greedy stats hash source forward richest viable total"
+    assert " ".join(LABELS).startswith(stored)
+    assert SHORTCUTS[:4] == ("greedy", "forward", "richest", "total")
+    assert len({label.position for label in LABELS.values()}) == len(LABELS)
+
+
+def test_labels_are_listed_without_their_modules():
+    script = """
+import sys
+from dungeon_batch.solver.labels.catalogue import LABELS
+print(len(LABELS), *{"numba", "numpy", "pyarrow"} & sys.modules.keys())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [str(len(LABELS))]
 
 
 @given(st.lists(own_grids, min_size=1, max_size=4))

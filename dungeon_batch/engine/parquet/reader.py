@@ -1,5 +1,6 @@
 """Stream a Parquet file's rows in batches of bounded size."""
 
+import logging
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -25,6 +26,7 @@ DIRECT_BATCH_BYTES = (
 )  # larger, since Python's overhead for each batch would show beside the direct reader
 DIRECT_FROM_BYTES = 2**17  # for a smaller chunk, Python's overhead for each page costs more than is saved
 _JULIAN_DAY_0 = -2_440_588 * 86_400 * 10**6  # in microseconds; pyarrow cannot write earlier times
+_log = logging.getLogger(__name__)
 
 
 class Reader:
@@ -105,6 +107,7 @@ class Reader:
                 for batch in self._direct(group, names, direct):
                     yield batch
                     given += len(batch)
+                _log.debug("Read %(rows)d rows of %(column)s directly", {"rows": given, "column": direct})
                 return
             self.audit(group, [direct])
         for batch in self._through_pyarrow(group, names, self._int96_unit):

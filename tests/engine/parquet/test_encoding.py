@@ -85,7 +85,8 @@ def test_grids(path, seed, dtype, bits, side, busy, nulls, compression):
     batches.append(batches[0][1:])
     cell = pa.int64() if seed % 2 else batches[0].type.value_type.value_type
     field = pa.field("a", pa.list_(pa.list_(cell)), nullable=bool(nulls or seed % 5))
-    assert write(path, batches, field, compression) or batches[-1].null_count == len(batches[-1])
+    has_only_nulls = 0 < batches[-1].null_count == len(batches[-1])  # such a batch is left to pyarrow
+    assert write(path, batches, field, compression) != has_only_nulls
     assert_every_reader_gives(path, batches, field)
     cells = np.concatenate([batch.flatten().flatten().to_numpy() for batch in batches])
     statistics = pq.read_metadata(path).row_group(0).column(0).statistics

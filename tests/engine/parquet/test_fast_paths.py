@@ -1,7 +1,7 @@
 """A fast path that is no longer taken gives right answers slowly, so only these tests would notice."""
 
 import json
-import sys
+import logging
 
 import fsspec
 import numpy as np
@@ -12,7 +12,7 @@ from support.files import flip, parts, random_table, read, results, write
 from support.tasks import planned_task
 
 import dungeon_batch as db
-from dungeon_batch.engine.parquet import page_reader
+from dungeon_batch.engine.parquet import reader
 from dungeon_batch.engine.parquet.footer import read_footer
 from dungeon_batch.engine.storage.local import LocalStore
 from dungeon_batch.job.task import make_parts
@@ -31,29 +31,21 @@ TABLES = {
 }
 
 
-def rows_read_directly(action):
-    """Run the action, and count the rows that leave the direct reader meanwhile."""
-    rows = []
-
-    def watch(frame, event, value):
-        leaves = event == "return" and frame.f_code.co_filename == page_reader.__file__
-        if leaves and isinstance(value, pa.Array) and frame.f_back.f_code.co_filename != page_reader.__file__:
-            rows.append(len(value))
-
-    sys.setprofile(watch)
-    try:
-        return action(), sum(rows)
-    finally:
-        sys.setprofile(None)
+@pytest.fixture
+def rows_read_directly(caplog):
+    """A function that returns how many rows the direct reader has read in this process, by the reader's log."""
+    caplog.set_level(logging.DEBUG, reader.__name__)
+    return lambda: sum(record.args["rows"] for record in caplog.records if record.name == reader.__name__)
 
 
 @pytest.mark.parametrize("encoding", TABLES)
-def test_a_task_reads_ordinary_dungeons_directly_and_copies_their_chunks(tmp_path, encoding):
+def test_a_task_reads_ordinary_dungeons_directly_and_copies_their_chunks(
+    tmp_path, encoding, rows_read_directly
+):
     path, out = write(tmp_path / "a.parquet", TABLES[encoding]), tmp_path / "out"
     with planned_task(path, out) as task:
-        make_parts(task)  # compiling under a profiler is slow
-        (outcome,), rows = rows_read_directly(lambda: make_parts(task))
-    assert (rows, outcome.part.receipt.writer) == (len(GRIDS), "copy")
+        (outcome,) = make_parts(task)
+    assert (rows_read_directly(), outcome.part.receipt.writer) == (len(GRIDS), "copy")
     assert results(read(out)) == list(map(plain_dp.min_hp, GRIDS))
 
 
@@ -105,20 +97,21 @@ def test_large_columns_of_grids_get_our_own_pages(tmp_path, client, job, column)
     (part,) = parts(tmp_path / "out")
     footer = read_footer(LocalStore(), str(part), part.stat().st_size)
     (leaf,) = footer.columns.leaves[column]
-    # pyarrow's chunks have them.
+    # pyarrow writes encoding_stats, and our own encoder does not.
     assert footer.stated.row_groups[0].columns[leaf.number].meta_data.encoding_stats is None
     assert db.verify(tmp_path / "out", all=True, client=client).rows_checked
 
 
-def test_a_dask_frame_decodes_and_solves_only_what_a_computation_needs(tmp_path):
+def test_a_dask_frame_decodes_and_solves_only_what_a_computation_needs(tmp_path, rows_read_directly):
     path = write(
         tmp_path / "a.parquet", {"id": range(len(GRIDS)), **TABLES["nested"]}, write_page_checksum=True
     )
     solved = db.solve_frame(db.read(path), on_error="fail")
     mean = solved["min_hp"].mean
     expected = np.mean(list(map(plain_dp.min_hp, GRIDS)))
+    before = rows_read_directly()
     assert mean().compute() == expected
-    assert rows_read_directly(lambda: mean().compute(scheduler="sync")) == (expected, len(GRIDS))
+    assert rows_read_directly() - before == len(GRIDS)
 
     flip(path, path.stat().st_size // 2)  # now whatever decodes a grid fails
     frame = db.read(path)

@@ -69,13 +69,19 @@ def test_ordinary_pages(seed, kind, options, batch_bytes):
     assert read_directly(written(values, **options), batch_bytes) == values.to_pylist()
 
 
-@given(
-    st.integers(0, 9999),
-    KINDS,
-    OPTIONS,
-    st.lists(st.tuples(st.floats(0, 1), st.integers(0, 255)), min_size=1, max_size=3),
-)
-def test_damaged_pages_are_read_within_bounds_and_as_pyarrow_reads_them(seed, kind, options, edits):
+def test_damaged_pages_are_read_within_bounds_and_as_pyarrow_reads_them():
+    accepted, edits = [], st.lists(st.tuples(st.floats(0, 1), st.integers(0, 255)), min_size=1, max_size=3)
+
+    @given(st.integers(0, 9999), KINDS, OPTIONS, edits)
+    def check(seed, kind, options, edits):
+        accepted.append(accepts_damage(seed, kind, options, edits))
+
+    check()
+    assert len(accepted) / 20 < sum(accepted) < len(accepted)  # a reader that refused all would prove nothing
+
+
+def accepts_damage(seed, kind, options, edits):
+    """Return whether the direct reader takes a damaged file. If so, it must give what pyarrow gives."""
     data = bytearray(
         written(column(seed, kind).cast(pa.binary() if kind == pa.string() else kind), **options)
     )
@@ -85,11 +91,11 @@ def test_damaged_pages_are_read_within_bounds_and_as_pyarrow_reads_them(seed, ki
     try:
         ours = read_directly(bytes(data))
     except UnsupportedPage:
-        return
-    if len(ours) == pq.read_metadata(io.BytesIO(data)).num_rows:  # the reader refuses any other count
-        assert (
-            ours == pq.ParquetFile(io.BytesIO(data), page_checksum_verification=True).read()["a"].to_pylist()
-        )
+        return False
+    if len(ours) != pq.read_metadata(io.BytesIO(data)).num_rows:  # the reader refuses any other count
+        return False
+    assert ours == pq.ParquetFile(io.BytesIO(data), page_checksum_verification=True).read()["a"].to_pylist()
+    return True
 
 
 @pytest.mark.parametrize("kind", [pa.list_(pa.list_(pa.int8())), pa.list_(pa.list_(pa.int32(), 3))])

@@ -1,4 +1,4 @@
-"""The input's columns reach the output exactly, through either writer and for every reader."""
+"""The input's columns reach the output exactly, copied or encoded, and for every reader."""
 
 import datetime as dt
 import json
@@ -44,7 +44,7 @@ READERS = [
 
 
 def as_old_parquet_mr(path):
-    """OutputLock a writer whose chunks may not be copied, so that the file is re-encoded."""
+    """Name a writer whose chunks may not be copied, so that the file is re-encoded."""
     with edited_footer(path) as footer:
         footer.created_by = b"parquet-mr version 1.2.8 (build 0)"
     return path
@@ -68,7 +68,9 @@ def writers(out):
         }
     ),
 )
-def test_both_writers_give_equal_tables_to_every_reader(client, tmp_path_factory, names, dropped, options):
+def test_copying_and_encoding_give_equal_tables_to_every_reader(
+    client, tmp_path_factory, names, dropped, options
+):
     root, table = tmp_path_factory.mktemp("writers"), pa.table({"dungeon": GRIDS, **COLUMNS}).select(names)
     inputs = {
         "copy": write(root / "a.parquet", table, **options),

@@ -23,11 +23,15 @@ def test_input_and_output_in_an_object_store(options, client, tmp_path, monkeypa
 
 
 def test_credentials_never_reach_a_message(options):
-    for url, more in [
-        (f"s3://{s3.KEY}:{s3.SECRET}@bucket/x", {}),
-        ("s3://no-bucket/x", {}),
-        ("s3://bucket/x", {"config_kwargs": {"retries": {"mode": s3.SECRET}}}),
+    for url, more, message in [
+        (f"s3://{s3.KEY}:{s3.SECRET}@bucket/x", {}, "must not hold credentials"),
+        ("s3://no-bucket/x", {}, "Cannot .* s3://no-bucket/x"),
+        (
+            "s3://bucket/x",
+            {"config_kwargs": {"retries": {"mode": s3.SECRET}}},
+            r"Cannot .* s3://bucket/x.*\*\*\*",
+        ),
     ]:
-        with pytest.raises(db.DungeonBatchError) as error:
+        with pytest.raises(db.DungeonBatchError, match=message) as error:
             db.generate(url, 1, storage_options=options | more)
         assert s3.SECRET not in str(error.value)

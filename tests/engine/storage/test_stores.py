@@ -41,7 +41,7 @@ def test_reading(place):
     assert [store.read(file.path, *span) for span in ((0, 4), (3, 2), (7, 3))] == [b"0123", b"34", b"789"]
     with store.open(file.path, 10) as stream:
         assert stream.read_at(5, 5) == b"56789"
-    with pytest.raises(StorageError):
+    with pytest.raises(StorageError, match=r"Cannot read .*/none: .*Check the path"):
         store.open(f"{folder}/none", 0)
     place.put("in/a b+é.bin", b"9876543210")
     assert store.stat(file.path).version not in ("", file.version)
@@ -122,7 +122,7 @@ def test_with_no_version_or_size_the_bytes_decide(place, job, tmp_path, omitted)
 
 def test_what_has_to_be_fetched_whole_has_a_limit(place, monkeypatch):
     for module in ("store", "web"):
-        monkeypatch.setattr(f"dungeon_batch.stores.{module}.WHOLE_READ_LIMIT", 100)
+        monkeypatch.setattr(f"dungeon_batch.engine.storage.{module}.WHOLE_READ_LIMIT", 100)
     place.put("a.parquet", one_cell(-5))
     url, place.manners.ranges = f"{place.url}/a.parquet", False
     with pytest.raises(StorageError, match="only whole files"):
