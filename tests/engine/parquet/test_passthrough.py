@@ -112,12 +112,13 @@ def test_int96_stays_int96_even_in_far_years(solve, tmp_path, prepare):
 
 
 def test_new_columns_too_large_to_hold_are_re_encoded(client, tmp_path):
-    db.generate(tmp_path / "a", 24, rows=1000, cols=1000, cells="0:0", encoding="packed", client=client)
+    # A batch has eight of these grids, and the tables of three batches pass the limit before the last comes.
+    db.generate(tmp_path / "a", 32, rows=1000, cols=1000, cells="0:0", encoding="packed", client=client)
     path = write(tmp_path / "one.parquet", read(tmp_path / "a"))
     db.solve(path, tmp_path / "out", extras="table", client=client)
     (part,) = parts(tmp_path / "out")
     assert "memory" in receipt(part)["writer_reason"]
-    assert pq.read_table(part, columns=["min_hp"])["min_hp"].to_pylist() == [1] * 24
+    assert pq.read_table(part, columns=["min_hp"])["min_hp"].to_pylist() == [1] * 32
 
 
 def test_the_batch_that_ends_a_row_group_need_not_wait_so_any_one_grid_is_copied(client, tmp_path):
