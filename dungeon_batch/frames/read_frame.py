@@ -7,7 +7,7 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from dungeon_batch.engine.parquet.page_writer import is_grid_type
+from dungeon_batch.engine.parquet.page_writer import is_nested_integers
 from dungeon_batch.engine.schemas import Schema, conform, unify, wider
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import UsageError, listed, option, quoted
@@ -120,4 +120,5 @@ class PartitionReader:
         """Return the schema's field, with int16 cells if all these batches have those."""
         field = self.schema.field(name)
         types = {batch[name].type if name in batch.schema.names else None for batch in batches}
-        return field.with_type(_INT16_GRID) if types == {_INT16_GRID} and is_grid_type(field.type) else field
+        is_narrow = types == {_INT16_GRID} and is_nested_integers(field.type)
+        return field.with_type(_INT16_GRID) if is_narrow else field

@@ -12,12 +12,13 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import option
 from dungeon_batch.generation import advice, attempts, custom
-from dungeon_batch.generation.attempts import distribution_of
+from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.generation.traits import Drawn, Traits
 from dungeon_batch.grids import lists, packed
 from dungeon_batch.grids.text import column
 
+ALWAYS = ("id", "rows", "cols")  # the columns that cannot be dropped
 _TRIAL_CELLS = 2**14
 # One large grid may be lucky, so a trial takes a few, as far as they fit in this many cells.
 _FEW_IDS, _FEW_IDS_CELLS = 8, 2**20
@@ -39,7 +40,7 @@ def batches(recipe: Recipe, ids: range, function: custom.Shipped | None) -> Iter
 
 
 def try_out(recipe: Recipe, count: int) -> None:
-    """Draw the first few dungeons of a recipe, so that a hopeless one fails before an output is touched."""
+    """Draw the first few dungeons of a recipe, so that an impossible one fails before an output is touched."""
     if not (recipe.is_built_in and attempts.can_miss(recipe) and count):
         return
     enough = max(_TRIAL_CELLS / recipe.mean_cells + 1, min(_FEW_IDS, _FEW_IDS_CELLS / recipe.mean_cells))
@@ -65,15 +66,14 @@ def _draw(recipe: Recipe, traits: Traits) -> Drawn:
     if not attempts.can_miss(recipe):
         return Drawn(traits, attempts.grids(recipe, traits, np.zeros_like(traits.ids)), len(traits.ids))
     found = attempts.first_hits(recipe, traits)
-    if isinstance(found, attempts.Failure):
+    if isinstance(found, attempts.Exhausted):
         raise advice.out_of_reach(recipe, found)
     return found
 
 
-ALWAYS = ("id", "rows", "cols")
+class GeneratedColumn(NamedTuple):
+    """A column of a generated dataset: its type, and how to make it from drawn dungeons."""
 
-
-class Column(NamedTuple):
     type: pa.DataType
     make: Callable[[Drawn], pa.Array]
     parquet_encoding: str | None = None  # where the values are all distinct, and a dictionary is wasted work
@@ -85,26 +85,26 @@ def _nested(drawn: Drawn) -> pa.Array:
 
 
 _ENCODINGS = {
-    "nested": Column(lists.NESTED_TYPE, _nested),
-    "packed": Column(pa.binary(), lambda drawn: packed.encode(drawn.batch), "PLAIN"),
-    "json": Column(pa.string(), lambda drawn: column.encode(drawn.batch), "PLAIN"),
+    "nested": GeneratedColumn(lists.NESTED_TYPE, _nested),
+    "packed": GeneratedColumn(pa.binary(), lambda drawn: packed.encode(drawn.batch), "PLAIN"),
+    "json": GeneratedColumn(pa.string(), lambda drawn: column.encode(drawn.batch), "PLAIN"),
 }
 
 
 def _trait(
     values: Callable[[Traits], Array], kind: pa.DataType, parquet_encoding: str | None = None
-) -> Column:
+) -> GeneratedColumn:
     def make(drawn: Drawn) -> pa.Array:
         return buffers.from_numbers(values(drawn.traits).astype(kind.to_pandas_dtype(), copy=False))
 
-    return Column(kind, make, parquet_encoding)
+    return GeneratedColumn(kind, make, parquet_encoding)
 
 
-def _parameter(name: str) -> Column:
+def _parameter(name: str) -> GeneratedColumn:
     return _trait(lambda traits: traits.parameters[name], pa.float64())
 
 
-def all_columns(recipe: Recipe, encoding: str) -> dict[str, Column]:
+def all_columns(recipe: Recipe, encoding: str) -> dict[str, GeneratedColumn]:
     """Return the columns in their stored order, before any is dropped."""
     columns = {
         "id": _trait(attrgetter("ids"), pa.int64(), "DELTA_BINARY_PACKED"),
@@ -114,7 +114,7 @@ def all_columns(recipe: Recipe, encoding: str) -> dict[str, Column]:
     }
     if encoding == "packed":
         cell_type = recipe.cell_dtype.name
-        columns["cell_type"] = Column(
+        columns["cell_type"] = GeneratedColumn(
             pa.string(), lambda drawn: buffers.repeated(cell_type, len(drawn.batch))
         )
     if recipe.cell_list:

@@ -1,4 +1,4 @@
-"""The Parquet files that give a spliced part its chunks: the input, and columns that are encoded in memory."""
+"""Encode the columns of one row group in memory, for the writer to copy into its file."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -9,32 +9,34 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet import logical_types, thrift
-from dungeon_batch.engine.parquet.page_writer import Encodable, encodable, is_bytes_type, is_grid_type
+from dungeon_batch.engine.parquet.page_writer import Encodable, encodable, is_bytes_type, is_nested_integers
 from dungeon_batch.engine.parquet.structs import Column, FileMetaData, SchemaElement, columns_of
-from dungeon_batch.engine.parquet.writer import encoder_options
 from dungeon_batch.engine.schemas import conform
 from dungeon_batch.errors import DungeonBatchError, option, quoted
 
 
 @dataclass(frozen=True, slots=True)
-class Donor:
+class ChunkSource:
+    """A Parquet file that the writer takes column chunks from: the input, or columns encoded in memory."""
+
     footer: FileMetaData
     columns: dict[str, Column]
     read: Callable[[int, int], bytes | pa.Buffer]
-    unwritten: Encodable | None = None  # the values of its one column, of which it then has only the schema
+    unwritten: Encodable | None = None  # values for `page_writer`; the file then has only their schema
 
 
 class _Style(NamedTuple):
-    """What pyarrow can only be told for a whole file."""
+    """The settings that pyarrow takes only for a whole file. Columns that differ in them are encoded apart."""
 
     int96: bool
     noted: bool  # with a logical type that Arrow lacks
     integer_decimals: bool
 
 
-class Encoder:
-    """Holds some columns of a row group, and then encodes them."""
+class ColumnEncoder:
+    """Holds some columns of a row group, and then has pyarrow encode them."""
 
     def __init__(self, schema: pa.Schema, style: _Style, options: dict[str, Any]) -> None:
         self._schema, self._style = schema, style
@@ -48,18 +50,18 @@ class Encoder:
         self._held: list[pa.RecordBatch] = []
 
     def hold(self, batch: pa.RecordBatch) -> int:
-        """Returns the bytes that this takes."""
+        """Keep this encoder's columns of the batch, and return the bytes that they take."""
         self._held.append(conform(batch, self._as_read(batch) if self._style.int96 else self._schema))
         size: int = self._held[-1].get_total_buffer_size()
         return size
 
     def _as_read(self, batch: pa.RecordBatch) -> pa.Schema:
-        """INT96 has no unit, so those columns keep the one in which they were read."""
+        """Return the schema with the batch's own types. INT96 has no unit, so times keep the unit they were read in."""
         types = {field.name: field.type for field in batch.schema if field.type != pa.null()}
         return pa.schema(field.with_type(types.get(field.name, field.type)) for field in self._schema)
 
-    def encode(self) -> Donor:
-        """What is held, as one row group."""
+    def encode(self) -> ChunkSource:
+        """Return the held rows as a file of one row group."""
         table = pa.Table.from_batches(self._held, None if self._held else self._schema)
         stream = pa.BufferOutputStream()
         pq.write_table(table, stream, row_group_size=max(len(table), 1), **self._options)
@@ -69,14 +71,14 @@ class Encoder:
         if self._style.noted:
             written = zip(columns_of(footer.schema), self._schema, table.columns, strict=True)
             footer.schema[1:] = [element for column in written for element in _with_logical_type(*column)]
-        return Donor(footer, {column.name: column for column in columns_of(footer.schema)}, data.slice)
+        return ChunkSource(footer, {column.name: column for column in columns_of(footer.schema)}, data.slice)
 
     def clear(self) -> None:
         self._held = []
 
 
-class DungeonEncoder(Encoder):
-    """For one column whose pages we write ourselves, unless its values turn out to be unusual."""
+class _OwnPageEncoder(ColumnEncoder):
+    """Holds one column for `page_writer`. If that cannot take the values, pyarrow encodes them."""
 
     def hold(self, batch: pa.RecordBatch) -> int:
         field = self._schema.field(0)
@@ -86,36 +88,37 @@ class DungeonEncoder(Encoder):
         column = batch[field.name]
         growth = field.type.value_type.value_type.byte_width - column.type.value_type.value_type.byte_width
         size: int = column.get_total_buffer_size() + growth * len(column.flatten().flatten())
-        return size  # as a reader will hold it
+        return size  # after widening, which is what a reader will hold
 
-    def encode(self) -> Donor:
+    def encode(self) -> ChunkSource:
         if values := encodable([batch.column(0) for batch in self._held]):
             return replace(self._schema_alone, unwritten=values)
         self._held = [conform(batch, self._schema) for batch in self._held]
         return super().encode()
 
     @cached_property
-    def _schema_alone(self) -> Donor:
-        return Encoder(self._schema, self._style, self._options).encode()
+    def _schema_alone(self) -> ChunkSource:
+        return ColumnEncoder(self._schema, self._style, self._options).encode()
 
 
 def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
-    """Whether these are grids that differ only in the width of their cells."""
-    if not (is_grid_type(own) and is_grid_type(wanted)) or own != pa.list_(
+    """Return True if both are nested integer lists, and `wanted` differs only by integers that are no narrower."""
+    if not (is_nested_integers(own) and is_nested_integers(wanted)) or own != pa.list_(
         pa.list_(own.value_type.value_type)
     ):
         return False
-    cell, wanted_cell = own.value_type.value_type, wanted.value_type.value_type
-    fits = np.can_cast(cell.to_pandas_dtype(), wanted_cell.to_pandas_dtype())
-    return fits and wanted == pa.list_(pa.list_(wanted_cell))
+    item, wanted_item = own.value_type.value_type, wanted.value_type.value_type
+    fits = np.can_cast(item.to_pandas_dtype(), wanted_item.to_pandas_dtype())
+    return fits and wanted == pa.list_(pa.list_(wanted_item))
 
 
-def writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
+def _writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
     is_plain_text = is_bytes_type(field.type) and tuned.get(field.name) == "PLAIN"
-    return (is_grid_type(field.type) or is_plain_text) and not logical_types.noted_elements(field)
+    return (is_nested_integers(field.type) or is_plain_text) and not logical_types.noted_elements(field)
 
 
 def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray) -> list[SchemaElement]:
+    """Return the schema of an encoded column, with the logical type that Arrow lost put back."""
     if elements := logical_types.restored(written.elements, logical_types.noted_elements(field)):
         return elements
     if values.null_count == len(values):
@@ -128,18 +131,58 @@ def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray
 
 def encoders_for(
     fields: Iterable[pa.Field], int96: Collection[str], tuned: Mapping[str, str], compression: str
-) -> list[Encoder]:
+) -> list[ColumnEncoder]:
+    """Return the encoders for these columns: one for each style, and one for each column with our own pages."""
     styles: dict[_Style, list[pa.Field]] = {}
-    encoders: list[Encoder] = []
+    encoders: list[ColumnEncoder] = []
     for field in fields:
         elements = logical_types.noted_elements(field)
         style = _Style(field.name in int96, bool(elements), logical_types.has_integer_decimals(elements))
-        if writes_own_pages(field, tuned):
+        if _writes_own_pages(field, tuned):
             schema = pa.schema([field])
-            encoders.append(DungeonEncoder(schema, style, encoder_options(schema, tuned, compression)))
+            encoders.append(_OwnPageEncoder(schema, style, _pyarrow_options(schema, tuned, compression)))
         else:
             styles.setdefault(style, []).append(field)
     for style, alike in styles.items():
         schema = pa.schema(alike)
-        encoders.append(Encoder(schema, style, encoder_options(schema, tuned, compression)))
+        encoders.append(ColumnEncoder(schema, style, _pyarrow_options(schema, tuned, compression)))
     return encoders
+
+
+def _pyarrow_options(schema: pa.Schema, tuned: Mapping[str, str], compression: str) -> dict[str, Any]:
+    """Return the options for `pq.write_table`. `tuned` gives an encoding for each column that needs no dictionary."""
+    options: dict[str, Any] = {
+        "compression": compression,
+        "write_page_checksum": True,
+        "data_page_version": "1.0",  # old writers' names break v2 pages
+    }
+    if tuned := {name: encoding for name, encoding in tuned.items() if name in schema.names}:
+        others = [
+            path
+            for field in schema
+            if field.name not in tuned
+            for path in _leaf_paths(field.name, field.type)
+        ]
+        options |= {
+            "column_encoding": tuned,
+            "use_dictionary": others,
+            "write_statistics": others + _integer_columns(schema, tuned),
+        }
+    return options
+
+
+def _integer_columns(schema: pa.Schema, tuned: Mapping[str, str]) -> list[str]:
+    return [name for name in tuned if pa.types.is_integer(schema.field(name).type)]
+
+
+def _leaf_paths(path: str, kind: pa.DataType) -> list[str]:
+    kind = buffers.plain_type(kind)
+    if pa.types.is_map(kind):
+        children = {"key_value.key": kind.key_type, "key_value.value": kind.item_type}
+    elif buffers.is_list(kind):
+        children = {"list.element": kind.value_type}
+    elif pa.types.is_struct(kind):
+        children = {field.name: field.type for field in kind}
+    else:
+        return [path]
+    return [leaf for name, child in children.items() for leaf in _leaf_paths(f"{path}.{name}", child)]
