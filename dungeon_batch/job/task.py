@@ -5,10 +5,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.engine import buffers
 from dungeon_batch.engine.cluster.on_worker import core_released, worker_name
 from dungeon_batch.engine.parquet import metadata
 from dungeon_batch.engine.parquet.reader import Reader
@@ -137,13 +135,7 @@ def _solved(partition: Partition, rows: _TaskBatch, worker: str) -> dict[str, pa
     """Return the columns that solving adds."""
     if (added := partition.settings.added) is None or rows.dungeons is None:
         return {}
-    columns = added.compute(LabelContext(rows.dungeons), worker, rows.routes)
-    if "source" in added.labels:
-        files = [buffers.repeated(path, len(numbers)) for path, numbers in rows.origins]
-        numbers = np.concatenate([np.arange(own.start, own.stop) for _, own in rows.origins])
-        columns[f"{added.prefix}source_file"] = pa.concat_arrays(files)
-        columns[f"{added.prefix}source_row"] = buffers.from_numbers(numbers)
-    return columns
+    return added.compute(LabelContext(rows.dungeons, rows.origins), worker, rows.routes)
 
 
 def _open_files(
@@ -200,9 +192,8 @@ def _decoded(
     present = dict(zip(table.schema.names, table.columns, strict=True))
     columns = {name: present[name] for name in encoded if name in present}
     if isinstance(partition, StoredPartition) and not partition.solves:
-        return _TaskBatch(
-            columns or {"": pa.nulls(len(table))}, None
-        )  # the writer must still learn their number
+        # With no column to encode, the writer must still learn the number of rows.
+        return _TaskBatch(columns or {"": pa.nulls(len(table))}, None)
     dungeons, origins, start = decode(table, slices[0].stats.blank.layout), [], 0
     for stats, own in slices:
         origins.append((stats.blank.source.path, range(stats.next_row, stats.next_row + len(own))))

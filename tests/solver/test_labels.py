@@ -31,7 +31,6 @@ def test_labels_keep_their_stored_order():
     stored = "route bottleneck table greedy stats hash source forward richest viable total"
     assert " ".join(LABELS).startswith(stored)
     assert SHORTCUTS[:4] == ("greedy", "forward", "richest", "total")
-    assert len({label.position for label in LABELS.values()}) == len(LABELS)
 
 
 def test_labels_are_listed_without_their_modules():
@@ -153,7 +152,9 @@ def test_the_plain_definitions_give_every_added_column(own, data):
         for grid in own
     ]
     table = pa.record_batch({"dungeon": own})
-    context = LabelContext(decode(table, detect(table.schema, None, None)), "a.parquet", 7)
+    context = LabelContext(
+        decode(table, detect(table.schema, None, None)), [("a.parquet", range(7, 7 + len(table)))]
+    )
     computed = pa.table(added.compute(context, "local", pa.array(guesses, pa.binary())))
     assert computed.drop_columns("new_error").to_pylist() == [
         recomputed(added, grid, route=guess, file="a.parquet", row=7 + k)

@@ -380,7 +380,11 @@ def classified(error: Exception, message: str, access: str) -> StorageError:
         return DiskFullError(f"{message} Free some space and run the same command again.")
     if isinstance(error, PermissionError) or str(error).startswith(_DENIALS):
         return DeniedError(f"{message} Check the path and {access}.")
-    if isinstance(error, _PERMANENT) or number == errno.EROFS or "Credentials" in message:
+    if (
+        isinstance(error, _PERMANENT)
+        or number in (errno.EROFS, errno.ENAMETOOLONG)
+        or "Credentials" in message
+    ):
         return StorageError(f"{message} Check the path and {access}.")
     return PassingStorageError(f"{message} Check that the storage is reachable, and run the command again.")
 

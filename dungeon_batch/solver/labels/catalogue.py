@@ -1,63 +1,47 @@
-"""The list of all labels.
+"""The table of all labels. `--help` lists them, so this module imports neither Numba nor Arrow."""
 
-To add a label, write a function with `@label` in any module of this package, and a function of the same name in
-verification/reference/plain_labels.py.
-
-`--help` lists the labels, and must not wait for Numba or Arrow to load. So the declarations are read from the
-modules' source, and a module is imported only when one of its labels is computed.
-"""
-
-import ast
 import pkgutil
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 ColumnType = Literal["integer", "text", "table"]
-F = TypeVar("F", bound=Callable[..., list[Any]])
-
-_DECLARATION = re.compile(rb"^@(label\(.*?)^def (\w+)", re.MULTILINE | re.DOTALL)
-
-
-def label(
-    position: int, columns: dict[str, ColumnType], *, needs_file: bool = False, is_shortcut: bool = False
-) -> Callable[[F], F]:
-    """Declare the label of a function's name. The arguments must be literals; `Label` explains them.
-
-    The function takes a `LabelContext`, and returns an Arrow array for each column.
-    """
-    return lambda function: function
 
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """One label, as `@label` declares it."""
+    """A label is computed by the function of its name, and checked by that function's namesake in plain_labels.py."""
 
     name: str
-    module: str
-    position: int  # outputs and receipts store labels in this order, so a new label takes the next number
+    family: str  # the module of this package that has the function
     columns: dict[str, ColumnType]
     needs_file: bool = False  # it describes the input file, which generated dungeons and frames lack
     is_shortcut: bool = False  # its one column is a wrong solution's answer, so `hard` can name it
 
     @property
     def function(self) -> Callable[..., list[Any]]:
-        """The declared function. This imports its module."""
-        function: Callable[..., list[Any]] = pkgutil.resolve_name(f"{self.module}:{self.name}")
+        """The function, which takes a `LabelContext` and returns an Arrow array for each column."""
+        function: Callable[..., list[Any]] = pkgutil.resolve_name(f"{__package__}.{self.family}:{self.name}")
         return function
 
 
-def _declared() -> Iterator[Label]:
-    for path in Path(__file__).parent.glob("[a-z]*.py"):
-        for declaration, name in _DECLARATION.findall(path.read_bytes()):
-            call = ast.parse(declaration, mode="eval").body
-            assert isinstance(call, ast.Call)
-            keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
-            arguments = map(ast.literal_eval, call.args)
-            yield Label(name.decode(), f"{__package__}.{path.stem}", *arguments, **keywords)
+def _integers(*names: str) -> dict[str, ColumnType]:
+    return dict.fromkeys(names, "integer")
 
 
-LABELS = {each.name: each for each in sorted(_declared(), key=lambda each: each.position)}
-SHORTCUTS = tuple(name for name, each in LABELS.items() if each.is_shortcut)
+# Outputs and receipts store labels in this order, so add at the end.
+_LABELS = (
+    Label("route", "routes", {"route": "text"}),
+    Label("bottleneck", "routes", _integers("lowest_row", "lowest_col", "trap_row", "trap_col")),
+    Label("table", "routes", {"need": "table"}),
+    Label("greedy", "shortcuts", _integers("greedy_hp"), is_shortcut=True),
+    Label("stats", "facts", _integers("cell_count", "cell_min", "cell_max", "cell_sum", "trap_count")),
+    Label("hash", "facts", _integers("grid_hash")),
+    Label("source", "facts", {"source_file": "text", "source_row": "integer"}, needs_file=True),
+    Label("forward", "shortcuts", _integers("forward_hp"), is_shortcut=True),
+    Label("richest", "shortcuts", _integers("richest_hp"), is_shortcut=True),
+    Label("viable", "routes", _integers("viable_count")),
+    Label("total", "shortcuts", _integers("total_hp"), is_shortcut=True),
+)
+LABELS = {label.name: label for label in _LABELS}
+SHORTCUTS = tuple(label.name for label in _LABELS if label.is_shortcut)

@@ -1,6 +1,6 @@
 """The argument of every label's function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -20,8 +20,7 @@ class LabelContext:
     """A batch of dungeons, where it came from, and the results that several labels share."""
 
     batch: Batch
-    file: str = ""
-    first_row: int = 0
+    origins: Sequence[tuple[str, range]] = ()  # the files that the rows come from, and their numbers there
     _results: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

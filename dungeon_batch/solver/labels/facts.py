@@ -7,22 +7,11 @@ from dungeon_batch import codes
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array, inlined, kernel
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.solver.labels.catalogue import label
 from dungeon_batch.solver.labels.context import LabelContext
 
 _U = np.uint64
 
 
-@label(
-    5,
-    {
-        "cell_count": "integer",
-        "cell_min": "integer",
-        "cell_max": "integer",
-        "cell_sum": "integer",
-        "trap_count": "integer",
-    },
-)
 def stats(context: LabelContext) -> list[pa.Array]:
     """Return the count, least, greatest and sum of the cells, and the number of traps."""
     batch = context.batch
@@ -44,7 +33,6 @@ def _fill_stats(cells: Array, starts: Array, counts: Array, found: Array) -> Non
         found[0, d], found[1, d], found[2, d], found[3, d] = least, greatest, total, traps
 
 
-@label(6, {"grid_hash": "integer"})
 def hash(context: LabelContext) -> list[pa.Array]:
     """Return a hash that a grid shares with its transpose."""
     return context.columns(context.shared(grid_hashes))
@@ -85,11 +73,8 @@ def _scramble(x: _U) -> _U:
     return x ^ x >> _U(31)
 
 
-@label(7, {"source_file": "text", "source_row": "integer"}, needs_file=True)
 def source(context: LabelContext) -> list[pa.Array]:
     """Return the file and the row that each dungeon came from."""
-    count = len(context.batch)
-    return [
-        buffers.repeated(context.file, count),
-        buffers.from_numbers(context.first_row + np.arange(count)),
-    ]
+    files = [buffers.repeated(path, len(rows)) for path, rows in context.origins]
+    numbers = [np.arange(rows.start, rows.stop) for _, rows in context.origins]
+    return [pa.concat_arrays(files), buffers.from_numbers(np.concatenate(numbers))]

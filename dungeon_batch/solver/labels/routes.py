@@ -11,7 +11,6 @@ from dungeon_batch.engine.jit.compiling import Array, inlined, kernel
 from dungeon_batch.grids import lists
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.solver.dp import WALL, entering
-from dungeon_batch.solver.labels.catalogue import label
 from dungeon_batch.solver.labels.context import LabelContext
 
 RIGHT, DOWN = b"RD"
@@ -19,7 +18,6 @@ _SPACE, _COMMA, _RETURN, _LINE_FEED = b" ,\r\n"
 _TO_UPPER = 0xDF  # clears the bit by which ASCII's two cases differ
 
 
-@label(1, {"route": "text"})
 def route(context: LabelContext) -> list[pa.Array]:
     """Return an optimal route, as a text of R and D."""
     offsets, steps = context.shared(optimal_routes)
@@ -72,7 +70,6 @@ def _wall_off(need: Array, cols: int) -> None:
         need[j] = WALL
 
 
-@label(2, {"lowest_row": "integer", "lowest_col": "integer", "trap_row": "integer", "trap_col": "integer"})
 def bottleneck(context: LabelContext) -> list[pa.Array]:
     """Return where on the optimal route health is lowest, and the worst trap up to there."""
     batch, lowest, trap = context.batch, context.blank(), context.blank()
@@ -105,7 +102,6 @@ def _find_bottlenecks(
                 place += cols[d] if steps[k] == DOWN else 1
 
 
-@label(3, {"need": "table"})
 def table(context: LabelContext) -> list[pa.Array]:
     """Return the DP's table: the health needed on entering each cell."""
     batch = context.batch
@@ -132,7 +128,6 @@ def _fill_table(grid: Array, rows: int, width: int, table: Array) -> None:
         right = WALL
 
 
-@label(10, {"viable_count": "integer"})
 def viable(context: LabelContext) -> list[pa.Array]:
     """Return how many cells lie on a route that survives with `min_hp`."""
     batch, counts = context.batch, context.blank()

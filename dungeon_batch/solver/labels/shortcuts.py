@@ -9,11 +9,9 @@ import pyarrow as pa
 
 from dungeon_batch.engine.jit.compiling import Array, inlined, kernel
 from dungeon_batch.solver.dp import WALL
-from dungeon_batch.solver.labels.catalogue import label
 from dungeon_batch.solver.labels.context import LabelContext
 
 
-@label(4, {"greedy_hp": "integer"}, is_shortcut=True)
 def greedy(context: LabelContext) -> list[pa.Array]:
     """Return the health needed by the route that always steps to the larger neighbour."""
     needed = context.blank()
@@ -38,7 +36,6 @@ def _greedy(cells: Array, starts: Array, rows: Array, cols: Array, needed: Array
         needed[d] = 1 - least
 
 
-@label(8, {"forward_hp": "integer"}, is_shortcut=True)
 def forward(context: LabelContext) -> list[pa.Array]:
     """Return the answer of a DP that runs forwards, from the first cell."""
     needed = context.blank()
@@ -74,7 +71,6 @@ def _forward(
         needed[d] = 1 - dip
 
 
-@label(9, {"richest_hp": "integer"}, is_shortcut=True)
 def richest(context: LabelContext) -> list[pa.Array]:
     """Return the health needed by the route with the greatest sum."""
     needed = context.blank()
@@ -107,7 +103,6 @@ def _richest(
         needed[d] = 1 - dip
 
 
-@label(11, {"total_hp": "integer"}, is_shortcut=True)
 def total(context: LabelContext) -> list[pa.Array]:
     """Return the answer if health counted only at the end of the route."""
     needed = context.blank()
