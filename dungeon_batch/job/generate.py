@@ -132,9 +132,8 @@ class GenerateJob:
     partition_size: int | None = None
     overwrite: bool = False
     function: Shipped | None = None
-    _matches: dict[str, bool] = field(
-        default_factory=dict
-    )  # by footer digest: does `function` give that part?
+    # By footer digest: whether `function` gives that part.
+    _matches: dict[str, bool] = field(default_factory=dict)
 
     def plan(self, contents: Contents, cores: int, unreadable: Sequence[Failure]) -> Plan:
         refuse_other_job(contents, self.output, self.settings, self.overwrite)
