@@ -1,6 +1,6 @@
-"""The formats that are read, by name. Each has the module of that name in `inputs/formats/`.
+"""The input formats and their file suffixes. Each format has a module of its name in `inputs/formats/`.
 
-`--help` lists them, so this module imports nothing heavy.
+`--help` lists the formats, so this module imports nothing heavy.
 """
 
 import re
@@ -15,15 +15,15 @@ SUFFIXES = {
     "text": (".txt", ".in"),
 }
 MAGIC_BYTES = 512  # enough for `compression_of`
-_COMPRESSED = (".gz", ".zst", ".bz2", ".xz", ".zip")  # as a whole
-# The first bytes of each codec. pzstd begins with a skippable frame. The last four are only named in refusals.
+_COMPRESSED = (".gz", ".zst", ".bz2", ".xz", ".zip")  # suffixes of files that are compressed whole
+# The first bytes of each codec. pzstd begins with a skippable frame. The last four are recognised only to refuse them.
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)|(?P<bzip2>BZh[1-9](1AY&SY|\x17rE8P))"
     rb"|(?P<xz>\xfd7zXZ\0)|(?P<zip>PK\x03\x04|PK\x05\x06)"
     rb"|(?P<lz4>\x04\x22\x4d\x18)|(?P<snappy>\xff\x06\0\0sNaPpY)|(?P<compress>\x1f\x9d)"
     rb"|(?P<tar>[\0-\xff]{257}ustar[\0 ])"
 )
-# These compress within the file, yet stand in its name.
+# Parquet applies these codecs inside the file, but some writers add them to its name.
 _PARQUET_CODECS = {"snappy", "gz", "gzip", "zst", "zstd", "lz4", "br", "brotli"}
 
 
@@ -35,13 +35,13 @@ def format_by_suffix(name: str) -> str | None:
 
 
 def compression_of(head: bytes) -> str | None:
-    """Return the codec that a file's first bytes name. Its name cannot: a link's target often has no suffix."""
+    """Return the codec that a file's first bytes show. The file's name is no guide: it may have no suffix."""
     magic = _MAGIC.match(head)
     return magic.lastgroup if magic else None
 
 
 def may_be_parquet(name: str) -> bool:
-    """Whether only the file's bytes can tell, as with Hive's 000000_0 or with x.parquet.snappy."""
+    """Return True for a name that Parquet writers use without a Parquet suffix, such as Hive's 000000_0."""
     stem, dot, suffix = name.lower().rpartition(".")
     if not dot:
         return not name.endswith("~")

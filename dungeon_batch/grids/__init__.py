@@ -1,1 +1,1 @@
-"""Arrow columns to batches of grids and back; a module for each encoding."""
+"""Decode an Arrow column into a batch of grids. `layout` detects the encoding, and `decode` dispatches on it."""

@@ -1,4 +1,4 @@
-"""The one form in which dungeons reach the kernels."""
+"""The batch: many dungeons in flat arrays, which is the form that all kernels take."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ def _nothing_more(d: int, code: int) -> str:
 
 @dataclass(frozen=True)
 class Batch:
-    """Dungeon `d` lies row by row in `cells` from `starts[d]`. A rejected one has a code and no rows."""
+    """Many dungeons. Dungeon `d` is row-major in `cells` from `starts[d]`. A rejected one has a code and 0 rows."""
 
     cells: Array  # int8, int16 or int32
     starts: Array  # this and the next two are int64
@@ -30,6 +30,7 @@ class Batch:
 
     @staticmethod
     def of(cells: Array, starts: Array, rows: Array, cols: Array, found: Array | None = None) -> "Batch":
+        """Build a batch, converting the arrays' types. `found` has each dungeon's error code."""
         if found is None:
             found = np.zeros(len(starts), np.uint8)
         elif found.any():
@@ -44,7 +45,7 @@ class Batch:
 
     @staticmethod
     def merged(found: Array, pieces: Sequence[tuple[Array, "Batch"]]) -> "Batch":
-        """Put each piece's dungeons at its positions. Positions that no piece has keep their code in `found`."""
+        """Combine (positions, batch) pairs into one batch. Other positions keep their code in `found`."""
         if not pieces:
             return Batch.rejected(found)
         if len(pieces[0][0]) == len(found):
@@ -81,6 +82,7 @@ class Batch:
         return self.cells, self.starts, self.rows, self.cols
 
     def rejecting(self, found: Array) -> "Batch":
+        """Return the batch with these error codes added. Of two codes, the larger wins."""
         worst = np.maximum(self.codes, found)
         return Batch.of(self.cells, self.starts, self.rows, self.cols, worst).explained_by(self.explainer)
 
@@ -88,15 +90,15 @@ class Batch:
         return replace(self, explainer=explainer)
 
     def explanation(self, d: int) -> str:
-        """Why a dungeon was rejected, such as where in its text. Empty if its code says all."""
+        """Return the details of a rejection, such as the place in the text, or "" if there are none."""
         return self.explainer(int(d), int(self.codes[d]))
 
     def rejection(self, d: int) -> str:
-        """A rejected dungeon's code and explanation, for a message."""
+        """Return a rejected dungeon's code and explanation, for a message."""
         return codes.explain(self.codes[d], self.explanation(d))
 
     def take(self, where: Array) -> "Batch":
-        """The chosen dungeons, copied to lie one after another."""
+        """Return the chosen dungeons, copied so that their cells are contiguous."""
         counts = self.counts[where]
         cells = np.empty(int(counts.sum()), self.cells.dtype)
         copying.gather(self.cells, self.starts[where], counts, cells)
@@ -107,7 +109,7 @@ class Batch:
         return taken.explained_by(lambda d, code: explainer(int(places[d]), code))
 
     def stored_by_column(self, which: Array) -> "Batch":
-        """Correct the dungeons whose cells lie column by column."""
+        """Return the batch with the dungeons in the mask converted from column-major order."""
         if not which.any():
             return self
         cells = self.cells.copy()
@@ -115,24 +117,24 @@ class Batch:
         return Batch.of(cells, self.starts, self.rows, self.cols, self.codes)
 
     def array(self, d: int) -> Array:
-        """A copy of one dungeon, in two dimensions."""
+        """Return a copy of one dungeon as a 2-D array."""
         own = self.cells[self.starts[d] : self.starts[d] + self.counts[d]]
         return own.reshape(self.rows[d], self.cols[d]).copy()
 
     def grid(self, d: int) -> list[list[int]]:
-        """One dungeon as Python lists, for the reference."""
+        """Return one dungeon as nested Python lists."""
         grid: list[list[int]] = self.array(d).tolist()
         return grid
 
 
 def flag(where: Array, code: int) -> Array:
-    """`code` where the mask is set, and OK elsewhere."""
+    """Return an array with `code` where the mask is set, and OK elsewhere."""
     return where.astype(np.uint8) * np.uint8(code)
 
 
 @kernel
 def _to_row_major(cells: Array, starts: Array, rows: Array, cols: Array, turned: Array) -> None:
-    """Rewrite grids that are stored column by column."""
+    """Write column-major grids to `turned` in row-major order."""
     for d in range(len(starts)):
         for i in range(rows[d]):
             for j in range(cols[d]):

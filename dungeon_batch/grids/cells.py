@@ -1,4 +1,4 @@
-"""Check stored numbers: cells of any type, and the shapes that are stated beside them and so may be wrong."""
+"""Convert stored numbers to cells and shapes, with an error code for each value that is not valid."""
 
 from decimal import Decimal
 
@@ -57,7 +57,7 @@ def _from_decimals(values: pa.Array) -> Cells:
 
 
 def as_float(value: int | float | Decimal) -> float:
-    """A float with the same fate as a cell: exact if it is one, else out of range or not whole."""
+    """Return a float that gets the same error code as the value, and equals it if it is a valid cell."""
     try:
         whole = int(value)
     except (ValueError, OverflowError):  # NaN and the infinities
@@ -66,7 +66,7 @@ def as_float(value: int | float | Decimal) -> float:
 
 
 def worst_faults(faults: Array | None, starts: Array) -> Array:
-    """The largest code in each dungeon, given that each ends where the next starts."""
+    """Return the largest cell code of each dungeon. A dungeon's cells end where the next one's start."""
     worst = np.zeros(len(starts), np.uint8)
     if faults is not None:
         bad = np.flatnonzero(faults)
@@ -75,7 +75,7 @@ def worst_faults(faults: Array | None, starts: Array) -> Array:
 
 
 def side(column: pa.Array) -> Array:
-    """A column of heights or widths as int64, capped just past the limit; UNKNOWN_SIDE where it is no count."""
+    """Return heights or widths as int64, capped at MAX_CELLS + 1. A value that is not a count is UNKNOWN_SIDE."""
     column = buffers.bare(column)
     if buffers.is_string(column.type):  # a hive key
         import pyarrow.compute as pc  # slow to load
@@ -101,7 +101,7 @@ def side(column: pa.Array) -> Array:
 
 
 def shape_faults(rows: Array, cols: Array, stored: Array, item_size: int = 1) -> Array:
-    """The code of each dungeon that claims a shape and has `stored` items or bytes."""
+    """Return each dungeon's error code, from comparing its stated shape with its `stored` items or bytes."""
     claimed = rows * cols
     unknown = (rows < 0) | (cols < 0)
     found = flag(unknown | (claimed * item_size != stored), codes.SHAPE_MISMATCH)

@@ -1,4 +1,4 @@
-"""From a table's columns to a batch, whatever the layout."""
+"""Decode a table's dungeons into a batch, in any layout."""
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from dungeon_batch.grids.text import column as text
 
 
 def decode(table: pa.RecordBatch, layout: Layout) -> Batch:
-    """The columns may be those of a part, and so of wider types than the layout was found in."""
+    """Return the table's dungeons. Its column types may be wider than those that the layout was detected in."""
     column = buffers.bare(table[layout.column])
     if pa.types.is_null(column.type):
         return Batch.rejected(np.full(len(column), codes.MISSING, np.uint8))
@@ -45,7 +45,7 @@ def decode(table: pa.RecordBatch, layout: Layout) -> Batch:
 
 
 def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
-    """Bytes of no stated cell type must prove to be text or `.npy`: a length fits many types."""
+    """Refuse bytes of unknown cell type, unless they are text or `.npy`. Their length alone fits many types."""
     if not layout.untyped:
         return
     batch = decode(sample, layout)
@@ -60,14 +60,14 @@ def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
 
 
 def refuse_single_cells(sample: pa.RecordBatch, layout: Layout, schema: pa.Schema) -> None:
-    """A text column `cells` or `board` may hold counts or ids, and "7" would pass for a grid."""
+    """Refuse a guessed text column that may hold counts or ids, since "7" is also a valid grid."""
     is_digits = buffers.byte_runs(layout.cells_in(sample))[0].tobytes().isdigit()
     if has_coordinates(schema) or (is_digits and has_other_candidates(schema, layout.column)):
         refuse_ids(decode(sample, layout), layout, schema)
 
 
 def refuse_ids(batch: Batch, layout: Layout, schema: pa.Schema) -> None:
-    """Refuse first rows that have values, but no grid of several cells."""
+    """Refuse a sample that has values, but no grid of more than one cell."""
     if batch.counts.max(initial=0) <= 1 and (batch.codes != codes.MISSING).any():
         raise DungeonBatchError(
             f"The first rows of column {quoted(layout.column)} hold no grid of several cells. {column_advice(schema)}"

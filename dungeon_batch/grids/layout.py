@@ -26,8 +26,8 @@ from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.grids.text import grammar as plain_text
 
 Kind = Literal["nested", "tensor", "flat", "bytes", "text", "struct", "matrix"]
-# What stands before the cells of a text of plain numbers. Only `auto` gives the last three: "range" is numbered
-# labels, "index" is a numbered first column, and "unknown" is no header, but rejects a text that could have one.
+# What precedes the cells in a text of plain numbers. The last three come only from `auto`: "range" is numbered column
+# labels, "index" is a numbered first column, and "unknown" assumes no header but rejects a text that could have one.
 Header = Literal["none", "size", "labels", "range", "index", "unknown"]
 Sample = Mapping[str, Sequence[Any]]  # the first values of some columns, as Python objects
 
@@ -54,14 +54,14 @@ CELLS_RECIPE = (
 
 
 class NoDungeonsError(DungeonBatchError):
-    """A file or a frame was read, and nothing in it looks like a dungeon."""
+    """Nothing in a file or a frame looks like a dungeon."""
 
 
 class Candidate(NamedTuple):
     """A column, or a field within one, that could hold the dungeons."""
 
     path: tuple[str, ...]
-    is_clear: bool  # if not, as with "3 4", it only stops another from being taken
+    is_clear: bool  # a doubtful one, as with "3 4", is never chosen, but makes the choice ambiguous
 
 
 class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
@@ -78,7 +78,7 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
     grammar: int = 1  # the revision of the rules that chose the column and read its texts
 
     def __eq__(self, other: object) -> bool:
-        """Layouts are equal if they never give one value two answers."""
+        """Return True if no value can decode to two different grids under the two layouts."""
         return isinstance(other, Layout) and self._reading == other._reading
 
     def __ne__(self, other: object) -> bool:  # msgspec's own would compare identities
@@ -103,7 +103,7 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
 
     @property
     def untyped(self) -> bool:
-        """Bytes with a shape but no cell type: fine for text and `.npy`, a guess for raw cells."""
+        """Whether the column is bytes with a shape but no cell type. Only text and `.npy` can then be read."""
         if self.fields:
             return self.fields.untyped
         return self.kind == "bytes" and not (self.type_column or self.cell_type)
@@ -113,7 +113,7 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
         return self.fields.holds_text if self.fields else self.kind == "text" or self.untyped
 
     def cells_in(self, table: pa.RecordBatch) -> pa.Array:
-        """The column of cells, or a struct's field of them."""
+        """Return the column, or the struct field, that holds the cells."""
         column = plain(table[self.column])
         return self.fields.cells_in(pa.RecordBatch.from_struct_array(column)) if self.fields else column
 
@@ -160,10 +160,10 @@ def detect(
 
 
 def choose_column(schema: pa.Schema, column: str | None, sample: Sample | None = None) -> str:
-    """Return the column of dungeons, with dots to reach into a struct, or refuse.
+    """Return the name of the dungeon column, with dots for a struct's field, or raise.
 
-    `column` decides, in any letter case. Else a usual name does. Else there must be just one candidate.
-    Text is a candidate only by its values, so `sample` should hold the `columns_to_sample`.
+    `column` decides, in any letter case. Without it, a usual name (see NAMES) does. Failing that, there must be
+    exactly one candidate. Text columns are judged by their values, so `sample` should hold the `columns_to_sample`.
     """
     return ".".join(_choose(schema, column, sample or {}))
 
@@ -185,7 +185,7 @@ def first_values(table: pa.RecordBatch) -> Sample:
             try:
                 sample[name] = [column[k].as_py() for k in places]
             except (UnicodeDecodeError, OverflowError, pa.ArrowException):
-                sample[name] = []  # what Python cannot hold is no grid
+                sample[name] = []  # values that cannot be converted are not grids
     return sample
 
 
@@ -219,7 +219,7 @@ def candidates(schema: pa.Schema, sample: Sample) -> list[Candidate]:
 
 
 def _named(fields: Iterable[pa.Field], column: str) -> tuple[str, ...]:
-    """Return the path that a user's name stands for, or none. The exact spelling wins."""
+    """Return the path to the column that the user has named, or () if there is none. Exact letter case wins."""
     for field in sorted(fields, key=lambda field: (not column.startswith(field.name), -len(field.name))):
         if field.name.lower() == column.lower():
             return (field.name,)
@@ -236,7 +236,7 @@ def _usual(schema: pa.Schema) -> list[pa.Field]:
 
 
 def _may_be_label(field: pa.Field) -> bool:
-    """A text column `level` more often holds "easy" than a grid."""
+    """Return True for a text column named `level`, which holds "easy" more often than a grid."""
     return bool(field.name.lower() == "level" and _kind(field.type) == "text")
 
 
@@ -253,6 +253,7 @@ def _has_text(kind: pa.DataType) -> bool:
 
 
 def _by_contents(schema: pa.Schema, sample: Sample) -> Iterator[Candidate]:
+    """Yield the columns whose type or sampled values suggest grids."""
     shape = _shape_columns({field.name.lower(): field for field in schema})
     for field in (field for field in schema if field.name not in shape):
         kind, values, name = _kind(field.type), sample.get(field.name, ()), field.name.lower()
@@ -397,6 +398,8 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
 
 
 def _shape_columns(fields: dict[str, pa.Field]) -> tuple[str, ...]:
+    """Return the columns that state each grid's shape: two of counts, one of pairs, or none."""
+
     def counts(name: str) -> bool:
         return name in fields and (is_number(kind := plain_type(fields[name].type)) or is_string(kind))
 
@@ -407,6 +410,7 @@ def _shape_columns(fields: dict[str, pa.Field]) -> tuple[str, ...]:
 
 
 def _cells_field(column: str, fields: pa.Schema) -> str:
+    """Return the field of a struct column that holds the cells, or raise."""
     usable = [f for f in fields if f.name.lower() != "shape" and _kind(f.type)]
     named = [f for f in usable if f.name.lower() in (*NAMES, "data", "values")]
     usual = [f for f in named if f.name.lower() in NAMES and not _may_be_label(f)]

@@ -39,7 +39,7 @@ def decode_tensor(column: pa.Array) -> Batch:
 
 
 def decode_matrix(column: pa.Array) -> Batch:
-    """Spark's dense matrices lie column by column, unless they are marked as transposed."""
+    """Decode Spark's dense matrices, which are column-major unless they are marked as transposed."""
     import pyarrow.compute as pc  # slow to load
 
     fields = pa.RecordBatch.from_struct_array(column)
@@ -61,7 +61,7 @@ def _checked(
 
 
 def encode(values: Array, rows: Array, cols: Array, valid: Array | None = None) -> pa.Array:
-    """Grids that lie one after another in `values`, as lists of lists."""
+    """Return grids that are stored back to back in `values` as a column of nested lists."""
     grids = offsets_of(rows)
     lines = np.empty(grids[-1] + 1, np.int32)
     _line_offsets(rows, cols, lines)
@@ -75,7 +75,7 @@ def _measure(heights: Array, widths: Array, starts: Array, cols: Array, found: A
     for d in range(len(heights)):
         starts[d], width, code = start, -1, codes.OK
         lines, uneven = widths[row : row + heights[d]], 0
-        for k in range(len(lines)):  # in vectors, so that most grids skip the next loop
+        for k in range(len(lines)):  # this vectorises, and lets most grids skip the next loop
             uneven |= lines[k] ^ lines[0]
         if len(lines) and lines[0] >= 0 and not uneven:
             width, start, lines = lines[0], start + len(lines) * lines[0], lines[:0]
@@ -97,7 +97,7 @@ def _measure(heights: Array, widths: Array, starts: Array, cols: Array, found: A
 
 @kernel
 def _line_offsets(rows: Array, cols: Array, offsets: Array) -> None:
-    """Where each row of these grids begins, and the last ends."""
+    """Fill `offsets` with the start of each row of these grids, and the end of the last."""
     line = start = 0
     for d in range(len(rows)):
         own, width = offsets[line : line + rows[d]], cols[d]

@@ -18,18 +18,18 @@ from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.text import column, grammar, headers
 
-_TYPED_LENGTH = 10_000
+_TYPED_LENGTH = 10_000  # characters or cells
 
 
 def settled(values: Iterable[Any], header: str) -> str:
-    """Return the header of a whole column's texts, for `decode` to use on each run of its values."""
+    """Return the header of a whole column's texts, so that all its batches are decoded alike."""
     if header != "auto":
         return header
     return headers.decided(_as_bytes(value) for value in values if isinstance(value, str | bytes))
 
 
 def decode(values: Sequence[Any], header: str = "auto") -> Batch:
-    """Each value may be text, `.npy` bytes, a 2-D array or a sequence of rows."""
+    """Decode values that are each text, `.npy` bytes, a 2-D array or a sequence of rows."""
     header = settled(values, header)
     found = np.zeros(len(values), np.uint8)
     groups: dict[np.dtype | None, dict[int, Any]] = defaultdict(dict)
@@ -58,7 +58,7 @@ def decode_one(value: Any, header: str = "auto") -> Batch:
 
 
 def cells_of(value: Any, header: str = "auto") -> Array:
-    """Return one dungeon in two dimensions. A small one is read in Python, so that no kernel has to compile."""
+    """Return one dungeon as a 2-D array. A small one is read in Python, so that no kernel has to compile."""
     grid: grammar.Grid | str = ""
     if isinstance(value, str):
         if len(value) <= _TYPED_LENGTH:
@@ -73,7 +73,7 @@ def looks_nested(value: Any) -> bool:
 
 
 def is_null(value: object) -> bool:
-    """None, or pandas' NA. NaN counts only in the place of a whole dungeon."""
+    """Return True for None, pandas' NA and NumPy's masked value, but not for NaN."""
     return value is None or type(value).__name__ in ("NAType", "MaskedConstant")
 
 
@@ -86,7 +86,7 @@ def _is_sequence(value: object) -> bool:
 
 
 def _as_array(value: Any) -> Array | int:
-    """A 2-D array of numbers, or the code that says why there is none."""
+    """Return the value as a 2-D array of numbers, or return its error code."""
     if is_null(value) or (isinstance(value, float) and value != value):
         return codes.MISSING
     if isinstance(value, np.ndarray) and value.ndim == 2:

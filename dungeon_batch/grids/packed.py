@@ -24,7 +24,7 @@ LONGEST_NPY_HEADER = 10_000  # NumPy's own limit
 
 
 def decode(column: pa.Array, rows: Array, cols: Array, types: pa.Array | None, default: str | None) -> Batch:
-    """`types` names each row's cell type; `default` stands in where it is null or absent."""
+    """Decode raw cells. `types` names each row's cell type, and `default` applies where it is null or absent."""
     data, offsets = buffers.byte_runs(column)
     starts, sizes, missing = offsets[:-1], np.diff(offsets), buffers.nulls(column)
     pieces = []
@@ -55,7 +55,7 @@ def _by_type(types: pa.Array | None, default: str | None) -> list[tuple[str | No
 
 
 def from_bytes(data: Array, starts: Array, sizes: Array, rows: Array, cols: Array, dtype: np.dtype) -> Batch:
-    """Grids of one cell type, each in `sizes[d]` bytes of `data` from `starts[d]`."""
+    """Decode grids of one cell type, each in `sizes[d]` bytes of `data` from `starts[d]`."""
     found = cells.shape_faults(rows, cols, sizes, dtype.itemsize)
     if found.any():
         sizes = np.where(found == codes.OK, sizes, 0)
@@ -69,13 +69,13 @@ def from_bytes(data: Array, starts: Array, sizes: Array, rows: Array, cols: Arra
 
 
 def encode(batch: Batch) -> pa.Array:
-    """The batch's grids must lie one after another."""
+    """Return the grids as a column of little-endian cells. The batch's cells must be contiguous."""
     cells = batch.cells.astype(batch.cells.dtype.newbyteorder("<"), copy=False)
     return buffers.from_runs(pa.binary(), cells, offsets_of(batch.counts) * cells.itemsize)
 
 
 def find_npy(data: Array, offsets: Array) -> Array:
-    """The positions of the values that begin as an `.npy` file does."""
+    """Return the indices of the values that begin with the `.npy` magic bytes."""
     where = np.flatnonzero(np.diff(offsets) >= _NPY_PREAMBLE)
     for k, byte in enumerate(_NPY_MAGIC):
         where = where[data[offsets[where] + k] == byte]

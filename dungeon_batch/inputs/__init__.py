@@ -1,1 +1,1 @@
-"""The one way in: finding files, describing them, and reading their rows, whatever the format."""
+"""From paths to Arrow batches, in any format. The steps are `find`, `describe`, `layouts` and `read`."""

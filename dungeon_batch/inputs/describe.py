@@ -1,4 +1,4 @@
-"""From paths to described files: the one way in which `solve`, `read`, `show` and `verify` open inputs."""
+"""Describe input files: read each one's schema and blocks. `solve`, `read`, `show` and `verify` all use this."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,11 +18,11 @@ from dungeon_batch.outputs.receipts import Scan, Source
 
 
 def describe(stores: Stores, file: Listed, scan: Scan | None = None, traced: bool = True) -> InputFile:
-    """A file that has no footer comes with its scan."""
+    """Return the described file. `scan` is required for a format that has no footer."""
     store, describer = stores.of(file.entry.path), format_named(file.format).describe
     if isinstance(describer, FirstPass):
         if not file.entry.size:
-            store.open(file.entry.path, 0).close()  # a broken link is out of reach, not empty
+            store.open(file.entry.path, 0).close()  # raises for a broken link, which also has size 0
             raise damaged(file.entry.path, "it is empty, as a failed export leaves a file")
         assert scan
         return InputFile.scanned(file.entry, file.keys, file.format, scan, traced)
@@ -30,7 +30,7 @@ def describe(stores: Stores, file: Listed, scan: Scan | None = None, traced: boo
 
 
 def reopen(stores: Stores, source: Source) -> InputFile:
-    """A file that a receipt names, or a part."""
+    """Describe a part, or an input that a receipt records. Fail if the file has changed."""
     with read.unchanged(stores, source):
         return describe(stores, Listed(source.entry, source.keys, source.format), source.scan)
 
@@ -41,7 +41,7 @@ def describe_all(
     scans: Mapping[str, Scan | Failure] | None = None,
     traced: bool = True,
 ) -> tuple[list[InputFile], list[Failure]]:
-    """The files that can be read, and those that cannot. Without `scans`, the first passes are made here."""
+    """Return the described files, and the failures. Without `scans`, the first pass runs in this process."""
     scanned = first_pass.scan_all(stores, listed_files, Hints()) if scans is None else scans
     schemas: dict[object, Schema] = {}
 
@@ -82,7 +82,7 @@ def open_files(
     header: str = "auto",
     column: str | None = None,
 ) -> list[InputFile]:
-    """The files at these paths, which must all be readable; of an output, those that its seal lists."""
+    """Find and describe the files at these paths, or fail if any is unreadable. An output gives its parts."""
     found: list[Listed] = []
     for path in paths:
         directory = stores.resolve(path)
@@ -101,7 +101,7 @@ def open_files(
 
 
 def _files_of(output: Output, unfinished: bool) -> list[Listed]:
-    """Return the files that hold an output's rows. With no rows, the seal stands in for its schema."""
+    """Return an output's parts. If it has none, return its seal, which has the schema."""
     if not unfinished:
         output.require_finished("`unfinished=True` reads the parts that exist.")
     if not output.parts and output.contents.seal_file:

@@ -1,4 +1,4 @@
-"""Our own outputs as inputs: one that is not whole would be solved and sealed as if it were."""
+"""Check inputs that are our own outputs, so that an incomplete one is not solved as if it were complete."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -16,7 +16,7 @@ _ANY_PART = f"part-dungeons-{0:016}-{0:015}.parquet"
 
 
 class EarlierOutputs:
-    """Looks once at each directory that the inputs reach."""
+    """Finds the outputs among the input directories, and checks each one once."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -26,6 +26,7 @@ class EarlierOutputs:
         self._unsealed: set[str] = set()
 
     def holds(self, directory: str) -> bool:
+        """Return True if the directory belongs to an output that `check` has seen."""
         return directory in self._sealed or directory in self._unsealed
 
     @property
@@ -36,24 +37,26 @@ class EarlierOutputs:
         return [f"There is no {SEAL} in {directories}, so nothing shows that all the parts are there."]
 
     def check(self, reach: Matches) -> None:
+        """Refuse the input if it matches an output that is unfinished or disagrees with its seal."""
         if reach.is_file:
             self._note_named(reach.named[0])
             return
         matched = {parent(entry.path) for entry in (*reach.named, *reach.met)}
-        # A glob also reaches a run that has no part yet.
+        # Also check where the glob would match parts, since a run there may have written none yet.
         matched |= {directory for directory, names in reach.searched.items() if fnmatchcase(_ANY_PART, names)}
         for directory in sorted(matched.union(reach.walked.values())):
             if directory not in self._checked and any(map(_may_be_ours, self._tree.children(directory))):
                 self._check(*self._output_at_or_above(directory))
 
     def refuse_unlisted(self, entries: Sequence[Entry]) -> None:
-        """A file that lies among sealed parts, such as a copy of one, would pass for one of them."""
+        """Refuse a file in a sealed output that the seal does not list, such as a copy of a part."""
         for entry in entries if self._sealed else ():
             names = self._sealed.get(parent(entry.path))
             if names is not None and entry.name != SEAL and entry.name not in names:
                 raise _disagrees(parent(entry.path), [f"{entry.path} is not in the seal."], "Move it away.")
 
     def _note_named(self, entry: Entry) -> None:
+        """Record the directory of a part that the user has named, if it has no seal."""
         directory = parent(entry.path)
         if PART.fullmatch(entry.name) and directory not in self._of_named_parts:
             self._of_named_parts.add(directory)
@@ -65,7 +68,7 @@ class EarlierOutputs:
                 self._unsealed.add(directory)
 
     def _output_at_or_above(self, directory: str) -> tuple[str, Contents]:
-        """A partition directory belongs to the output above it."""
+        """Return the output's directory and contents, climbing out of key=value directories."""
         while True:
             contents = inspect(self._tree.stores.of(directory), directory or "/")
             self._checked.add(directory)
@@ -77,7 +80,7 @@ class EarlierOutputs:
 
     def _check(self, directory: str, contents: Contents) -> None:
         output = Output(directory, contents)
-        # A draft alone may be that of a report, which is written anywhere.
+        # A temporary file without parts need not mean a run: `report` writes one beside its page.
         of_a_run = [name for name in contents.leftovers if contents.parts or not DRAFT.fullmatch(name)]
         if of_a_run and not output.finished:
             raise DungeonBatchError(

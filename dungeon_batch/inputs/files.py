@@ -1,4 +1,4 @@
-"""An input file as planning knows it, and how it is cut into pieces."""
+"""A described input file, and how it is cut into pieces for tasks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,23 +19,25 @@ _SOURCE_FILE, _SOURCE_ROW = "source_file", "source_row"  # as the label `source`
 
 @dataclass(frozen=True, slots=True)
 class InputFile:
+    """An input file with its schema and blocks: all that planning needs to know of it."""
+
     source: Source
     schema: Schema  # the stored columns, then the implied ones; files of one schema share the object
     implied: Implied
     blocks: tuple[Block, ...]
-    layout: Layout | None = None  # once its dungeons are found
+    layout: Layout | None = None  # set by `with_layouts`
     notes: int = 0  # as `Outline.notes`
 
     @property
     def is_stamped(self) -> bool:
-        """Whether its store gives a sign of every change."""
+        """Whether the file's stamp changes whenever its bytes do."""
         return not self.source.stamp.startswith(UNKNOWN)
 
     @staticmethod
     def of(
         entry: Entry, keys: tuple[tuple[str, str | None], ...], format: str, outline: Outline
     ) -> "InputFile":
-        """A stored column wins over a hive key of its name, and both over a numbering."""
+        """Describe a file from its outline. Of equal names, a stored column wins, then a hive key."""
         arrow, numbering = outline.schema.arrow, outline.numbering
         stored = {name.lower() for name in arrow.names}
         constants = tuple((name, value) for name, value in keys if name.lower() not in stored)
@@ -54,7 +56,7 @@ class InputFile:
     def scanned(
         entry: Entry, keys: tuple[tuple[str, str | None], ...], format: str, scan: Scan, traced: bool = True
     ) -> "InputFile":
-        """With `traced`, rows that have no column beside their dungeon say where they came from."""
+        """Describe a file from its scan. With `traced`, a file of one column gains source_file and source_row."""
         stored, rows = schema_of(scan), max(sum(scan.blocks), 1)
         blocks = tuple(Block(count, scan.size * count // rows) for count in scan.blocks)
         if traced and len(stored) == 1:
@@ -66,7 +68,7 @@ class InputFile:
         return replace(file, source=structs.replace(file.source, keys=keys, scan=scan))
 
     def pieces(self, wanted: Sequence[bool] | None = None, target: float = float("inf")) -> Iterator[Piece]:
-        """Runs of the wanted blocks (or all) that have rows, each as near to `target` bytes as whole blocks allow."""
+        """Yield runs of the `wanted` blocks (by default all), each of about `target` bytes. Skip empty blocks."""
         taken = [block.rows > 0 and (wanted is None or wanted[k]) for k, block in enumerate(self.blocks)]
         start = first_row = 0
         while start < len(taken):
@@ -82,7 +84,7 @@ class InputFile:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """An input file or a partition that could not be done."""
+    """An input file that could not be read, or a partition that failed."""
 
     path: str
     message: str
@@ -90,7 +92,7 @@ class Failure:
 
 
 def path_columns(source: Source, settings: SolveSettings, output: pa.Schema) -> list[str]:
-    """Return the output's columns in which the job, and not the file, has put the file's path."""
+    """Return the output columns that the job has filled with the input file's path."""
     names = [settings.prefix + _SOURCE_FILE] if "source" in settings.extras else []
     if source.scan and len(schema_of(source.scan)) == 1:
         names += [name for name in output.names if name.lower() == _SOURCE_FILE and name not in names]
@@ -98,7 +100,7 @@ def path_columns(source: Source, settings: SolveSettings, output: pa.Schema) -> 
 
 
 def distinct(files: Sequence[InputFile]) -> list[InputFile]:
-    """The first file of each schema."""
+    """Return the first file of each distinct schema."""
     firsts: dict[int, InputFile] = {}
     for file in files:
         firsts.setdefault(id(file.schema), file)
@@ -106,5 +108,5 @@ def distinct(files: Sequence[InputFile]) -> list[InputFile]:
 
 
 def deciding_the_schema(files: Sequence[InputFile]) -> list[InputFile]:
-    """A file with no rows often has made-up types, so it has a say only if all are so."""
+    """Return one file for each schema. Empty files often have made-up types, so they count only if all are empty."""
     return distinct([file for file in files if file.source.rows] or files)

@@ -1,4 +1,4 @@
-"""Filters as pyarrow takes them: which blocks they exclude unread, and which rows they keep."""
+"""Row filters in pyarrow's form: skip the blocks that cannot match, and test the remaining rows."""
 
 import math
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ def expression_of(filters: Any) -> pc.Expression:
 
 
 def columns_named(expression: pc.Expression, schema: pa.Schema) -> list[str]:
-    """The columns that it cannot do without. pyarrow has no call that lists them."""
+    """Return the columns that the filter uses, found by leaving out each in turn. pyarrow cannot list them."""
     schema = _plain(schema)
     if objection := _objection(expression, schema):
         columns = listed((f"{field.name} ({field.type})" for field in schema), most=50)
@@ -48,6 +48,7 @@ def _plain(schema: pa.Schema) -> pa.Schema:
 
 
 def _objection(expression: pc.Expression, schema: pa.Schema) -> str | None:
+    """Return why the expression is not a valid filter for this schema, or None if it is."""
     try:
         kind = ds.InMemoryDataset([], schema).scanner(columns={"": expression}).projected_schema.types[0]
     except pa.ArrowException as error:
@@ -63,7 +64,7 @@ class RowFilter:
 
     @staticmethod
     def of(expression: pc.Expression, schema: pa.Schema) -> "RowFilter":
-        """Statistics leave NaN out, so they say nothing to a filter that NaN can pass."""
+        """Build a filter. One that NaN can pass ignores Parquet's statistics, since they leave NaN out."""
         schema = _plain(schema)
         nans = [
             pc.field(field.name) == pa.scalar(math.nan, field.type)
@@ -74,7 +75,7 @@ class RowFilter:
         return RowFilter(expression, schema, not may_pass_nan and not any(map(_hides_floats, schema.types)))
 
     def blocks(self, stores: Stores, file: InputFile) -> Sequence[bool]:
-        """Whether each block may hold a row that passes."""
+        """Return, for each block of the file, whether it may hold a matching row."""
         condition = Condition(self.expression, self.schema, self._known_of(file))
         if not _may_hold(condition):
             return [False] * len(file.blocks)
@@ -86,7 +87,7 @@ class RowFilter:
         return [k in matching for k in range(len(file.blocks))]
 
     def _known_of(self, file: InputFile) -> pc.Expression:
-        """What the file's hive keys and missing columns say of all its rows."""
+        """Return an expression that is true of every row of the file, from its hive keys and missing columns."""
         known, constants, spelling = pc.scalar(True), dict(file.implied.constants), dict(file.implied.renamed)
         for field in self.schema:
             key = spelling.get(field.name, field.name)
@@ -97,7 +98,7 @@ class RowFilter:
         return known
 
     def passes(self, batch: pa.RecordBatch) -> pa.ChunkedArray:
-        """For each row; null means no."""
+        """Return, for each row, whether it matches. Null counts as False."""
         columns = conform(batch, self.schema) if len(self.schema) else batch
         try:
             return ds.dataset(columns).to_table(columns={"": self.expression}, use_threads=False).column(0)
@@ -111,7 +112,7 @@ def _hides_floats(kind: pa.DataType) -> bool:
 
 
 def _may_hold(condition: Condition) -> bool:
-    """pyarrow reasons about expressions only for a dataset's files, so it gets one that is never opened."""
+    """Return False if no row can match. pyarrow can only tell for a dataset, so this builds a dummy one."""
     format = ds.ParquetFileFormat()
     fragment = format.make_fragment(pa.py_buffer(b""), partition_expression=condition.known)
     dataset = ds.FileSystemDataset([fragment], condition.schema, format)

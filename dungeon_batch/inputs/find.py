@@ -1,4 +1,4 @@
-"""From the user's files, directories and globs to a list of files."""
+"""Expand the user's files, directories and globs into the list of files to read."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -18,11 +18,13 @@ from dungeon_batch.inputs.tables.logs import TableLogs
 from dungeon_batch.inputs.tables.table import Keys
 from dungeon_batch.outputs.names import hive_keys
 
-_SAMPLES = 5  # the paths that a warning names
+_SAMPLES = 5  # how many paths a warning lists
 
 
 @dataclass(frozen=True, slots=True)
 class Listed:
+    """A file to read."""
+
     entry: Entry  # under its real path
     keys: Keys  # from the hive directories above it, or its table's log
     format: str = "parquet"
@@ -30,6 +32,8 @@ class Listed:
 
 @dataclass(frozen=True, slots=True)
 class Listing:
+    """The files that the inputs expand to, and what to tell the user about those that were left out."""
+
     files: list[Listed]
     warnings: list[str]  # what may be missing from the job; shown even when quiet
     notes: list[str]
@@ -44,9 +48,9 @@ def find(
     as_files: bool = False,
     solved_paths: Callable[[], Collection[str]] = tuple,
 ) -> Listing:
-    """Return each matching file once, in path order. Whatever lies in `output` is not an input.
+    """Return each matching file once, in path order. Files inside `output` are left out.
 
-    An input that yields no file is refused, unless some of the `solved_paths` lie in it.
+    An input that matches no file is refused, unless it once held some of the `solved_paths`.
     """
     if output:
         stores.of(output).require_publishing(output)  # before the inputs, whose listing may take minutes
@@ -63,7 +67,7 @@ class _Finder:
         self._tree, self._format, self._as_files, self._solved_paths = tree, format, as_files, solved_paths
         self._outputs, self._tables = EarlierOutputs(tree), TableLogs(tree)
         self._files: dict[str, Listed] = {}  # by real path
-        self._taken: set[str] = set()  # the paths that they were first reached by
+        self._taken: set[str] = set()  # the paths by which those files were first found
         self._passed_over: set[str] = set()
         self._second_links: set[str] = set()
         self._named_but_dead: set[str] = set()
@@ -71,7 +75,7 @@ class _Finder:
     def add(self, given: str) -> None:
         stores = self._tree.stores
         if not stores.stat(path := stores.locate(given)) and self._is_archived(path):
-            return  # an object store's directory goes with its last file
+            return  # on an object store, a directory vanishes with its last file
         reach = search(self._tree, given)
         given, _ = split_token(given)  # for messages
         if not self._as_files and self._format in (None, "parquet"):
@@ -91,10 +95,12 @@ class _Finder:
         self._second_links.update(reach.second_links)
 
     def _is_archived(self, path: str) -> bool:
+        """Return True if files that were solved earlier lay at or below this path."""
         real = self._tree.real(path)
         return any(is_within(solved, real) for solved in self._solved_paths())
 
     def _live(self, reach: Matches, format: str, entries: list[Entry]) -> dict[str, Keys]:
+        """Return the paths that are current data, with the partition keys that a table's log gives them."""
         if not reach.is_file:
             self._outputs.refuse_unlisted(entries)
         live = self._tables.live(reach, format, entries, self._outputs.holds)
@@ -119,7 +125,7 @@ class _Finder:
                 f"{WHOLE_READ_LIMIT >> 20} MiB, too large to fetch for every check. Download it first."
             )
         keys = tuple((dict(directory_keys) | dict(logged_keys)).items()) if logged_keys else directory_keys
-        stamp = entry.stamp or UNKNOWN + uuid4().hex  # so that each run looks at the bytes
+        stamp = entry.stamp or UNKNOWN + uuid4().hex  # a new stamp makes each run compare the bytes
         self._files[path] = Listed(Entry(path, entry.size, entry.version, False, stamp=stamp), keys, format)
         self._taken.add(entry.path)
 
@@ -156,11 +162,11 @@ def _sample(paths: Collection[str]) -> str:
     return printable(listed(sorted(paths), most=_SAMPLES))
 
 
-@lru_cache(16)  # the files of a directory come together
+@lru_cache(16)  # the files of a directory are listed consecutively
 def _hive_keys(directory: str, root: str) -> Keys:
-    """Every key=value below the root, and the unbroken run of them that the root itself ends in.
+    """Return every key=value directory below the root, and those that the root's own path ends in.
 
-    The second part keeps the keys when a shell has expanded a glob, or one partition is named.
+    The latter keep the keys when a shell has expanded a glob, or when the user names one partition.
     """
     parts = directory.split("/")
     if is_web(directory):

@@ -1,4 +1,7 @@
-"""The first pass over files that have no footer: cut it into stretches, survey them anywhere, join the results."""
+"""Learn the schema and row counts of files that have no footer, such as CSV, by reading them once.
+
+Each file is cut into byte ranges, each range is surveyed (on any worker), and the surveys are joined into a `Scan`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -21,7 +24,7 @@ from dungeon_batch.outputs.receipts import Scan, Source
 
 @dataclass(frozen=True, slots=True)
 class Stretch:
-    """Some bytes of a file to survey."""
+    """One byte range of a file, to be surveyed."""
 
     file: Listed
     hints: Hints
@@ -29,7 +32,7 @@ class Stretch:
 
     @property
     def source(self) -> Source:
-        """The state of the file, whose rows are not known yet."""
+        """The file as it was listed. Its row count is not known yet."""
         entry = self.file.entry
         return Source(entry.path, entry.size, entry.version, rows=0, stamp=entry.stamp)
 
@@ -38,7 +41,7 @@ Surveyor: TypeAlias = Callable[[Sequence[Stretch]], Sequence[Any]]  # applies `s
 
 
 def survey(stores: Stores, stretch: Stretch) -> Any:
-    """Return what the format finds in the stretch, or a Failure."""
+    """Return the format's survey of the byte range, or a Failure."""
     return _or_failure(stretch.file, _survey, stores, stretch)
 
 
@@ -65,14 +68,14 @@ def scan_all(
     output: Contents | None = None,
     surveyor: Surveyor | None = None,
 ) -> dict[str, Scan | Failure]:
-    """By path, for the files that have no footer. Those that the output knows in this state are not read."""
+    """Return the scan of each file that has no footer, by path. Scans that `output` records are reused."""
     known = _remembered(output or Contents(), hints)
     scans: dict[str, Scan | Failure] = {}
     stretches: list[Stretch] = []
     for file in filter(_needs_one, files):
         entry = file.entry
         if not entry.size:
-            continue  # `describe` says why
+            continue  # `describe` reports an empty file
         if scan := known.get((entry, file.format)):
             scans[entry.path] = scan
         elif isinstance(
@@ -114,7 +117,7 @@ def _first_pass(file: Listed) -> FirstPass[Any]:
 
 
 def _or_failure(file: Listed, function: Callable[..., Any], *arguments: object) -> Any:
-    """A file that is damaged or out of reach costs no other. A refusal ends the job."""
+    """Call the function, and return a Failure if the file is damaged or unreachable. Other errors end the job."""
     try:
         return function(*arguments)
     except (DamagedFileError, StorageError) as error:

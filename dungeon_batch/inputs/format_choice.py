@@ -28,7 +28,7 @@ _TOOLS_DIRECTORY = re.compile(
 
 
 def choose(stores: Stores, given: str, reach: Matches, format: str | None) -> tuple[str, list[Entry]]:
-    """Return the one format that an input yields, and its files."""
+    """Return the input's format, and its files of that format. One input has only one format."""
     store = stores.of(reach.root)
     extras = _hugging_face_extras(reach.met)
     data = [entry for entry in reach.met if entry.path not in extras and not _is_document(entry.name)]
@@ -46,11 +46,11 @@ def choose(stores: Stores, given: str, reach: Matches, format: str | None) -> tu
 
 
 def _holding_dungeons(stores: Stores, given: str, by_format: dict[str, list[Entry]]) -> str:
-    """Return the one format whose files hold dungeons. The others are sidecars, such as config.json."""
+    """Return the one format whose files hold dungeons. The other files are extras, such as config.json."""
     *lighter, heaviest = sorted(by_format, key=lambda name: sum(entry.size for entry in by_format[name]))
     holders: dict[str, Entry] = {}
     for name in (*lighter, heaviest):
-        if holders or name != heaviest:  # so the bulk of the data is read only if it has a rival
+        if holders or name != heaviest:  # read the largest only if another format holds dungeons too
             smallest_first = sorted(by_format[name], key=lambda entry: entry.size)
             holding = (entry for entry in smallest_first if may_hold_dungeons(stores, entry, name))
             if entry := next(holding, None):
@@ -65,7 +65,7 @@ def _holding_dungeons(stores: Stores, given: str, by_format: dict[str, list[Entr
 
 
 def passed_over(reach: Matches, format: str, chosen: Sequence[Entry]) -> list[str]:
-    """What the input reaches and does not yield, but for writers' bookkeeping."""
+    """Return the matched paths that will not be read, except for the metadata files of known tools."""
     accounted_for = {entry.path for entry in chosen} | _hugging_face_extras(reach.met)
     visible = [entry for entry in (*reach.named, *reach.met) if entry.path not in accounted_for]
     hidden = [entry for entry in reach.hidden if _may_hold_data(entry, format)]
@@ -93,7 +93,7 @@ def _by_format(store: Store, entries: Sequence[Entry]) -> ByFormat:
 
 
 def _format_of_named(store: Store, entry: Entry) -> str:
-    """A file that is asked for by name and holds Parquet is Parquet, whatever its suffix."""
+    """Return the format of a file that the user has named. Parquet's magic bytes overrule the suffix."""
     format = format_by_suffix(entry.name) or "parquet"
     return "parquet" if format == "parquet" or _begins_as_parquet(store, entry) else format
 
@@ -104,11 +104,11 @@ def _begins_as_parquet(store: Store, entry: Entry) -> bool:
     try:
         return store.read(entry.path, 0, len(MAGIC)) == MAGIC
     except DeniedError:
-        return False  # it is then named in a warning, or by whoever opens it
+        return False  # a warning, or the later attempt to open it, will name the file
 
 
 def _of_format(by_format: ByFormat, format: str) -> list[Entry]:
-    """Files of a single other kind will do, since Spark, for one, calls its JSON Lines .json."""
+    """Return the files to read as `format`. If all have one other suffix, take them: Spark names JSON Lines .json."""
     if format != "parquet" and len(by_format) == 1 and "parquet" not in by_format:
         return next(iter(by_format.values()))
     return by_format[format]
@@ -119,7 +119,7 @@ def _is_document(name: str) -> bool:
 
 
 def _hugging_face_extras(entries: Sequence[Entry]) -> set[str]:
-    """The paths of what `save_to_disk` keeps beside the rows."""
+    """Return the paths of the metadata and cache files that Hugging Face's `save_to_disk` writes."""
     saved_datasets = {parent(entry.path) for entry in entries if entry.name in _HUGGING_FACE_INDEXES}
     return {
         entry.path

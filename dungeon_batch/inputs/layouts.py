@@ -1,4 +1,4 @@
-"""Find the dungeons in each described file."""
+"""Find each input file's layout: which column holds its dungeons, and how they are stored."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -39,9 +39,9 @@ _GRID_LIKE = re.compile(rb"\[\s*\[\s*-?\d|^[-\d \t,;]*\d[ \t,;]+-?\d+\s*$", re.M
 def with_layouts(
     stores: Stores, files: Sequence[InputFile], settings: SolveSettings, output: Contents | None = None
 ) -> list[InputFile]:
-    """Find each file's dungeons, or refuse the job. A file with no rows need not have any.
+    """Return the files with their layouts, or refuse the job. A file with no rows needs no layout.
 
-    Finding them may take a file's first rows, so the layouts that the `output` has by today's rules are reused.
+    Detecting a layout may read a file's first rows, so up-to-date layouts that `output` records are reused.
     """
     stored = (
         {
@@ -66,7 +66,7 @@ def with_layouts(
 
 
 def _refuse_stand_ins(files: Sequence[InputFile]) -> None:
-    """A column that one file has beside its dungeons, such as `path`, is not the dungeons of a file that lacks them."""
+    """Refuse a guessed dungeon column, such as `path`, that another file has as an ordinary column."""
     models = {(id(file.schema), file.layout.column): file for file in files if file.layout}
     guessed = {column: file for (_, column), file in models.items() if column.lower() not in NAMES}
     for (_, column), file in models.items():
@@ -79,6 +79,7 @@ def _refuse_stand_ins(files: Sequence[InputFile]) -> None:
 
 
 def _found(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
+    """Return the files with newly detected layouts. Rows are read only where the schema does not decide."""
     by_schema: dict[int, Layout | None] = {}  # None where each file's own values decide
     for file in distinct([file for file in files if file.source.rows]):
         schema = file.schema.arrow
@@ -105,10 +106,10 @@ def _found(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) 
 
 @retrying
 def _sample(stores: Stores, file: InputFile) -> Sample:
-    """Return the first values of the text columns that could hold grids, however late they begin."""
+    """Return the first non-null values of each text column that could hold grids."""
     names = columns_to_sample(file.schema.arrow, None)
     sample: dict[str, Sequence[object]] = {}
-    with suppress(DamagedFileError):  # its partition will meet the damage, and report it with the rest
+    with suppress(DamagedFileError):  # the task that reads the file will report the damage
         for table in _tables(stores, file, names):
             sample |= first_values(table.select([name for name in table.schema.names if name not in sample]))
             if len(sample) == len(names):
@@ -122,6 +123,7 @@ def _tables(stores: Stores, file: InputFile, names: Sequence[str]) -> Iterator[p
 
 @contextmanager
 def _naming(file: InputFile) -> Iterator[None]:
+    """Put the file's path before the message of any error in the block."""
     try:
         yield
     except DungeonBatchError as error:
@@ -129,14 +131,14 @@ def _naming(file: InputFile) -> Iterator[None]:
 
 
 def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSettings) -> Layout:
-    """Files of one schema may differ in what their texts begin with, so each has its own sample."""
+    """Return a text layout with its header decided. Files of one schema may differ, so each is sampled."""
     if file.source.scan and file.source.scan.bracketed:
         return headers.stated(layout, "none")
     if settings.header != "auto" and not layout.untyped:
         return headers.stated(layout, settings.header)
     try:
         sample = first_rows(stores, file, layout)
-    except DamagedFileError:  # its partition will meet the damage, and report it with the rest
+    except DamagedFileError:  # the task that reads the file will report the damage
         return layout.with_header("unknown")
     layout = headers.settled(layout, sample, settings.header)
     refuse_guessing(sample, layout)
@@ -147,7 +149,7 @@ def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSet
 
 @retrying
 def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatch:
-    """Return enough of a file's first rows to decide its header, however the file is cut into batches."""
+    """Return enough of a file's first rows to decide its header, whatever the size of its batches."""
     tables = _tables(stores, file, layout.columns)
     sample = _head(next(tables), headers.SAMPLE_ROWS)
     while not headers.is_sample_enough(layout.cells_in(sample)) and (table := next(tables, None)) is not None:
@@ -156,12 +158,12 @@ def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatc
 
 
 def _head(table: pa.RecordBatch, rows: int) -> pa.RecordBatch:
-    """Without dictionaries: those of two row groups may be too large together for their index type."""
+    """Return the first rows, with dictionaries decoded: two of them together may overflow their index type."""
     return pa.record_batch(list(map(buffers.plain, table[:rows].columns)), table.schema.names)
 
 
 def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
-    """Return False for a sidecar: a file in which `solve` would find no grid of several cells."""
+    """Return False if `solve` would find no grid of several cells in the file, as in a config.json."""
     store, describer, hints = stores.of(entry.path), format_named(format).describe, Hints()
     if entry.is_special or not entry.size:
         return False
@@ -181,7 +183,7 @@ def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
         return False
     except StorageError:
         raise
-    except DungeonBatchError:  # a refusal or damage says little, so go by what a text looks like
+    except DungeonBatchError:  # it may still be meant as data, so look for grids in its raw text
         if format not in _TEXT_FORMATS or streams.codec_of(store, entry):
             return True
         return bool(_GRID_LIKE.search(store.read(entry.path, 0, min(entry.size, 2**16)).replace(b"\0", b"")))

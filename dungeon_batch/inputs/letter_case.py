@@ -1,4 +1,4 @@
-"""`id` in one file and `ID` in another are one column, as they are for DuckDB and Spark."""
+"""Treat `id` in one file and `ID` in another as one column, as DuckDB and Spark do."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,9 +12,9 @@ from dungeon_batch.inputs.formats.format import Piece, Request
 
 
 def unify_column_case(files: Sequence[InputFile], *preferred: Iterable[str]) -> list[InputFile]:
-    """Give each column one spelling: from the first of the `preferred` lists that has it, else its first file's.
+    """Return the files with one spelling for each column: the first in `preferred`, or else in the files.
 
-    Where a list or a file has a name in two spellings, they are two columns, and stay as they are everywhere.
+    If one list or file has a name in two spellings, those are two columns, and no file's is renamed.
     """
     models = distinct(files)
     spellings: dict[str, str] = {}
@@ -38,7 +38,7 @@ def unify_column_case(files: Sequence[InputFile], *preferred: Iterable[str]) -> 
 
 
 def respelt_as(file: InputFile, names: Iterable[str]) -> InputFile:
-    """The file with each of these names in place of a column that differs from it only in letter case."""
+    """Return the file with its columns renamed to match the letter case of `names`."""
     arrow, names = file.schema.arrow, set(names)
     absent = {name.lower(): name for name in names if name not in arrow.names}
     new_names = {
@@ -58,7 +58,7 @@ def respelt_as(file: InputFile, names: Iterable[str]) -> InputFile:
 
 
 def in_file_spelling(request: Request, piece: Piece) -> tuple[Request, dict[str, str]]:
-    """The request as the file spells its columns, and the job's name for each that it spells otherwise."""
+    """Return the request in the file's own letter case, and the mapping back to the job's names."""
     stored = {name: in_file for name, in_file in piece.implied.renamed if name in request.names}
     if not stored:
         return request, {}

@@ -16,18 +16,18 @@ _SHARE = "Every worker needs the input and the output at the client's paths: use
 
 @dataclass(frozen=True, slots=True)
 class Probe:
-    """Some of the files to read, and the run's marker. Calling it gives what is wrong in this process."""
+    """A check that a worker sees the same files as the client. Calling it returns the problems found."""
 
     stores: Stores
     files: Sequence[Source]
     lock: OutputLock | None
-    needs_this_process: bool  # no other could reach all the files
+    needs_this_process: bool  # some files, as in memory://, exist only in the client's process
 
     @staticmethod
     def of(stores: Stores, files: Sequence[Source], lock: OutputLock | None = None) -> "Probe":
         paths = [file.path for file in files] + ([lock.directory] if lock else [])
         protocols = {protocol_of(path) for path in paths if is_url(path)}
-        if lock is None:  # such tasks open other files too, as `verify` does the inputs
+        if lock is None:  # read-only commands open other files too: `verify` reads the inputs
             protocols |= protocols_in_use()
         sample = files[:: len(files) // _PROBED_FILES + 1]
         return Probe(stores, sample, lock, not are_portable(protocols))

@@ -1,4 +1,4 @@
-"""Read the rows of a described file, whatever its format, and notice if it is no longer that file."""
+"""Read the rows of a described file in any format, and check that the file has not changed since it was listed."""
 
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -21,6 +21,8 @@ from dungeon_batch.outputs.receipts import Source
 
 
 class FileState(StrEnum):
+    """How a file now compares with the record of it. The values appear in messages."""
+
     SAME = "the same"
     CHANGED = "changed"
     GONE = "gone"
@@ -56,7 +58,7 @@ def unchanged(stores: Stores, source: Source) -> Iterator[None]:
 
 
 def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    """The piece's rows in order, with those of the requested columns that the file stores or implies."""
+    """Yield the piece's rows in order, with the requested columns that the file has, stored or implied."""
     path, row = piece.source.path, piece.first_row
     request, job_names = in_file_spelling(request, piece)
     with unchanged(stores, piece.source):
@@ -98,7 +100,7 @@ def _with_implied(
 
 
 class Selection(NamedTuple):
-    """A batch that holds some of the rows that were asked for."""
+    """A batch that holds some of the requested rows."""
 
     rows: Array  # their numbers in the file
     table: pa.RecordBatch
@@ -106,7 +108,7 @@ class Selection(NamedTuple):
 
 
 def rows_at(stores: Stores, file: InputFile, names: Collection[str], rows: Array) -> Iterator[Selection]:
-    """Read only as much of the file as it takes to reach these sorted rows."""
+    """Yield the batches that hold these sorted rows, and skip the blocks that hold none."""
     ends = np.cumsum([0, *(block.rows for block in file.blocks)])
     holds_some = np.diff(np.searchsorted(rows, ends)) > 0
     for piece in respelt_as(file, names).pieces(holds_some.tolist()):

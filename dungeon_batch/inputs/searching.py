@@ -1,4 +1,4 @@
-"""What one input reaches: a file, all that lies below a directory, or the matches of a glob."""
+"""Search the file system for what one input matches: a file, everything below a directory, or a glob."""
 
 import re
 from collections.abc import Iterator
@@ -15,12 +15,12 @@ _MAGIC = re.compile(r"[*?\[]")
 
 
 def is_hidden(name: str) -> bool:
-    """Dot and underscore names are writers' bookkeeping, unless they are hive keys."""
+    """Return True for a name that begins with a dot or an underscore, unless it is a hive key."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 class Tree:
-    """The directories that one listing looks at, each asked about once."""
+    """A cached view of the file system, so that each directory is listed and resolved only once."""
 
     def __init__(self, stores: Stores, output: str | None) -> None:
         self.stores, self.output = stores, output
@@ -33,28 +33,28 @@ class Tree:
         return self._children[directory]
 
     def real(self, directory: str) -> str:
-        """The local root is "", as `parent` gives it."""
+        """Return the directory with links resolved. The local root is "", as `parent` returns it."""
         if directory not in self._real:
             self._real[directory] = self._store_below(directory).real(directory) if directory else ""
         return self._real[directory]
 
     def _store_below(self, directory: str) -> Store:
-        """The parent of memory://a.parquet is memory:/, which alone would pass for a local path."""
+        """Return a directory's store. Without the added slash, `memory:/` would look like a local path."""
         return self.stores.of(f"{directory}/")
 
     def real_file(self, entry: Entry) -> str:
-        """Resolves a directory once for all its files, which is most of the cost of a long listing."""
+        """Return a file's real path. Its directory is resolved only once, which keeps long listings fast."""
         if entry.is_link:
             return self.stores.of(entry.path).real(entry.path)
         directory, _, name = entry.path.rpartition("/")
         return f"{self.real(directory)}/{name}"
 
     def is_output(self, directory: str) -> bool:
-        """Whether the directory is the job's output, or lies in it."""
+        """Return True if the directory is the job's output, or is inside it."""
         return is_within(self.real(directory), self.output)
 
     def among(self, directory: str, names: list[str]) -> dict[str, Entry]:
-        """Those of these names that it has. A directory above an input may be huge, or closed to the user."""
+        """Return the directory's entries with these names, without listing it: it may be huge or forbidden."""
         if directory in self._children or is_chained(directory):
             return {child.name: child for child in self.children(directory) if child.name in names}
         store = self._store_below(directory)
@@ -74,14 +74,16 @@ class Tree:
 
 @dataclass(slots=True)
 class Matches:
-    root: str  # as much of the input as is meant literally
+    """What one input matches, before files are chosen by their format."""
+
+    root: str  # the input up to its first wildcard
     is_file: bool = False
     named: list[Entry] = field(default_factory=list)  # the file, or the matches of a glob such as *.data
     met: list[Entry] = field(default_factory=list)  # the other visible files
     hidden: list[Entry] = field(default_factory=list)  # files and directories
-    walked: dict[str, str] = field(default_factory=dict)  # the directories that are taken whole, by real path
-    second_links: list[str] = field(default_factory=list)  # to one of those
-    searched: dict[str, str] = field(default_factory=dict)  # where a glob looked for files, and for which
+    walked: dict[str, str] = field(default_factory=dict)  # directories read whole, by their real path
+    second_links: list[str] = field(default_factory=list)  # further links to those directories
+    searched: dict[str, str] = field(default_factory=dict)  # a glob's file pattern, by directory
 
 
 def search(tree: Tree, given: str) -> Matches:
@@ -106,7 +108,7 @@ def search(tree: Tree, given: str) -> Matches:
     root, pattern = _split(tree, path)
     _refuse_output(tree, root)
     reach = Matches(root)
-    # A pattern such as *.data asks for its suffix as plainly as a name would.
+    # A pattern with a suffix, such as *.data, selects its files as explicitly as their names would.
     files = reach.met if pattern[-1].endswith("*") else reach.named
     for match in _matches(tree, root, pattern, reach, set()):
         if match.is_dir:
@@ -131,7 +133,7 @@ def _refuse_output(tree: Tree, path: str) -> None:
 def _walk(tree: Tree, directory: str, reach: Matches) -> None:
     if tree.is_output(directory) or is_iceberg_log(tree, directory):
         return
-    if (real := tree.real(directory)) in reach.walked:  # links can lead in a circle
+    if (real := tree.real(directory)) in reach.walked:  # links can form a cycle
         if reach.walked[real] != directory:
             reach.second_links.append(directory)
         return
@@ -146,7 +148,7 @@ def _walk(tree: Tree, directory: str, reach: Matches) -> None:
 
 
 def _split(tree: Tree, path: str) -> tuple[str, list[str]]:
-    """The deepest directory that is meant literally, and the pattern below it."""
+    """Split a glob into its deepest literal directory and the pattern below it."""
     parts = path.split("/")
     for depth in range(1, len(parts)):
         if _MAGIC.search(parts[depth]) and not tree.stores.stat("/".join(parts[: depth + 1])):
@@ -157,7 +159,7 @@ def _split(tree: Tree, path: str) -> tuple[str, list[str]]:
 def _matches(
     tree: Tree, directory: str, pattern: list[str], reach: Matches, entered: set[tuple[str, ...]]
 ) -> Iterator[Entry]:
-    """Unlike the standard glob, this enters no circle of links and hides no unreadable directory."""
+    """Yield a glob's matches. Unlike `glob.glob`, this stops at link cycles and reports unreadable directories."""
     if (key := (tree.real(directory), *pattern)) in entered:
         return
     entered.add(key)

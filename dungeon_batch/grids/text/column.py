@@ -1,4 +1,4 @@
-"""Decode grids that describe themselves in a string or binary column: text, or `.npy` files."""
+"""Decode a string or binary column whose values carry their own shape: text, or `.npy` files."""
 
 from functools import partial
 
@@ -16,7 +16,7 @@ _PLAIN_LINES = {"none": fast.BARE_LINES, "size": fast.SIZED_LINES}
 
 
 def decode(column: pa.Array, header: str, revision: int = grammar.REVISION) -> Batch:
-    """`header` and `revision` are those of a Layout."""
+    """Return the column's dungeons. `header` and `revision` come from its Layout."""
     data, offsets = buffers.byte_runs(column)
     found = np.maximum(flag(buffers.nulls(column), codes.MISSING), codes.UNPARSABLE)
     files = packed.find_npy(data, offsets)
@@ -31,7 +31,7 @@ def decode(column: pa.Array, header: str, revision: int = grammar.REVISION) -> B
 
 
 def _parse(data: Array, offsets: Array, found: Array, header: str, revision: int) -> Batch:
-    """The kernel takes the texts that programs write in bulk, and the grammar takes the rest."""
+    """Parse the common forms of text with the kernel, and the rest with the Python grammar."""
     room = np.empty(len(data) // 2 + len(offsets), np.int32)  # a cell and its separator take two bytes
     starts, rows, cols = np.zeros((3, len(found)), np.int64)
     lines = _PLAIN_LINES.get(header, fast.NO_LINES)

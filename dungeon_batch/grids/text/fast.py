@@ -16,10 +16,10 @@ _FAIL = -1
 _U = np.uint64
 _ZEROS, _OVER_NINE, _TOP_BITS = _U(0x3030303030303030), _U(0x7676767676767676), _U(0x8080808080808080)
 _BYTE = _U(0xFF)
-_HELD = 512  # the cells that are noted before they are converted
-# Where the notes keep each cell's first eight bytes, and its place.
+_HELD = 512  # how many cells are recorded before they are converted
+# The offsets in `pending` of each cell's first eight bytes, its start and its end.
 _WORD, _START, _STOP = 0, _HELD, 2 * _HELD
-_NOT_SHORT = codes.CELL_MIN  # which takes more than eight bytes
+_NOT_SHORT = codes.CELL_MIN  # a safe marker, since this number takes more than eight bytes
 
 
 def parse(
@@ -62,9 +62,9 @@ def _parse(
 
 @helper
 def _grid(data: Array, at: int, end: int, cells: Array, notes: Array) -> tuple[int, int]:
-    """Return the shape of a grid as `json.dumps` writes it, or 0, 0.
+    """Parse a grid as `json.dumps` writes it, and return its shape, or 0, 0.
 
-    It notes where each cell lies, a block of bytes at a time, and converts many cells at once in vectors.
+    It records the cells' positions a block of bytes at a time, and then converts many cells at once with SIMD.
     """
     if end - at < len("[[0]]") or data[at] != OPEN_SQUARE or data[end - 1] != CLOSE_SQUARE:
         return 0, 0
@@ -98,7 +98,7 @@ def _grid(data: Array, at: int, end: int, cells: Array, notes: Array) -> tuple[i
 
 @inlined
 def _marks(data: Array, at: int) -> tuple[np.uint64, np.uint64]:
-    """A bit for each comma, and one for each closing bracket, in the block that begins at `at`."""
+    """Return bit masks of the commas and of the closing brackets in the block that begins at `at`."""
     if at + BLOCK <= len(data):
         return matches(data, at, COMMA), matches(data, at, CLOSE_SQUARE)
     commas = brackets = _U(0)
@@ -110,7 +110,7 @@ def _marks(data: Array, at: int) -> tuple[np.uint64, np.uint64]:
 
 @helper
 def _convert(data: Array, notes: Array, held: int, cells: Array) -> bool:
-    """Turn the notes into cells, and say whether all were integers within int32."""
+    """Convert the recorded cells to numbers. Return False unless all are integers within int32."""
     if held > len(cells):
         return False
     all_short = True
@@ -129,7 +129,7 @@ def _convert(data: Array, notes: Array, held: int, cells: Array) -> bool:
 
 @inlined
 def _short_cell(word: np.uint64, length: np.uint64) -> int:
-    """The integer that fills the word's first `length` bytes, after a space if there is one. It has no branch."""
+    """Return the integer in the word's first `length` bytes, or _NOT_SHORT. It may follow a space."""
     spaced = _U(word & _BYTE == _U(SPACE))
     word >>= spaced << _U(3)
     negative = _U(word & _BYTE == _U(MINUS))
@@ -197,7 +197,7 @@ def _row(text: Array, at: int, bracketed: bool, cells: Array, gap: int) -> tuple
 
 @helper
 def _spaced(text: Array, cells: Array, lines: int) -> tuple[int, int]:
-    """Return the shape of a grid in brackets with any spacing, or in lines; or 0, 0."""
+    """Parse a grid in brackets with any spacing, or in lines, and return its shape, or 0, 0."""
     at = _skip(text, 0, True)
     if _peek(text, at) == OPEN_SQUARE:
         return _in_brackets(text, _skip(text, at + 1, True), cells)
@@ -243,7 +243,7 @@ def _in_lines(text: Array, at: int, cells: Array) -> tuple[int, int]:
 
 @inlined
 def _digits(word: np.uint64) -> int:
-    """Eight decimal digits, one a byte, joined in pairs, then fours, then all."""
+    """Return the number that eight decimal digits spell, one in each byte."""
     word = (word * _U(10) + (word >> _U(8))) & _U(0x00FF00FF00FF00FF)
     word = (word * _U(100) + (word >> _U(16))) & _U(0x0000FFFF0000FFFF)
     return int(np.int64((word & _U(0xFFFF)) * _U(10000) + (word >> _U(32))))

@@ -1,4 +1,4 @@
-"""The grammar of a grid's text (docs/grids.md), in plain Python.
+"""The grammar of a grid's text, in plain Python.
 
 This is the definition. `grids/text/fast.py` reads a subset of it faster, and leaves every error to this module.
 No pattern here repeats a group, so time and memory stay linear in the text.
@@ -21,9 +21,9 @@ Grid: TypeAlias = list[list[int]]
 Cell: TypeAlias = int | float | Decimal | None
 
 # Receipts record the revision. Raise it with any change to this grammar, the header rule or the choice of a column.
-# The first knew no comments, thousands separators, blank cells or row names.
+# Revision 1, which stored outputs may name, had no comments, thousands separators, blank cells or row names.
 REVISION = 2
-HEADERS = ("size", "range", "index")  # those that a text can show without being told
+HEADERS = ("size", "range", "index")  # the headers that `auto` can detect
 
 _pattern = partial(re.compile, flags=re.ASCII)
 _WHITE = " \t\r\n"
@@ -59,7 +59,7 @@ class _Fault(Exception):
 
 
 def parse(data: bytes, header: str = "none", revision: int = REVISION) -> Grid | str:
-    """Return the grid that these bytes spell, or the code that rejects them."""
+    """Return the grid in these bytes, or the name of its error code."""
     try:
         return _Parser(_decoded(data), revision).grid(header)
     except _Fault as fault:
@@ -79,7 +79,7 @@ def explain(data: bytes, header: str, revision: int, code: str) -> str:
 
 
 def judged(rows: Sequence[Sequence[Cell] | None]) -> Grid | str:
-    """Return rows of numbers and Nones as a grid, or the code that rejects them."""
+    """Return rows of numbers and Nones as a grid of integers, or return the name of their error code."""
     real: list[Any] = [row for row in rows if row is not None]
     count = sum(map(len, real))
     if count > MAX_CELLS:
@@ -159,7 +159,7 @@ class _Parser:
         return self._headed(start, header)
 
     def _judged(self, rows: Sequence[Sequence[Cell] | None]) -> Grid:
-        """Return the grid, or raise at the first row or cell that has its fault."""
+        """Return the valid grid, or raise at the first row or cell that is at fault."""
         code = judged(rows)
         if not isinstance(code, str):
             return code
@@ -296,7 +296,7 @@ class _Parser:
         raise _Fault(at)
 
     def _require_even_spacing(self, lines: Sequence[re.Match[str]]) -> None:
-        """A blank line ends a grid, unless every line end is doubled alike."""
+        """Reject a blank line inside a grid, unless all its lines are spaced alike."""
         spacings = [len(LINE_END.findall(self._text, a.end(), b.start())) for a, b in pairwise(lines)]
         if len(set(spacings)) > 1:
             after = spacings.index(max(spacings)) + 1
@@ -319,7 +319,7 @@ class _Parser:
         return grid
 
     def _sized(self, start: int) -> Grid:
-        """After "rows cols", the cells stand a row to a line, all on one line, or each on its own."""
+        """Parse "rows cols" and then the cells: a row on each line, all on one line, or one on each line."""
         text = self._text
         if not (first := _SIDE.match(text, start)) or not (second := _SIDE.match(text, first.end())):
             raise _Fault(start, "the text does not begin with its rows and columns")
@@ -364,7 +364,7 @@ class _Parser:
         return grid
 
     def _octave(self, start: int, kind: str, axes: str | None) -> Grid:
-        """Octave's `save` writes a matrix of floats by rows, and one of integers by columns after its size."""
+        """Parse Octave's `save` format: floats are row-major, and integers are column-major after their size."""
         if axes is None and re.fullmatch(r"(\w+ )?scalar|(float )?matrix", kind.strip()):
             return self._headed(start, "none")
         if axes != "2":
@@ -375,4 +375,5 @@ class _Parser:
 
 
 def _counts(values: Sequence[Cell], from_one_too: bool) -> bool:
+    """Return True if the values count up from 0, or from 1 if that is allowed."""
     return any(list(values) == list(range(k, k + len(values))) for k in range(1 + from_one_too))

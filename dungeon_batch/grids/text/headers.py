@@ -1,4 +1,4 @@
-"""Decide, once for a column of texts, whether a size, labels or an index stand before their cells."""
+"""Decide, once for a whole column of texts, whether a size, labels or an index precede the cells."""
 
 import re
 from collections.abc import Iterable
@@ -13,10 +13,8 @@ from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.grids.layout import Header, Layout
 from dungeon_batch.grids.text import grammar
 
-SAMPLE_ROWS, SAMPLE_BYTES = 1000, 2**20  # the first rows, up to the one that passes either
-_BRACKETED_TEXTS = (
-    16  # so many at the start end the sample: most columns are JSON, and planning reads each file
-)
+SAMPLE_ROWS, SAMPLE_BYTES = 1000, 2**20  # the sample ends with the row that reaches either limit
+_BRACKETED_TEXTS = 16  # the sample ends early if this many first texts are JSON, as most are
 _BRACKET = re.compile(rb"[\[({=]")
 # How a text must begin to have each header. Few do, which spares parsing the others.
 _BEGINNINGS = {
@@ -53,7 +51,7 @@ def is_sample_enough(texts: pa.Array) -> bool:
 
 
 def decided(column: Iterable[bytes | None]) -> Header:
-    """Return the header of a column, going by the texts that read one way only. Refuse where too few do."""
+    """Return a column's header, from the texts that have only one valid reading. Refuse if too few have."""
     texts = [text for text in islice(column, SAMPLE_ROWS) if text]
     texts = texts[: 1 + sum(size < SAMPLE_BYTES for size in accumulate(map(len, texts)))]
     if all(text.startswith(b"[") for text in texts[:_BRACKETED_TEXTS]):
@@ -80,7 +78,7 @@ def decided(column: Iterable[bytes | None]) -> Header:
     header = cast(Header, max(fits, key=lambda each: len(fits[each])))
     if fits[header] - bare:
         return header if len(fits[header]) > only_bare else "unknown"
-    # A text that was cut short fits no header, so a few such must not make cells of all the other headers.
+    # A truncated text fits no header, so a few texts that only read as cells are not enough to decide.
     if both_ways > 2 * (only_bare + len(grids - bare)):
         raise _two_ways(header, several=len(texts) > 1)
     return "none" if 0 < only_bare >= both_ways / 2 else "unknown"
@@ -97,6 +95,7 @@ def _is_grid(text: bytes, header: str = "none") -> bool:
 
 
 def _fits(text: bytes, body: bytes, header: str) -> bool:
+    """Return True if the text is a valid grid when it is read with this header."""
     if not _BEGINNINGS[header].match(body) or b"# type: " in text[: len(text) - len(body)]:  # Octave's own
         return False
     return _could_be_sized(body) and _is_grid(text, header) if header == "size" else _is_grid(text, header)

@@ -11,7 +11,7 @@ _NOT_NAMES = ("null", "none", "nan", "na", "inf", "infinity")
 
 
 def past_label(text: str, start: int) -> int:
-    """Return the place after the row label that begins at `start`, and its separator."""
+    """Return the position after the row label at `start` and its separator."""
     label = _LABEL.match(text, start)
     gap = _AFTER_LABEL.match(text, label.end()) if label else None
     return gap.end() if gap else start
@@ -67,7 +67,8 @@ def _counts(labels: Sequence[str]) -> bool:
 def blank_cell(text: str, header: str) -> int:
     """Return the start of the first line with a blank cell between tabs, or -1.
 
-    A spreadsheet writes as many tabs on every line. Tabs that are doubled alike on all lines only indent.
+    A spreadsheet writes the same number of tabs on every line. Extra tabs at the same places in all lines are
+    indentation.
     """
     lines = [line for line in re.finditer(r"[^\r\n]+", text) if line[0].strip()[:1] not in ("", "#")]
     if len(lines) < 2:

@@ -1,4 +1,4 @@
-"""Arrow IPC: files, which Feather is, and streams, which Hugging Face saves. A file is cut between record batches."""
+"""Arrow IPC files (Feather) and streams (as Hugging Face saves). A file is split between record batches."""
 
 import io
 import re
@@ -66,7 +66,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
 
 
 def _index(schema: pa.Schema, rows: int) -> Numbering | None:
-    """pandas keeps an index of evenly spaced numbers in the metadata alone, even one named `id`."""
+    """Return pandas' named RangeIndex, which is stored only in the metadata, or None."""
     index = metadata.named_range_index(schema, rows)
     return Numbering(*index) if index and index[0].lower() not in map(str.lower, schema.names) else None
 
@@ -76,7 +76,7 @@ def _writable(schema: pa.Schema) -> pa.Schema:
 
 
 def _noted_if_unwritable(field: pa.Field) -> pa.Field:
-    """The note makes the job ask for `drop` before any work."""
+    """Mark a field whose type Parquet lacks, so that the job asks for `drop` before any work."""
     kind = re.search(r"(sparse_union|dense_union|run_end_encoded)<|month_day_nano_interval", str(field.type))
     return (
         noted(field, LACKING_TYPE, f"it cannot write {kind[0].rstrip('<')} to Parquet".encode())
@@ -86,7 +86,7 @@ def _noted_if_unwritable(field: pa.Field) -> pa.Field:
 
 
 def _writable_field(field: pa.Field) -> pa.Field:
-    """Polars' categories are a dictionary of string views, which pyarrow cannot write to Parquet."""
+    """Replace string views in dictionaries (Polars' categories), which pyarrow cannot write to Parquet."""
     kind = field.type
     if pa.types.is_dictionary(kind):
         kind = pa.dictionary(kind.index_type, buffers.without_views(kind.value_type), kind.ordered)
@@ -100,7 +100,7 @@ def _writable_field(field: pa.Field) -> pa.Field:
 
 
 def _nulls_in_indices(array: pa.Array) -> pa.Array:
-    """Return the array with no null among a dictionary's values, which pyarrow cannot write to Parquet."""
+    """Move nulls from a dictionary's values to its indices. pyarrow cannot write the former to Parquet."""
     kind = array.type
     if pa.types.is_dictionary(kind) and array.dictionary.null_count:
         values = array.dictionary.drop_null()
@@ -131,12 +131,12 @@ def _is_file(reader: Any) -> bool:
 
 
 def _step(reader: Any) -> int:
-    """The record batches in each of a file's blocks."""
+    """Return the number of record batches in each block of a file."""
     return max(-(-int(reader.num_record_batches) // MOST_BLOCKS), 1)
 
 
 def _stored_batches(path: str, reader: Any, blocks: range) -> Iterator[pa.RecordBatch]:
-    """A stream is one block."""
+    """Yield the non-empty record batches of these blocks. A stream is a single block."""
     stored = reader
     if _is_file(reader):
         step = _step(reader)
@@ -179,7 +179,7 @@ def _reader(store: Store, file: Entry | Source) -> Iterator[Any]:
 
 
 class _Bounded:
-    """Arrow reads a record batch at one go, so one that is too large is refused before it is in memory."""
+    """A file wrapper that refuses huge reads, so that an oversized record batch never reaches memory."""
 
     def __init__(self, file: Entry | Source, stream: IO[bytes], is_compressed: bool) -> None:
         self._file, self._stream, self._is_compressed = file, stream, is_compressed

@@ -30,13 +30,13 @@ from dungeon_batch.inputs.formats.format import (
 from dungeon_batch.outputs.receipts import Scan, Source
 
 LONGEST_LINE, MOST_FIELDS = 2**26, 10_000
-_DELIMITERS = "\t;|,"  # a comma stands inside cells more often than the others do, so it loses a tie
+_DELIMITERS = "\t;|,"  # in order of preference; the comma is last, since grids contain commas
 _CHUNK, _SAMPLE_RECORDS = 2**20, 2000
 _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,2}\n|\r|\Z)")  # on Windows, Python often ends a row in CR CR LF
 
 
 class _Dialect:
-    """A delimiter, and whether a quote inside quotes is escaped by a backslash, as Spark and R do, or doubled."""
+    """A delimiter and a way to escape quotes: doubled, or after a backslash as Spark and R write them."""
 
     def __init__(self, delimiter: str, backslashes: bool = False) -> None:
         self.delimiter, self.backslashes = delimiter, backslashes
@@ -49,7 +49,7 @@ class _Dialect:
         self._field = re.compile(rf'(?: *(")({inside})" *|([^{mark}]*)){mark}', re.S)
 
     def split(self, record: str) -> list[str | None]:
-        """Return a valid record's values. Nothing is null, and `""` is an empty text."""
+        """Return a valid record's values. An empty field is null, and `""` is an empty string."""
         if '"' not in record:
             return [cell or None for cell in record.split(self.delimiter)]
         fields = self._field.findall(record + self.delimiter)
@@ -64,7 +64,7 @@ class _BadQuotes(DungeonBatchError):
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    """Quotes are taken to be doubled, as the standard says, unless only backslashes make sense of the file."""
+    """Scan the file with doubled quotes, as the standard says. If that fails, try backslash escapes."""
     try:
         return _scan(store, entry, hints, backslashes=False)
     except _BadQuotes as error:
@@ -124,9 +124,9 @@ def _text(store: Store, file: Entry | Source) -> Iterator[io.TextIOWrapper]:
 def _understand(
     path: str, text: io.TextIOWrapper, hints: Hints, backslashes: bool
 ) -> tuple[_Dialect, Table | None, Iterator[Record]]:
-    """Return the dialect that makes most sense of the first lines, their table if any, and all the records."""
+    """Return the dialect that best fits the first lines, the table (None for a sheet), and all the records."""
     head = text.read(_CHUNK) + text.readline(LONGEST_LINE)
-    if "\0" in head[:4]:  # UTF-16 without its mark
+    if "\0" in head[:4]:  # UTF-16 without a byte order mark
         raise streams.not_utf8(path)
     tables = {}
     for dialect in (_Dialect(mark, backslashes) for mark in _DELIMITERS):
@@ -148,11 +148,12 @@ def _sample(head: str, dialect: _Dialect) -> Iterator[list[str]]:
 
 
 def _records(path: str, held: str, read: Callable[[int], str], dialect: _Dialect) -> Iterator[Record]:
+    """Yield every record. `held` is the text that has been read so far, and `read` returns more."""
     at, number, has_more = 0, 1, True
     while at < len(held) or has_more:
         record = dialect.record.match(held, at)
         is_open = not record and dialect.open_quote.match(held, at)
-        if has_more and (is_open or (record and record.end() + 2 >= len(held))):  # it may go on
+        if has_more and (is_open or (record and record.end() + 2 >= len(held))):  # the record may continue
             if len(held) - at > LONGEST_LINE:
                 way_out = f"Check the quotes of line {number}, or save such grids as .npy."
                 raise streams.too_large(path, "a record", LONGEST_LINE, way_out)

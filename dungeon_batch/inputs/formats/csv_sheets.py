@@ -1,6 +1,6 @@
-"""A CSV file whose cells are the cells of one grid.
+"""A sheet: a CSV file whose cells are the cells of one grid.
 
-This module removes what the spreadsheet added: titles, margins and quotes. What is left is read as any text is.
+This module removes the spreadsheet's titles, margins and quotes. The rest is read as a text file.
 """
 
 import re
@@ -48,7 +48,7 @@ def grids(store: Store, file: Entry | Source, header: str) -> list[str]:
 
 
 def _first_of_grid(path: str, lines: Sequence[Line], delimiter: str | None) -> int:
-    """Return the number of the first line below the titles. A title has words, no cells, and is narrow."""
+    """Return the number of the grid's first line. Lines above it are titles: short, with words and no numbers."""
 
     def width(line: Line) -> int:
         return sum(bool(cell.strip(_PADDING)) for cell in line.text.split(delimiter, 1000))
@@ -92,7 +92,7 @@ def _has_blank(row: str, delimiter: str) -> bool:
 
 
 def _refuse_table(path: str, lines: Sequence[Line], header: str) -> None:
-    """Names above numbers may as well head a table with a row for each cell, or for each dungeon."""
+    """Refuse names above numbers: they may be a table with a row per cell or per dungeon, and not one grid."""
     head, *body = (line.text.strip() for line in lines)
     names = re.split(r"[\s,;]+", head.removeprefix("null"), maxsplit=1000)
     has_names = any(map(sheet_labels.is_name, names)) and not any(map(grammar.CELL.fullmatch, names))

@@ -1,4 +1,4 @@
-"""A CSV file with a row for each dungeon: find its header, and yield its body."""
+"""A CSV file with a row for each dungeon: find its header, and yield its data rows."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ from dungeon_batch.inputs.formats import row_batches
 _BRACKETED = re.compile(r"[\w. =]*[\[({]\s*(?:[\w.]*array\()?[\[({].*[\])}]\s*[\])}][\w.=, ]*\)?;?", re.S)
 _ROWS_OF_NUMBERS = re.compile(r"\[?[-\d \t,]+(?:[\r\n][-\d\s,]+|; ?-?\d+,? [-\d ,;]+)\]?")
 _VALUE = re.compile(r"[\[({].*|[-+\d][-+\d\s,;.eE]*|null|none|nan|na|#?n/a|\\n", re.I | re.S)
-_TITLE_ROWS = 50  # the header is looked for among these
+_TITLE_ROWS = 50  # the header must be within this many rows
 
 Row = Sequence[str]
 
@@ -29,10 +29,12 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    first: int  # the records before its body
+    """The header of a CSV table, and where its data begins."""
+
+    first: int  # the number of records before the data
     header: tuple[str, ...]  # blank where a column has no name
     grids: tuple[int, ...]  # the columns that seem to hold grids
-    evidence: tuple[int, int]  # the whole grids in the sample, and the names in the header
+    evidence: tuple[int, int]  # grids in the sample and names in the header; ranks the dialects
 
     @property
     def names(self) -> list[str]:
@@ -42,7 +44,7 @@ class Table:
         ]
 
     def schema(self, filled: Collection[int]) -> pa.Schema:
-        """A column with neither a name nor a value is left out."""
+        """Return the schema, without unnamed columns that are not among the `filled` ones."""
         names = (name for place, name in enumerate(self.names) if self.header[place] or place in filled)
         return pa.schema((name, pa.string()) for name in names)
 
@@ -51,7 +53,7 @@ class Table:
         width = len(self.header)
         for number, cells in islice(records, self.first, None):
             filled = [cell for cell in cells if cell and not cell.isspace()]
-            if not filled and not (cells == [""] and width == 1):  # so pandas writes a lone null
+            if not filled and not (cells == [""] and width == 1):  # pandas' null in a table of one column
                 continue
             could_be_data = len(cells) == width > 1
             if (cells[0] or "").startswith("#") and not could_be_data and not any(map(_is_grid, filled)):
@@ -68,7 +70,7 @@ class Table:
 
 
 def find(rows: Sequence[Row], column: str | None) -> Table | None:
-    """Return the table that a file's first rows begin, if they do."""
+    """Return the table that these first rows of a file belong to, or None if the file is a sheet."""
     grids = [(k, place) for k, row in enumerate(rows) for place, cell in enumerate(row) if _is_grid(cell)]
     places = tuple(sorted({place for _, place in grids}))
     start = grids[0][0] if grids else len(rows)
@@ -103,7 +105,7 @@ def find(rows: Sequence[Row], column: str | None) -> Table | None:
 
 
 def _aligned(row: Row, body: Sequence[Row], places: Sequence[int], wanted: Collection[str]) -> Row:
-    """Return a possible header with a blank name for R's row names, if it is one field short of every record."""
+    """Return the row, with a blank name in front if it is R's header, which omits the column of row names."""
     records = [record for record in body[:100] if any(record)]
     is_short = {len(record) for record in records} == {len(row) + 1} and all(row) and 0 not in places
     if not is_short or not any(record[-1] for record in records) or _is_comment(row):
@@ -113,7 +115,7 @@ def _aligned(row: Row, body: Sequence[Row], places: Sequence[int], wanted: Colle
 
 
 def _header(above: Sequence[Row], record: Row, place: int) -> int | None:
-    """Return which row above the first record with a grid is the header. Rows below it have bad grids."""
+    """Return the index of the header among the rows above the first record that has a grid, or None."""
     least = min(_width(record), 2) if place == 0 else 1  # a title stands in the first column
     headers = []
     for k, row in enumerate(above):
@@ -130,13 +132,14 @@ def _header(above: Sequence[Row], record: Row, place: int) -> int | None:
 
 
 def _could_name(row: Row, record: Row, place: int) -> bool:
+    """Return True if `row` could be the header of `record`, whose grid is in column `place`."""
     if place >= len(row) or not row[place] or (_is_comment(row) and len(row) != len(record)):
         return False
     names = [cell for cell in row if cell]
     if names == list(map(str, range(len(names)))):  # pandas numbers the columns that have no name
         return True
     if len(names) == 1 and names[0].isdigit() and any(map(_BRACKETED.fullmatch, record)):
-        return True  # a count or a year, and no grid of one cell
+        return True  # a name such as 2024, and not a grid of one cell
     has_number = any(
         CELL.fullmatch(name) and CELL.fullmatch(value) for name, value in zip(row, record, strict=False)
     )

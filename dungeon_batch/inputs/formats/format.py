@@ -18,19 +18,19 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-REVISION = 2  # of the readers, as a Scan records it
+REVISION = 2  # raise it when a reader's results change, so that stored scans are not reused
 MOST_BLOCKS = 512  # of a file that has no footer, since each of its receipts lists them all
 
 
 class Block(NamedTuple):
-    """Rows that can be read without those before them, such as a row group. A file is cut only between blocks."""
+    """Rows that can be read on their own, such as a row group. Files are split only between blocks."""
 
     rows: int
-    size: int  # the bytes of work that it is
+    size: int  # in bytes, as an estimate of the work
 
 
 class Numbering(NamedTuple):
-    """A column that a file implies and does not store: `start + step * row`."""
+    """A column that is computed, not stored: `start + step * row`."""
 
     name: str
     start: int
@@ -39,7 +39,7 @@ class Numbering(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Outline:
-    """What planning needs to know of a file."""
+    """A file's schema and blocks, as its format reports them."""
 
     schema: Schema
     blocks: tuple[Block, ...]
@@ -49,7 +49,7 @@ class Outline:
 
 @dataclass(frozen=True, slots=True)
 class Implied:
-    """What a file's rows get beside what it stores."""
+    """The columns that are added to a file's stored ones, and the renaming of those."""
 
     constants: tuple[tuple[str, str | None], ...]  # from hive directories, and the file's own path
     numbering: Numbering | None
@@ -58,7 +58,7 @@ class Implied:
 
 @dataclass(frozen=True, slots=True)
 class Piece:
-    """Consecutive blocks of a file."""
+    """Consecutive blocks of a file: the unit that a task reads."""
 
     source: Source
     implied: Implied
@@ -73,10 +73,10 @@ class Request:
     """Which columns to read."""
 
     names: Collection[str]
-    dungeons: str | None = None  # a column that may come in a narrower type than the file's
-    copied: Collection[str] = ()  # read only so that damage is found; their values need not be exact
-    reader: Reader | None = None  # of a Parquet file, if the part copies from one that is open
-    digest: StretchDigest | None = None  # to be offered the bytes that are read anyway
+    dungeons: str | None = None  # the dungeon column, which may be returned in a narrower type
+    copied: Collection[str] = ()  # columns that are copied undecoded, and read only to detect damage
+    reader: Reader | None = None  # an open Parquet reader to reuse
+    digest: StretchDigest | None = None  # receives the bytes as they are read, to save a second read
 
 
 class Condition(NamedTuple):
@@ -84,12 +84,12 @@ class Condition(NamedTuple):
 
     expression: "pc.Expression"
     schema: pa.Schema  # of the columns that it names
-    known: "pc.Expression"  # holds for every row of the file
+    known: "pc.Expression"  # true of every row of the file
 
 
 @dataclass(frozen=True, slots=True)
 class Hints:
-    """The options that decide how a file with no footer is understood."""
+    """The user's options that affect how a file with no footer is parsed."""
 
     header: str = "auto"
     column: str | None = None
@@ -105,7 +105,7 @@ class Hints:
 
 
 def block_size(size: int) -> int:
-    """For a file of `size` bytes that can be cut anywhere. Receipts number blocks by it, so it never changes."""
+    """Return the bytes per block of a file that can be split anywhere. Stored receipts depend on this formula."""
     return max(-(-size // MOST_BLOCKS), min(size // 32, 2**22), 2**16)
 
 
@@ -120,7 +120,7 @@ def schema_of(scan: Scan) -> pa.Schema:
 
 @dataclass(frozen=True, slots=True)
 class FirstPass(Generic[T]):
-    """How a file with no footer is described: workers survey stretches of it, and the client joins the results."""
+    """Describes a file with no footer: workers survey byte ranges of it, and the client joins the surveys."""
 
     stretches: Callable[[Store, Entry], Sequence[range]]  # of bytes
     survey: Callable[[Store, Entry, Hints, range], T]
@@ -128,7 +128,7 @@ class FirstPass(Generic[T]):
 
 
 def in_one_stretch(scan: Callable[[Store, Entry, Hints], Scan]) -> FirstPass[Scan]:
-    """The first pass of a format that can only be read from its start."""
+    """Return the first pass of a format that can only be read from its start, given its `scan` function."""
     return FirstPass(
         stretches=lambda _, entry: [range(entry.size)],
         survey=lambda store, entry, hints, _: scan(store, entry, hints),
@@ -138,7 +138,7 @@ def in_one_stretch(scan: Callable[[Store, Entry, Hints], Scan]) -> FirstPass[Sca
 
 @dataclass(frozen=True, slots=True)
 class Format:
-    """The functions raise DamagedFileError for bytes that they cannot read."""
+    """What a format's module exports as `FORMAT`. The functions raise DamagedFileError for unreadable bytes."""
 
     describe: Callable[[Store, Entry], Outline] | FirstPass[Any]
     batches: Callable[[Store, Piece, Request], Iterator[pa.RecordBatch]]  # a few megabytes each
@@ -147,5 +147,6 @@ class Format:
 
 
 def format_named(name: str) -> Format:
+    """Return a format, importing its module on first use."""
     format: Format = import_module(f"{__package__}.{name}").FORMAT
     return format

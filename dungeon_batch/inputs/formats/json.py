@@ -1,4 +1,4 @@
-"""A JSON file: records or grids, alone, in a list or one after another. It is held whole, and read as lines."""
+"""JSON files: records or grids, alone, in a list or concatenated. The file is read whole, as JSON Lines."""
 
 from collections.abc import Iterator
 

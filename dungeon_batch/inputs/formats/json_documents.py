@@ -1,4 +1,4 @@
-"""Turn a JSON document into the JSON Lines that it stands for, or refuse it with the line that converts it."""
+"""Convert a JSON document to JSON Lines. For other shapes, raise an error that gives a command to convert them."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _TEXT_OF_GRID = rb'"(?:[\w .=(]*\[\s*\[|[-\d\s,.]*\d[\s,]*(?:\\[rn]|;))'
 _NAMED_GRID = re.compile(rb'"(?i:%b)"\s*:\s*(?:\[|%b)' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
 _HAS_GRID = re.compile(rb'\[\s*\[|"(?i:%b)"\s*:|%b' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
 _IS_GRID = re.compile(rb"\[\s*\[\s*[-\d]|" + _TEXT_OF_GRID)
-_HAS_ITEMS = re.compile(rb"\{|\[\s*\[\s*\[|" + _TEXT_OF_GRID)  # which a list that is one grid has not
+_HAS_ITEMS = re.compile(rb"\{|\[\s*\[\s*\[|" + _TEXT_OF_GRID)  # absent from a list that is one grid
 _LIST_OF_ITEMS = re.compile(rb"\[\s*(?:null\s*,\s*)*+(?:\{|\[\s*\[|%b)" % _TEXT_OF_GRID)
 _LIST_OF_TUPLES = re.compile(rb'\[\s*\[(?:[^\[\]{]*,\s*"?\[\s*\[|\s*"\[\s*\[|\s*\[\s*\[)')
 
@@ -90,7 +90,7 @@ def _of_object(path: str, value: Raw) -> list[Raw]:
     are_records = bool(re.match(rb"\[\s*\{", fields[lists[0]]))
     if not are_records and len(fields) > 1 and all(re.match(rb"\[", raw) for raw in fields.values()):
         raise _other_orientation(path, "columns", f"{read})")
-    # The chooser sees the list as one more field, under a usual name if its records use one.
+    # Let the list compete with the other fields as a column of grids. It gets a usual name if its records use one.
     is_named = lists[0].lower() in NAMES or _NAMED_GRID.search(fields[lists[0]])
     others = {name: [raw] for name, raw in fields.items() if name not in lists}
     sample = json_records.as_sample({NAMES[0] if is_named else lists[0]: [Raw(b"[[0]]")]} | others)

@@ -12,10 +12,10 @@ _MOST_DIGITS = 18  # any number of so many fits int64
 
 @kernel
 def read(lines: Array, frame: Array, ends: Array, values: Array, lengths: Array) -> bool:
-    """Say whether all the lines are the frame's pieces with values between, and note each by `[field, line]`.
+    """Read lines that match a template. Fill `values[field, line]`, and return False if any line does not match.
 
-    `ends` has the end of each piece in `frame`, and the last piece includes the line feed. A piece that ends in a quote
-    opens a text, for which `values` gets its place in `lines`.
+    `template` is the text around the values, and `ends` has the end of each of its pieces. The last piece includes
+    the line feed. A piece that ends in a quote opens a string, whose entry in `values` is its offset in `lines`.
     """
     fields, count = values.shape
     at = 0
@@ -41,7 +41,7 @@ def read(lines: Array, frame: Array, ends: Array, values: Array, lengths: Array)
 
 @inlined
 def _plain_length(lines: Array, start: int) -> int:
-    """The bytes that stand for themselves in a text. The frame must go on with the closing quote."""
+    """Return the length of a string up to its first quote, escape or control character."""
     at = start
     while (
         at < len(lines) and lines[_U(at)] >= SPACE and lines[_U(at)] != _QUOTE and lines[_U(at)] != _BACKSLASH
@@ -52,7 +52,7 @@ def _plain_length(lines: Array, start: int) -> int:
 
 @inlined
 def _integer(lines: Array, start: int) -> tuple[int, int]:
-    """Its value and its bytes, which are 0 unless it is written as `str` writes it."""
+    """Return an integer's value and length. The length is 0 unless it is written as `str` would write it."""
     first = at = start + (start < len(lines) and lines[_U(start)] == MINUS)
     value = 0
     while at < len(lines) and ZERO <= lines[_U(at)] <= NINE:

@@ -8,19 +8,19 @@ from dungeon_batch.engine.jit.intrinsics import BLOCK, matches, matches_range, t
 _LF, _CR, _TAB, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _MINUS, _ZERO, _NINE = map(np.uint8, b'\n\r\t "\\,-09')
 _OPEN, _CLOSE, _OPEN_CURLY, _CLOSE_CURLY = map(np.uint8, b"[]{}")
 _U = np.uint64
-_CONTEXT = 3  # the bytes before one that say whether it may stand in a grid
+_CONTEXT = 3  # how many earlier bytes decide whether a byte can continue a grid
 
 STAND_IN = b"0"  # the value that takes a grid's place
-START, NUMBER, GRID_START, GRID_LENGTH = range(4)  # what `split` notes of each line
+START, NUMBER, GRID_START, GRID_LENGTH = range(4)  # what `split` records for each line
 
 
 @kernel
 def split(data: Array, key: Array, rest: Array, notes: Array) -> tuple[int, int, int, int]:
-    """Copy the lines that are not blank to `rest`, without the plain grid that follows `key` or stands alone.
+    """Copy the non-blank lines to `rest`, with a placeholder for each plain grid that follows `key` or stands alone.
 
-    `key` is a field's quoted name and its colon; if it is empty, nothing is lifted. A line that is only a grid
-    becomes a record. It stops when `notes` is full, and returns the lines noted, the lines and bytes of `data`
-    passed, and the bytes of `rest` filled.
+    `key` is a field's quoted name and its colon; if it is empty, no grid is cut out. A line that is only a grid
+    becomes a record. The copy stops when `positions` is full. Return the lines recorded, the lines and bytes of
+    `data` consumed, and the bytes of `rest` filled.
     """
     count = number = at = used = 0
     while at < len(data) and count < notes.shape[1]:
@@ -38,7 +38,7 @@ def split(data: Array, key: Array, rest: Array, notes: Array) -> tuple[int, int,
 
 @helper
 def _line(data: Array, at: int, key: Array, rest: Array, used: int) -> tuple[int, int, int, int]:
-    """Where the line ends in `data` and in `rest`, and its grid's start and length."""
+    """Copy one line. Return where it ends in `data` and in `rest`, and its grid's start and length."""
     grid_start, grid_length = at, _plain_grid(data, at) if len(key) else 0
     if grid_length:
         rest[used] = _OPEN_CURLY
@@ -89,7 +89,7 @@ def _stand_in(key: Array, rest: Array, used: int) -> int:
 
 @helper
 def _plain_grid(data: Array, start: int) -> int:
-    """The length of the lists of lists of integers that begin here, if they are JSON as programs write it; or 0."""
+    """Return the length of the grid of integers at `start`, or 0 unless it is as `json.dumps` writes one."""
     if len(data) < max(BLOCK, start + len("[[0]]")) or data[start] != _OPEN or data[start + 1] != _OPEN:
         return 0
     if not (_ZERO <= data[start + 2] <= _NINE or data[start + 2] == _MINUS):
@@ -107,7 +107,7 @@ def _plain_grid(data: Array, start: int) -> int:
 
 @inlined
 def _allowed(data: Array, at: int) -> np.uint64:
-    """A bit for each byte of the block that may follow those before it in a grid. The grid's last may not."""
+    """Return a bit for each byte of the block that can continue a grid. The grid's final bracket gets none."""
     opens, closes = matches(data, at, _OPEN), matches(data, at, _CLOSE)
     commas, spaces = matches(data, at, _COMMA), matches(data, at, _SPACE)
     minuses, zeros = matches(data, at, _MINUS), matches(data, at, _ZERO)

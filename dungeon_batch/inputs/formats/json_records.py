@@ -1,4 +1,4 @@
-"""From lines of JSON to columns. Grids stay text, so that a bad one costs only its row."""
+"""Convert lines of JSON to Arrow columns. Grids stay text, so that a bad grid rejects only its own row."""
 
 import json
 import re
@@ -21,7 +21,7 @@ from dungeon_batch.inputs.formats import json_line_kernel, json_rows, row_batche
 from dungeon_batch.inputs.formats.json_rows import ABSENT, NotJson, Rows
 from dungeon_batch.inputs.formats.json_types import GRIDS, Seen
 
-SAMPLE_ROWS = 100  # a file's first, in which its field of grids is looked for
+SAMPLE_ROWS = 100  # the first rows of a file, which decide its field of grids
 _MOST_FIELDS = 1000
 _NO_RECORD = "\0"  # in the sample, the field of the lines that are bare values
 _NULL, _STAND_IN = Raw(b"null"), Raw(json_line_kernel.STAND_IN)
@@ -31,19 +31,19 @@ _MOST_OBJECTS = 2**22  # of one field in a batch; only a huge line has more, and
 
 @dataclass(frozen=True, slots=True)
 class Records:
-    """Consecutive lines."""
+    """Consecutive lines of JSON, parsed into fields."""
 
     data: Array  # their text
-    notes: Array  # of each one that is not blank, by `json_lines.split`
+    notes: Array  # the positions that `json_kernels.split` records for each non-blank line
     lines: int  # blank ones included
     rows: Rows
-    grid_fields: Sequence[str]  # plain grids were lifted out of the first
+    grid_fields: Sequence[str]  # the kernel has cut the plain grids out of the first of these
 
     def __len__(self) -> int:
         return int(self.notes.shape[1])
 
     def seen(self, path: str) -> dict[str, Seen]:
-        """Each field, in order of first appearance."""
+        """Return the types found in each field, in order of first appearance."""
         names = self.rows.names
         refuse_too_many(path, names)
         return {name: Seen() if name in self.grid_fields else self._seen(name) for name in names}
@@ -86,7 +86,7 @@ class Records:
         )
 
     def _has_only_stand_ins(self, name: str) -> bool:
-        """A record that names the field twice has the last value."""
+        """Return True if each row's value is the placeholder. A repeated field name can override it."""
         if name in self.rows.integers:
             return bool((self.rows.integers[name] == int(json_line_kernel.STAND_IN)).all())
         return self.rows.raws(name).count(_STAND_IN) == len(self)
@@ -131,7 +131,7 @@ def parse(
     most: int = streams.BATCH_ROWS,
     bare: str = row_batches.DUNGEON,
 ) -> Iterator[Records]:
-    """Whole lines, at most `most` rows at a time. A line that is not a record is the value of the field of grids."""
+    """Yield the parsed lines, at most `most` at a time. A line that is not an object is taken as a grid."""
     data = np.frombuffer(text, np.uint8)
     bare = grid_fields[0] if grid_fields else bare
     key = np.frombuffer(msgspec.json.encode(bare) + b":" if grid_fields else b"", np.uint8)
@@ -148,7 +148,10 @@ def parse(
 
 
 def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str | None) -> list[str]:
-    """Return the field of grids by the first rows, if it is to stay text. Flat lists and objects do not."""
+    """Return the field that holds the grids, going by the first rows, if it should be kept as text.
+
+    The list is empty if the grids are flat lists or objects, or if the first rows do not decide.
+    """
     values = _first_values(path, texts)
     if values.pop(_NO_RECORD, None) and not values:
         return [column or row_batches.DUNGEON]
@@ -164,7 +167,7 @@ def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str
 
 
 def as_sample(values: Mapping[str, Sequence[Raw]]) -> tuple[pa.Schema, Sample]:
-    """Return the fields' types and values, as the choice of a column needs them."""
+    """Return the fields' schema and values in the form that `choose_column` takes."""
     fields, sample = {}, {}
     for name, raws in values.items():
         if any(map(_TEXT_OR_NESTED.match, raws)):

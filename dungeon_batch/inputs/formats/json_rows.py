@@ -1,4 +1,4 @@
-"""Lines of JSON as rows of undecoded values. This holds the GIL, so it does as little for each line as it can."""
+"""Split lines of JSON into undecoded field values. This holds the GIL, so it does little for each line."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -21,10 +21,10 @@ from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.formats import json_field_kernel
 
-ABSENT = Raw(b"null")  # equals a null that is written, but is another object
+ABSENT = Raw(b"null")  # a missing field; compare with `is` to tell it from a written null
 _RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw)
 _SEVERAL = "holds several JSON values"
-_MOST_ATTRIBUTES = 100  # a struct looks for a key in each in turn
+_MOST_ATTRIBUTES = 100  # msgspec searches a struct's fields one by one
 _FLAT_RECORD = msgspec.json.Decoder(dict[str, int | str])
 _FIELD = re.compile(rb'"(?:[^"\\]|\\.)*"\s*:\s*(?:(?P<integer>-?\d+)|"(?P<text>(?:[^"\\]|\\.)*)")')
 # Python and DuckDB write these words, which msgspec refuses. Numbers that nobody writes stand in for them.
@@ -33,19 +33,21 @@ _SURROGATES = re.compile(rb"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][
 
 
 class NotJson(Exception):
-    """The number of a line, from 0 within the text that was given, and what is wrong with it."""
+    """A line is not JSON. The arguments are its index within the given text, and the cause."""
 
 
 class Rows(NamedTuple):
+    """The fields of some lines."""
+
     names: list[str]  # of the fields, in order of first appearance
     raws: Callable[[str], list[Raw]]  # a field's value in each row
-    # The same as columns, which together hold all the fields or none.
+    # The fields as ready columns, if the kernel has read the lines. Otherwise both are empty.
     integers: Mapping[str, Array] = {}
     texts: Mapping[str, pa.Array] = {}
 
 
 def of_one_frame(text: bytes, count: int) -> Rows | None:
-    """If the lines differ only in integers and plain texts, a kernel reads them and makes no objects."""
+    """Read lines that differ only in integers and escape-free strings with a kernel. Return None for others."""
     first = text[: text.index(b"\n") + 1]
     try:
         record = _FLAT_RECORD.decode(first)
@@ -74,7 +76,7 @@ def of_one_frame(text: bytes, count: int) -> Rows | None:
 
 
 def _around_values(record: bytes) -> list[bytes]:
-    """What stands before, between and after the values. A text's quotes are no part of it."""
+    """Return the text before, between and after a record's values. A string's quotes count as that text."""
     pieces, start = [], 0
     for field in _FIELD.finditer(record):
         stop, next_start = field.span("integer" if field["integer"] else "text")
@@ -84,14 +86,14 @@ def _around_values(record: bytes) -> list[bytes]:
 
 
 def gathered(data: Array, starts: Array, lengths: Array) -> pa.Array:
-    """Stretches of UTF-8 as a column."""
+    """Return these ranges of UTF-8 bytes as a string column."""
     text = np.empty(lengths.sum(), np.uint8)
     copying.gather(data, starts, lengths, text)
     return buffers.from_runs(pa.string(), text, offsets_of(lengths))
 
 
 def decode(text: bytes, numbers: Array, bare: str) -> Rows:
-    """Return the rows of lines that have these numbers. A line that is not a record is the value of `bare`."""
+    """Return the fields of the lines. A line that is not an object becomes the value of the field `bare`."""
     standard = made_standard(text)
     lines = standard.split(b"\n")[:-1]
     if not (rows := _like_the_first(lines)):
@@ -111,7 +113,7 @@ def decode(text: bytes, numbers: Array, bare: str) -> Rows:
 
 
 def made_standard(text: bytes) -> bytes:
-    """Return the text with stand-ins for NaN and Infinity, and U+FFFD for half a surrogate pair."""
+    """Return the text with placeholders for NaN and Infinity, and U+FFFD for half a surrogate pair."""
     for word, stand_in in _STAND_INS.items():
         text = text.replace(word, stand_in)
     return (
@@ -120,6 +122,7 @@ def made_standard(text: bytes) -> bytes:
 
 
 def restored(text: bytes) -> bytes:
+    """Turn the placeholders of `made_standard` back into NaN and Infinity."""
     for word, stand_in in _STAND_INS.items():
         text = text.replace(stand_in, word)
     return text
@@ -134,7 +137,7 @@ def is_one_value(line: bytes) -> bool:
 
 
 def _like_the_first(lines: list[bytes]) -> Rows | None:
-    """If no line has a field that the first lacks, structs hold them at a fraction of the cost of dicts."""
+    """Decode the lines as structs, which is faster than dicts. Return None if one has a field the first lacks."""
     try:
         names = list(_RECORD.decode(lines[0])) if lines else []
         if len(names) > _MOST_ATTRIBUTES:
@@ -178,7 +181,7 @@ def _holds_several(line: bytes) -> bool:
 
 
 def refusal(path: str, lines_before: int, error: object) -> DungeonBatchError:
-    """Return the error for a line that msgspec refuses. Its own byte count is not that of the file."""
+    """Return the error for a line that msgspec rejects, without its byte offset, which is not the file's."""
     cause = re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error))
     if cause == _SEVERAL:
         return DungeonBatchError(

@@ -18,7 +18,7 @@ _SCALARS = {"bool": pa.bool_(), "str": pa.string(), "float": pa.float64()}
 
 
 class Seen(msgspec.Struct, omit_defaults=True):
-    """What the values of a field have been so far. Scans store it."""
+    """The types and integer range of a field's values so far. Scans store it as JSON."""
 
     types: list[str] = []  # sorted names of Python's types; "object" stands for a value that no type holds
     least: int = 0
@@ -112,11 +112,11 @@ def unified(scans: Mapping[str, Scan], archived: Iterable[Scan]) -> dict[str, Sc
 
 
 def _key(name: str, fields: Iterable[str]) -> str:
-    """Names that differ in letter case are one column, unless a file has both."""
+    """Return the name under which a field is merged: in lower case, unless the file has both spellings."""
     return name if name != name.lower() and name.lower() in fields else name.lower()
 
 
 def _type_to_read(own: pa.DataType, common: pa.DataType) -> pa.DataType:
-    """A file keeps its own type where a cast will do, so that a new shard does not change the scans of the others."""
+    """Return the file's own type if it can be cast to the common one, so that a new file changes few scans."""
     can_cast = pa.types.is_null(own) or (pa.json_() not in (own, common) and wider(common, own) == common)
     return own if can_cast else common

@@ -1,4 +1,4 @@
-"""JSON Lines. A block is the lines that begin in a range of bytes, so a file's size alone says where it is cut."""
+"""JSON Lines. A block is the lines that begin in one byte range, so the blocks follow from the file's size."""
 
 from codecs import BOM_UTF8
 from collections import Counter
@@ -34,7 +34,7 @@ _STRETCH, _SAMPLE = 2**24, 2**18
 
 @dataclass(slots=True)
 class Survey:
-    """What the first pass learnt of consecutive lines."""
+    """What the first pass found in consecutive lines."""
 
     grid_fields: list[str]
     rows: Counter[int] = field(default_factory=Counter)  # by block
@@ -69,7 +69,7 @@ def _survey(store: Store, entry: Entry, hints: Hints, span: range) -> Survey:
 
 
 def survey_lines(path: str, chunks: Iterable[Chunk], grid_fields: list[str], step: int | None) -> Survey:
-    """`step` is the bytes of a block; without it, all the lines are one."""
+    """Count the rows and collect the field types of these lines. `step` is a block's bytes, or None for one block."""
     survey = Survey(grid_fields)
     try:
         for at, text in chunks:
@@ -89,6 +89,7 @@ def survey_lines(path: str, chunks: Iterable[Chunk], grid_fields: list[str], ste
 
 
 def join(entry: Entry, hints: Hints, surveys: Sequence[Survey]) -> Scan:
+    """Merge a file's surveys into its scan, or raise for the first line that is not JSON."""
     rows: Counter[int] = Counter()
     fields: dict[str, Seen] = {}
     lines = 0
@@ -125,7 +126,7 @@ def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[Chunk]) ->
 def _chunks(
     store: Store, file: Entry | Source, span: range, size: int = streams.BATCH_BYTES
 ) -> Iterator[Chunk]:
-    """Yield the lines that begin in the span; of a file that is one block, all."""
+    """Yield chunks of the lines that begin in the byte range. A file that cannot be split yields all its lines."""
     if _is_document(store, file):
         yield from json_documents.as_lines(store, file)
         return
@@ -158,7 +159,7 @@ def _ranges(store: Store, file: Entry | Source, span: range, size: int) -> Itera
 
 
 def _next_line(store: Store, file: Entry | Source, start: int) -> int:
-    """The byte after the first line end at or after `start`, or the file's end."""
+    """Return the offset after the first line feed at or after `start`, or the file's size if there is none."""
     at, size = start, 2**14
     while at < file.size:
         _refuse_long_line(file, at - start)

@@ -1,4 +1,4 @@
-"""NumPy's `.npy` and `.npz`, read a batch at a time. An uncompressed stack is cut into blocks. Nothing is unpickled."""
+"""NumPy's `.npy` and `.npz`, read a batch at a time. An uncompressed stack is split. Nothing is unpickled."""
 
 import io
 import math
@@ -39,14 +39,14 @@ _BATCH_CELLS = 2**20
 
 @dataclass(slots=True)
 class _Stored:
-    """An array whose header has been read, with its stream at its first value."""
+    """An array in a file, whose stream is positioned at its first value."""
 
     path: str
     stream: IO[bytes]
     shape: tuple[int, ...]
     by_column: bool
     dtype: np.dtype[Any]
-    alone: bool = False  # it is one row, not a row for each index of its first axis
+    alone: bool = False  # the whole array is one row
 
     @property
     def rows(self) -> int:
@@ -92,7 +92,7 @@ def _read_header(path: str, stream: IO[bytes]) -> _Stored:
 
 
 def _to_arrow(values: Array) -> pa.Array:
-    """The first axis is the rows; the others become lists."""
+    """Convert an array to a column: the first axis becomes the rows, and the other axes become nested lists."""
     flat = values.astype(_plain_dtype(values.dtype), copy=False).reshape(-1)
     text_type = _TEXT_TYPES.get(flat.dtype.kind)
     array = pa.array(flat.tolist(), text_type) if text_type else pa.array(flat)
@@ -174,7 +174,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
 def _arrays(
     store: Store, file: Entry | Source, column: str | None
 ) -> Iterator[tuple[str, dict[str, _Stored]]]:
-    """The name of the grids' array, and every array that has a row for each grid."""
+    """Yield the name of the array of grids, and every array that has a row for each grid."""
     path = file.path
     with ExitStack() as stack:
         stream: Any = stack.enter_context(streams.opened(store, file, unzip=False))
@@ -207,7 +207,7 @@ def _choose(path: str, arrays: Mapping[str, _Stored], column: str | None) -> str
     stacks = [name for name, array in arrays.items() if len(array.shape) == 3]
 
     def as_column(name: str, array: _Stored) -> pa.DataType:
-        """Two axes as long as a stack are a flat list for each of its grids, unless their name says otherwise."""
+        """Return a column type for the chooser. A 2-D array as long as a stack is a list per row, not a grid."""
         is_grid = name.lower() in NAMES or all(array.shape[:1] != arrays[key].shape[:1] for key in stacks)
         if array.dtype.kind not in "iuf" or len(array.shape) not in (2, 3):
             return pa.int64()
@@ -237,7 +237,7 @@ def _choose(path: str, arrays: Mapping[str, _Stored], column: str | None) -> str
 
 
 def _beside(path: str, arrays: Mapping[str, _Stored], name: str) -> dict[str, _Stored]:
-    """The arrays that become columns, or a refusal of what cannot be read."""
+    """Return the arrays that become columns: the grids, and those with a row for each grid. Refuse unreadable ones."""
     grids = arrays[name]
     if grids.dtype.hasobject:
         raise _pickled(path)

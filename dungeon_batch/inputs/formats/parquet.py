@@ -28,9 +28,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
         reader.digest = request.digest
         reader.fit_int96(piece.blocks, set(request.names) - set(request.copied))
         for group in piece.blocks:
-            if (
-                request.copied or request.dungeons or request.digest
-            ):  # only solving is worth a second look at the pages
+            if request.copied or request.dungeons or request.digest:  # only `solve` pays for checking pages
                 reader.fetch(group, {*request.names, *request.copied})
                 reader.audit(group, set(request.names) - {request.dungeons})
             yield from reader.batches(group, request.names, request.dungeons)
@@ -46,7 +44,7 @@ def matching_blocks(store: Store, source: Source, condition: Condition) -> list[
 
 @lru_cache(8)
 def _footer(store: Store, source: Source) -> Footer:
-    """Cached, so that a file cut into many partitions does not pay for its whole footer in each."""
+    """Return the footer. It is cached, so that the partitions of one file do not each parse it."""
     return read_footer(store, source.path, source.size)
 
 

@@ -12,16 +12,16 @@ from dungeon_batch.outputs.receipts import Scan
 
 S = TypeVar("S", bound=Collection[object])
 
-DUNGEON = "dungeon"  # the column of grids that a file gives no name
+DUNGEON = "dungeon"  # the name of the grid column, if the file gives it none
 
 
 def batch_of(columns: Mapping[str, pa.Array], rows: int) -> pa.RecordBatch:
-    """Return a batch that has its length even with no columns."""
+    """Return a batch of these columns. It has `rows` rows even if there are no columns."""
     return pa.record_batch(dict(columns)) if columns else pa.record_batch({"": pa.nulls(rows)}).select([])
 
 
 def in_batches(sized: Iterable[tuple[S, int]]) -> Iterator[list[S]]:
-    """Group rows, each given with its bytes."""
+    """Group (row, bytes) pairs into lists of rows that each fill one batch."""
     rows: list[S] = []
     held = 0
     for row, size in sized:
@@ -35,7 +35,7 @@ def in_batches(sized: Iterable[tuple[S, int]]) -> Iterator[list[S]]:
 
 
 def scan_of_texts(grids: Sequence[str], hints: Hints) -> Scan:
-    """Return the scan of a file whose rows are only texts without a header."""
+    """Return the scan of a file that is read as one column of grid texts, with their headers removed."""
     scan = hints.scan(pa.schema([(DUNGEON, pa.string())]), [len(grids)], sum(map(len, grids)))
     return structs.replace(scan, bracketed=True)
 

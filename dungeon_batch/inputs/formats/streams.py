@@ -39,7 +39,7 @@ _BROKEN: tuple[Any, ...] = (
 
 
 def codec_of(store: Store, file: Entry | Source) -> str | None:
-    """Return the file's compression, by its first bytes. Every reader begins here, so this refuses LFS pointers."""
+    """Return the file's compression codec, from its first bytes. Refuse a Git LFS pointer."""
     head = store.read(file.path, 0, min(file.size, MAGIC_BYTES))
     if head.startswith(LFS_POINTER):
         raise lfs_pointer(file.path)
@@ -74,7 +74,7 @@ def opened(store: Store, file: Entry | Source, unzip: bool = True) -> Iterator[I
         raise not_utf8(file.path) from None
     except MemoryError:
         raise
-    except (OSError, pa.ArrowException) as error:  # only the operating system's errors carry a number
+    except (OSError, pa.ArrowException) as error:  # only the operating system's errors have an errno
         if getattr(error, "errno", None):
             raise store.translate(error, file.path) from None
         raise damaged(file.path, error) from None
@@ -96,7 +96,7 @@ def _decompressing(path: str, stream: IO[bytes], codec: str) -> Any:
 
 
 class _Concatenated(io.RawIOBase):
-    """Compressed streams one after another. `bz2.open` and `lzma.open` end in silence at padding or a broken one."""
+    """Reads concatenated compressed streams. `bz2.open` and `lzma.open` stop silently at padding or damage."""
 
     def __init__(
         self, stream: IO[bytes], new: Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor]
@@ -137,7 +137,7 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> IO[bytes]:
 
 
 def whole(store: Store, file: Entry | Source, what: str, most: int, way_out: str) -> bytes:
-    """All the decompressed bytes, or a refusal if they are more than `most`."""
+    """Return all the decompressed bytes, or refuse the file if they are more than `most`."""
     chunks, size = [], 0
     if file.size <= most:
         with opened(store, file) as stream:
@@ -150,7 +150,7 @@ def whole(store: Store, file: Entry | Source, what: str, most: int, way_out: str
 
 
 def text_of(path: str, data: bytes) -> str:
-    if b"\0" in data[:4] and data[:4].strip(b"\0"):  # UTF-16 without its mark
+    if b"\0" in data[:4] and data[:4].strip(b"\0"):  # UTF-16 without a byte order mark
         raise not_utf8(path)
     try:
         return data.decode("utf-8-sig")

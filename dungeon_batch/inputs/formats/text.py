@@ -1,6 +1,6 @@
-"""A text file: one grid, one a line, blocks, or the judges' form. It is held whole.
+"""Text files: one grid, a grid per line, blocks between blank lines, or the input format of coding contests.
 
-This module only cuts a file into one text for each grid. `grids/` says what each text means.
+This module reads the file whole and cuts it into one text for each grid. `grids/text/` parses those texts.
 """
 
 import re
@@ -62,7 +62,7 @@ def lines_of(
 
 
 def grids(path: str, lines: Sequence[Line], header: str) -> list[str]:
-    """Return a text for each grid. Valid plain numbers are put in brackets, so that no header is left."""
+    """Return a text for each grid. Valid grids of plain numbers are rewritten in brackets, without their header."""
     content = [line for line in lines if line.is_content]
     if not content:
         return []
@@ -82,6 +82,7 @@ def grids(path: str, lines: Sequence[Line], header: str) -> list[str]:
 
 
 def _read(path: str, blocks: Sequence[Sequence[Line]], header: str) -> list[str]:
+    """Return each block as a bracketed grid, or unchanged if it is invalid, so that its row is rejected later."""
     texts = ["\n".join(line.text for line in block).encode() for block in blocks]
     try:
         header = headers.decided(texts) if header == "auto" else header
@@ -89,7 +90,9 @@ def _read(path: str, blocks: Sequence[Sequence[Line]], header: str) -> list[str]
         raise DungeonBatchError(f"{path}: {error}") from None
     batch = column.decode(pa.array(texts, pa.large_binary()), header)
     for d in np.flatnonzero(batch.codes).tolist() if header != "none" else ():
-        if isinstance(grammar.parse(texts[d]), list):  # if stored, its header would be solved as cells
+        if isinstance(
+            grammar.parse(texts[d]), list
+        ):  # passed on unchanged, its header would be read as cells
             raise DungeonBatchError(
                 f"{path}: the grid at line {blocks[d][0].number} is {batch.rejection(d)}. "
                 f"Mend it, or pass {option('header', 'none')} if every number is a cell."
@@ -108,9 +111,9 @@ def _two_ways(path: str, doubt: str, way_out: str) -> DungeonBatchError:
 def _judges_cases(
     path: str, content: Sequence[Line], blocks: Sequence[Sequence[Line]], header: str
 ) -> list[list[Line]]:
-    """Return the cases of the judges' form: perhaps a count, then each size and its cells, and perhaps "0 0".
+    """Return each grid's lines in a contest file: an optional count, each size and its cells, an optional "0 0".
 
-    Return none if the file is not in that form, or is a single case, which the header rule will judge.
+    Return an empty list if the file has another form, or holds a single grid, whose header `headers.infer` decides.
     """
     first = content[0]
     count = _COUNT.fullmatch(first.text)
@@ -138,7 +141,7 @@ def _judges_cases(
 
 
 def _cut_by_sizes(lines: Sequence[Line]) -> tuple[list[list[Line]], str]:
-    """Return the whole cases, and what is wrong with the next, if any lines are left."""
+    """Cut the lines into grids by their stated sizes. Return those, and what is wrong with any lines left over."""
     cases: list[list[Line]] = []
     rest = iter(lines)
     for head in rest:
@@ -160,7 +163,7 @@ def _cut_by_sizes(lines: Sequence[Line]) -> tuple[list[list[Line]], str]:
 
 
 def _bracketed(path: str, lines: Sequence[Line]) -> list[str]:
-    """A grid ends with the line that closes its brackets. One that leaves them open costs only its own row."""
+    """Cut bracketed lines into grids. An unclosed bracket spoils only its own grid, not those after it."""
     found: list[list[str]] = []
     count, depth = _COUNT.fullmatch(lines[0].text), 0
     for number, line in lines[bool(count) :]:

@@ -1,1 +1,1 @@
-"""Table formats, whose logs say which of the files in a directory are the data."""
+"""Table formats, such as Delta Lake, whose logs say which files in a directory are current ("live")."""

@@ -14,7 +14,7 @@ from dungeon_batch.inputs.searching import Tree
 from dungeon_batch.inputs.tables.table import NotPlainFiles, Snapshot, TableFormat
 
 LOG, CHANGES = "_delta_log", "_change_data"
-# Under these reader features, a live file holds just its rows. The first two are checked for actual use.
+# Reader features that are safe for reading live files directly. The first two are safe only while unused.
 _KNOWN_FEATURES = {
     *("columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"),
     *("typeWidening", "typeWidening-preview", "variantType", "variantType-preview"),
@@ -54,6 +54,7 @@ def _copy_log(tree: Tree, log: str, copy: Path) -> None:
 
 
 def _require_plain_files(table: Any) -> None:
+    """Raise NotPlainFiles if reading the live files as plain Parquet would give the wrong rows."""
     from deltalake.exceptions import DeltaError
 
     features = set(table.protocol().reader_features or ())
@@ -84,7 +85,7 @@ def _live_files(table: Any, root: str) -> Snapshot:
 
 
 def _within(root: str, path: str) -> str:
-    """Return a file's path from the root. A log may spell out the whole address."""
+    """Return a file's path relative to the table's root. A log may hold absolute addresses."""
     for prefix in (root, f"file:{root}", f"file://{root}", root.replace("s3:", "s3a:", 1)):
         if path.startswith(f"{prefix}/"):
             return path[len(prefix) + 1 :]

@@ -1,4 +1,4 @@
-"""Check an input's files against the log of the table that they lie in."""
+"""Find the table that input files belong to, and leave out the files that its log says are not live."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -26,7 +26,7 @@ from dungeon_batch.inputs.tables.table import (
     is_hugging_face_root,
 )
 
-# Delta is first, since it may keep a second log in another format's form.
+# Delta comes first, since a Delta table may also have an Iceberg or Hudi log.
 _FORMATS = (delta.FORMAT, HUDI, SPARK_SINK, ICEBERG)
 
 
@@ -44,7 +44,7 @@ class _Table:
 
 
 class TableLogs:
-    """Reads each log once, however many inputs lie in its table."""
+    """The logs of the tables that the inputs belong to. Each log is read once."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -57,7 +57,10 @@ class TableLogs:
     def live(
         self, reach: Matches, format: str, entries: Sequence[Entry], is_ours: Callable[[str], bool]
     ) -> dict[str, Keys]:
-        """The entries' paths, with their logged keys, but for dead files. Our outputs are part of no table."""
+        """Return the paths of the live entries, with the partition keys from the log.
+
+        A file outside any table is live, and so is one in a directory that `is_ours` accepts as our own output.
+        """
         by_directory: dict[str, list[tuple[str, Entry]]] = {
             directory: [] for directory in reach.walked.values()
         }
@@ -82,7 +85,7 @@ class TableLogs:
         return live
 
     def refuse_missing(self) -> None:
-        """After all inputs: a directory that is taken whole must hold every live file that belongs in it."""
+        """Refuse a directory that lacks live files of its table. Call this after the last input."""
         for table, snapshot in self._snapshots.items():
             root = self._tree.real(table.root)
             unseen = sorted(snapshot.files.keys() - self._found[root]) if snapshot.lists_files else []
@@ -92,7 +95,7 @@ class TableLogs:
                 )
 
     def is_dead(self, path: str) -> bool:
-        """Whether a real path, with a file there or not, lies in a table that was read, and is not live in it."""
+        """Return True if this real path is inside a table that was read, and is not a live file of it."""
         if base_name(path) in self._dead.get(_Table(DATABRICKS, parent(path)), ()):
             return True
         for table, snapshot in self._snapshots.items():
@@ -101,6 +104,7 @@ class TableLogs:
         return False
 
     def left_out(self) -> list[str]:
+        """Return a note for each table of which files were left out."""
         return [
             f"{table.root} is {table.format.title}: left out {len(paths):,} of its files as deleted, "
             f"superseded or never committed ({listed(sorted(paths), most=3)})."
@@ -108,13 +112,14 @@ class TableLogs:
         ]
 
     def _place(self, directory: str, format: str) -> tuple[_Table | None, str]:
-        """The table, and the way from its root. A link may lead into a table, or out of one."""
+        """Return the directory's table and its path within it, trying the path as given and then resolved."""
         for path in (directory, self._tree.real(directory)):
             if table := self._owner(path, format):
                 return table, f"{path}/"[len(table.root) + 1 :]
         return None, ""
 
     def _owner(self, directory: str, format: str) -> _Table | None:
+        """Return the table whose root is at or above the directory."""
         if (directory, format) not in self._owners:
             table, name = self._rooted_at(directory, format), base_name(directory)
             # A hidden directory is no part of the table above it, unless the table itself writes there.
@@ -152,7 +157,7 @@ class TableLogs:
         return self._snapshots[table]
 
     def _live_in(self, table: _Table, paths: dict[str, str]) -> dict[str, Keys]:
-        """`paths` leads from the names in the log to the files that were found."""
+        """Return the live ones of `paths`, which maps names within the table to the paths that were found."""
         snapshot = self._snapshot(table)
         dead = sorted(name for name in paths if name not in snapshot.files)
         if dead and not snapshot.skips_dead:
@@ -166,7 +171,7 @@ class TableLogs:
 
 
 def _is_below(root: str, name: str, directories: Collection[str]) -> bool:
-    """Whether the table's file of this name belongs anywhere under one of the directories."""
+    """Return True if the table's file of this name is anywhere below one of the directories."""
     while name:
         name = parent(name)
         if (f"{root}/{name}" if name else root) in directories:

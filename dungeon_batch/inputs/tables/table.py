@@ -1,4 +1,4 @@
-"""The interface of a table format, and those with a plain list of files or none. Delta has its own module."""
+"""The interface of a table format, and the simple ones: Spark, Databricks and Hugging Face."""
 
 import re
 from collections.abc import Callable
@@ -12,33 +12,31 @@ from dungeon_batch.inputs.searching import Tree
 
 Keys = tuple[tuple[str, str | None], ...]
 _SINK_LOG = "_spark_metadata"
-_SINK_BATCH = re.compile(r"(\d+)(\.compact)?")  # a compact one repeats all before it
+_SINK_BATCH = re.compile(r"(\d+)(\.compact)?")  # a compact log file includes all earlier ones
 TRANSACTION = re.compile(r"-tid-(\d+)-")  # in the name of a file that Databricks wrote
 _STATE, _INFO, _SPLITS = "state.json", "dataset_info.json", "dataset_dict.json"
 
 
 class NotPlainFiles(Exception):
-    """The table's rows are not simply those of some of its files.
+    """The table cannot be read by reading a list of its files.
 
-    The arguments are the cause, which continues "X is a table, and", and optionally a remedy.
+    The arguments are the cause, worded to follow "X is a table, and", and optionally a remedy.
     """
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """What a table holds now."""
+    """A table's live files."""
 
     files: dict[str, Keys]  # by path from the root, with the partition values that the log gives
-    skips_dead: bool = False  # whether other files are left out, or refused
-    lists_files: bool = (
-        True  # False if `files` comes from the directory, so that it says nothing of absent ones
-    )
+    skips_dead: bool = False  # True to leave out files that are not live, False to refuse them
+    lists_files: bool = True  # False if `files` comes from a listing, and so cannot show missing ones
 
 
 @dataclass(frozen=True, slots=True)
 class TableFormat:
     title: str
-    log: str  # its name in a table's root
+    log: str  # the name of the log in a table's root directory
     snapshot: Callable[[Tree, str], Snapshot]
     holds: str | None = "parquet"  # files of other formats are no part of the table; None for any
 
@@ -62,7 +60,7 @@ class _Commit(msgspec.Struct):
 
 
 def _sink_files(tree: Tree, root: str) -> Snapshot:
-    """Return the files that a streaming sink committed. A write that was tried twice leaves its rows twice."""
+    """Return the files that a Spark streaming sink committed. A retried write leaves uncommitted duplicates."""
     batches, first = {}, 0
     for entry in tree.children(f"{root}/{_SINK_LOG}"):
         if match := _SINK_BATCH.fullmatch(entry.name):
@@ -84,7 +82,7 @@ def _sink_files(tree: Tree, root: str) -> Snapshot:
 
 
 def _from_root(uri: str, root: str) -> str:
-    """The log has addresses from before any move. Below the root there are only key=value directories."""
+    """Return a logged file's path relative to the root. The table may have moved since it was logged."""
     *directories, name = unquote(uri).split("/")
     while directories and "=" in directories[-1] and not root.endswith(f"/{directories[-1]}"):
         name = f"{directories.pop()}/{name}"
@@ -92,7 +90,7 @@ def _from_root(uri: str, root: str) -> str:
 
 
 def _databricks_files(tree: Tree, directory: str) -> Snapshot:
-    """Return the files of one Databricks directory that count. A write whose markers were vacuumed counts."""
+    """Return the live files of a Databricks directory. A file whose commit markers were vacuumed is live."""
     entries = {entry.name: entry for entry in tree.children(directory) if not entry.is_dir}
     markers = [entry for name, entry in entries.items() if name.startswith("_committed_")]
     texts = tree.stores.of(directory).in_parallel(tree.contents, markers)
@@ -123,7 +121,7 @@ class _Splits(msgspec.Struct):
 
 
 def is_hugging_face_root(tree: Tree, directory: str) -> bool:
-    """A split belongs to the folder above it, which says whether it is still one."""
+    """Return True for the top folder of a saved dataset. One split of a dataset is not a root."""
     if not _is_dataset(tree, directory):
         return _has_splits(tree, directory)
     return is_top(directory) or not _has_splits(tree, parent(directory))
@@ -138,7 +136,7 @@ def _has_splits(tree: Tree, directory: str) -> bool:
 
 
 def _hugging_face_files(tree: Tree, root: str) -> Snapshot:
-    """Return the shards that `save_to_disk` lists. Saving over a folder leaves the shards and splits that it had."""
+    """Return the shards that `save_to_disk` lists. Saving over a folder leaves old shards and splits behind."""
     folders = [""]
     if _has_splits(tree, root):
         if _is_dataset(tree, root):
