@@ -1,1 +1,1 @@
-"""Doing the work: the client's side of a run, a worker's task, solving in memory, and verifying."""
+"""Data in memory: read and solve pandas, Polars, Arrow and Dask frames, and NumPy arrays."""

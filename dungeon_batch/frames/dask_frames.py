@@ -1,4 +1,4 @@
-"""Solve a Dask DataFrame so that a computation pays only for the columns that it needs."""
+"""Solve a Dask DataFrame lazily, so that a computation reads and solves only the columns that it needs."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -34,13 +34,13 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
     """Return the frame with the added columns, in dtypes that Dask can write after any later step."""
     frame = with_arrow_sources(frame)
     empty = make_meta(frame)
-    meta = added_to(empty, settings, strict)  # every refusal comes now
+    meta = added_to(empty, settings, strict)  # raises now for bad options, not at compute time
     if origin := dask_internals.origin_of(frame):
         reader, pieces = origin
         if isinstance(reader, PartitionReader):
             return dask_internals.from_map(_SolvingReader(reader, settings, strict), pieces, meta)
     columns = Columns.of(empty)
-    # What objects hold is known only once they are computed, and coordinates give away a table of cells.
+    # Choosing the column needs all of them if some hold objects, or if the frame may have a row for each cell.
     needs_all = columns.objects or has_coordinates(columns.schema)
     needed = columns.schema.names if needs_all else _needed(columns.schema, settings)
     types = arrow_types(frame, _kept(list(meta.columns), settings))
@@ -50,8 +50,9 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
 
 
 def _needed(schema: pa.Schema, settings: SolveSettings) -> list[str]:
+    """Return the columns that solving reads."""
     layout = detect(schema, settings.column, settings.cell_type)
-    if columns_to_sample(schema, settings.column):  # only a partition's values show whether it has a rival
+    if columns_to_sample(schema, settings.column):  # the choice depends on each partition's values
         return list(schema.names)
     return [*layout.columns, *filter(None, [settings.route_column])]
 
@@ -72,6 +73,7 @@ class _Solver:
     strict: bool
 
     def needs(self, columns: list[Any]) -> list[Any]:
+        """Return the input columns that are needed to produce these output columns."""
         if not columns:  # asked for no column, some of Dask's readers give no rows
             return [min(self.labels, key=self.needed.__contains__)]
         kept = _kept(columns, self.settings)

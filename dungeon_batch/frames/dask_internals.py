@@ -50,9 +50,9 @@ def origin_of(frame: dd.DataFrame) -> tuple[Any, Sequence[Any]] | None:
 
 
 class _Extended(Blockwise):
-    """`map_partitions` that knows which columns are asked of it, and so which it needs.
+    """A `map_partitions` that passes column projections through to its input.
 
-    `assign` would do as much, but Dask may compute its two sides apart, with their rows in different orders.
+    `assign` would do that too, but Dask may compute its two sides separately, with their rows in different orders.
     """
 
     _parameters = ("frame", "function", "chosen", "needs", "user_meta")  # type: ignore[assignment]

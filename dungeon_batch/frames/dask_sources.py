@@ -30,7 +30,7 @@ _ROW_STEPS = {
 
 
 def with_arrow_sources(frame: dd.DataFrame) -> dd.DataFrame:
-    """Return the frame with Arrow columns at each source where no later step could notice the change."""
+    """Return the frame with Arrow columns at each source, unless a later step could behave differently."""
     root: Any = frame.expr
     for source in list(root.find_operations(tuple(_WITH_ARROW))):
         if source.ndim != 2 or type(source) not in _WITH_ARROW:

@@ -32,13 +32,13 @@ _NESTED_OBJECTS = pa.list_(pa.list_(pa.null()))  # stands for a column of grids 
 
 
 def is_a(frame: object, module: str, name: str) -> bool:
-    """Without importing the module: whoever has such a frame has done that."""
+    """Return True if the frame is a `module.name`, without importing the module."""
     return module in sys.modules and isinstance(frame, getattr(sys.modules[module], name))
 
 
 @dataclass(frozen=True, slots=True)
 class Columns:
-    """A frame's columns. Only those that are needed get converted to Arrow."""
+    """One view of the columns of any kind of frame. A column is converted to Arrow only when it is needed."""
 
     schema: pa.Schema
     rows: int
@@ -85,6 +85,7 @@ class Columns:
         return detect(self.schema, settings.column, settings.cell_type, self._sample(settings.column))
 
     def batches(self, settings: SolveSettings) -> Iterable[Batch]:
+        """Return the frame's dungeons, a batch at a time."""
         if self.objects and not self.rows and (settings.column is None or self._has(settings.column)):
             return []  # the types of empty object columns, as in Dask's meta, are unknown
         inner = layout = self.layout(settings)
@@ -118,12 +119,12 @@ def _refuse_twins(names: list[str]) -> None:
 
 
 def _from_polars(series: Any) -> Any:
-    # As Arrow, Polars' objects would be their addresses.
+    # Polars would export an object column to Arrow as memory addresses.
     return pd.Series(series.to_list(), dtype=object) if series.dtype.is_object() else series
 
 
 def _of_series(columns: dict[str, Any], rows: int) -> Columns:
-    """Each column is a pandas or a Polars series."""
+    """Return the view of columns that are each a pandas or a Polars series."""
     object_columns = {
         name: series
         for name, series in columns.items()
@@ -145,7 +146,7 @@ def _as_arrow(series: Any) -> pa.Array:
 
 
 def _first_values(series: pd.Series) -> pd.Series:
-    """An object column is judged by these, without converting the rest."""
+    """Return the first non-null values, from which an object column's type is inferred."""
     return series.iloc[np.flatnonzero(series.notna())[:20]]
 
 

@@ -34,7 +34,7 @@ def added_to(frame: Any, settings: SolveSettings, strict: bool) -> Any:
 
 
 def _joined_in_pandas(kept: pd.DataFrame, added: pa.Table, grids: str | None) -> pd.DataFrame:
-    """Return both as one frame that can be written to Parquet and read back."""
+    """Return the kept and the added columns as one frame that can be written to Parquet and read back."""
     from dungeon_batch.frames import pandas_types  # it loads dask.dataframe
 
     arrays = {label: pa.array(kept[label]) for label in pandas_types.unreadable_columns(kept)}
@@ -52,6 +52,7 @@ def _has_several_axes(value: object) -> bool:
 
 
 def solve_columns(columns: Columns, settings: SolveSettings, strict: bool) -> pa.Table:
+    """Return the added columns for every row. With `strict`, raise at the first rejected row."""
     batches, all_routes = columns.batches(settings), _routes(columns, settings)
     added, pieces, first = settings.added, [], 0
     for batch in batches:
@@ -74,5 +75,5 @@ def _routes(columns: Columns, settings: SolveSettings) -> pa.ChunkedArray | None
         return None
     settings.added.check_route_column(columns.schema)
     routes = columns.table([settings.route_column])
-    settings.added.check_route_column(routes.schema)  # the first values may have told less than all do
+    settings.added.check_route_column(routes.schema)  # the schema above saw only the first values
     return routes[settings.route_column]

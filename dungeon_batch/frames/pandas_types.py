@@ -177,7 +177,7 @@ def _from_shuffled(meta: pd.DataFrame, table: pa.Table, **options: Any) -> Any:
     return _dask_from_shuffled(meta, table, **options)
 
 
-# A worker imports this module when it unpickles the dtype, so these hold there too.
+# A worker imports this module when it unpickles the dtype, so these registrations apply there too.
 _dask_from_shuffled = from_pyarrow_table_dispatch.dispatch(pd.DataFrame)
 from_pyarrow_table_dispatch.register(pd.DataFrame, _from_shuffled)
 make_array_nonempty.register(PortableDtype, _sample)

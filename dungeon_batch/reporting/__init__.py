@@ -1,1 +1,1 @@
-"""Results for people: scans, tallies, terminal text and the HTML page. What users wrote stays text."""
+"""The `report` and `show` commands, and the terminal text of every command's result."""

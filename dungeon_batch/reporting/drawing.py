@@ -16,11 +16,16 @@ from dungeon_batch.solver.labels.routes import bottleneck
 from dungeon_batch.verification.reference import plain_labels
 from dungeon_batch.views.templates import render
 
-PLAIN_CELLS = 10_000  # plain Python solves so many in a moment, and compiling the kernels takes seconds
+PLAIN_CELLS = 10_000  # up to this size, plain Python is quicker than compiling the kernels
+_MOST_SIDE = 48  # the squares along a heat map's side
+_MOST_ROWS, _MOST_STEPS = 32, 80  # text is cropped to these
+_REPR_WIDTH = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Walk:
+    """A dungeon with its optimal route, and the health along it."""
+
     title: str
     cells: Array  # two-dimensional
     min_hp: int
@@ -48,9 +53,6 @@ def _route_and_bottleneck(cells: Array) -> tuple[str, tuple[Any, ...]]:
     context = LabelContext(Batch.of(cells.ravel(), *np.array([[0], [len(cells)], [cells.shape[1]]])))
     _, steps = context.optimal_routes
     return steps.tobytes().decode(), tuple(column[0].as_py() for column in bottleneck(context))
-
-
-_MOST_SIDE = 48
 
 
 def heat_map(walk: Walk) -> dict[str, Any]:
@@ -81,10 +83,6 @@ def heat_map(walk: Walk) -> dict[str, Any]:
         "route": " ".join("{},{}".format(*point(place)) for place in places),
         "lowest": point(walk.lowest),
     }
-
-
-_MOST_ROWS, _MOST_STEPS = 32, 80
-_REPR_WIDTH = 100
 
 
 class Drawing(Walk):
@@ -150,6 +148,7 @@ def _lines(walk: Walk, width: int) -> Iterator[Text]:
 
 
 def _story(walk: Walk) -> Iterator[Text]:
+    """Yield the lines below the grid: the route, the health along it, and the bottleneck."""
     lowest = sum(walk.lowest)
     steps = _around(lowest, len(walk.health), _MOST_STEPS)
     before, after = "... " * (steps.start > 0), " ..." * (steps.stop < len(walk.health))

@@ -13,7 +13,7 @@ from dungeon_batch.views.templates import key_label
 
 
 def listing(output: Output, hardest: Sequence[Hard]) -> list[HardDungeon]:
-    """Return the entries of `Report.top`."""
+    """Return the hardest dungeons as the entries of `Report.top`."""
     parts = {part.name: part for part in output.parts}
     ends = accumulate((part.receipt.rows for part in output.parts), initial=0)
     first_rows = dict(zip(parts, ends, strict=False))

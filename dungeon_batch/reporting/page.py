@@ -17,6 +17,7 @@ from dungeon_batch.views import templates
 
 _MOST_BARS, _MOST_WORKERS = 3000, 64
 _LONGEST_PAUSE = 5.0  # seconds; a longer one, as between two runs, is cut from the timeline
+_HEAD_BYTES = 1024  # enough to tell whether a file is a page
 
 
 def render(report: Report, receipts: Sequence[Receipt], hardest: Sequence[Walk]) -> str:
@@ -51,9 +52,6 @@ def _timeline(receipts: Sequence[Receipt]) -> dict[str, Any]:
     return {"workers": workers, "seconds": end, "cut": cut, "shown": len(shown), "total": len(receipts)}
 
 
-_HEAD_BYTES = 1024
-
-
 def page_target(stores: Stores, given: str, output: Output) -> str:
     """Return the real path to write to. Only a page or an empty file is ever replaced."""
     if objection := _objection(stores, given, output):
@@ -62,6 +60,7 @@ def page_target(stores: Stores, given: str, output: Output) -> str:
 
 
 def _objection(stores: Stores, given: str, output: Output) -> str | None:
+    """Return why the page must not be written to this path, or None if it may be."""
     path = stores.resolve(given)
     if is_within(path, output.directory):
         return "is inside the output, where a page would break its readers. It belongs outside"
@@ -89,5 +88,5 @@ def _inputs(output: Output) -> set[str]:
 def _is_page(store: Store, entry: Entry, name: str) -> bool:
     head = store.read(entry.path, 0, min(entry.size, _HEAD_BYTES))
     if name.lower().endswith((".html", ".htm")):
-        return b"\0" not in head  # Parquet, Arrow and NumPy files all have one near the start
+        return b"\0" not in head  # Parquet, Arrow and NumPy files all have a NUL near the start
     return head.lstrip().lower().startswith((b"<!doctype html", b"<html"))

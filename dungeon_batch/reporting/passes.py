@@ -1,4 +1,4 @@
-"""Passes over an output's answers on the cluster. Only tallies and histograms come back."""
+"""Read an output's answers on the cluster, and add up the tallies and histograms that the workers return."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,14 +26,14 @@ from dungeon_batch.reporting.values import Key, comparable, keys, python_values
 K = TypeVar("K")
 V = TypeVar("V", Tally, Histogram)
 Group = tuple[Key, ...]  # the values of the `by` columns; () is the whole output
-Window = tuple[Group, int, int]  # a group's answers from one value to another
+Window = tuple[Group, int, int]  # a group, and the least and greatest answer to count
 
 MOST_GROUPS = 10_000
-_CHUNK_ROWS, _CHUNK_BYTES = 2**20, 2**26  # Python visits each group once for this many rows
+_CHUNK_ROWS, _CHUNK_BYTES = 2**20, 2**26  # large, since Python loops over the groups of each chunk
 
 
 class Hard(NamedTuple):
-    """A candidate for the hardest dungeons. They sort from the hardest down, and then in the output's order."""
+    """A candidate for the hardest dungeons. Candidates sort hardest first, and then in the output's order."""
 
     minus_answer: int
     part: str
@@ -68,7 +68,7 @@ def _limit_groups(count: int) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Scan:
-    """One pass: tallies of every group or, given windows, finer histograms of those."""
+    """One pass over some parts. It tallies every group or, given `windows`, makes finer histograms of those."""
 
     stores: Stores
     parts: Sequence[Part]

@@ -1,4 +1,4 @@
-"""Statistics of answers that add up, so that a report needs no rows on the client."""
+"""Statistics that can be added together, so that workers send only these to the client, and no rows."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ BINS = 1024
 
 @dataclass(frozen=True, slots=True)
 class Histogram:
-    """Counts of `value >> shift`, from `least >> shift` on. Exact while the values span few enough integers."""
+    """Counts of `value >> shift`, from `least >> shift` on. It is exact if the values span at most BINS."""
 
     least: int
     greatest: int
@@ -75,7 +75,7 @@ def _shift(least: int, greatest: int) -> int:
 
 
 def _exact_sum(values: Array) -> int:
-    high_bits, low_bits = values >> 28, values & (2**28 - 1)  # summed whole, they might pass int64
+    high_bits, low_bits = values >> 28, values & (2**28 - 1)  # a direct sum could overflow int64
     return int(high_bits.sum()) * 2**28 + int(low_bits.sum())
 
 

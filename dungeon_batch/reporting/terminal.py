@@ -1,4 +1,4 @@
-"""Summaries and reports as plain lines."""
+"""Format each command's result as lines for the terminal."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
     """Yield the lines of a table. The first `left` columns are aligned left, and the others right."""
     if not rows:
         return
-    # Most runs print no table, and need not wait for these.
+    # Imported late, since most runs print no table.
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text

@@ -16,10 +16,10 @@ _VALUE, _NAN, _NULL = range(3)
 
 @dataclass(frozen=True, slots=True, order=True)
 class Key:
-    """A value that sorts, and is equal to others, as it does in Arrow. NaN and then null come last.
+    """A group's value, which sorts and compares as it does in Arrow. NaN and then null come last.
 
-    A plain `datetime` would not do: it cannot hold every time, and when clocks go back, two different times
-    with the same reading compare equal.
+    A plain `datetime` would not do: it cannot hold every time, and when clocks go back, two different times with the
+    same reading compare equal.
     """
 
     rank: tuple[int, Any]

@@ -1,1 +1,1 @@
-"""Prove that an output is whole, unaltered and right, trusting as little of `solve` as can be."""
+"""The `verify` command: check that an output is complete, unaltered and right, reusing little of `solve`."""

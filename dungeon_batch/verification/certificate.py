@@ -10,16 +10,16 @@ import numpy as np
 from dungeon_batch.codes import LARGEST_ANSWER
 from dungeon_batch.engine.jit.compiling import Array, inlined, kernel
 
-_DEAD = -1  # a living knight is kept as his health less 1, so the sign tells them apart
+_DEAD = -1  # health is stored minus 1, so any negative value means dead
 _LANES = 16  # dungeons that are walked side by side, which the compiler turns into vectors
 _WIDEST = 2**12  # a wider grid is walked column by column, which bounds the memory
 
 
 def proved(cells: Array, starts: Array, rows: Array, cols: Array, answers: Array) -> Array:
-    """Whether each int64 answer is its dungeon's `min_hp`. It never is where `rows` is 0."""
+    """Return, for each int64 answer, whether it is its dungeon's `min_hp`. A dungeon with 0 rows gives False."""
     # Within these bounds no health passes 2^56: a route has at most 2^24 cells of less than 2^31.
     order = np.flatnonzero((rows > 0) & (answers >= 1) & (answers <= LARGEST_ANSWER))
-    if len(order) and (np.ptp(rows) or np.ptp(cols)):  # neighbours of like shape waste the fewest lanes
+    if len(order) and (np.ptp(rows) or np.ptp(cols)):  # group similar shapes, to waste the fewest lanes
         likeness = np.minimum(cols[order] // 4, 255) << 8 | np.minimum(rows[order], 255)
         order = order[np.argsort(likeness.astype(np.uint16), kind="stable")]
     verdicts = np.zeros(len(starts), bool)
@@ -49,7 +49,9 @@ def _prove(
         height = width = count = 0
         for d in group:
             height, width, count = max(height, rows[d]), max(width, cols[d]), count + rows[d] * cols[d]
-        if width <= _WIDEST and height * width * _LANES <= 3 * count:  # a lane costs a third of a walk alone
+        if (
+            width <= _WIDEST and height * width * _LANES <= 3 * count
+        ):  # a lane costs a third of a separate walk
             _walk(grids, answers, group, _LANES, height, width, False, scratch, verdicts)
             continue
         for k, d in enumerate(group):
@@ -70,10 +72,10 @@ def _walk(
     scratch: tuple[Array, Array, Array],
     verdicts: Array,
 ) -> None:
-    """The passes that start with the answer (`enough`) and with one less (`short`), a line of cells at a time.
+    """Run two forward passes over a group of dungeons: from the answer (`enough`), and from one less (`short`).
 
-    Column `j` of a lane is at `(j + 1) * lanes + lane`, after a column of walls. A lane computes nonsense to the
-    right of and below its dungeon, on which nothing depends.
+    Each dungeon has a SIMD lane. Its column `j` is at `(j + 1) * lanes + lane`, after a column of walls. A lane
+    computes garbage to the right of and below its dungeon, but no result depends on it.
     """
     (cells, starts, rows, cols), (line, enough, short) = grids, scratch
     for at in range((width + 1) * lanes):
@@ -101,7 +103,7 @@ def _walk(
 
 @inlined
 def _entered(above: int, left: int, cell: int) -> int:
-    """The better arrival plus the cell, or _DEAD. Masks spare the branches, which random cells mispredict."""
+    """Return the better of two arrivals plus the cell, or _DEAD. It uses masks, since branches would mispredict."""
     gap = above - left
     arrival = above - (gap & (gap >> 63))
     spare = arrival + cell

@@ -1,4 +1,4 @@
-"""What a worker checks of one part."""
+"""Check one part on a worker: its digest, its inputs, its answers and its receipt's counts."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -23,8 +23,10 @@ from dungeon_batch.verification.proofs import Proof, Wrong
 
 @dataclass(frozen=True, slots=True)
 class Check:
+    """What to check in one part."""
+
     part: Part
-    inputs: Mapping[str, Found]  # those that the part has rows of
+    inputs: Mapping[str, Found]  # the inputs of this part, by id
     sample: Array  # the rows to recompute in plain Python, sorted
     every_row: bool
 
@@ -39,6 +41,8 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """The result of checking one part. `problem` is empty if it passed."""
+
     part: str
     problem: str = ""
     gaps: frozenset[Gap] = frozenset()
@@ -82,7 +86,7 @@ def _check_rows(stores: Stores, check: Check) -> Finding:
 
 
 def _check_counts(stores: Stores, part: Part) -> None:
-    """Summaries and resumed runs take their counts from the receipts alone."""
+    """Check the receipt's counts of rejects against the rows, since summaries and resumed runs trust them."""
     receipt = part.receipt
     if (added := receipt.settings.added) is None:
         return
@@ -102,6 +106,7 @@ def _check_counts(stores: Stores, part: Part) -> None:
 
 
 def _gap(check: Check, evidence: Evidence) -> Gap | None:
+    """Return what limited the check of these rows, or None if nothing did."""
     receipt = check.part.receipt
     if isinstance(receipt, GenerateReceipt) and not evidence.recipe:
         origin, state_text = str(receipt.settings.recipe.generator), "a function that verify never runs"

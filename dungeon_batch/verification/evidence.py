@@ -1,4 +1,4 @@
-"""A part's rows beside their dungeons, a few megabytes at a time. Only pyarrow reads Parquet here."""
+"""Read a part's rows together with their dungeons, a few megabytes at a time. Only pyarrow decodes Parquet here."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -81,6 +81,8 @@ def evidence_of(part: Part, inputs: Mapping[str, Found]) -> list[Evidence]:
 
 
 class Stretch(NamedTuple):
+    """Some rows of a part, with the columns that they were solved from."""
+
     evidence: Evidence
     rows: Array  # their numbers in the part, ascending
     stored: pa.RecordBatch  # from the part
@@ -90,13 +92,12 @@ class Stretch(NamedTuple):
 def read(
     stores: Stores, part: Part, evidences: Sequence[Evidence], sample: Array | None
 ) -> Iterator[Stretch]:
-    """Yield the sampled rows, or else every row. Then every column is read too, which shows that pyarrow can."""
+    """Yield the sampled rows. Without a sample, yield every row and read every column, to show that pyarrow can."""
     receipt, needed = part.receipt, {name for evidence in evidences for name in evidence.columns}
     file = respelt_as(reopen(stores, part.file), needed)
     if sample is None or isinstance(receipt, GenerateReceipt):
-        names = (
-            set(file.schema.arrow.names) - file.schema.int96
-        )  # pyarrow has no exact unit for some of those
+        # pyarrow cannot read every INT96 timestamp exactly.
+        names = set(file.schema.arrow.names) - file.schema.int96
     else:
         names = {*needed, *receipt.settings.added.schema.names}
     wanted: list[range | Array] = [evidence.rows for evidence in evidences]
@@ -129,7 +130,7 @@ def _beside_input(
 def tables(
     stores: Stores, file: InputFile, names: Collection[str], rows: range | Array
 ) -> Iterator[pa.RecordBatch]:
-    """A run of a file's rows, or some sorted ones. No table is empty."""
+    """Yield a range of a file's rows, or those at some sorted indices, as non-empty batches."""
     if not isinstance(rows, range):
         for selection in reading.rows_at(stores, file, names, rows):
             # Arrow's `take` lacks some types.

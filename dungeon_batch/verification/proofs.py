@@ -1,4 +1,4 @@
-"""Whether a part's rows are right: by the recipe, by the certificate, and on the sample by plain Python."""
+"""Check a part's rows: redraw generated ones, certify every answer, and recompute a sample in plain Python."""
 
 from dataclasses import dataclass
 
@@ -28,12 +28,12 @@ _MOST_PLAIN_BYTES = 2**22  # of a rejected row, which has no cells to count
 
 
 class Wrong(Exception):
-    """Says where and how, in words that follow "the part is wrong"."""
+    """A part holds a wrong value. The message continues the sentence "The part is wrong ..."."""
 
 
 @dataclass(slots=True)
 class Proof:
-    """Raises Wrong at the first fault in one part's rows."""
+    """Checks the rows of one part, and raises WrongPart at the first fault."""
 
     receipt: Receipt
     too_large: int = 0
@@ -57,6 +57,7 @@ class Proof:
                 self._recompute(stretch, dungeons, place)
 
     def _redrawn(self, stretch: Stretch) -> Batch:
+        """Draw the rows again from the recipe, compare the stored columns, and return the dungeons."""
         assert isinstance(self.receipt, GenerateReceipt)
         drawn = draw(self.receipt.settings.recipe, self.receipt.start + stretch.rows)
         for name, column in self.receipt.settings.columns.items():
@@ -71,6 +72,7 @@ class Proof:
         return bool(dungeons.counts[place] > MOST_PLAIN_CELLS)
 
     def _recompute(self, stretch: Stretch, dungeons: Batch, place: int) -> None:
+        """Decode and solve one row in plain Python, and compare its added columns."""
         evidence, row = stretch.evidence, int(stretch.rows[place])
         grid = codes.NAMES[dungeons.codes[place]] or dungeons.grid(place)
         if evidence.layout and not _reads_plainly_as(grid, stretch.given, evidence.layout, place):
@@ -97,13 +99,14 @@ class Proof:
 
 
 def _check_traits(stretch: Stretch, dungeons: Batch, first_id: int) -> None:
-    """What can be known of the dungeons of a user's function without running it."""
+    """Check the id and shape columns of a custom generator's rows. `verify` never runs the generator itself."""
     for name, values in {"id": first_id + stretch.rows, "rows": dungeons.rows, "cols": dungeons.cols}.items():
         if not np.array_equal(buffers.numbers(stretch.stored[name].fill_null(-1)), values):
             raise Wrong(f"in column {name}: it does not fit the dungeons")
 
 
 def _certify(stretch: Stretch, dungeons: Batch, prefix: str) -> None:
+    """Check every row's `min_hp` with the certificate, and its `error` against the decoder's code."""
     answers, errors = stretch.stored[prefix + "min_hp"], stretch.stored[prefix + "error"]
     unanswered = buffers.nulls(answers)
     proved = certificate.proved(*dungeons.grids, buffers.numbers(answers)) & ~unanswered
@@ -123,14 +126,14 @@ def _certify(stretch: Stretch, dungeons: Batch, prefix: str) -> None:
 
 
 def _codes_of(errors: pa.Array) -> Array:
-    """-1 for a name that is no code."""
+    """Return the code of each error name, or -1 for an unknown name."""
     if errors.null_count == len(errors):
         return np.full(len(errors), codes.OK)
     return buffers.numbers(pc.index_in(errors, pa.array([None, *codes.NAMES[1:]])).fill_null(-1))
 
 
 def _reads_plainly_as(grid: Grid | str, given: pa.RecordBatch, layout: Layout, place: int) -> bool:
-    """`grid` may be the name of a code."""
+    """Return True if the reference decoder gives this grid, or this error name, for the row."""
     try:
         row = {name: given[name][place].as_py() for name in layout.columns}
     except UnicodeDecodeError:  # Parquet's strings need not be valid, but Python's must
@@ -143,7 +146,7 @@ def _added_values(
 ) -> dict[str, object]:
     if not isinstance(grid, str):
         return recomputed(added, grid, route=route, file=file, row=row)
-    # A rejected row has only the labels that say where it came from, which any grid will give.
+    # A rejected row has only its source labels. They do not depend on the grid, so a dummy will do.
     kept = {added.prefix + name for label in LABELS.values() if label.needs_file for name in label.columns}
     values = recomputed(added, [[0]], route=None, file=file, row=row)
     return {name: value if name in kept else None for name, value in values.items()}

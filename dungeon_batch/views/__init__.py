@@ -1,1 +1,1 @@
-"""HTML for the page and for notebooks: no script, nothing fetched, and what users wrote stays text."""
+"""HTML templates for the report page and for notebooks. They use no scripts, fetch nothing and escape user text."""

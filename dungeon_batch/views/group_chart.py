@@ -12,7 +12,7 @@ _LABEL_ROOM = 44  # the characters that fit along the axis, with gaps
 
 @dataclass(frozen=True, slots=True)
 class Scale:
-    """An axis of answers. Each answer from `low` to `high` takes an equal stretch of it."""
+    """The axis that the histograms of all groups share. It is linear, from `low` to `high`."""
 
     low: int
     high: int
@@ -28,7 +28,7 @@ class Scale:
         return Scale(low, nearly_all if nearly_all - low <= 2 * (most - low) else most)
 
     def percent(self, answer: int) -> float:
-        """Return where the middle of an answer's stretch lies, in percent of the axis."""
+        """Return an answer's position, in percent of the axis."""
         return round(100 * (answer - self.low + 0.5) / (self.high - self.low + 1), 2)
 
     @property

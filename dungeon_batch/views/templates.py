@@ -42,7 +42,7 @@ def _environment() -> "jinja2.Environment":
 
 
 def _visible(value: object) -> object:
-    """Spell out control characters in users' text. Markup that a macro made is of a subclass, and passes."""
+    """Escape control characters in user text. Jinja's markup is a subclass of str, and is left alone."""
     return printable(value) if type(value) is str else value
 
 
@@ -74,6 +74,7 @@ def quantile_label(level: str) -> str:
 
 
 def route_cells(figures: Mapping[str, Any]) -> list[str]:
+    """Format a route column's figures: the share optimal, the share not legal, and the mean excess."""
     excess = figures["mean_excess"]
     return [
         percent(figures["share_optimal"]),
@@ -83,6 +84,6 @@ def route_cells(figures: Mapping[str, Any]) -> list[str]:
 
 
 def key_label(value: Any) -> str:
-    """Format a user's value. A long one loses its middle, since paths often differ only at the end."""
+    """Format a user's value. A long one is cut in the middle, since paths often differ only at the end."""
     text = "null" if value is None else str(value) or '""'
     return text if len(text) <= 60 else f"{text[:24]}...{text[-33:]}"

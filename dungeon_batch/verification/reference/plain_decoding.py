@@ -28,7 +28,7 @@ _NPY_FORMATS |= {"f2": "e", "f4": "f", "f8": "d"}
 
 
 def grid_of(row: dict[str, Any], layout: Layout, schema: pa.Schema) -> Grid | str:
-    """A dungeon or its error code, from the values that `to_pylist` gives for `layout.columns`."""
+    """Return a row's dungeon or error name, given the Python values of its `layout.columns`."""
     value = row[layout.column]
     if value is None:
         return "missing"
@@ -61,7 +61,7 @@ def grid_of(row: dict[str, Any], layout: Layout, schema: pa.Schema) -> Grid | st
 
 
 def _unwrapped_items(items: list[Any]) -> list[Any]:
-    """The items without the structs of one field that BigQuery puts around them."""
+    """Return the items without the one-field structs that BigQuery wraps them in."""
     while any(isinstance(item, dict) for item in items):
         items = [item and next((v for v in item.values() if v is not None), None) for item in items]
     return items
@@ -75,7 +75,7 @@ def _stated_shape(row: dict[str, Any], layout: Layout) -> tuple[int, int]:
 
 
 def _side(value: Any) -> int:
-    """A height or width, capped just past the limit; -1 if the value is no count."""
+    """Return a height or width, capped at MAX_CELLS + 1, or -1 if the value is not a count."""
     if isinstance(value, str):
         value = float(value) if value.isascii() and value.isdigit() else None
     if value is None or not (value == float("inf") or is_whole(value)) or value < 0:

@@ -1,4 +1,4 @@
-"""The Dungeon Game as plainly as it can be written. `verify` and the tests hold the kernels to it."""
+"""The Dungeon Game in plain Python. `verify` and the tests compare the kernels with it."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ Grid = Sequence[Sequence[int]]
 
 
 def need_table(grid: Grid) -> list[list[int]]:
-    """For each cell, the least health with which the knight can enter it and still reach the end."""
+    """Return, for each cell, the least health with which the knight can enter it and still reach the end."""
     rows, cols = len(grid), len(grid[0])
     need = [[0] * cols for _ in range(rows)]
     for i in reversed(range(rows)):
@@ -21,5 +21,5 @@ def need_table(grid: Grid) -> list[list[int]]:
 
 
 def min_hp(grid: Grid) -> int:
-    """The least starting health that survives some route."""
+    """Return the least starting health that survives some route."""
     return need_table(grid)[0][0]
