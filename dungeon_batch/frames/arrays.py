@@ -8,7 +8,7 @@ import numpy as np
 from dungeon_batch import codes
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError, UsageError, option
-from dungeon_batch.frames.frame_columns import Columns, is_a
+from dungeon_batch.frames.frame_columns import FrameColumns, is_a
 from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch, flag
 from dungeon_batch.options import Chosen
@@ -99,7 +99,7 @@ def to_numpy(chosen: Chosen) -> Array:
 
 
 def _batches(frame: Any, settings: SolveSettings) -> list[Batch]:
-    return list(Columns.of(frame).batches(settings))
+    return list(FrameColumns.of(frame).batches(settings))
 
 
 def _stacked(batches: list[Batch], pad: int | None) -> Array:

@@ -15,7 +15,7 @@ from dask.delayed import delayed
 from dungeon_batch.errors import DungeonBatchError, option, quoted
 from dungeon_batch.frames import dask_internals
 from dungeon_batch.frames.dask_sources import with_arrow_sources
-from dungeon_batch.frames.frame_columns import Columns
+from dungeon_batch.frames.frame_columns import FrameColumns
 from dungeon_batch.frames.in_memory import added_to, solve_columns
 from dungeon_batch.frames.pandas_types import (
     common_type,
@@ -39,7 +39,7 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
         reader, pieces = origin
         if isinstance(reader, PartitionReader):
             return dask_internals.from_map(_SolvingReader(reader, settings, strict), pieces, meta)
-    columns = Columns.of(empty)
+    columns = FrameColumns.of(empty)
     # Choosing the column needs all of them if some hold objects, or if the frame may have a row for each cell.
     needs_all = columns.objects or has_coordinates(columns.schema)
     needed = columns.schema.names if needs_all else _needed(columns.schema, settings)
@@ -84,7 +84,7 @@ class _Solver:
         result = converted(partition[kept], self.types)
         if kept == columns:
             return result
-        solved = to_pandas(solve_columns(Columns.of(partition[self.needed]), self.settings, self.strict))
+        solved = to_pandas(solve_columns(FrameColumns.of(partition[self.needed]), self.settings, self.strict))
         return result.assign(**{name: solved[name].array for name in columns if name not in kept})
 
 
@@ -105,7 +105,7 @@ class _SolvingReader:
         dungeons = detect(schema, self.settings.column, self.settings.cell_type).column
         names = list(dict.fromkeys(kept + needed))
         table = self.reader.table(pieces, names, None if dungeons in kept else dungeons)
-        solved = solve_columns(Columns(schema, len(table), table.column, {}), self.settings, self.strict)
+        solved = solve_columns(FrameColumns(schema, len(table), table.column, {}), self.settings, self.strict)
         return to_pandas(pa.table({name: (table if name in kept else solved)[name] for name in columns}))
 
 

@@ -37,7 +37,7 @@ def is_a(frame: object, module: str, name: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Columns:
+class FrameColumns:
     """One view of the columns of any kind of frame. A column is converted to Arrow only when it is needed."""
 
     schema: pa.Schema
@@ -46,12 +46,12 @@ class Columns:
     objects: dict[str, pd.Series]  # the columns that hold Python objects
 
     @staticmethod
-    def of(frame: Any) -> "Columns":
+    def of(frame: Any) -> "FrameColumns":
         if isinstance(frame, pa.Table | pa.RecordBatch):
-            _refuse_twins(frame.schema.names)
-            return Columns(frame.schema, len(frame), frame.column, {})
+            _refuse_duplicate_names(frame.schema.names)
+            return FrameColumns(frame.schema, len(frame), frame.column, {})
         if isinstance(frame, pd.DataFrame):
-            _refuse_twins(list(map(str, frame.columns)))  # pandas' labels need not be text
+            _refuse_duplicate_names(list(map(str, frame.columns)))  # pandas' labels need not be text
             return _of_series({str(label): series for label, series in frame.items()}, len(frame))
         if is_a(frame, "polars", "DataFrame"):
             return _of_series({series.name: _from_polars(series) for series in frame}, len(frame))
@@ -104,17 +104,17 @@ class Columns:
         table = self.table(layout.columns)
         if layout.holds_text and self.rows:
             sample = _first_rows(table)
-            layout = headers.settled(layout, sample, settings.header)
+            layout = headers.resolve_header(layout, sample, settings.header)
             refuse_guessing(sample, layout)
             if settings.column is None:
                 refuse_single_cells(sample, layout, self.schema)
         return _arrow_batches(table, layout)
 
 
-def _refuse_twins(names: list[str]) -> None:
-    if twins := {name for name in names if names.count(name) > 1}:
+def _refuse_duplicate_names(names: list[str]) -> None:
+    if repeated := {name for name in names if names.count(name) > 1}:
         raise DungeonBatchError(
-            f"The frame has several columns named {listed(map(quoted, twins))}. Rename them."
+            f"The frame has several columns named {listed(map(quoted, repeated))}. Rename them."
         )
 
 
@@ -123,7 +123,7 @@ def _from_polars(series: Any) -> Any:
     return pd.Series(series.to_list(), dtype=object) if series.dtype.is_object() else series
 
 
-def _of_series(columns: dict[str, Any], rows: int) -> Columns:
+def _of_series(columns: dict[str, Any], rows: int) -> FrameColumns:
     """Return the view of columns that are each a pandas or a Polars series."""
     object_columns = {
         name: series
@@ -134,7 +134,7 @@ def _of_series(columns: dict[str, Any], rows: int) -> Columns:
         (name, _arrow_type(_first_values(series) if name in object_columns else series.head(0)))
         for name, series in columns.items()
     )
-    return Columns(schema, rows, partial(_column_as_arrow, columns), object_columns)
+    return FrameColumns(schema, rows, partial(_column_as_arrow, columns), object_columns)
 
 
 def _column_as_arrow(columns: dict[str, Any], name: str) -> pa.Array:
@@ -179,6 +179,6 @@ def _arrow_batches(table: pa.Table, layout: Layout) -> Iterator[Batch]:
 
 
 def _object_batches(values: list[Any], header: str) -> Iterator[Batch]:
-    header = objects.settled(values, header)
+    header = objects.resolve_header(values, header)
     for first in range(0, len(values), _OBJECT_ROWS):
         yield objects.decode(values[first : first + _OBJECT_ROWS], header)

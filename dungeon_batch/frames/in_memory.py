@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from dungeon_batch.engine.cluster.on_worker import worker_name
 from dungeon_batch.errors import DungeonBatchError, option
-from dungeon_batch.frames.frame_columns import Columns, is_a
+from dungeon_batch.frames.frame_columns import FrameColumns, is_a
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.solver.labels.context import LabelContext
 
 
 def added_to(frame: Any, settings: SolveSettings, strict: bool) -> Any:
     """Return the kept columns of an Arrow, pandas or Polars frame, followed by the added ones."""
-    columns = Columns.of(frame)
+    columns = FrameColumns.of(frame)
     settings.check_choice(columns.schema.names)
     settings.added.refuse_clashes(filter(settings.keeps, columns.schema.names))
     kept = [k for k, name in enumerate(columns.schema.names) if settings.keeps(name)]
@@ -51,7 +51,7 @@ def _has_several_axes(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.ndim > 1
 
 
-def solve_columns(columns: Columns, settings: SolveSettings, strict: bool) -> pa.Table:
+def solve_columns(columns: FrameColumns, settings: SolveSettings, strict: bool) -> pa.Table:
     """Return the added columns for every row. With `strict`, raise at the first rejected row."""
     batches, all_routes = columns.batches(settings), _routes(columns, settings)
     added, pieces, first = settings.added, [], 0
@@ -70,7 +70,7 @@ def solve_columns(columns: Columns, settings: SolveSettings, strict: bool) -> pa
     return pa.Table.from_batches(pieces, added.schema)
 
 
-def _routes(columns: Columns, settings: SolveSettings) -> pa.ChunkedArray | None:
+def _routes(columns: FrameColumns, settings: SolveSettings) -> pa.ChunkedArray | None:
     if settings.route_column is None:
         return None
     settings.added.check_route_column(columns.schema)

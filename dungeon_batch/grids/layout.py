@@ -23,7 +23,7 @@ from dungeon_batch.engine.buffers import (
     unwrapped_type,
 )
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
-from dungeon_batch.grids.text import grammar as plain_text
+from dungeon_batch.grids.text import grammar
 
 Kind = Literal["nested", "tensor", "flat", "bytes", "text", "struct", "matrix"]
 # What precedes the cells in a text of plain numbers. The last three come only from `auto`: "range" is numbered column
@@ -79,16 +79,16 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
 
     def __eq__(self, other: object) -> bool:
         """Return True if no value can decode to two different grids under the two layouts."""
-        return isinstance(other, Layout) and self._reading == other._reading
+        return isinstance(other, Layout) and self._comparison_key == other._comparison_key
 
     def __ne__(self, other: object) -> bool:  # msgspec's own would compare identities
         return not self == other
 
     def __hash__(self) -> int:
-        return hash(self._reading)
+        return hash(self._comparison_key)
 
     @property
-    def _reading(self) -> tuple[object, ...]:
+    def _comparison_key(self) -> tuple[object, ...]:
         return astuple(replace(self, header="none" if self.header == "unknown" else self.header, grammar=1))
 
     @property
@@ -170,7 +170,7 @@ def choose_column(schema: pa.Schema, column: str | None, sample: Sample | None =
 
 def columns_to_sample(schema: pa.Schema, column: str | None) -> list[str]:
     """Return the columns whose first values may decide the choice. Usually there are none."""
-    usual = _usual(schema)
+    usual = _with_usual_name(schema)
     if column is not None or (len(usual) == 1 and not _may_be_label(usual[0])):
         return []
     return [field.name for field in schema if _has_text(field.type)]
@@ -208,7 +208,7 @@ def _choose(schema: pa.Schema, column: str | None, sample: Sample) -> tuple[str,
 
 def candidates(schema: pa.Schema, sample: Sample) -> list[Candidate]:
     """Return the columns with a usual name, or else all that could hold grids."""
-    usual, others = _usual(schema), list(_by_contents(schema, sample))
+    usual, others = _with_usual_name(schema), list(_by_contents(schema, sample))
     if len(usual) > 1:
         usual = [field for field in usual if not _holds_labels(field, sample)] or usual
     if len(usual) > 1 and not sample:
@@ -231,7 +231,7 @@ def _named(fields: Iterable[pa.Field], column: str) -> tuple[str, ...]:
     return ()
 
 
-def _usual(schema: pa.Schema) -> list[pa.Field]:
+def _with_usual_name(schema: pa.Schema) -> list[pa.Field]:
     return [field for field in schema if field.name.lower() in NAMES and _kind(field.type)]
 
 
@@ -301,8 +301,8 @@ def _is_clearly_grid(value: str | bytes) -> bool | None:
     if len(data) > _LONGEST_PARSED:  # judged by how it begins
         is_numbers = re.match(rb"[-+\d\s,;.\[\]]{1000}", data)
         return True if is_numbers else False if has_lists else None
-    for header in ("none", *plain_text.HEADERS):
-        grid = plain_text.parse(data, header)
+    for header in ("none", *grammar.HEADERS):
+        grid = grammar.parse(data, header)
         if has_lists and grid != "unparsable":
             return True
         if isinstance(grid, list) and len(grid) * len(grid[0]) > 1:
@@ -311,7 +311,7 @@ def _is_clearly_grid(value: str | bytes) -> bool | None:
 
 
 def column_advice(schema: pa.Schema) -> str:
-    advice = f"The columns are: {_described(schema)}. Name the right one with {option('column')}."
+    advice = f"The columns are: {_list_columns(schema)}. Name the right one with {option('column')}."
     if has_coordinates(schema) or sum(is_number(field.type) for field in schema) >= 3:
         advice += (
             f" If each row is one cell, gather the grids in DuckDB, with your own names in: {CELLS_RECIPE}"
@@ -330,7 +330,7 @@ def has_coordinates(schema: pa.Schema) -> bool:
     return any(pair <= names for pair in _COORDINATES)
 
 
-def _described(fields: Iterable[pa.Field]) -> str:
+def _list_columns(fields: Iterable[pa.Field]) -> str:
     return listed((f"{field.name} ({str(field.type)[:60]})" for field in fields), most=50) or "none"
 
 
@@ -366,7 +366,7 @@ def _kind(kind: pa.DataType) -> Kind | None:
 
 def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> Layout:
     column, below = path[0], path[1:]
-    layout = partial(Layout, column, grammar=plain_text.REVISION)
+    layout = partial(Layout, column, grammar=grammar.REVISION)
     stored = schema.field(column).type
     kind = _kind(stored)
     if kind is None:
@@ -386,7 +386,7 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
         raise DungeonBatchError(
             f"Column {quoted(column)} holds {'flat lists' if kind == 'flat' else 'raw bytes'}, and nothing gives "
             f"their shape. Add the columns {_SHAPE_ADVICE}, or name another column with {option('column')}. "
-            f"The columns are: {_described(schema)}."
+            f"The columns are: {_list_columns(schema)}."
         )
     if kind == "flat":
         return layout(kind, shape)
@@ -418,6 +418,6 @@ def _cells_field(column: str, fields: pa.Schema) -> str:
         if len(candidates) == 1:
             return str(candidates[0].name)
     raise DungeonBatchError(
-        f"Column {quoted(column)} is a struct without one clear field of cells: {_described(fields)}. "
+        f"Column {quoted(column)} is a struct without one clear field of cells: {_list_columns(fields)}. "
         f"Name the field with {option('column', f'{column}.FIELD')}."
     )

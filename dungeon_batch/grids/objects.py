@@ -18,19 +18,19 @@ from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.text import column, grammar, headers
 
-_TYPED_LENGTH = 10_000  # characters or cells
+_MOST_FOR_PYTHON = 10_000  # characters or cells
 
 
-def settled(values: Iterable[Any], header: str) -> str:
+def resolve_header(values: Iterable[Any], header: str) -> str:
     """Return the header of a whole column's texts, so that all its batches are decoded alike."""
     if header != "auto":
         return header
-    return headers.decided(_as_bytes(value) for value in values if isinstance(value, str | bytes))
+    return headers.infer(_as_bytes(value) for value in values if isinstance(value, str | bytes))
 
 
 def decode(values: Sequence[Any], header: str = "auto") -> Batch:
     """Decode values that are each text, `.npy` bytes, a 2-D array or a sequence of rows."""
-    header = settled(values, header)
+    header = resolve_header(values, header)
     found = np.zeros(len(values), np.uint8)
     groups: dict[np.dtype | None, dict[int, Any]] = defaultdict(dict)
     for d, value in enumerate(values):
@@ -61,10 +61,10 @@ def cells_of(value: Any, header: str = "auto") -> Array:
     """Return one dungeon as a 2-D array. A small one is read in Python, so that no kernel has to compile."""
     grid: grammar.Grid | str = ""
     if isinstance(value, str):
-        if len(value) <= _TYPED_LENGTH:
-            grid = grammar.parse(_as_bytes(value), settled([value], header))
-    elif not isinstance(array := _as_array(value), int) and array.size <= _TYPED_LENGTH:
-        grid = grammar.judged(array.tolist())
+        if len(value) <= _MOST_FOR_PYTHON:
+            grid = grammar.parse(_as_bytes(value), resolve_header([value], header))
+    elif not isinstance(array := _as_array(value), int) and array.size <= _MOST_FOR_PYTHON:
+        grid = grammar.validated(array.tolist())
     return decode_one(value, header).array(0) if isinstance(grid, str) else np.array(grid, np.int32)
 
 
@@ -102,7 +102,7 @@ def _as_array(value: Any) -> Array | int:
         if not all(map(_is_cell, chain.from_iterable(filter(None, rows)))):
             return codes.UNPARSABLE
         rows = [row and [None if is_null(cell) else cells.as_float(cell) for cell in row] for row in rows]
-    grid = grammar.judged(rows)
+    grid = grammar.validated(rows)
     return codes.NAMES.index(grid) if isinstance(grid, str) else np.array(grid)
 
 

@@ -59,16 +59,16 @@ def describe_all(
         attempt, listed_files
     )
     files = [outcome for outcome in outcomes if isinstance(outcome, InputFile)]
-    _refuse_twin_columns(files)
+    _refuse_duplicate_columns(files)
     return files, [outcome for outcome in outcomes if isinstance(outcome, Failure)]
 
 
-def _refuse_twin_columns(files: Sequence[InputFile]) -> None:
+def _refuse_duplicate_columns(files: Sequence[InputFile]) -> None:
     for file in distinct(files):
         names = file.schema.arrow.names
-        if twins := [name for name in names if names.count(name) > 1]:
+        if repeated := [name for name in names if names.count(name) > 1]:
             raise DungeonBatchError(
-                f"{file.source.path} has two columns named {quoted(twins[0])}. Rename one of them."
+                f"{file.source.path} has two columns named {quoted(repeated[0])}. Rename one of them."
             )
 
 

@@ -36,15 +36,17 @@ class EarlierOutputs:
         directories = listed(sorted(self._unsealed), most=3)
         return [f"There is no {SEAL} in {directories}, so nothing shows that all the parts are there."]
 
-    def check(self, reach: Matches) -> None:
+    def check(self, matches: Matches) -> None:
         """Refuse the input if it matches an output that is unfinished or disagrees with its seal."""
-        if reach.is_file:
-            self._note_named(reach.named[0])
+        if matches.is_file:
+            self._note_named(matches.explicit_files[0])
             return
-        matched = {parent(entry.path) for entry in (*reach.named, *reach.met)}
+        matched = {parent(entry.path) for entry in (*matches.explicit_files, *matches.discovered_files)}
         # Also check where the glob would match parts, since a run there may have written none yet.
-        matched |= {directory for directory, names in reach.searched.items() if fnmatchcase(_ANY_PART, names)}
-        for directory in sorted(matched.union(reach.walked.values())):
+        matched |= {
+            directory for directory, names in matches.searched.items() if fnmatchcase(_ANY_PART, names)
+        }
+        for directory in sorted(matched.union(matches.walked.values())):
             if directory not in self._checked and any(map(_may_be_ours, self._tree.children(directory))):
                 self._check(*self._output_at_or_above(directory))
 
@@ -81,8 +83,8 @@ class EarlierOutputs:
     def _check(self, directory: str, contents: Contents) -> None:
         output = Output(directory, contents)
         # A temporary file without parts need not mean a run: `report` writes one beside its page.
-        of_a_run = [name for name in contents.leftovers if contents.parts or not DRAFT.fullmatch(name)]
-        if of_a_run and not output.finished:
+        run_leftovers = [name for name in contents.leftovers if contents.parts or not DRAFT.fullmatch(name)]
+        if run_leftovers and not output.finished:
             raise DungeonBatchError(
                 f"{directory} is unfinished: its run was killed, has failed or is still going. {RESUME} "
                 f"Or pass {option('as_files', True)} to take the parts that are there."

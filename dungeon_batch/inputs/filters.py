@@ -33,21 +33,21 @@ def expression_of(filters: Any) -> pc.Expression:
 
 def columns_named(expression: pc.Expression, schema: pa.Schema) -> list[str]:
     """Return the columns that the filter uses, found by leaving out each in turn. pyarrow cannot list them."""
-    schema = _plain(schema)
-    if objection := _objection(expression, schema):
+    schema = _plain_schema(schema)
+    if error := _type_error(expression, schema):
         columns = listed((f"{field.name} ({field.type})" for field in schema), most=50)
         raise UsageError(
-            f"{option('filters')} does not fit the columns: {objection}. They are: {columns}. "
+            f"{option('filters')} does not fit the columns: {error}. They are: {columns}. "
             "The keys of hive directories are text."
         )
-    return [name for k, name in enumerate(schema.names) if _objection(expression, schema.remove(k))]
+    return [name for k, name in enumerate(schema.names) if _type_error(expression, schema.remove(k))]
 
 
-def _plain(schema: pa.Schema) -> pa.Schema:
+def _plain_schema(schema: pa.Schema) -> pa.Schema:
     return pa.schema((field.name, buffers.without_views(buffers.plain_type(field.type))) for field in schema)
 
 
-def _objection(expression: pc.Expression, schema: pa.Schema) -> str | None:
+def _type_error(expression: pc.Expression, schema: pa.Schema) -> str | None:
     """Return why the expression is not a valid filter for this schema, or None if it is."""
     try:
         kind = ds.InMemoryDataset([], schema).scanner(columns={"": expression}).projected_schema.types[0]
@@ -65,19 +65,21 @@ class RowFilter:
     @staticmethod
     def of(expression: pc.Expression, schema: pa.Schema) -> "RowFilter":
         """Build a filter. One that NaN can pass ignores Parquet's statistics, since they leave NaN out."""
-        schema = _plain(schema)
+        schema = _plain_schema(schema)
         nans = [
             pc.field(field.name) == pa.scalar(math.nan, field.type)
             for field in schema
             if pa.types.is_floating(field.type)
         ]
-        may_pass_nan = any(_may_hold(Condition(expression, schema, nan)) for nan in nans)
-        return RowFilter(expression, schema, not may_pass_nan and not any(map(_hides_floats, schema.types)))
+        may_pass_nan = any(_may_match(Condition(expression, schema, nan)) for nan in nans)
+        return RowFilter(
+            expression, schema, not may_pass_nan and not any(map(_has_nested_floats, schema.types))
+        )
 
     def blocks(self, stores: Stores, file: InputFile) -> Sequence[bool]:
         """Return, for each block of the file, whether it may hold a matching row."""
-        condition = Condition(self.expression, self.schema, self._known_of(file))
-        if not _may_hold(condition):
+        condition = Condition(self.expression, self.schema, self._true_of_all_rows(file))
+        if not _may_match(condition):
             return [False] * len(file.blocks)
         matching_blocks = format_named(file.source.format).matching_blocks
         if matching_blocks is None or not self.trusts_statistics:
@@ -86,7 +88,7 @@ class RowFilter:
             matching = set(matching_blocks(stores.of(file.source.path), file.source, condition))
         return [k in matching for k in range(len(file.blocks))]
 
-    def _known_of(self, file: InputFile) -> pc.Expression:
+    def _true_of_all_rows(self, file: InputFile) -> pc.Expression:
         """Return an expression that is true of every row of the file, from its hive keys and missing columns."""
         known, constants, spelling = pc.scalar(True), dict(file.implied.constants), dict(file.implied.renamed)
         for field in self.schema:
@@ -106,12 +108,12 @@ class RowFilter:
             raise DungeonBatchError(f"{option('filters')} fails on these rows: {error}.") from None
 
 
-def _hides_floats(kind: pa.DataType) -> bool:
+def _has_nested_floats(kind: pa.DataType) -> bool:
     inner = [kind.field(k).type for k in range(kind.num_fields)]
-    return any(pa.types.is_floating(child) or _hides_floats(child) for child in inner)
+    return any(pa.types.is_floating(child) or _has_nested_floats(child) for child in inner)
 
 
-def _may_hold(condition: Condition) -> bool:
+def _may_match(condition: Condition) -> bool:
     """Return False if no row can match. pyarrow can only tell for a dataset, so this builds a dummy one."""
     format = ds.ParquetFileFormat()
     fragment = format.make_fragment(pa.py_buffer(b""), partition_expression=condition.known)

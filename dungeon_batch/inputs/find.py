@@ -13,12 +13,12 @@ from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT
 from dungeon_batch.errors import DungeonBatchError, StorageError, listed, option, printable
 from dungeon_batch.inputs import format_choice
 from dungeon_batch.inputs.earlier_outputs import EarlierOutputs
-from dungeon_batch.inputs.searching import Matches, Tree, holds_the_input, search
+from dungeon_batch.inputs.searching import Matches, Tree, input_in_output, search
 from dungeon_batch.inputs.tables.logs import TableLogs
 from dungeon_batch.inputs.tables.table import Keys
 from dungeon_batch.outputs.names import hive_keys
 
-_SAMPLES = 5  # how many paths a warning lists
+_LISTED_PATHS = 5  # how many paths a warning lists
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,36 +76,38 @@ class _Finder:
         stores = self._tree.stores
         if not stores.stat(path := stores.locate(given)) and self._is_archived(path):
             return  # on an object store, a directory vanishes with its last file
-        reach = search(self._tree, given)
+        matches = search(self._tree, given)
         given, _ = split_token(given)  # for messages
         if not self._as_files and self._format in (None, "parquet"):
-            self._outputs.check(reach)
-        format, entries = format_choice.choose(self._tree.stores, given, reach, self._format)
-        passed_over = format_choice.passed_over(reach, format, entries)
-        live = {entry.path: () for entry in entries} if self._as_files else self._live(reach, format, entries)
-        if not entries and not self._is_archived(reach.root):
-            others = f" Passed over: {_sample(passed_over)}." if passed_over else ""
+            self._outputs.check(matches)
+        format, entries = format_choice.choose(self._tree.stores, given, matches, self._format)
+        passed_over = format_choice.passed_over(matches, format, entries)
+        live = (
+            {entry.path: () for entry in entries} if self._as_files else self._live(matches, format, entries)
+        )
+        if not entries and not self._is_archived(matches.root):
+            others = f" Passed over: {_some_paths(passed_over)}." if passed_over else ""
             raise DungeonBatchError(
                 f"{given} has no file to read.{others} Check the path, name the files, or pass {option('format')}."
             )
         for entry in entries:
             if entry.path in live:
-                self._take(entry, format, _hive_keys(parent(entry.path), reach.root), live[entry.path])
+                self._take(entry, format, _hive_keys(parent(entry.path), matches.root), live[entry.path])
         self._passed_over.update(passed_over)
-        self._second_links.update(reach.second_links)
+        self._second_links.update(matches.second_links)
 
     def _is_archived(self, path: str) -> bool:
         """Return True if files that were solved earlier lay at or below this path."""
         real = self._tree.real(path)
         return any(is_within(solved, real) for solved in self._solved_paths())
 
-    def _live(self, reach: Matches, format: str, entries: list[Entry]) -> dict[str, Keys]:
+    def _live(self, matches: Matches, format: str, entries: list[Entry]) -> dict[str, Keys]:
         """Return the paths that are current data, with the partition keys that a table's log gives them."""
-        if not reach.is_file:
+        if not matches.is_file:
             self._outputs.refuse_unlisted(entries)
-        live = self._tables.live(reach, format, entries, self._outputs.holds)
-        if reach.is_file and not live:
-            self._named_but_dead.add(reach.root)
+        live = self._tables.live(matches, format, entries, self._outputs.holds)
+        if matches.is_file and not live:
+            self._named_but_dead.add(matches.root)
         return live
 
     def _take(self, entry: Entry, format: str, directory_keys: Keys, logged_keys: Keys) -> None:
@@ -114,7 +116,7 @@ class _Finder:
             self._second_links.add(entry.path)
             return
         if entry.is_link and self._tree.is_output(path):
-            raise holds_the_input(self._tree, entry.path)
+            raise input_in_output(self._tree, entry.path)
         require_utf8(entry.path)
         require_utf8(path)
         if entry.is_special:
@@ -139,16 +141,16 @@ class _Finder:
         warnings = []
         if named := self._named_but_dead:
             warnings.append(
-                f"Left out {_counted(named, 'named file')}, not live in the table: {_sample(named)}."
+                f"Left out {_counted(named, 'named file')}, not live in the table: {_some_paths(named)}."
             )
         if passed_over := self._passed_over - self._taken:
             warnings.append(
                 f"Passed over {_counted(passed_over, 'path')}, hidden or not of the input's format: "
-                f"{_sample(passed_over)}. Name any that holds dungeons as an input."
+                f"{_some_paths(passed_over)}. Name any that holds dungeons as an input."
             )
         if links := self._second_links - self._taken:
             warnings.append(
-                f"Left out {_counted(links, 'second link')} to what is read already: {_sample(links)}."
+                f"Left out {_counted(links, 'second link')} to what is read already: {_some_paths(links)}."
             )
         files = [self._files[path] for path in sorted(self._files)]
         return Listing(files, warnings, self._outputs.notes + dead, self._tables)
@@ -158,8 +160,8 @@ def _counted(items: Collection[str], noun: str) -> str:
     return f"{len(items):,} {noun}{'s' * (len(items) != 1)}"
 
 
-def _sample(paths: Collection[str]) -> str:
-    return printable(listed(sorted(paths), most=_SAMPLES))
+def _some_paths(paths: Collection[str]) -> str:
+    return printable(listed(sorted(paths), most=_LISTED_PATHS))
 
 
 @lru_cache(16)  # the files of a directory are listed consecutively

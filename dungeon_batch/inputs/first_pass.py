@@ -23,7 +23,7 @@ from dungeon_batch.outputs.receipts import Scan, Source
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
+class SurveyTask:
     """One byte range of a file, to be surveyed."""
 
     file: Listed
@@ -37,27 +37,27 @@ class Stretch:
         return Source(entry.path, entry.size, entry.version, rows=0, stamp=entry.stamp)
 
 
-Surveyor: TypeAlias = Callable[[Sequence[Stretch]], Sequence[Any]]  # applies `survey` to each
+Surveyor: TypeAlias = Callable[[Sequence[SurveyTask]], Sequence[Any]]  # applies `survey` to each
 
 
-def survey(stores: Stores, stretch: Stretch) -> Any:
+def survey(stores: Stores, task: SurveyTask) -> Any:
     """Return the format's survey of the byte range, or a Failure."""
-    return _or_failure(stretch.file, _survey, stores, stretch)
+    return _or_failure(task.file, _survey, stores, task)
 
 
 @retrying
-def _survey(stores: Stores, stretch: Stretch) -> Any:
-    entry = stretch.file.entry
-    with read.unchanged(stores, stretch.source):
-        return _first_pass(stretch.file).survey(stores.of(entry.path), entry, stretch.hints, stretch.span)
+def _survey(stores: Stores, task: SurveyTask) -> Any:
+    entry = task.file.entry
+    with read.unchanged(stores, task.source):
+        return _first_pass(task.file).survey(stores.of(entry.path), entry, task.hints, task.span)
 
 
-def _in_this_process(stores: Stores, stretches: Sequence[Stretch]) -> Sequence[Any]:
-    store = stores.most_concurrent(stretch.file.entry.path for stretch in stretches)
-    return store.in_parallel(partial(survey, stores), stretches)
+def _survey_here(stores: Stores, tasks: Sequence[SurveyTask]) -> Sequence[Any]:
+    store = stores.most_concurrent(task.file.entry.path for task in tasks)
+    return store.in_parallel(partial(survey, stores), tasks)
 
 
-def _needs_one(file: Listed) -> bool:
+def _needs_first_pass(file: Listed) -> bool:
     return isinstance(format_named(file.format).describe, FirstPass)
 
 
@@ -69,39 +69,37 @@ def scan_all(
     surveyor: Surveyor | None = None,
 ) -> dict[str, Scan | Failure]:
     """Return the scan of each file that has no footer, by path. Scans that `output` records are reused."""
-    known = _remembered(output or Contents(), hints)
+    known = _stored_scans(output or Contents(), hints)
     scans: dict[str, Scan | Failure] = {}
-    stretches: list[Stretch] = []
-    for file in filter(_needs_one, files):
+    tasks: list[SurveyTask] = []
+    for file in filter(_needs_first_pass, files):
         entry = file.entry
         if not entry.size:
             continue  # `describe` reports an empty file
         if scan := known.get((entry, file.format)):
             scans[entry.path] = scan
         elif isinstance(
-            spans := _or_failure(file, _first_pass(file).stretches, stores.of(entry.path), entry), Failure
+            spans := _or_failure(file, _first_pass(file).byte_ranges, stores.of(entry.path), entry), Failure
         ):
             scans[entry.path] = spans
         else:
-            stretches += [Stretch(file, hints, span) for span in spans]
+            tasks += [SurveyTask(file, hints, span) for span in spans]
 
     surveyed: dict[Listed, dict[int, Any]] = defaultdict(dict)
-    for stretch, found in zip(
-        stretches, (surveyor or partial(_in_this_process, stores))(stretches), strict=True
-    ):
-        surveyed[stretch.file][stretch.span.start] = found
+    for task, found in zip(tasks, (surveyor or partial(_survey_here, stores))(tasks), strict=True):
+        surveyed[task.file][task.span.start] = found
     for file, by_start in surveyed.items():
         surveys = [by_start[start] for start in sorted(by_start)]
         failure = next((found for found in surveys if isinstance(found, Failure)), None)
         scans[file.entry.path] = failure or _or_failure(
             file, _first_pass(file).join, file.entry, hints, surveys
         )
-    sound = {path: scan for path, scan in scans.items() if isinstance(scan, Scan)}
+    succeeded = {path: scan for path, scan in scans.items() if isinstance(scan, Scan)}
     archived = [scan for (entry, _), scan in known.items() if entry.path not in scans]
-    return {**scans, **json_types.unified(sound, archived)}
+    return {**scans, **json_types.unified(succeeded, archived)}
 
 
-def _remembered(output: Contents, hints: Hints) -> dict[tuple[Entry, str], Scan]:
+def _stored_scans(output: Contents, hints: Hints) -> dict[tuple[Entry, str], Scan]:
     inputs = output.inputs.values()
     return {
         (each.entry, each.format): each.scan

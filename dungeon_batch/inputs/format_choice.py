@@ -27,25 +27,29 @@ _TOOLS_DIRECTORY = re.compile(
 )
 
 
-def choose(stores: Stores, given: str, reach: Matches, format: str | None) -> tuple[str, list[Entry]]:
+def choose(stores: Stores, given: str, matches: Matches, format: str | None) -> tuple[str, list[Entry]]:
     """Return the input's format, and its files of that format. One input has only one format."""
-    store = stores.of(reach.root)
-    extras = _hugging_face_extras(reach.met)
-    data = [entry for entry in reach.met if entry.path not in extras and not _is_document(entry.name)]
+    store = stores.of(matches.root)
+    extras = _hugging_face_extras(matches.discovered_files)
+    data = [
+        entry
+        for entry in matches.discovered_files
+        if entry.path not in extras and not _is_document(entry.name)
+    ]
     by_format = _by_format(store, data)
     if format:
-        return format, [*reach.named, *_of_format(by_format, format)]
-    formats = store.in_parallel(partial(_format_of_named, store), reach.named)
-    for entry, its_format in zip(reach.named, formats, strict=True):
+        return format, [*matches.explicit_files, *_files_of_format(by_format, format)]
+    formats = store.in_parallel(partial(_format_of_named, store), matches.explicit_files)
+    for entry, its_format in zip(matches.explicit_files, formats, strict=True):
         by_format[its_format].append(entry)
     known = sorted(filter(None, by_format))
     if len(known) > 1:
-        known = [_holding_dungeons(stores, given, {name: by_format[name] for name in known})]
+        known = [_format_with_dungeons(stores, given, {name: by_format[name] for name in known})]
     format = known[0] if known else "parquet"
     return format, by_format[format]
 
 
-def _holding_dungeons(stores: Stores, given: str, by_format: dict[str, list[Entry]]) -> str:
+def _format_with_dungeons(stores: Stores, given: str, by_format: dict[str, list[Entry]]) -> str:
     """Return the one format whose files hold dungeons. The other files are extras, such as config.json."""
     *lighter, heaviest = sorted(by_format, key=lambda name: sum(entry.size for entry in by_format[name]))
     holders: dict[str, Entry] = {}
@@ -64,11 +68,15 @@ def _holding_dungeons(stores: Stores, given: str, by_format: dict[str, list[Entr
     return next(iter(holders), heaviest)
 
 
-def passed_over(reach: Matches, format: str, chosen: Sequence[Entry]) -> list[str]:
+def passed_over(matches: Matches, format: str, chosen: Sequence[Entry]) -> list[str]:
     """Return the matched paths that will not be read, except for the metadata files of known tools."""
-    accounted_for = {entry.path for entry in chosen} | _hugging_face_extras(reach.met)
-    visible = [entry for entry in (*reach.named, *reach.met) if entry.path not in accounted_for]
-    hidden = [entry for entry in reach.hidden if _may_hold_data(entry, format)]
+    accounted_for = {entry.path for entry in chosen} | _hugging_face_extras(matches.discovered_files)
+    visible = [
+        entry
+        for entry in (*matches.explicit_files, *matches.discovered_files)
+        if entry.path not in accounted_for
+    ]
+    hidden = [entry for entry in matches.hidden if _may_hold_data(entry, format)]
     return [entry.path for entry in visible + hidden if not entry.name.endswith("_$folder$")]
 
 
@@ -107,7 +115,7 @@ def _begins_as_parquet(store: Store, entry: Entry) -> bool:
         return False  # a warning, or the later attempt to open it, will name the file
 
 
-def _of_format(by_format: ByFormat, format: str) -> list[Entry]:
+def _files_of_format(by_format: ByFormat, format: str) -> list[Entry]:
     """Return the files to read as `format`. If all have one other suffix, take them: Spark names JSON Lines .json."""
     if format != "parquet" and len(by_format) == 1 and "parquet" not in by_format:
         return next(iter(by_format.values()))

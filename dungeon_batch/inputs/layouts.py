@@ -59,17 +59,17 @@ def with_layouts(
         for file in files
         if (layout := stored.get(file.source)) and set(layout.columns) <= set(file.schema.arrow.names)
     }
-    fresh = iter(_found(stores, [file for file in files if file.source not in known], settings))
+    fresh = iter(_detect_all(stores, [file for file in files if file.source not in known], settings))
     files = [known.get(file.source) or next(fresh) for file in files]
-    _refuse_stand_ins(files)
+    _refuse_wrong_guesses(files)
     return files
 
 
-def _refuse_stand_ins(files: Sequence[InputFile]) -> None:
+def _refuse_wrong_guesses(files: Sequence[InputFile]) -> None:
     """Refuse a guessed dungeon column, such as `path`, that another file has as an ordinary column."""
-    models = {(id(file.schema), file.layout.column): file for file in files if file.layout}
-    guessed = {column: file for (_, column), file in models.items() if column.lower() not in NAMES}
-    for (_, column), file in models.items():
+    examples = {(id(file.schema), file.layout.column): file for file in files if file.layout}
+    guessed = {column: file for (_, column), file in examples.items() if column.lower() not in NAMES}
+    for (_, column), file in examples.items():
         for other in (name for name in file.schema.arrow.names if name != column and name in guessed):
             raise DungeonBatchError(
                 f"{guessed[other].source.path} has no dungeons, unless {quoted(other)} holds them. But "
@@ -78,12 +78,12 @@ def _refuse_stand_ins(files: Sequence[InputFile]) -> None:
             )
 
 
-def _found(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
+def _detect_all(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
     """Return the files with newly detected layouts. Rows are read only where the schema does not decide."""
     by_schema: dict[int, Layout | None] = {}  # None where each file's own values decide
     for file in distinct([file for file in files if file.source.rows]):
         schema = file.schema.arrow
-        with _naming(file):
+        with _prefixing_errors(file):
             needs_values = columns_to_sample(schema, settings.column)
             by_schema[id(file.schema)] = (
                 None if needs_values else detect(schema, settings.column, settings.cell_type)
@@ -93,9 +93,9 @@ def _found(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) 
     def with_layout(file: InputFile) -> InputFile:
         layout = by_schema.get(id(file.schema))
         if file.source.rows:
-            with _naming(file):
+            with _prefixing_errors(file):
                 layout = layout or detect(file.schema.arrow, None, settings.cell_type, _sample(stores, file))
-                layout = _settled(stores, file, layout, settings) if layout.holds_text else layout
+                layout = _with_header(stores, file, layout, settings) if layout.holds_text else layout
         return replace(file, layout=layout)
 
     if all(layout and not layout.holds_text for layout in by_schema.values()):
@@ -110,19 +110,19 @@ def _sample(stores: Stores, file: InputFile) -> Sample:
     names = columns_to_sample(file.schema.arrow, None)
     sample: dict[str, Sequence[object]] = {}
     with suppress(DamagedFileError):  # the task that reads the file will report the damage
-        for table in _tables(stores, file, names):
+        for table in _batches(stores, file, names):
             sample |= first_values(table.select([name for name in table.schema.names if name not in sample]))
             if len(sample) == len(names):
                 break
     return sample
 
 
-def _tables(stores: Stores, file: InputFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def _batches(stores: Stores, file: InputFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
     return (table for piece in file.pieces() for table in read.batches(stores, piece, Request(names)))
 
 
 @contextmanager
-def _naming(file: InputFile) -> Iterator[None]:
+def _prefixing_errors(file: InputFile) -> Iterator[None]:
     """Put the file's path before the message of any error in the block."""
     try:
         yield
@@ -130,17 +130,17 @@ def _naming(file: InputFile) -> Iterator[None]:
         raise type(error)(f"{file.source.path}: {error}") from None
 
 
-def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSettings) -> Layout:
+def _with_header(stores: Stores, file: InputFile, layout: Layout, settings: SolveSettings) -> Layout:
     """Return a text layout with its header decided. Files of one schema may differ, so each is sampled."""
     if file.source.scan and file.source.scan.bracketed:
-        return headers.stated(layout, "none")
+        return headers.with_stated(layout, "none")
     if settings.header != "auto" and not layout.untyped:
-        return headers.stated(layout, settings.header)
+        return headers.with_stated(layout, settings.header)
     try:
         sample = first_rows(stores, file, layout)
     except DamagedFileError:  # the task that reads the file will report the damage
         return layout.with_header("unknown")
-    layout = headers.settled(layout, sample, settings.header)
+    layout = headers.resolve_header(layout, sample, settings.header)
     refuse_guessing(sample, layout)
     if settings.column is None:
         refuse_single_cells(sample, layout, file.schema.arrow)
@@ -150,7 +150,7 @@ def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSet
 @retrying
 def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatch:
     """Return enough of a file's first rows to decide its header, whatever the size of its batches."""
-    tables = _tables(stores, file, layout.columns)
+    tables = _batches(stores, file, layout.columns)
     sample = _head(next(tables), headers.SAMPLE_ROWS)
     while not headers.is_sample_enough(layout.cells_in(sample)) and (table := next(tables, None)) is not None:
         sample = pa.concat_batches([sample, _head(table, headers.SAMPLE_ROWS - len(sample))])
@@ -169,7 +169,7 @@ def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
         return False
     try:
         if isinstance(describer, FirstPass):
-            surveys = [describer.survey(store, entry, hints, describer.stretches(store, entry)[0])]
+            surveys = [describer.survey(store, entry, hints, describer.byte_ranges(store, entry)[0])]
             file = InputFile.scanned(entry, (), format, describer.join(entry, hints, surveys))
         else:
             file = InputFile.of(entry, (), format, describer(store, entry))

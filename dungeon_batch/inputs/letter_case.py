@@ -16,25 +16,25 @@ def unify_column_case(files: Sequence[InputFile], *preferred: Iterable[str]) -> 
 
     If one list or file has a name in two spellings, those are two columns, and no file's is renamed.
     """
-    models = distinct(files)
+    examples = distinct(files)
     spellings: dict[str, str] = {}
-    twins: set[str] = set()
-    for names in [*map(set, preferred), *(file.schema.arrow.names for file in models)]:
-        twins |= {lower for lower, count in Counter(map(str.lower, names)).items() if count > 1}
+    ambiguous: set[str] = set()
+    for names in [*map(set, preferred), *(file.schema.arrow.names for file in examples)]:
+        ambiguous |= {lower for lower, count in Counter(map(str.lower, names)).items() if count > 1}
         for name in names:
             spellings.setdefault(name.lower(), name)
-    wanted = [name for lower, name in spellings.items() if lower not in twins]
-    respelt = {id(file.schema): respelt_as(file, wanted) for file in models}
+    wanted = [name for lower, name in spellings.items() if lower not in ambiguous]
+    respelt = {id(file.schema): respelt_as(file, wanted) for file in examples}
 
-    def like_its_model(file: InputFile) -> InputFile:
-        model = respelt[id(file.schema)]
-        if not model.implied.renamed:
+    def renamed_like_example(file: InputFile) -> InputFile:
+        example = respelt[id(file.schema)]
+        if not example.implied.renamed:
             return file
         return replace(
-            file, schema=model.schema, implied=replace(file.implied, renamed=model.implied.renamed)
+            file, schema=example.schema, implied=replace(file.implied, renamed=example.implied.renamed)
         )
 
-    return list(map(like_its_model, files))
+    return list(map(renamed_like_example, files))
 
 
 def respelt_as(file: InputFile, names: Iterable[str]) -> InputFile:

@@ -11,7 +11,7 @@ from dungeon_batch.engine.storage.store import DeniedError, Entry, Store
 from dungeon_batch.engine.storage.web import no_listing
 from dungeon_batch.errors import DungeonBatchError, option
 
-_MAGIC = re.compile(r"[*?\[]")
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 def is_hidden(name: str) -> bool:
@@ -53,7 +53,7 @@ class Tree:
         """Return True if the directory is the job's output, or is inside it."""
         return is_within(self.real(directory), self.output)
 
-    def among(self, directory: str, names: list[str]) -> dict[str, Entry]:
+    def entries_named(self, directory: str, names: list[str]) -> dict[str, Entry]:
         """Return the directory's entries with these names, without listing it: it may be huge or forbidden."""
         if directory in self._children or is_chained(directory):
             return {child.name: child for child in self.children(directory) if child.name in names}
@@ -78,8 +78,8 @@ class Matches:
 
     root: str  # the input up to its first wildcard
     is_file: bool = False
-    named: list[Entry] = field(default_factory=list)  # the file, or the matches of a glob such as *.data
-    met: list[Entry] = field(default_factory=list)  # the other visible files
+    explicit_files: list[Entry] = field(default_factory=list)  # named, or matched by a glob like *.data
+    discovered_files: list[Entry] = field(default_factory=list)  # the other visible files
     hidden: list[Entry] = field(default_factory=list)  # files and directories
     walked: dict[str, str] = field(default_factory=dict)  # directories read whole, by their real path
     second_links: list[str] = field(default_factory=list)  # further links to those directories
@@ -91,34 +91,34 @@ def search(tree: Tree, given: str) -> Matches:
     _refuse_output(tree, path)
     entry = tree.stores.stat(path)  # first, since a real name may hold brackets
     if entry and not entry.is_dir:
-        return Matches(path, is_file=True, named=[entry])
-    if is_chained(path) and (entry or _MAGIC.search(path)):
+        return Matches(path, is_file=True, explicit_files=[entry])
+    if is_chained(path) and (entry or _WILDCARD.search(path)):
         raise DungeonBatchError(
             f"{path} is not one file, and a chained URL cannot be a directory or a glob. "
             "Name each file, or unpack the archive."
         )
-    if is_web(path) and (entry or given.endswith("/") or _MAGIC.search(path.split("/", 3)[-1])):
+    if is_web(path) and (entry or given.endswith("/") or _WILDCARD.search(path.split("/", 3)[-1])):
         raise no_listing(path)
     if entry:
-        reach = Matches(path)
-        _walk(tree, path, reach)
-        return reach
-    if not _MAGIC.search(given):
+        matches = Matches(path)
+        _walk(tree, path, matches)
+        return matches
+    if not _WILDCARD.search(given):
         raise DungeonBatchError(f"{given} does not exist. Check the path, or make dungeons with generate.")
-    root, pattern = _split(tree, path)
+    root, pattern = _split_glob(tree, path)
     _refuse_output(tree, root)
-    reach = Matches(root)
+    matches = Matches(root)
     # A pattern with a suffix, such as *.data, selects its files as explicitly as their names would.
-    files = reach.met if pattern[-1].endswith("*") else reach.named
-    for match in _matches(tree, root, pattern, reach, set()):
+    files = matches.discovered_files if pattern[-1].endswith("*") else matches.explicit_files
+    for match in _glob(tree, root, pattern, matches, set()):
         if match.is_dir:
-            _walk(tree, match.path, reach)
+            _walk(tree, match.path, matches)
         elif not tree.is_output(parent(match.path)):
             files.append(match)
-    return reach
+    return matches
 
 
-def holds_the_input(tree: Tree, path: str) -> DungeonBatchError:
+def input_in_output(tree: Tree, path: str) -> DungeonBatchError:
     return DungeonBatchError(
         f"The output {tree.output} is or holds the input {path}. "
         f"Choose a separate directory for {option('output')}."
@@ -127,37 +127,37 @@ def holds_the_input(tree: Tree, path: str) -> DungeonBatchError:
 
 def _refuse_output(tree: Tree, path: str) -> None:
     if tree.is_output(path):
-        raise holds_the_input(tree, path)
+        raise input_in_output(tree, path)
 
 
-def _walk(tree: Tree, directory: str, reach: Matches) -> None:
+def _walk(tree: Tree, directory: str, matches: Matches) -> None:
     if tree.is_output(directory) or is_iceberg_log(tree, directory):
         return
-    if (real := tree.real(directory)) in reach.walked:  # links can form a cycle
-        if reach.walked[real] != directory:
-            reach.second_links.append(directory)
+    if (real := tree.real(directory)) in matches.walked:  # links can form a cycle
+        if matches.walked[real] != directory:
+            matches.second_links.append(directory)
         return
-    reach.walked[real] = directory
+    matches.walked[real] = directory
     for child in tree.children(directory):
         if is_hidden(child.name):
-            reach.hidden.append(child)
+            matches.hidden.append(child)
         elif child.is_dir:
-            _walk(tree, child.path, reach)
+            _walk(tree, child.path, matches)
         else:
-            reach.met.append(child)
+            matches.discovered_files.append(child)
 
 
-def _split(tree: Tree, path: str) -> tuple[str, list[str]]:
+def _split_glob(tree: Tree, path: str) -> tuple[str, list[str]]:
     """Split a glob into its deepest literal directory and the pattern below it."""
     parts = path.split("/")
     for depth in range(1, len(parts)):
-        if _MAGIC.search(parts[depth]) and not tree.stores.stat("/".join(parts[: depth + 1])):
+        if _WILDCARD.search(parts[depth]) and not tree.stores.stat("/".join(parts[: depth + 1])):
             break
     return "/".join(parts[:depth]), parts[depth:]
 
 
-def _matches(
-    tree: Tree, directory: str, pattern: list[str], reach: Matches, entered: set[tuple[str, ...]]
+def _glob(
+    tree: Tree, directory: str, pattern: list[str], matches: Matches, entered: set[tuple[str, ...]]
 ) -> Iterator[Entry]:
     """Yield a glob's matches. Unlike `glob.glob`, this stops at link cycles and reports unreadable directories."""
     if (key := (tree.real(directory), *pattern)) in entered:
@@ -165,19 +165,19 @@ def _matches(
     entered.add(key)
     first, *rest = pattern
     if first == "**":
-        yield from _matches(tree, directory, rest or ["*"], reach, entered)
+        yield from _glob(tree, directory, rest or ["*"], matches, entered)
         rest = pattern
     if not rest and not tree.is_output(directory):
-        reach.searched[directory] = first
+        matches.searched[directory] = first
     for child in tree.children(directory):
         if child.is_dir and not child.name:  # between the slashes of an object's key, as in a//b
-            yield from _matches(tree, child.path, pattern, reach, entered)
+            yield from _glob(tree, child.path, pattern, matches, entered)
         elif not fnmatchcase(child.name, first) or (rest and not child.is_dir):
             continue
         elif is_hidden(child.name) and not first.startswith((".", "_")):
-            reach.hidden.append(child)
+            matches.hidden.append(child)
         elif rest:
-            yield from _matches(tree, child.path, rest, reach, entered)
+            yield from _glob(tree, child.path, rest, matches, entered)
         else:
             yield child
 

@@ -123,7 +123,7 @@ def _described(
 ) -> tuple[list[InputFile], list[Failure]]:
     """Return the files that can be read, each with the layout of its dungeons, and those that cannot."""
 
-    def survey(stretches: Sequence[first_pass.Stretch]) -> list[Any]:
+    def survey(stretches: Sequence[first_pass.SurveyTask]) -> list[Any]:
         return workers.map(
             "Counting the rows in", first_pass.survey, stretches, lambda s: (s.source, len(s.span))
         )

@@ -92,7 +92,7 @@ class Drawing(Walk):
         return "\n".join(line.plain.rstrip() for line in _lines(self, _REPR_WIDTH))
 
     def _repr_html_(self) -> str:
-        return render("drawing", map=heat_map(self), story=[line.plain for line in _story(self)])
+        return render("drawing", map=heat_map(self), story=[line.plain for line in _route_lines(self)])
 
 
 def as_json(walk: Walk) -> dict[str, Any]:
@@ -144,10 +144,10 @@ def _lines(walk: Walk, width: int) -> Iterator[Text]:
             f"Cropped to rows {rows[0]} to {rows[-1]} and columns {cols[0]} to {cols[-1]}; "
             f"{option('json') if in_command.get() else '`cells`'} has it all."
         )
-    yield from _story(walk)
+    yield from _route_lines(walk)
 
 
-def _story(walk: Walk) -> Iterator[Text]:
+def _route_lines(walk: Walk) -> Iterator[Text]:
     """Yield the lines below the grid: the route, the health along it, and the bottleneck."""
     lowest = sum(walk.lowest)
     steps = _around(lowest, len(walk.health), _MOST_STEPS)

@@ -7,12 +7,12 @@ from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.inputs.part_dungeons import dungeon_at
 from dungeon_batch.outputs.output import Output
 from dungeon_batch.reporting.drawing import Walk
-from dungeon_batch.reporting.passes import Hard
+from dungeon_batch.reporting.passes import HardRow
 from dungeon_batch.results import HardDungeon
 from dungeon_batch.views.templates import key_label
 
 
-def listing(output: Output, hardest: Sequence[Hard]) -> list[HardDungeon]:
+def listing(output: Output, hardest: Sequence[HardRow]) -> list[HardDungeon]:
     """Return the hardest dungeons as the entries of `Report.top`."""
     parts = {part.name: part for part in output.parts}
     ends = accumulate((part.receipt.rows for part in output.parts), initial=0)
@@ -28,7 +28,7 @@ def listing(output: Output, hardest: Sequence[Hard]) -> list[HardDungeon]:
     ]
 
 
-def walks(stores: Stores, output: Output, hardest: Sequence[Hard]) -> list[Walk]:
+def walks(stores: Stores, output: Output, hardest: Sequence[HardRow]) -> list[Walk]:
     """Return the dungeons with their routes, leaving out any whose grid was dropped and whose input is gone."""
     parts = {part.receipt.name: part for part in output.parts}
     result = []

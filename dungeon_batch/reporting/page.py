@@ -54,12 +54,12 @@ def _timeline(receipts: Sequence[Receipt]) -> dict[str, Any]:
 
 def page_target(stores: Stores, given: str, output: Output) -> str:
     """Return the real path to write to. Only a page or an empty file is ever replaced."""
-    if objection := _objection(stores, given, output):
-        raise DungeonBatchError(f"{given} {objection}. Choose another path for {option('html')}.")
+    if reason := _why_not_writable(stores, given, output):
+        raise DungeonBatchError(f"{given} {reason}. Choose another path for {option('html')}.")
     return stores.resolve(given)
 
 
-def _objection(stores: Stores, given: str, output: Output) -> str | None:
+def _why_not_writable(stores: Stores, given: str, output: Output) -> str | None:
     """Return why the page must not be written to this path, or None if it may be."""
     path = stores.resolve(given)
     if is_within(path, output.directory):

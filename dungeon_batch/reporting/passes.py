@@ -32,7 +32,7 @@ MOST_GROUPS = 10_000
 _CHUNK_ROWS, _CHUNK_BYTES = 2**20, 2**26  # large, since Python loops over the groups of each chunk
 
 
-class Hard(NamedTuple):
+class HardRow(NamedTuple):
     """A candidate for the hardest dungeons. Candidates sort hardest first, and then in the output's order."""
 
     minus_answer: int
@@ -42,12 +42,12 @@ class Hard(NamedTuple):
 
 
 @dataclass(slots=True)
-class ScanResult:
+class PassResult:
     tallies: dict[Group, Tally] = field(default_factory=dict)
     histograms: dict[Window, Histogram] = field(default_factory=dict)
-    hardest: list[Hard] = field(default_factory=list)
+    hardest: list[HardRow] = field(default_factory=list)
 
-    def absorb(self, other: "ScanResult", most_hardest: int) -> None:
+    def absorb(self, other: "PassResult", most_hardest: int) -> None:
         _add_into(self.tallies, other.tallies)
         _add_into(self.histograms, other.histograms)
         self.hardest = sorted(self.hardest + other.hardest)[:most_hardest]
@@ -67,7 +67,7 @@ def _limit_groups(count: int) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Scan:
+class ReportPass:
     """One pass over some parts. It tallies every group or, given `windows`, makes finer histograms of those."""
 
     stores: Stores
@@ -79,8 +79,8 @@ class Scan:
     name: str | None = None  # the column that names them
     windows: Mapping[Group, set[tuple[int, int]]] | None = None
 
-    def run(self, pool: Pool, progress: Progress) -> ScanResult:
-        result = ScanResult()
+    def run(self, pool: Pool, progress: Progress) -> PassResult:
+        result = PassResult()
         tasks = (
             replace(self, parts=bundle)
             for bundle in bundled(self.parts, lambda part: part.receipt.rows, pool.cores)
@@ -93,15 +93,15 @@ class Scan:
         return result
 
 
-def _scan(scan: Scan) -> ScanResult:
-    result = ScanResult()
+def _scan(scan: ReportPass) -> PassResult:
+    result = PassResult()
     for part in scan.parts:
         result.absorb(_scan_part(scan, part), scan.hardest)
     return result
 
 
 @retrying
-def _scan_part(scan: Scan, part: Part) -> ScanResult:
+def _scan_part(scan: ReportPass, part: Part) -> PassResult:
     names = {*scan.by, scan.prefix + "min_hp"}
     if scan.windows is None:
         names |= {scan.prefix + column for column in scan.routes}
@@ -109,14 +109,14 @@ def _scan_part(scan: Scan, part: Part) -> ScanResult:
             names.add(scan.prefix + "error")
         if scan.name is not None:
             names.add(scan.name)
-    result, first_row = ScanResult(), 0
+    result, first_row = PassResult(), 0
     for table in _chunks(scan.stores, part, names):
         answers = _health(table[scan.prefix + "min_hp"])
         if scan.windows is None:
             hardest = _hardest(scan, table, answers, part.receipt.name, first_row)
-            of_chunk = ScanResult(tallies=_tallies(scan, table, answers), hardest=hardest)
+            of_chunk = PassResult(tallies=_tallies(scan, table, answers), hardest=hardest)
         else:
-            of_chunk = ScanResult(histograms=_histograms(scan.windows, _groups(table, scan.by), answers))
+            of_chunk = PassResult(histograms=_histograms(scan.windows, _groups(table, scan.by), answers))
         result.absorb(of_chunk, scan.hardest)
         first_row += len(table)
     return result
@@ -127,7 +127,7 @@ def _health(column: pa.Array) -> Array:
     return buffers.numbers(column.fill_null(0))
 
 
-def _tallies(scan: Scan, table: pa.RecordBatch, answers: Array) -> dict[Group, Tally]:
+def _tallies(scan: ReportPass, table: pa.RecordBatch, answers: Array) -> dict[Group, Tally]:
     needs = {column: _health(table[scan.prefix + column]) for column in scan.routes}
     tallies: dict[Group, Tally] = {}
     for group, rows in _groups(table, scan.by):
@@ -152,7 +152,9 @@ def _histograms(
     return histograms
 
 
-def _hardest(scan: Scan, table: pa.RecordBatch, answers: Array, part: str, first_row: int) -> list[Hard]:
+def _hardest(
+    scan: ReportPass, table: pa.RecordBatch, answers: Array, part: str, first_row: int
+) -> list[HardRow]:
     """Return a chunk's hardest rows. Ties go to the first, so the result does not depend on the chunking."""
     if not scan.hardest:
         return []
@@ -162,7 +164,7 @@ def _hardest(scan: Scan, table: pa.RecordBatch, answers: Array, part: str, first
     rows = np.concatenate([np.flatnonzero(answers > cutoff), ties])
     names = [None] * len(rows) if scan.name is None else python_values(table[scan.name].take(rows))
     return [
-        Hard(-int(answers[row]), part, first_row + row, name)
+        HardRow(-int(answers[row]), part, first_row + row, name)
         for row, name in zip(rows.tolist(), names, strict=True)
     ]
 

@@ -20,7 +20,7 @@ from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.reporting import hardest, page
 from dungeon_batch.reporting.page import page_target
-from dungeon_batch.reporting.passes import Group, Scan, Window
+from dungeon_batch.reporting.passes import Group, ReportPass, Window
 from dungeon_batch.reporting.tally import Histogram, RouteTally, Tally
 from dungeon_batch.results import (
     Bar,
@@ -92,7 +92,7 @@ def report(chosen: Chosen) -> Report:
     return result
 
 
-def _scan_of(stores: Stores, output: Output, chosen: Chosen, most_hardest: int) -> Scan:
+def _scan_of(stores: Stores, output: Output, chosen: Chosen, most_hardest: int) -> ReportPass:
     output.require_whole()
     if (added := output.settings.added) is None:
         raise DungeonBatchError(
@@ -107,7 +107,7 @@ def _scan_of(stores: Stores, output: Output, chosen: Chosen, most_hardest: int) 
                 f"{option(keyword)} cannot use {quoted(name)}. It takes: {listed(usable, most=50)}."
             )
     routes = tuple(column for column in ROUTE_COLUMNS if types.get(added.prefix + column) == pa.int64())
-    return Scan(stores, output.parts, added.prefix, by, routes, most_hardest, chosen.name)
+    return ReportPass(stores, output.parts, added.prefix, by, routes, most_hardest, chosen.name)
 
 
 def _quantiles(tallies: Mapping[Group, Tally], refine: Refine) -> dict[Group, dict[str, int]]:

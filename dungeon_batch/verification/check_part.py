@@ -16,9 +16,8 @@ from dungeon_batch.inputs.part_dungeons import Found
 from dungeon_batch.inputs.read import FileState
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.receipts import GenerateReceipt
-from dungeon_batch.verification import evidence as stretches
-from dungeon_batch.verification.evidence import Evidence
-from dungeon_batch.verification.proofs import Proof, Wrong
+from dungeon_batch.verification.evidence import Evidence, evidence_of, read_part, read_rows
+from dungeon_batch.verification.proofs import Proof, WrongPart
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +65,7 @@ def _check_part(stores: Stores, check: Check) -> Finding:
                 path, f"{path} is stale: {listed(changed, most=3)} has changed since it was solved."
             )
         return _check_rows(stores, check)
-    except Wrong as wrong:
+    except WrongPart as wrong:
         return Finding(path, f"{path} is wrong {wrong}.")
     except DamagedFileError as error:
         subject = "" if path in str(error) else f"{path} cannot be trusted, since its input "
@@ -74,12 +73,12 @@ def _check_part(stores: Stores, check: Check) -> Finding:
 
 
 def _check_rows(stores: Stores, check: Check) -> Finding:
-    part, evidences = check.part, stretches.evidence_of(check.part, check.inputs)
+    part, evidences = check.part, evidence_of(check.part, check.inputs)
     proof, rows_checked = Proof(part.receipt), 0
     if check.every_row or (len(check.sample) and any(evidence.has_dungeons for evidence in evidences)):
-        for stretch in stretches.read(stores, part, evidences, None if check.every_row else check.sample):
-            proof.check(stretch, check.sample)
-            rows_checked += len(stretch.rows) if stretch.evidence.has_dungeons else 0
+        for batch in read_part(stores, part, evidences, None if check.every_row else check.sample):
+            proof.check(batch, check.sample)
+            rows_checked += len(batch.rows) if batch.evidence.has_dungeons else 0
     _check_counts(stores, part)
     gaps = frozenset(filter(None, (_gap(check, evidence) for evidence in evidences)))
     return Finding(part.entry.path, gaps=gaps, rows_checked=rows_checked, too_large=proof.too_large)
@@ -92,7 +91,7 @@ def _check_counts(stores: Stores, part: Part) -> None:
         return
     file = reopen(stores, part.file)
     errors: Counter[str] = Counter()
-    for table in stretches.tables(stores, file, [added.prefix + "error"], range(receipt.rows)):
+    for table in read_rows(stores, file, [added.prefix + "error"], range(receipt.rows)):
         column = table[added.prefix + "error"]
         if column.null_count < len(column):
             counts = pc.value_counts(column.drop_null()).to_pylist()
@@ -102,7 +101,7 @@ def _check_counts(stores: Stores, part: Part) -> None:
             listed(f"{rows:,} {code}" for code, rows in sorted(counts.items())) or "none"
             for counts in (receipt.errors, errors)
         )
-        raise Wrong(f"in its receipt: its rejects are {stated} there, and {counted} in the rows")
+        raise WrongPart(f"in its receipt: its rejects are {stated} there, and {counted} in the rows")
 
 
 def _gap(check: Check, evidence: Evidence) -> Gap | None:

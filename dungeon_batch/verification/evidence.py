@@ -14,7 +14,7 @@ from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.grids.layout import Layout, detect
-from dungeon_batch.inputs import read as reading
+from dungeon_batch.inputs import read
 from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Request
@@ -80,7 +80,7 @@ def evidence_of(part: Part, inputs: Mapping[str, Found]) -> list[Evidence]:
     return every
 
 
-class Stretch(NamedTuple):
+class PartRows(NamedTuple):
     """Some rows of a part, with the columns that they were solved from."""
 
     evidence: Evidence
@@ -89,9 +89,9 @@ class Stretch(NamedTuple):
     given: pa.RecordBatch  # with the evidence's columns, from the input or the part
 
 
-def read(
+def read_part(
     stores: Stores, part: Part, evidences: Sequence[Evidence], sample: Array | None
-) -> Iterator[Stretch]:
+) -> Iterator[PartRows]:
     """Yield the sampled rows. Without a sample, yield every row and read every column, to show that pyarrow can."""
     receipt, needed = part.receipt, {name for evidence in evidences for name in evidence.columns}
     file = respelt_as(reopen(stores, part.file), needed)
@@ -103,43 +103,43 @@ def read(
     wanted: list[range | Array] = [evidence.rows for evidence in evidences]
     if sample is not None:
         wanted = list(np.split(sample, np.searchsorted(sample, [each.rows.start for each in evidences[1:]])))
-    stored = tables(stores, file, names, range(receipt.rows) if sample is None else sample)
-    for number, own in groupby(reading.cut(stored, map(len, wanted)), itemgetter(0)):
+    stored = read_rows(stores, file, names, range(receipt.rows) if sample is None else sample)
+    for number, own in groupby(read.cut(stored, map(len, wanted)), itemgetter(0)):
         yield from _beside_input(stores, evidences[number], wanted[number], (table for _, table in own))
 
 
 def _beside_input(
     stores: Stores, evidence: Evidence, rows: range | Array, stored: Iterable[pa.RecordBatch]
-) -> Iterator[Stretch]:
+) -> Iterator[PartRows]:
     pairs: Iterable[tuple[pa.RecordBatch, pa.RecordBatch]] = ((table, table) for table in stored)
     if evidence.input and evidence.segment:
         file = respelt_as(_open_input(_Described(evidence.input, stores)), evidence.columns)
         shift = evidence.segment.first_row - evidence.rows.start
         in_input = range(rows.start + shift, rows.stop + shift) if isinstance(rows, range) else rows + shift
-        pairs = _abreast(stored, tables(stores, file, evidence.columns, in_input))
+        pairs = _abreast(stored, read_rows(stores, file, evidence.columns, in_input))
     done = 0
     for table, given in pairs:
         most = evidence.recipe.batch_rows if evidence.recipe else len(table)
         for start in range(0, len(table), most):
             own = rows[done : done + min(most, len(table) - start)]
             numbers = np.arange(own.start, own.stop) if isinstance(own, range) else own
-            yield Stretch(evidence, numbers, table.slice(start, len(own)), given.slice(start, len(own)))
+            yield PartRows(evidence, numbers, table.slice(start, len(own)), given.slice(start, len(own)))
             done += len(own)
 
 
-def tables(
+def read_rows(
     stores: Stores, file: InputFile, names: Collection[str], rows: range | Array
 ) -> Iterator[pa.RecordBatch]:
     """Yield a range of a file's rows, or those at some sorted indices, as non-empty batches."""
     if not isinstance(rows, range):
-        for selection in reading.rows_at(stores, file, names, rows):
+        for selection in read.rows_at(stores, file, names, rows):
             # Arrow's `take` lacks some types.
             yield pa.concat_batches([selection.table.slice(place, 1) for place in selection.places])
         return
     ends = np.cumsum([0, *(block.rows for block in file.blocks)])
     for piece in file.pieces(((ends[:-1] < rows.stop) & (ends[1:] > rows.start)).tolist()):
         first = piece.first_row
-        for table in reading.batches(stores, piece, Request(names)):
+        for table in read.batches(stores, piece, Request(names)):
             wanted = table[max(rows.start - first, 0) : max(rows.stop - first, 0)]
             first += len(table)
             if len(wanted):

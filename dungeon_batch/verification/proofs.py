@@ -18,7 +18,7 @@ from dungeon_batch.outputs.receipts import GenerateReceipt, Receipt
 from dungeon_batch.solver.added_columns import AddedColumns, split_borders
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.verification import certificate
-from dungeon_batch.verification.evidence import Stretch
+from dungeon_batch.verification.evidence import PartRows
 from dungeon_batch.verification.reference import plain_decoding, plain_dp, plain_labels
 from dungeon_batch.verification.reference.plain_dp import Grid
 
@@ -27,7 +27,7 @@ MOST_PLAIN_CELLS = 2**18
 _MOST_PLAIN_BYTES = 2**22  # of a rejected row, which has no cells to count
 
 
-class Wrong(Exception):
+class WrongPart(Exception):
     """A part holds a wrong value. The message continues the sentence "The part is wrong ..."."""
 
 
@@ -38,52 +38,52 @@ class Proof:
     receipt: Receipt
     too_large: int = 0
 
-    def check(self, stretch: Stretch, sample: Array) -> None:
-        if stretch.evidence.recipe:
-            dungeons = self._redrawn(stretch)
-        elif stretch.evidence.layout:
-            dungeons = decode(stretch.given, stretch.evidence.layout)
+    def check(self, batch: PartRows, sample: Array) -> None:
+        if batch.evidence.recipe:
+            dungeons = self._redrawn(batch)
+        elif batch.evidence.layout:
+            dungeons = decode(batch.given, batch.evidence.layout)
             if isinstance(self.receipt, GenerateReceipt):
-                _check_traits(stretch, dungeons, self.receipt.start)
+                _check_ids_and_shapes(batch, dungeons, self.receipt.start)
         else:
             return
         if added := self.receipt.settings.added:
-            _certify(stretch, dungeons, added.prefix)
-        first, stop = np.searchsorted(sample, [stretch.rows[0], stretch.rows[-1] + 1])
-        for place in np.searchsorted(stretch.rows, sample[first:stop]).tolist():
-            if self._is_too_large(stretch, dungeons, place):
+            _certify(batch, dungeons, added.prefix)
+        first, stop = np.searchsorted(sample, [batch.rows[0], batch.rows[-1] + 1])
+        for place in np.searchsorted(batch.rows, sample[first:stop]).tolist():
+            if self._is_too_large(batch, dungeons, place):
                 self.too_large += 1
             else:
-                self._recompute(stretch, dungeons, place)
+                self._recompute(batch, dungeons, place)
 
-    def _redrawn(self, stretch: Stretch) -> Batch:
+    def _redrawn(self, batch: PartRows) -> Batch:
         """Draw the rows again from the recipe, compare the stored columns, and return the dungeons."""
         assert isinstance(self.receipt, GenerateReceipt)
-        drawn = draw(self.receipt.settings.recipe, self.receipt.start + stretch.rows)
+        drawn = draw(self.receipt.settings.recipe, self.receipt.start + batch.rows)
         for name, column in self.receipt.settings.columns.items():
-            if not stretch.stored[name].equals(column.make(drawn).cast(column.type)):
-                raise Wrong(f"in column {name}: it is not what the recipe gives")
+            if not batch.stored[name].equals(column.make(drawn).cast(column.type)):
+                raise WrongPart(f"in column {name}: it is not what the recipe gives")
         return drawn.batch
 
-    def _is_too_large(self, stretch: Stretch, dungeons: Batch, place: int) -> bool:
-        if dungeons.codes[place] and stretch.evidence.layout:
-            value = buffers.plain(stretch.given[stretch.evidence.layout.column].slice(place, 1))
+    def _is_too_large(self, batch: PartRows, dungeons: Batch, place: int) -> bool:
+        if dungeons.codes[place] and batch.evidence.layout:
+            value = buffers.plain(batch.given[batch.evidence.layout.column].slice(place, 1))
             return bool(value.nbytes > _MOST_PLAIN_BYTES)
         return bool(dungeons.counts[place] > MOST_PLAIN_CELLS)
 
-    def _recompute(self, stretch: Stretch, dungeons: Batch, place: int) -> None:
+    def _recompute(self, batch: PartRows, dungeons: Batch, place: int) -> None:
         """Decode and solve one row in plain Python, and compare its added columns."""
-        evidence, row = stretch.evidence, int(stretch.rows[place])
+        evidence, row = batch.evidence, int(batch.rows[place])
         grid = codes.NAMES[dungeons.codes[place]] or dungeons.grid(place)
-        if evidence.layout and not _reads_plainly_as(grid, stretch.given, evidence.layout, place):
-            raise Wrong(
+        if evidence.layout and not _reads_plainly_as(grid, batch.given, evidence.layout, place):
+            raise WrongPart(
                 f"in row {row}: plain Python reads another dungeon there than the one that was solved"
             )
         if (added := self.receipt.settings.added) is None:
             return
         route = None
         if evidence.route_column is not None:
-            route = buffers.plain(stretch.given[evidence.route_column].slice(place, 1))
+            route = buffers.plain(batch.given[evidence.route_column].slice(place, 1))
             route = route.cast(pa.large_binary())[0].as_py()
         file, first_row = (
             (evidence.segment.source.path, evidence.segment.first_row) if evidence.segment else ("", 0)
@@ -92,22 +92,22 @@ class Proof:
         if evidence.lacks_routes:
             del expected[added.prefix + "route_hp"]
         for name, value in expected.items():
-            if (stored := stretch.stored[name][place].as_py()) != value:
-                raise Wrong(
+            if (stored := batch.stored[name][place].as_py()) != value:
+                raise WrongPart(
                     f"in row {row}: {name} says {quoted(stored)[:60]}, and the reference gives {quoted(value)[:60]}"
                 )
 
 
-def _check_traits(stretch: Stretch, dungeons: Batch, first_id: int) -> None:
+def _check_ids_and_shapes(batch: PartRows, dungeons: Batch, first_id: int) -> None:
     """Check the id and shape columns of a custom generator's rows. `verify` never runs the generator itself."""
-    for name, values in {"id": first_id + stretch.rows, "rows": dungeons.rows, "cols": dungeons.cols}.items():
-        if not np.array_equal(buffers.numbers(stretch.stored[name].fill_null(-1)), values):
-            raise Wrong(f"in column {name}: it does not fit the dungeons")
+    for name, values in {"id": first_id + batch.rows, "rows": dungeons.rows, "cols": dungeons.cols}.items():
+        if not np.array_equal(buffers.numbers(batch.stored[name].fill_null(-1)), values):
+            raise WrongPart(f"in column {name}: it does not fit the dungeons")
 
 
-def _certify(stretch: Stretch, dungeons: Batch, prefix: str) -> None:
+def _certify(batch: PartRows, dungeons: Batch, prefix: str) -> None:
     """Check every row's `min_hp` with the certificate, and its `error` against the decoder's code."""
-    answers, errors = stretch.stored[prefix + "min_hp"], stretch.stored[prefix + "error"]
+    answers, errors = batch.stored[prefix + "min_hp"], batch.stored[prefix + "error"]
     unanswered = buffers.nulls(answers)
     proved = certificate.proved(*dungeons.grids, buffers.numbers(answers)) & ~unanswered
     right = np.where(dungeons.codes == codes.OK, proved, unanswered) & (_codes_of(errors) == dungeons.codes)
@@ -122,7 +122,7 @@ def _certify(stretch: Stretch, dungeons: Batch, prefix: str) -> None:
         truth = f"and the reference gives {plain_dp.min_hp(dungeons.grid(place))}"
     else:
         truth = "which is not the dungeon's answer"
-    raise Wrong(f"in row {stretch.rows[place]}: it says {stated}, {truth}")
+    raise WrongPart(f"in row {batch.rows[place]}: it says {stated}, {truth}")
 
 
 def _codes_of(errors: pa.Array) -> Array:

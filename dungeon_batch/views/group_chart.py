@@ -11,21 +11,21 @@ _LABEL_ROOM = 44  # the characters that fit along the axis, with gaps
 
 
 @dataclass(frozen=True, slots=True)
-class Scale:
+class AnswerAxis:
     """The axis that the histograms of all groups share. It is linear, from `low` to `high`."""
 
     low: int
     high: int
 
     @staticmethod
-    def of(groups: Sequence[Mapping[str, Any]]) -> "Scale":
+    def of(groups: Sequence[Mapping[str, Any]]) -> "AnswerAxis":
         """Return the axis that holds 99% of every group, or 95% where outliers would squeeze the rest."""
         solved = [group for group in groups if group["solved"]]
         low = min((group["min"] for group in solved), default=1)
         most, nearly_all = (
             max((group["quantiles"][level] for group in solved), default=1) for level in ("0.95", "0.99")
         )
-        return Scale(low, nearly_all if nearly_all - low <= 2 * (most - low) else most)
+        return AnswerAxis(low, nearly_all if nearly_all - low <= 2 * (most - low) else most)
 
     def percent(self, answer: int) -> float:
         """Return an answer's position, in percent of the axis."""

@@ -14,7 +14,7 @@ from dungeon_batch.engine.schemas import Schema, conform, unify
 from dungeon_batch.grids import objects
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
-from dungeon_batch.grids.text.grammar import judged
+from dungeon_batch.grids.text.grammar import validated
 from dungeon_batch.verification.reference import plain_decoding
 
 FLAVOURS = st.sampled_from([pa.list_, pa.large_list, pa.list_view, pa.large_list_view])
@@ -38,7 +38,7 @@ FLAT = [1, -2, 3, 4, 5, -6]
 def test_lists_of_every_flavour_and_python_objects(data, kind, outer, inner):
     messy = st.lists(st.none() | st.lists(st.none() | CELLS[kind], max_size=2), max_size=2)
     values = data.draw(st.lists(grids(CELLS[kind], side=3) | messy | st.none(), min_size=1, max_size=6))
-    right = ["missing" if value is None else judged(value) for value in values]
+    right = ["missing" if value is None else validated(value) for value in values]
     assert decoded(pa.array(values, outer(inner(kind)))) == right
     assert unpacked(objects.decode(values)) == right
 
@@ -97,7 +97,7 @@ def test_bigquery_wraps_items_in_structs(values, wrapped):
 
     values.append(GRID)
     column = pa.array([exported(value, 0) for value in values])
-    assert decoded(column) == ["missing" if value is None else judged(value) for value in values]
+    assert decoded(column) == ["missing" if value is None else validated(value) for value in values]
     assert detect(pa.schema({"id": pa.int8(), "any": column.type}), None, None).column == "any"
 
 
@@ -189,7 +189,7 @@ def test_any_raw_bytes_give_what_numpy_reads_or_a_code(values):
         dtype = np.dtype(name or "uint8")
         if rows < 0 or rows * cols * dtype.itemsize != len(data):
             return "shape_mismatch"
-        return judged(np.frombuffer(data, dtype).reshape(rows, cols).tolist())
+        return validated(np.frombuffer(data, dtype).reshape(rows, cols).tolist())
 
     data, rows, cols, names = zip(*values, strict=True)
     table = {

@@ -115,7 +115,7 @@ BARE, ONLY_SIZED, MAYBE_SIZED, MAYBE_LABELLED = "-1 -2\n3 4", "1 3\n4 5 6", "1 2
     ],
 )
 def test_auto_goes_by_the_texts_that_read_one_way(texts, header):
-    assert headers.decided(text and text.encode() for text in texts) == header
+    assert headers.infer(text and text.encode() for text in texts) == header
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_one_text():
 def test_a_stored_layout_without_a_header_fits_a_file_that_shows_none():
     stored = msgspec.json.decode(b'{"column":"grid","kind":"text"}', type=Layout)
     for text, fits in (("[[1]]", True), (BARE, True), (ONLY_SIZED, False)):
-        assert (headers.settled(stored, pa.record_batch({"grid": [text]}), "auto") == stored) is fits
+        assert (headers.resolve_header(stored, pa.record_batch({"grid": [text]}), "auto") == stored) is fits
 
 
 def test_layouts_that_are_equal_do_not_differ():

@@ -26,7 +26,7 @@ def unpacked(batch):
 def decoded(column, cell_type=None, more=(), header="none", **others):
     """Each row's grid or code. The plain decoder, and slices of the same rows, must give the same."""
     table = pa.record_batch({"dungeon": column, **dict(more), **others})
-    layout = headers.settled(detect(table.schema, None, cell_type), table, header)
+    layout = headers.resolve_header(detect(table.schema, None, cell_type), table, header)
     whole = unpacked(decode(table, layout))
     assert [plain_decoding.grid_of(row, layout, table.schema) for row in table.to_pylist()] == whole
     if len(table) > 1:

@@ -16,9 +16,9 @@ _FAIL = -1
 _U = np.uint64
 _ZEROS, _OVER_NINE, _TOP_BITS = _U(0x3030303030303030), _U(0x7676767676767676), _U(0x8080808080808080)
 _BYTE = _U(0xFF)
-_HELD = 512  # how many cells are recorded before they are converted
+_PENDING = 512  # how many cells are recorded before they are converted
 # The offsets in `pending` of each cell's first eight bytes, its start and its end.
-_WORD, _START, _STOP = 0, _HELD, 2 * _HELD
+_WORD, _START, _STOP = 0, _PENDING, 2 * _PENDING
 _NOT_SHORT = codes.CELL_MIN  # a safe marker, since this number takes more than eight bytes
 
 
@@ -33,7 +33,7 @@ def parse(
     lines: int,
 ) -> int:
     """Parse the UNPARSABLE texts that are plain valid grids, set their code to OK, and return the cells used."""
-    return _parse(data, offsets, cells, starts, rows, cols, found, lines, np.empty(3 * _HELD, np.uint64))
+    return _parse(data, offsets, cells, starts, rows, cols, found, lines, np.empty(3 * _PENDING, np.uint64))
 
 
 @kernel
@@ -46,12 +46,12 @@ def _parse(
     cols: Array,
     found: Array,
     lines: int,
-    notes: Array,
+    pending: Array,
 ) -> int:
     used = 0
     for d in range(len(starts)):
         if found[d] == codes.UNPARSABLE:
-            height, width = _grid(data, offsets[d], offsets[d + 1], cells[used:], notes)
+            height, width = _grid(data, offsets[d], offsets[d + 1], cells[used:], pending)
             if height == 0:
                 height, width = _spaced(data[offsets[d] : offsets[d + 1]], cells[used:], lines)
             if 0 < height * width <= codes.MAX_CELLS:
@@ -61,37 +61,39 @@ def _parse(
 
 
 @helper
-def _grid(data: Array, at: int, end: int, cells: Array, notes: Array) -> tuple[int, int]:
+def _grid(data: Array, at: int, end: int, cells: Array, pending: Array) -> tuple[int, int]:
     """Parse a grid as `json.dumps` writes it, and return its shape, or 0, 0.
 
     It records the cells' positions a block of bytes at a time, and then converts many cells at once with SIMD.
     """
     if end - at < len("[[0]]") or data[at] != OPEN_SQUARE or data[end - 1] != CLOSE_SQUARE:
         return 0, 0
-    count = held = height = width = 0
+    count = waiting = height = width = 0
     at, end = at + 1, end - 1  # the last bracket stops every scan below
     while data[_U(at)] == OPEN_SQUARE:
         at = block = at + 1
-        before, closing = count + held, _U(0)
+        before, closing = count + waiting, _U(0)
         while not closing:
-            if held > _HELD - BLOCK:
-                if not _convert(data, notes, held, cells[count:]):
+            if waiting > _PENDING - BLOCK:
+                if not _convert(data, pending, waiting, cells[count:]):
                     return 0, 0
-                count, held = count + held, 0
+                count, waiting = count + waiting, 0
             commas, brackets = _marks(data, block)
             closing = brackets & -brackets
             stops = commas & (closing - _U(1)) | closing
             while stops:
                 stop, stops = block + trailing_zeros(stops), stops & (stops - _U(1))
-                notes[_U(_WORD + held)] = load_word(data, at) if at <= len(data) - 8 else _U(0)
-                notes[_U(_START + held)], notes[_U(_STOP + held)] = at, stop
-                at, held = stop + 1, held + 1
+                pending[_U(_WORD + waiting)] = load_word(data, at) if at <= len(data) - 8 else _U(0)
+                pending[_U(_START + waiting)], pending[_U(_STOP + waiting)] = at, stop
+                at, waiting = stop + 1, waiting + 1
             block += BLOCK
-        if at > end or (height and count + held - before != width):
+        if at > end or (height and count + waiting - before != width):
             return 0, 0
-        height, width = height + 1, count + held - before
+        height, width = height + 1, count + waiting - before
         if data[_U(at)] != COMMA:
-            return (height, width) if at == end and _convert(data, notes, held, cells[count:]) else (0, 0)
+            return (
+                (height, width) if at == end and _convert(data, pending, waiting, cells[count:]) else (0, 0)
+            )
         at += 1 + (data[_U(at + 1)] == SPACE)
     return 0, 0
 
@@ -109,20 +111,22 @@ def _marks(data: Array, at: int) -> tuple[np.uint64, np.uint64]:
 
 
 @helper
-def _convert(data: Array, notes: Array, held: int, cells: Array) -> bool:
+def _convert(data: Array, pending: Array, waiting: int, cells: Array) -> bool:
     """Convert the recorded cells to numbers. Return False unless all are integers within int32."""
-    if held > len(cells):
+    if waiting > len(cells):
         return False
     all_short = True
-    for k in range(held):
-        cells[k] = value = _short_cell(notes[_U(_WORD + k)], notes[_U(_STOP + k)] - notes[_U(_START + k)])
+    for k in range(waiting):
+        cells[k] = value = _short_cell(
+            pending[_U(_WORD + k)], pending[_U(_STOP + k)] - pending[_U(_START + k)]
+        )
         all_short &= value != _NOT_SHORT
-    for k in range(0 if all_short else held):
+    for k in range(0 if all_short else waiting):
         if cells[k] == _NOT_SHORT:
-            at = np.int64(notes[_START + k])
+            at = np.int64(pending[_START + k])
             at += data[at] == SPACE
             cells[k], end = _integer(data, at)
-            if end != np.int64(notes[_STOP + k]):
+            if end != np.int64(pending[_STOP + k]):
                 return False
     return True
 

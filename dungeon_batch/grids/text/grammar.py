@@ -78,7 +78,7 @@ def explain(data: bytes, header: str, revision: int, code: str) -> str:
     return ""
 
 
-def judged(rows: Sequence[Sequence[Cell] | None]) -> Grid | str:
+def validated(rows: Sequence[Sequence[Cell] | None]) -> Grid | str:
     """Return rows of numbers and Nones as a grid of integers, or return the name of their error code."""
     real: list[Any] = [row for row in rows if row is not None]
     count = sum(map(len, real))
@@ -149,7 +149,7 @@ class _Parser:
             start, header = name.end(), "none"
         if _BRACKETED.match(text, start):
             self._text, self._at = text.removesuffix(";").rstrip(_WHITE), start
-            return self._judged(self._bracketed())
+            return self._validated(self._bracketed())
         if inner := [comment.start() for comment in self._comments if start < comment.start() < len(text)]:
             raise _Fault(inner[0], "a comment may end a grid or stand inside one: put a blank line before it")
         if octave := _OCTAVE.search(self._whole, 0, start):
@@ -158,17 +158,17 @@ class _Parser:
             raise _Fault(blank, code="null_cell")
         return self._headed(start, header)
 
-    def _judged(self, rows: Sequence[Sequence[Cell] | None]) -> Grid:
+    def _validated(self, rows: Sequence[Sequence[Cell] | None]) -> Grid:
         """Return the valid grid, or raise at the first row or cell that is at fault."""
-        code = judged(rows)
+        code = validated(rows)
         if not isinstance(code, str):
             return code
         width = next((len(row) for row in rows if row is not None), 0)
         for row, start in zip(rows, self._row_starts, strict=True):
             if code == "null_cell" if row is None else code == "ragged" and len(row) != width:
                 raise _Fault(start, code=code)
-            if row and code in ("null_cell", "not_integer", "out_of_range") and judged([row]) == code:
-                place = row.index(next(cell for cell in dict.fromkeys(row) if judged([[cell]]) == code))
+            if row and code in ("null_cell", "not_integer", "out_of_range") and validated([row]) == code:
+                place = row.index(next(cell for cell in dict.fromkeys(row) if validated([[cell]]) == code))
                 raise _Fault(next(islice(CELL.finditer(self._text, start), place, None)).start(), code=code)
         raise _Fault(0, code=code)
 
@@ -307,7 +307,7 @@ class _Parser:
             return self._sized(start)
         if header in ("labels", "range", "index"):
             return self._labelled(start, header)
-        grid = self._judged(self._lines(start, len(self._text)))
+        grid = self._validated(self._lines(start, len(self._text)))
         if header == "unknown":
             for other in HEADERS if self._revised else HEADERS[:2]:
                 try:
@@ -323,9 +323,9 @@ class _Parser:
         text = self._text
         if not (first := _SIDE.match(text, start)) or not (second := _SIDE.match(text, first.end())):
             raise _Fault(start, "the text does not begin with its rows and columns")
-        lines = self._judged(self._lines(second.end(), len(text))) if second.end() < len(text) else []
+        lines = self._validated(self._lines(second.end(), len(text))) if second.end() < len(text) else []
         size, cells = (
-            judged([[_value(first[1]), _value(second[1])]]),
+            validated([[_value(first[1]), _value(second[1])]]),
             [cell for line in lines for cell in line],
         )
         if isinstance(size, str) or min(size[0]) < 0 or size[0][0] * size[0][1] != len(cells):
@@ -345,10 +345,10 @@ class _Parser:
         if header == "index":
             if not sheet_labels.is_index([head[0], *lines]):
                 raise _Fault(start, "the first column does not number the rows")
-            return self._judged(self._lines(start, end, semicolon_ends_row=False, indexed=True))
+            return self._validated(self._lines(start, end, semicolon_ends_row=False, indexed=True))
         any_names = header == "labels"
         if self._revised and sheet_labels.is_frame(head[0], lines, any_names):
-            return self._judged(self._lines(head.end(), end, semicolon_ends_row=False, indexed=True))
+            return self._validated(self._lines(head.end(), end, semicolon_ends_row=False, indexed=True))
         labels = re.findall(r"[^ \t,;]+", head[0])
         is_named = any_names and all(
             sheet_labels.NAME.match(each) and not CELL.fullmatch(each) for each in labels
@@ -356,7 +356,7 @@ class _Parser:
         is_numbered = all(map(CELL.fullmatch, labels)) and _counts(list(map(_value, labels)), any_names)
         if not labels or not (is_named or is_numbered):
             raise _Fault(start, "the text does not begin with a line of column labels")
-        grid = self._judged(self._lines(head.end(), end, semicolon_ends_row=False))
+        grid = self._validated(self._lines(head.end(), end, semicolon_ends_row=False))
         if len(grid[0]) == len(labels) + 1 and _counts([row[0] for row in grid], any_names):
             return [row[1:] for row in grid]
         if len(grid[0]) != len(labels) or text[start] in ",;":  # an empty corner stands above an index

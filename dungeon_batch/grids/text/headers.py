@@ -29,16 +29,16 @@ _DOUBTS = {
 }
 
 
-def settled(layout: Layout, sample: pa.RecordBatch, header: str) -> Layout:
+def resolve_header(layout: Layout, sample: pa.RecordBatch, header: str) -> Layout:
     """Return the layout with its header: the stated one, or for `auto` the one that the first rows show."""
     if header != "auto" or not layout.holds_text:
-        return stated(layout, header)
+        return with_stated(layout, header)
     has_values = buffers.plain(sample[layout.column]).null_count < len(sample)
     texts = layout.cells_in(sample[:SAMPLE_ROWS]).cast(pa.large_binary()).to_pylist() if has_values else []
-    return layout.with_header(decided(texts))
+    return layout.with_header(infer(texts))
 
 
-def stated(layout: Layout, header: str) -> Layout:
+def with_stated(layout: Layout, header: str) -> Layout:
     return layout.with_header(cast(Header, header)) if layout.holds_text else layout
 
 
@@ -50,7 +50,7 @@ def is_sample_enough(texts: pa.Array) -> bool:
     return len(texts) >= SAMPLE_ROWS or len(data) >= SAMPLE_BYTES or bool(is_bracketed)
 
 
-def decided(column: Iterable[bytes | None]) -> Header:
+def infer(column: Iterable[bytes | None]) -> Header:
     """Return a column's header, from the texts that have only one valid reading. Refuse if too few have."""
     texts = [text for text in islice(column, SAMPLE_ROWS) if text]
     texts = texts[: 1 + sum(size < SAMPLE_BYTES for size in accumulate(map(len, texts)))]
@@ -80,7 +80,7 @@ def decided(column: Iterable[bytes | None]) -> Header:
         return header if len(fits[header]) > only_bare else "unknown"
     # A truncated text fits no header, so a few texts that only read as cells are not enough to decide.
     if both_ways > 2 * (only_bare + len(grids - bare)):
-        raise _two_ways(header, several=len(texts) > 1)
+        raise _ambiguous(header, several=len(texts) > 1)
     return "none" if 0 < only_bare >= both_ways / 2 else "unknown"
 
 
@@ -110,7 +110,7 @@ def _could_be_sized(body: bytes) -> bool:
     return bool(np.count_nonzero(np.diff(is_cell) & is_cell[1:]) == int(size[1]) * int(size[2]) + 2)
 
 
-def _two_ways(header: Header, several: bool) -> DungeonBatchError:
+def _ambiguous(header: Header, several: bool) -> DungeonBatchError:
     subject, as_cells = "The texts begin" if several else "The text begins", option("header", "none")
     if header == "index":
         return DungeonBatchError(

@@ -24,7 +24,7 @@ from dungeon_batch.inputs.formats.format import (
     Numbering,
     Piece,
     Request,
-    in_one_stretch,
+    sequential_pass,
 )
 from dungeon_batch.outputs.receipts import Scan, Source
 
@@ -37,7 +37,9 @@ def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
     with _reader(store, entry) as reader:
         _check_names(entry.path, reader.schema)
         blocks, size = [], 0
-        for block in range(-(-reader.num_record_batches // _step(reader)) if _is_file(reader) else 1):
+        for block in range(
+            -(-reader.num_record_batches // _batches_per_block(reader)) if _is_file(reader) else 1
+        ):
             blocks.append(0)
             for batch in _stored_batches(entry.path, reader, range(block, block + 1)):
                 blocks[-1] += len(batch)
@@ -72,10 +74,10 @@ def _index(schema: pa.Schema, rows: int) -> Numbering | None:
 
 
 def _writable(schema: pa.Schema) -> pa.Schema:
-    return pa.schema(map(_noted_if_unwritable, map(_writable_field, schema)), schema.metadata)
+    return pa.schema(map(_marked_if_unwritable, map(_writable_field, schema)), schema.metadata)
 
 
-def _noted_if_unwritable(field: pa.Field) -> pa.Field:
+def _marked_if_unwritable(field: pa.Field) -> pa.Field:
     """Mark a field whose type Parquet lacks, so that the job asks for `drop` before any work."""
     kind = re.search(r"(sparse_union|dense_union|run_end_encoded)<|month_day_nano_interval", str(field.type))
     return (
@@ -130,7 +132,7 @@ def _is_file(reader: Any) -> bool:
     return isinstance(reader, pa.ipc.RecordBatchFileReader)
 
 
-def _step(reader: Any) -> int:
+def _batches_per_block(reader: Any) -> int:
     """Return the number of record batches in each block of a file."""
     return max(-(-int(reader.num_record_batches) // MOST_BLOCKS), 1)
 
@@ -139,7 +141,7 @@ def _stored_batches(path: str, reader: Any, blocks: range) -> Iterator[pa.Record
     """Yield the non-empty record batches of these blocks. A stream is a single block."""
     stored = reader
     if _is_file(reader):
-        step = _step(reader)
+        step = _batches_per_block(reader)
         stored = map(
             reader.get_batch, range(reader.num_record_batches)[blocks.start * step : blocks.stop * step]
         )
@@ -165,7 +167,7 @@ def _reader(store: Store, file: Entry | Source) -> Iterator[Any]:
             )
         if not head.startswith(_FILE):
             yield pa.ipc.open_stream(
-                pa.PythonFile(_Bounded(file, stream, is_compressed), "r"), options=_OPTIONS
+                pa.PythonFile(_BoundedReads(file, stream, is_compressed), "r"), options=_OPTIONS
             )
             if stream.read(1):
                 raise DungeonBatchError(
@@ -174,11 +176,13 @@ def _reader(store: Store, file: Entry | Source) -> Iterator[Any]:
             return
         if is_compressed:
             what = "an Arrow file that is compressed as a whole"
-            stream = io.BytesIO(streams.whole(store, file, what, LARGEST_BATCH, "Decompress it."))
-        yield pa.ipc.open_file(pa.PythonFile(_Bounded(file, stream, is_compressed), "r"), options=_OPTIONS)
+            stream = io.BytesIO(streams.read_whole(store, file, what, LARGEST_BATCH, "Decompress it."))
+        yield pa.ipc.open_file(
+            pa.PythonFile(_BoundedReads(file, stream, is_compressed), "r"), options=_OPTIONS
+        )
 
 
-class _Bounded:
+class _BoundedReads:
     """A file wrapper that refuses huge reads, so that an oversized record batch never reaches memory."""
 
     def __init__(self, file: Entry | Source, stream: IO[bytes], is_compressed: bool) -> None:
@@ -198,4 +202,4 @@ def _large_batch(path: str) -> DungeonBatchError:
     return streams.too_large(path, "a record batch", LARGEST_BATCH, way_out)
 
 
-FORMAT = Format(in_one_stretch(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches)

@@ -17,15 +17,15 @@ from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.formats import csv_sheets, csv_tables, row_batches, streams
-from dungeon_batch.inputs.formats.csv_tables import Record, Table
+from dungeon_batch.inputs.formats.csv_tables import CsvRecord, CsvTable
 from dungeon_batch.inputs.formats.format import (
     Format,
     Hints,
     Piece,
     Request,
-    in_one_stretch,
     scan_of,
     schema_of,
+    sequential_pass,
 )
 from dungeon_batch.outputs.receipts import Scan, Source
 
@@ -80,7 +80,7 @@ def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
 
 def _scan(store: Store, entry: Entry, hints: Hints, backslashes: bool) -> Scan:
     with _text(store, entry) as text:
-        dialect, table, records = _understand(entry.path, text, hints, backslashes)
+        dialect, table, records = _detect_dialect(entry.path, text, hints, backslashes)
         if table:
             count = size = 0
             filled: set[int] = set()
@@ -99,7 +99,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
         yield from row_batches.text_batches(csv_sheets.grids(store, file, scan.header), request.names)
         return
     with _text(store, file) as text:
-        _, table, records = _understand(file.path, text, Hints.of(scan), scan.backslashes)
+        _, table, records = _detect_dialect(file.path, text, Hints.of(scan), scan.backslashes)
         wanted = [name for name in schema_of(scan).names if name in request.names]
         if table is None or not set(wanted) <= set(table.names):
             raise DungeonBatchError(
@@ -121,9 +121,9 @@ def _text(store: Store, file: Entry | Source) -> Iterator[io.TextIOWrapper]:
         yield io.TextIOWrapper(stream, "utf-8-sig", newline="")
 
 
-def _understand(
+def _detect_dialect(
     path: str, text: io.TextIOWrapper, hints: Hints, backslashes: bool
-) -> tuple[_Dialect, Table | None, Iterator[Record]]:
+) -> tuple[_Dialect, CsvTable | None, Iterator[CsvRecord]]:
     """Return the dialect that best fits the first lines, the table (None for a sheet), and all the records."""
     head = text.read(_CHUNK) + text.readline(LONGEST_LINE)
     if "\0" in head[:4]:  # UTF-16 without a byte order mark
@@ -147,27 +147,29 @@ def _sample(head: str, dialect: _Dialect) -> Iterator[list[str]]:
         at = line.end()
 
 
-def _records(path: str, held: str, read: Callable[[int], str], dialect: _Dialect) -> Iterator[Record]:
+def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dialect) -> Iterator[CsvRecord]:
     """Yield every record. `held` is the text that has been read so far, and `read` returns more."""
     at, number, has_more = 0, 1, True
-    while at < len(held) or has_more:
-        record = dialect.record.match(held, at)
-        is_open = not record and dialect.open_quote.match(held, at)
-        if has_more and (is_open or (record and record.end() + 2 >= len(held))):  # the record may continue
-            if len(held) - at > LONGEST_LINE:
+    while at < len(buffered) or has_more:
+        record = dialect.record.match(buffered, at)
+        is_open = not record and dialect.open_quote.match(buffered, at)
+        if has_more and (
+            is_open or (record and record.end() + 2 >= len(buffered))
+        ):  # the record may continue
+            if len(buffered) - at > LONGEST_LINE:
                 way_out = f"Check the quotes of line {number}, or save such grids as .npy."
                 raise streams.too_large(path, "a record", LONGEST_LINE, way_out)
-            more = read(max(_CHUNK, len(held) - at))
-            held, at, has_more = held[at:] + more, 0, bool(more)
+            more = read(max(_CHUNK, len(buffered) - at))
+            buffered, at, has_more = buffered[at:] + more, 0, bool(more)
         elif record:
-            yield Record(number, dialect.split(record[1]))
+            yield CsvRecord(number, dialect.split(record[1]))
             at, number = record.end(), number + 1 + record[1].count("\n")
         elif is_open:
             raise _BadQuotes(f"a quote in line {number} is never closed")
-        elif (line := _LINE.match(held, at)) and line[1].count(dialect.delimiter) > MOST_FIELDS:
+        elif (line := _LINE.match(buffered, at)) and line[1].count(dialect.delimiter) > MOST_FIELDS:
             raise DungeonBatchError(f"{path}: line {number} has over {MOST_FIELDS:,} fields. Quote its grid.")
         else:
             raise _BadQuotes(f"a value in line {number} goes on after its closing quote")
 
 
-FORMAT = Format(in_one_stretch(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches)

@@ -31,7 +31,7 @@ def grids(store: Store, file: Entry | Source, header: str) -> list[str]:
     if not (filled := [line for line in lines if line.is_content and line.text.strip(_PADDING)]):
         return []
     delimiter = next((mark for mark in ";,|\t" if mark in filled[-1].text), None)
-    first, last = _first_of_grid(path, filled, delimiter), filled[-1].number
+    first, last = _first_grid_line(path, filled, delimiter), filled[-1].number
     comments = [line for line in lines if line.number < first and grammar.COMMENT.match(line.text)]
     lines = [line for line in lines if first <= line.number <= last]
     if gap := next((line for line in lines if not line.text.strip(" ")), None):
@@ -47,7 +47,7 @@ def grids(store: Store, file: Entry | Source, header: str) -> list[str]:
     return text.grids(path, comments + lines, header)
 
 
-def _first_of_grid(path: str, lines: Sequence[Line], delimiter: str | None) -> int:
+def _first_grid_line(path: str, lines: Sequence[Line], delimiter: str | None) -> int:
     """Return the number of the grid's first line. Lines above it are titles: short, with words and no numbers."""
 
     def width(line: Line) -> int:

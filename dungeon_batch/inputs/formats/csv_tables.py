@@ -22,13 +22,13 @@ _TITLE_ROWS = 50  # the header must be within this many rows
 Row = Sequence[str]
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     number: int  # of the line on which it begins
     cells: list[str | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class CsvTable:
     """The header of a CSV table, and where its data begins."""
 
     first: int  # the number of records before the data
@@ -48,7 +48,7 @@ class Table:
         names = (name for place, name in enumerate(self.names) if self.header[place] or place in filled)
         return pa.schema((name, pa.string()) for name in names)
 
-    def body(self, path: str, records: Iterable[Record]) -> Iterator[list[str | None]]:
+    def body(self, path: str, records: Iterable[CsvRecord]) -> Iterator[list[str | None]]:
         """Yield the rows that are neither empty nor comments, each as wide as the header."""
         width = len(self.header)
         for number, cells in islice(records, self.first, None):
@@ -69,13 +69,15 @@ class Table:
             yield cells
 
 
-def find(rows: Sequence[Row], column: str | None) -> Table | None:
+def find(rows: Sequence[Row], column: str | None) -> CsvTable | None:
     """Return the table that these first rows of a file belong to, or None if the file is a sheet."""
     grids = [(k, place) for k, row in enumerate(rows) for place, cell in enumerate(row) if _is_grid(cell)]
     places = tuple(sorted({place for _, place in grids}))
     start = grids[0][0] if grids else len(rows)
     wanted = NAMES if column is None else (column.lower(),)
-    above = [_aligned(row, rows[start:], places, wanted) for row in rows[: min(start, _TITLE_ROWS)]]
+    above = [
+        _with_row_name_column(row, rows[start:], places, wanted) for row in rows[: min(start, _TITLE_ROWS)]
+    ]
 
     def named(k: int) -> tuple[int, ...]:
         """Return the columns of row k that have a wanted name. "Level,3" above a sheet is only a title."""
@@ -96,15 +98,17 @@ def find(rows: Sequence[Row], column: str | None) -> Table | None:
         top = _header(above, rows[start], places[0])
     if top is not None:
         own = tuple(place for place in sorted({*places, *named(top)}) if place < len(above[top]))
-        return Table(top + 1, tuple(above[top]), own, (len(grids), _width(above[top])))
+        return CsvTable(top + 1, tuple(above[top]), own, (len(grids), _width(above[top])))
     if not grids:
         return None
     first = next(k for k, row in enumerate(rows) if k == start or not _is_title(row))
     width = max(len(row) for k, row in enumerate(rows) if k == start or not _is_comment(row))
-    return Table(first, ("",) * width, tuple(p for p in places if p < width), (len(grids), 0))
+    return CsvTable(first, ("",) * width, tuple(p for p in places if p < width), (len(grids), 0))
 
 
-def _aligned(row: Row, body: Sequence[Row], places: Sequence[int], wanted: Collection[str]) -> Row:
+def _with_row_name_column(
+    row: Row, body: Sequence[Row], places: Sequence[int], wanted: Collection[str]
+) -> Row:
     """Return the row, with a blank name in front if it is R's header, which omits the column of row names."""
     records = [record for record in body[:100] if any(record)]
     is_short = {len(record) for record in records} == {len(row) + 1} and all(row) and 0 not in places
@@ -119,7 +123,7 @@ def _header(above: Sequence[Row], record: Row, place: int) -> int | None:
     least = min(_width(record), 2) if place == 0 else 1  # a title stands in the first column
     headers = []
     for k, row in enumerate(above):
-        if _width(row) >= least and _could_name(row, record, place):
+        if _width(row) >= least and _could_be_header(row, record, place):
             headers.append(k)
         elif len(row) == len(record) and _VALUE.fullmatch(row[place]) and not _is_comment(row):
             break  # the body has begun
@@ -131,7 +135,7 @@ def _header(above: Sequence[Row], record: Row, place: int) -> int | None:
     return max(headers, key=rank, default=None)  # the first of equals, so that no record is lost
 
 
-def _could_name(row: Row, record: Row, place: int) -> bool:
+def _could_be_header(row: Row, record: Row, place: int) -> bool:
     """Return True if `row` could be the header of `record`, whose grid is in column `place`."""
     if place >= len(row) or not row[place] or (_is_comment(row) and len(row) != len(record)):
         return False

@@ -122,15 +122,15 @@ def schema_of(scan: Scan) -> pa.Schema:
 class FirstPass(Generic[T]):
     """Describes a file with no footer: workers survey byte ranges of it, and the client joins the surveys."""
 
-    stretches: Callable[[Store, Entry], Sequence[range]]  # of bytes
+    byte_ranges: Callable[[Store, Entry], Sequence[range]]  # of bytes
     survey: Callable[[Store, Entry, Hints, range], T]
     join: Callable[[Entry, Hints, Sequence[T]], Scan]
 
 
-def in_one_stretch(scan: Callable[[Store, Entry, Hints], Scan]) -> FirstPass[Scan]:
+def sequential_pass(scan: Callable[[Store, Entry, Hints], Scan]) -> FirstPass[Scan]:
     """Return the first pass of a format that can only be read from its start, given its `scan` function."""
     return FirstPass(
-        stretches=lambda _, entry: [range(entry.size)],
+        byte_ranges=lambda _, entry: [range(entry.size)],
         survey=lambda store, entry, hints, _: scan(store, entry, hints),
         join=lambda _entry, _hints, scans: scans[0],
     )

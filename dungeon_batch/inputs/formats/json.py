@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.inputs.formats import json_documents, json_records, jsonl
-from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, in_one_stretch
+from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, sequential_pass
 from dungeon_batch.outputs.receipts import Scan
 
 
@@ -20,4 +20,4 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
     return jsonl.batches_of_lines(piece, request, json_documents.as_lines(store, piece.source))
 
 
-FORMAT = Format(in_one_stretch(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches)

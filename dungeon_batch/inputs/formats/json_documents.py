@@ -28,7 +28,9 @@ def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
     way_out = (
         f"Write one dungeon a line, with no list around them, as .jsonl or for {option('format', 'jsonl')}."
     )
-    data = streams.text_of(file.path, streams.whole(store, file, "a JSON file", LARGEST, way_out)).encode()
+    data = streams.text_of(
+        file.path, streams.read_whole(store, file, "a JSON file", LARGEST, way_out)
+    ).encode()
     first, _, rest = data.strip().partition(b"\n")
     if not first or (
         rest and json_rows.is_one_value(first) and not is_document(first) and not is_document(rest)
@@ -39,7 +41,7 @@ def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
         raise DungeonBatchError(
             f"{file.path}: a JSON file may have at most {MOST_OBJECTS:,} objects. {way_out}"
         )
-    data = json_rows.made_standard(data)
+    data = json_rows.with_placeholders(data)
     try:
         values = msgspec.json.Decoder(Raw).decode_lines(data)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -47,7 +49,7 @@ def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
         line = data.count(b"\n", 0, int(named[1]) if named else len(data.rstrip()))
         raise json_rows.refusal(file.path, line, error) from None
     items = (item for value in values for item in _items(file.path, value))
-    lines = (json_rows.restored(msgspec.json.format(item, indent=0)) for item in items)
+    lines = (json_rows.without_placeholders(msgspec.json.format(item, indent=0)) for item in items)
     return [(0, b"\n".join(batch)) for batch in row_batches.in_batches((line, len(line)) for line in lines)]
 
 

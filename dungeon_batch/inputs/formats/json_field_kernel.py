@@ -11,7 +11,7 @@ _MOST_DIGITS = 18  # any number of so many fits int64
 
 
 @kernel
-def read(lines: Array, frame: Array, ends: Array, values: Array, lengths: Array) -> bool:
+def read(lines: Array, template: Array, ends: Array, values: Array, lengths: Array) -> bool:
     """Read lines that match a template. Fill `values[field, line]`, and return False if any line does not match.
 
     `template` is the text around the values, and `ends` has the end of each of its pieces. The last piece includes
@@ -23,12 +23,12 @@ def read(lines: Array, frame: Array, ends: Array, values: Array, lengths: Array)
         place = 0
         for field in range(fields + 1):
             while place < ends[field]:
-                if at == len(lines) or lines[_U(at)] != frame[_U(place)]:
+                if at == len(lines) or lines[_U(at)] != template[_U(place)]:
                     return False
                 at, place = at + 1, place + 1
             if field == fields:
                 break
-            if frame[place - 1] == _QUOTE:
+            if template[place - 1] == _QUOTE:
                 value, length = at, _plain_length(lines, at)
             else:
                 value, length = _integer(lines, at)

@@ -1,4 +1,4 @@
-"""Lift the plain grids out of JSON Lines, so that the JSON library, which holds the GIL, sees only the rest."""
+"""Cut the plain grids out of JSON Lines, so that msgspec, which holds the GIL, parses only the rest."""
 
 import numpy as np
 
@@ -10,12 +10,12 @@ _OPEN, _CLOSE, _OPEN_CURLY, _CLOSE_CURLY = map(np.uint8, b"[]{}")
 _U = np.uint64
 _CONTEXT = 3  # how many earlier bytes decide whether a byte can continue a grid
 
-STAND_IN = b"0"  # the value that takes a grid's place
+PLACEHOLDER = b"0"  # the value that takes a grid's place
 START, NUMBER, GRID_START, GRID_LENGTH = range(4)  # what `split` records for each line
 
 
 @kernel
-def split(data: Array, key: Array, rest: Array, notes: Array) -> tuple[int, int, int, int]:
+def split(data: Array, key: Array, rest: Array, positions: Array) -> tuple[int, int, int, int]:
     """Copy the non-blank lines to `rest`, with a placeholder for each plain grid that follows `key` or stands alone.
 
     `key` is a field's quoted name and its colon; if it is empty, no grid is cut out. A line that is only a grid
@@ -23,14 +23,14 @@ def split(data: Array, key: Array, rest: Array, notes: Array) -> tuple[int, int,
     `data` consumed, and the bytes of `rest` filled.
     """
     count = number = at = used = 0
-    while at < len(data) and count < notes.shape[1]:
+    while at < len(data) and count < positions.shape[1]:
         start = at
         while at < len(data) and (data[at] == _SPACE or data[at] == _TAB or data[at] == _CR):
             at += 1
         if at < len(data) and data[at] != _LF:
             at, used, grid_start, grid_length = _line(data, at, key, rest, used)
-            notes[START, count], notes[NUMBER, count] = start, number
-            notes[GRID_START, count], notes[GRID_LENGTH, count] = grid_start, grid_length
+            positions[START, count], positions[NUMBER, count] = start, number
+            positions[GRID_START, count], positions[GRID_LENGTH, count] = grid_start, grid_length
             count += 1
         at, number = at + 1, number + 1
     return count, number, min(at, len(data)), used
@@ -42,7 +42,7 @@ def _line(data: Array, at: int, key: Array, rest: Array, used: int) -> tuple[int
     grid_start, grid_length = at, _plain_grid(data, at) if len(key) else 0
     if grid_length:
         rest[used] = _OPEN_CURLY
-        used = _stand_in(key, rest, used + 1)
+        used = _write_placeholder(key, rest, used + 1)
         rest[used] = _CLOSE_CURLY
         at, used = at + grid_length, used + 1
     depth, in_string, escaped = 0, False, False
@@ -51,11 +51,11 @@ def _line(data: Array, at: int, key: Array, rest: Array, used: int) -> tuple[int
         if in_string:
             in_string, escaped = escaped or byte != _QUOTE, byte == _BACKSLASH and not escaped
         elif byte == _QUOTE:
-            if depth == 1 and _stands_at(data, at, key):  # of two fields with one name, the last counts
+            if depth == 1 and _is_key_at(data, at, key):  # of two fields with one name, the last counts
                 grid_start = at + len(key) + (data[at + len(key)] == _SPACE)
                 grid_length = _plain_grid(data, grid_start)
                 if grid_length:
-                    at, used = grid_start + grid_length, _stand_in(key, rest, used)
+                    at, used = grid_start + grid_length, _write_placeholder(key, rest, used)
                     continue
             in_string = True
         else:
@@ -69,7 +69,7 @@ def _line(data: Array, at: int, key: Array, rest: Array, used: int) -> tuple[int
 
 
 @inlined
-def _stands_at(data: Array, at: int, key: Array) -> bool:
+def _is_key_at(data: Array, at: int, key: Array) -> bool:
     if at + len(key) >= len(data):
         return False
     same = 0
@@ -79,7 +79,7 @@ def _stands_at(data: Array, at: int, key: Array) -> bool:
 
 
 @inlined
-def _stand_in(key: Array, rest: Array, used: int) -> int:
+def _write_placeholder(key: Array, rest: Array, used: int) -> int:
     for k in range(len(key)):
         rest[used + k] = key[k]
     rest[used + len(key)] = _ZERO

@@ -18,78 +18,78 @@ from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids.layout import Sample, choose_column
 from dungeon_batch.inputs.formats import json_line_kernel, json_rows, row_batches, streams
-from dungeon_batch.inputs.formats.json_rows import ABSENT, NotJson, Rows
-from dungeon_batch.inputs.formats.json_types import GRIDS, Seen
+from dungeon_batch.inputs.formats.json_rows import ABSENT, JsonFields, NotJson
+from dungeon_batch.inputs.formats.json_types import GRIDS, FieldTypes
 
 SAMPLE_ROWS = 100  # the first rows of a file, which decide its field of grids
 _MOST_FIELDS = 1000
 _NO_RECORD = "\0"  # in the sample, the field of the lines that are bare values
-_NULL, _STAND_IN = Raw(b"null"), Raw(json_line_kernel.STAND_IN)
+_NULL, _PLACEHOLDER = Raw(b"null"), Raw(json_line_kernel.PLACEHOLDER)
 _TEXT_OR_NESTED = re.compile(rb'"|\[\s*\[')
 _MOST_OBJECTS = 2**22  # of one field in a batch; only a huge line has more, and its field stays JSON text
 
 
 @dataclass(frozen=True, slots=True)
-class Records:
+class ParsedLines:
     """Consecutive lines of JSON, parsed into fields."""
 
     data: Array  # their text
-    notes: Array  # the positions that `json_kernels.split` records for each non-blank line
+    positions: Array  # the positions that `json_kernels.split` records for each non-blank line
     lines: int  # blank ones included
-    rows: Rows
+    fields: JsonFields
     grid_fields: Sequence[str]  # the kernel has cut the plain grids out of the first of these
 
     def __len__(self) -> int:
-        return int(self.notes.shape[1])
+        return int(self.positions.shape[1])
 
-    def seen(self, path: str) -> dict[str, Seen]:
+    def field_types(self, path: str) -> dict[str, FieldTypes]:
         """Return the types found in each field, in order of first appearance."""
-        names = self.rows.names
+        names = self.fields.names
         refuse_too_many(path, names)
-        return {name: Seen() if name in self.grid_fields else self._seen(name) for name in names}
+        return {name: FieldTypes() if name in self.grid_fields else self._types_of(name) for name in names}
 
-    def _seen(self, name: str) -> Seen:
-        if (integers := self.rows.integers.get(name)) is not None:
-            return Seen.of([int(integers.min()), int(integers.max())])
-        if name in self.rows.texts:
-            return Seen(["str"])
-        return _seen(self.rows.raws(name))
+    def _types_of(self, name: str) -> FieldTypes:
+        if (integers := self.fields.integers.get(name)) is not None:
+            return FieldTypes.of([int(integers.min()), int(integers.max())])
+        if name in self.fields.texts:
+            return FieldTypes(["str"])
+        return _types_of(self.fields.raws(name))
 
     def batch(self, schema: pa.Schema, names: Collection[str]) -> pa.RecordBatch:
         wanted = {field.name: self._column(field) for field in schema if field.name in names}
         return row_batches.batch_of(wanted, len(self))
 
     def _column(self, field: pa.Field) -> pa.Array:
-        if field.type == pa.string() and field.name in self.rows.texts:
-            return self.rows.texts[field.name]
+        if field.type == pa.string() and field.name in self.fields.texts:
+            return self.fields.texts[field.name]
         if field.name in self.grid_fields:
             return self._grids(field.name)
-        if field.type == pa.int64() and field.name in self.rows.integers:
-            return buffers.from_numbers(self.rows.integers[field.name])
+        if field.type == pa.int64() and field.name in self.fields.integers:
+            return buffers.from_numbers(self.fields.integers[field.name])
         if field.type == pa.json_():
-            texts = [None if raw == _NULL else bytes(raw) for raw in self.rows.raws(field.name)]
+            texts = [None if raw == _NULL else bytes(raw) for raw in self.fields.raws(field.name)]
             return pa.array(texts, pa.string()).cast(field.type)
-        return pa.array(_values(msgspec.json.encode(self.rows.raws(field.name))), field.type)
+        return pa.array(_values(msgspec.json.encode(self.fields.raws(field.name))), field.type)
 
     def _grids(self, name: str) -> pa.Array:
         if name != self.grid_fields[0]:
-            return pa.array(map(_grid_text, self.rows.raws(name)), pa.string())
+            return pa.array(map(_grid_text, self.fields.raws(name)), pa.string())
         starts, lengths = (
-            self.notes[k].copy() for k in (json_line_kernel.GRID_START, json_line_kernel.GRID_LENGTH)
+            self.positions[k].copy() for k in (json_line_kernel.GRID_START, json_line_kernel.GRID_LENGTH)
         )
         lifted = json_rows.gathered(self.data, starts, lengths)
-        if lengths.all() and self._has_only_stand_ins(name):
+        if lengths.all() and self._has_only_placeholders(name):
             return lifted
-        pairs = zip(lifted.to_pylist(), self.rows.raws(name), strict=True)
+        pairs = zip(lifted.to_pylist(), self.fields.raws(name), strict=True)
         return pa.array(
-            [grid if grid and raw == _STAND_IN else _grid_text(raw) for grid, raw in pairs], pa.string()
+            [grid if grid and raw == _PLACEHOLDER else _grid_text(raw) for grid, raw in pairs], pa.string()
         )
 
-    def _has_only_stand_ins(self, name: str) -> bool:
+    def _has_only_placeholders(self, name: str) -> bool:
         """Return True if each row's value is the placeholder. A repeated field name can override it."""
-        if name in self.rows.integers:
-            return bool((self.rows.integers[name] == int(json_line_kernel.STAND_IN)).all())
-        return self.rows.raws(name).count(_STAND_IN) == len(self)
+        if name in self.fields.integers:
+            return bool((self.fields.integers[name] == int(json_line_kernel.PLACEHOLDER)).all())
+        return self.fields.raws(name).count(_PLACEHOLDER) == len(self)
 
 
 def _values(text: bytes) -> Any:
@@ -99,12 +99,12 @@ def _values(text: bytes) -> Any:
         return json.loads(text, parse_float=msgspec.json.decode)
 
 
-def _seen(raws: Sequence[Raw]) -> Seen:
+def _types_of(raws: Sequence[Raw]) -> FieldTypes:
     text = msgspec.json.encode(raws)
     if len(text) <= _MOST_OBJECTS or sum(map(text.count, b'[{"')) <= _MOST_OBJECTS:
         with suppress(ValueError, msgspec.DecodeError, RecursionError):
-            return Seen.of(_values(text))
-    return Seen(["str" if all(bytes(raw)[:1] in b'"n' for raw in raws) else "object"])
+            return FieldTypes.of(_values(text))
+    return FieldTypes(["str" if all(bytes(raw)[:1] in b'"n' for raw in raws) else "object"])
 
 
 def _grid_text(raw: Raw) -> str | bytes | None:
@@ -130,20 +130,20 @@ def parse(
     grid_fields: Sequence[str],
     most: int = streams.BATCH_ROWS,
     bare: str = row_batches.DUNGEON,
-) -> Iterator[Records]:
+) -> Iterator[ParsedLines]:
     """Yield the parsed lines, at most `most` at a time. A line that is not an object is taken as a grid."""
     data = np.frombuffer(text, np.uint8)
     bare = grid_fields[0] if grid_fields else bare
     key = np.frombuffer(msgspec.json.encode(bare) + b":" if grid_fields else b"", np.uint8)
     rest = np.empty(len(data) + most * (len(key) + 1), np.uint8)
     while len(data):
-        notes = np.empty((4, most), np.int64)
-        count, lines, passed, used = json_line_kernel.split(data, key, rest, notes)
+        positions = np.empty((4, most), np.int64)
+        count, lines, passed, used = json_line_kernel.split(data, key, rest, positions)
         remainder = rest[:used].tobytes()
         streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
-        rows = json_rows.of_one_frame(remainder, count) if count else None
-        rows = rows or json_rows.decode(remainder, notes[json_line_kernel.NUMBER], bare)
-        yield Records(data[:passed], notes[:, :count], lines, rows, grid_fields)
+        rows = json_rows.read_by_template(remainder, count) if count else None
+        rows = rows or json_rows.decode(remainder, positions[json_line_kernel.NUMBER], bare)
+        yield ParsedLines(data[:passed], positions[:, :count], lines, rows, grid_fields)
         data = data[passed:]
 
 
@@ -173,7 +173,7 @@ def as_sample(values: Mapping[str, Sequence[Raw]]) -> tuple[pa.Schema, Sample]:
         if any(map(_TEXT_OR_NESTED.match, raws)):
             fields[name], sample[name] = pa.string(), list(map(_grid_text, raws))
         else:
-            fields[name] = _seen(raws).arrow_type()
+            fields[name] = _types_of(raws).arrow_type()
             is_text = fields[name] == pa.json_()
             sample[name] = list(map(bytes, raws)) if is_text else _values(msgspec.json.encode(raws))
     return pa.schema(fields), sample
@@ -184,15 +184,15 @@ def _first_values(path: str, texts: Iterable[bytes | memoryview]) -> dict[str, l
     wanted = SAMPLE_ROWS
     with suppress(NotJson):  # the first pass will name the line
         for records in chain.from_iterable(parse(path, text, [], SAMPLE_ROWS, _NO_RECORD) for text in texts):
-            for name in records.rows.names:
-                if present := [raw for raw in records.rows.raws(name)[:wanted] if raw is not ABSENT]:
+            for name in records.fields.names:
+                if present := [raw for raw in records.fields.raws(name)[:wanted] if raw is not ABSENT]:
                     values.setdefault(name, []).extend(present)
             if (wanted := wanted - len(records)) <= 0:
                 break
     return values
 
 
-def schema_from(fields: dict[str, Seen], grid_fields: Sequence[str]) -> pa.Schema:
+def schema_from(fields: dict[str, FieldTypes], grid_fields: Sequence[str]) -> pa.Schema:
     return pa.schema(
         pa.field(name, pa.string(), metadata=GRIDS)
         if name in grid_fields

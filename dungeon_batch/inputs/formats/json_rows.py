@@ -27,8 +27,8 @@ _SEVERAL = "holds several JSON values"
 _MOST_ATTRIBUTES = 100  # msgspec searches a struct's fields one by one
 _FLAT_RECORD = msgspec.json.Decoder(dict[str, int | str])
 _FIELD = re.compile(rb'"(?:[^"\\]|\\.)*"\s*:\s*(?:(?P<integer>-?\d+)|"(?P<text>(?:[^"\\]|\\.)*)")')
-# Python and DuckDB write these words, which msgspec refuses. Numbers that nobody writes stand in for them.
-_STAND_INS = {b"NaN": b"-0.0E-00011011", b"Infinity": b"0.0E-00011022"}
+# Python and DuckDB write these words, which msgspec refuses. They are swapped for numbers that nobody writes.
+_PLACEHOLDERS = {b"NaN": b"-0.0E-00011011", b"Infinity": b"0.0E-00011022"}
 _SURROGATES = re.compile(rb"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
 
 
@@ -36,7 +36,7 @@ class NotJson(Exception):
     """A line is not JSON. The arguments are its index within the given text, and the cause."""
 
 
-class Rows(NamedTuple):
+class JsonFields(NamedTuple):
     """The fields of some lines."""
 
     names: list[str]  # of the fields, in order of first appearance
@@ -46,19 +46,19 @@ class Rows(NamedTuple):
     texts: Mapping[str, pa.Array] = {}
 
 
-def of_one_frame(text: bytes, count: int) -> Rows | None:
+def read_by_template(text: bytes, count: int) -> JsonFields | None:
     """Read lines that differ only in integers and escape-free strings with a kernel. Return None for others."""
     first = text[: text.index(b"\n") + 1]
     try:
         record = _FLAT_RECORD.decode(first)
     except msgspec.DecodeError:
         return None
-    frame = _around_values(first)
-    if len(frame) != len(record) + 1:  # a name is repeated
+    template = _around_values(first)
+    if len(template) != len(record) + 1:  # a name is repeated
         return None
-    data, ends = np.frombuffer(text, np.uint8), np.cumsum([len(piece) for piece in frame])
+    data, ends = np.frombuffer(text, np.uint8), np.cumsum([len(piece) for piece in template])
     values, lengths = np.empty((2, len(record), count), np.int64)
-    if not json_field_kernel.read(data, np.frombuffer(b"".join(frame), np.uint8), ends, values, lengths):
+    if not json_field_kernel.read(data, np.frombuffer(b"".join(template), np.uint8), ends, values, lengths):
         return None
     integers, texts = {}, {}
     for place, (name, sample) in enumerate(record.items()):
@@ -72,7 +72,7 @@ def of_one_frame(text: bytes, count: int) -> Rows | None:
             return [Raw(f'"{value}"') for value in texts[name].to_pylist()]
         return [Raw(b"%d" % value) for value in integers[name]] if name in integers else [ABSENT] * count
 
-    return Rows(list(record), raws, integers, texts)
+    return JsonFields(list(record), raws, integers, texts)
 
 
 def _around_values(record: bytes) -> list[bytes]:
@@ -92,51 +92,52 @@ def gathered(data: Array, starts: Array, lengths: Array) -> pa.Array:
     return buffers.from_runs(pa.string(), text, offsets_of(lengths))
 
 
-def decode(text: bytes, numbers: Array, bare: str) -> Rows:
+def decode(text: bytes, numbers: Array, bare: str) -> JsonFields:
     """Return the fields of the lines. A line that is not an object becomes the value of the field `bare`."""
-    standard = made_standard(text)
+    standard = with_placeholders(text)
     lines = standard.split(b"\n")[:-1]
-    if not (rows := _like_the_first(lines)):
+    if not (rows := _as_structs(lines)):
         records = _records(lines, numbers, bare)
         names = list(dict.fromkeys(chain.from_iterable(records)))
-        rows = Rows(names, lambda name: [record.get(name, ABSENT) for record in records])
+        rows = JsonFields(names, lambda name: [record.get(name, ABSENT) for record in records])
     if len(standard) == len(text):
         return rows
-    spellings, raws = {restored(name.encode()).decode(): name for name in rows.names}, rows.raws
+    spellings, raws = {without_placeholders(name.encode()).decode(): name for name in rows.names}, rows.raws
 
     def restored_raws(name: str) -> list[Raw]:
         return [
-            raw if raw is ABSENT else Raw(restored(bytes(raw))) for raw in raws(spellings.get(name, name))
+            raw if raw is ABSENT else Raw(without_placeholders(bytes(raw)))
+            for raw in raws(spellings.get(name, name))
         ]
 
-    return Rows(list(spellings), restored_raws)
+    return JsonFields(list(spellings), restored_raws)
 
 
-def made_standard(text: bytes) -> bytes:
+def with_placeholders(text: bytes) -> bytes:
     """Return the text with placeholders for NaN and Infinity, and U+FFFD for half a surrogate pair."""
-    for word, stand_in in _STAND_INS.items():
-        text = text.replace(word, stand_in)
+    for word, placeholder in _PLACEHOLDERS.items():
+        text = text.replace(word, placeholder)
     return (
         _SURROGATES.sub(lambda match: rb"\ufffd" if match[1] else match[0], text) if b"\\" in text else text
     )
 
 
-def restored(text: bytes) -> bytes:
+def without_placeholders(text: bytes) -> bytes:
     """Turn the placeholders of `made_standard` back into NaN and Infinity."""
-    for word, stand_in in _STAND_INS.items():
-        text = text.replace(stand_in, word)
+    for word, placeholder in _PLACEHOLDERS.items():
+        text = text.replace(placeholder, word)
     return text
 
 
 def is_one_value(line: bytes) -> bool:
     try:
-        _VALUE.decode(made_standard(line))
+        _VALUE.decode(with_placeholders(line))
     except (msgspec.DecodeError, RecursionError):
         return False
     return True
 
 
-def _like_the_first(lines: list[bytes]) -> Rows | None:
+def _as_structs(lines: list[bytes]) -> JsonFields | None:
     """Decode the lines as structs, which is faster than dicts. Return None if one has a field the first lacks."""
     try:
         names = list(_RECORD.decode(lines[0])) if lines else []
@@ -151,7 +152,7 @@ def _like_the_first(lines: list[bytes]) -> Rows | None:
             return [ABSENT] * len(structs)
         return list(map(attrgetter(f"field_{names.index(name)}"), structs))
 
-    return Rows(names, raws)
+    return JsonFields(names, raws)
 
 
 @lru_cache(16)

@@ -17,42 +17,44 @@ _EXACT_IN_A_FLOAT = 2**53
 _SCALARS = {"bool": pa.bool_(), "str": pa.string(), "float": pa.float64()}
 
 
-class Seen(msgspec.Struct, omit_defaults=True):
+class FieldTypes(msgspec.Struct, omit_defaults=True):
     """The types and integer range of a field's values so far. Scans store it as JSON."""
 
     types: list[str] = []  # sorted names of Python's types; "object" stands for a value that no type holds
     least: int = 0
     greatest: int = 0
-    items: "Seen | None" = None
-    fields: dict[str, "Seen"] = {}
+    items: "FieldTypes | None" = None
+    fields: dict[str, "FieldTypes"] = {}
 
     @staticmethod
-    def of(values: Sequence[Any], depth: int = 0) -> "Seen":
+    def of(values: Sequence[Any], depth: int = 0) -> "FieldTypes":
         types = set(map(type, values))
-        seen = Seen(sorted(kind.__name__ for kind in types - {type(None)}))
+        seen = FieldTypes(sorted(kind.__name__ for kind in types - {type(None)}))
 
         def only(kind: type) -> Sequence[Any]:
             return values if len(types) == 1 else [value for value in values if type(value) is kind]
 
         if depth > _DEEPEST:
-            return Seen(["object"])
+            return FieldTypes(["object"])
         if int in types:
             integers = only(int)
             seen.least, seen.greatest = max(min(integers), -(2**63) - 1), min(max(integers), 2**64)
         if list in types:
-            seen.items = Seen.of(list(chain.from_iterable(only(list))), depth + 1)
+            seen.items = FieldTypes.of(list(chain.from_iterable(only(list))), depth + 1)
         if dict in types:
             objects = only(dict)
             if len(keys := dict.fromkeys(chain.from_iterable(objects))) > _MOST_KEYS:
-                return Seen(["object"])
-            seen.fields = {key: Seen.of([value.get(key) for value in objects], depth + 1) for key in keys}
+                return FieldTypes(["object"])
+            seen.fields = {
+                key: FieldTypes.of([value.get(key) for value in objects], depth + 1) for key in keys
+            }
         return seen
 
-    def add(self, other: "Seen") -> None:
+    def add(self, other: "FieldTypes") -> None:
         self.types = sorted({*self.types, *other.types})
         self.least, self.greatest = min(self.least, other.least), max(self.greatest, other.greatest)
         if other.items:
-            self.items = self.items or Seen()
+            self.items = self.items or FieldTypes()
             self.items.add(other.items)
         add_fields(self.fields, other.fields)
         if "object" in self.types or len(self.fields) > _MOST_KEYS:
@@ -82,9 +84,9 @@ class Seen(msgspec.Struct, omit_defaults=True):
         return _SCALARS.get(kind)
 
 
-def add_fields(fields: dict[str, Seen], others: dict[str, Seen]) -> None:
+def add_fields(fields: dict[str, FieldTypes], others: dict[str, FieldTypes]) -> None:
     for name, seen in others.items():
-        fields.setdefault(name, Seen()).add(seen)
+        fields.setdefault(name, FieldTypes()).add(seen)
 
 
 def unified(scans: Mapping[str, Scan], archived: Iterable[Scan]) -> dict[str, Scan]:
@@ -92,7 +94,7 @@ def unified(scans: Mapping[str, Scan], archived: Iterable[Scan]) -> dict[str, Sc
 
     Otherwise "3" would be a string in one shard and quoted JSON text in the next.
     """
-    decoder, merged = msgspec.json.Decoder(dict[str, Seen]), dict[str, Seen]()
+    decoder, merged = msgspec.json.Decoder(dict[str, FieldTypes]), dict[str, FieldTypes]()
     for text in dict.fromkeys(scan.json_types for scan in (*archived, *scans.values()) if scan.json_types):
         fields = decoder.decode(text)
         add_fields(merged, {_key(name, fields): seen for name, seen in fields.items()})

@@ -25,11 +25,11 @@ from dungeon_batch.inputs.formats.format import (
 from dungeon_batch.inputs.formats.json_documents import Chunk
 from dungeon_batch.inputs.formats.json_line_kernel import START
 from dungeon_batch.inputs.formats.json_rows import NotJson
-from dungeon_batch.inputs.formats.json_types import Seen, add_fields
+from dungeon_batch.inputs.formats.json_types import FieldTypes, add_fields
 from dungeon_batch.outputs.receipts import Scan, Source
 
 LONGEST_LINE = 2**27
-_STRETCH, _SAMPLE = 2**24, 2**18
+SURVEY_BYTES, _SAMPLE = 2**24, 2**18
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class Survey:
 
     grid_fields: list[str]
     rows: Counter[int] = field(default_factory=Counter)  # by block
-    fields: dict[str, Seen] = field(default_factory=dict)
+    fields: dict[str, FieldTypes] = field(default_factory=dict)
     lines: int = 0  # those before the fault, if there is one
     size: int = 0
     fault: str = ""
@@ -55,10 +55,12 @@ def _is_one_block(store: Store, file: Entry | Source) -> bool:
     return bool(streams.codec_of(store, file)) or _is_document(store, file)
 
 
-def _stretches(store: Store, entry: Entry) -> list[range]:
-    if entry.size <= _STRETCH or _is_one_block(store, entry):
+def _byte_ranges(store: Store, entry: Entry) -> list[range]:
+    if entry.size <= SURVEY_BYTES or _is_one_block(store, entry):
         return [range(entry.size)]
-    return [range(start, min(start + _STRETCH, entry.size)) for start in range(0, entry.size, _STRETCH)]
+    return [
+        range(start, min(start + SURVEY_BYTES, entry.size)) for start in range(0, entry.size, SURVEY_BYTES)
+    ]
 
 
 def _survey(store: Store, entry: Entry, hints: Hints, span: range) -> Survey:
@@ -74,10 +76,10 @@ def survey_lines(path: str, chunks: Iterable[Chunk], grid_fields: list[str], ste
     try:
         for at, text in chunks:
             for records in json_records.parse(path, text, grid_fields):
-                starts = at + records.notes[START]
+                starts = at + records.positions[START]
                 blocks, rows = np.unique(starts // step if step else 0 * starts, return_counts=True)
                 survey.rows.update(dict(zip(blocks.tolist(), rows.tolist(), strict=True)))
-                add_fields(survey.fields, records.seen(path))
+                add_fields(survey.fields, records.field_types(path))
                 json_records.refuse_too_many(path, survey.fields)
                 survey.lines += records.lines
                 at += len(records.data)
@@ -91,7 +93,7 @@ def survey_lines(path: str, chunks: Iterable[Chunk], grid_fields: list[str], ste
 def join(entry: Entry, hints: Hints, surveys: Sequence[Survey]) -> Scan:
     """Merge a file's surveys into its scan, or raise for the first line that is not JSON."""
     rows: Counter[int] = Counter()
-    fields: dict[str, Seen] = {}
+    fields: dict[str, FieldTypes] = {}
     lines = 0
     for survey in surveys:
         lines += survey.lines
@@ -175,4 +177,4 @@ def _refuse_long_line(file: Entry | Source, length: int) -> None:
         raise streams.too_large(file.path, "a line", LONGEST_LINE, "Write one dungeon a line, or use .npy.")
 
 
-FORMAT = Format(FirstPass(_stretches, _survey, join), batches)
+FORMAT = Format(FirstPass(_byte_ranges, _survey, join), batches)

@@ -27,8 +27,8 @@ from dungeon_batch.inputs.formats.format import (
     Piece,
     Request,
     block_size,
-    in_one_stretch,
     scan_of,
+    sequential_pass,
 )
 from dungeon_batch.outputs.receipts import Scan, Source
 
@@ -38,7 +38,7 @@ _BATCH_CELLS = 2**20
 
 
 @dataclass(slots=True)
-class _Stored:
+class _StoredArray:
     """An array in a file, whose stream is positioned at its first value."""
 
     path: str
@@ -46,15 +46,15 @@ class _Stored:
     shape: tuple[int, ...]
     by_column: bool
     dtype: np.dtype[Any]
-    alone: bool = False  # the whole array is one row
+    is_one_row: bool = False  # the whole array is one row
 
     @property
     def rows(self) -> int:
-        return 1 if self.alone else self.shape[0]
+        return 1 if self.is_one_row else self.shape[0]
 
     @property
     def row_shape(self) -> tuple[int, ...]:
-        return self.shape if self.alone else self.shape[1:]
+        return self.shape if self.is_one_row else self.shape[1:]
 
     @property
     def row_bytes(self) -> int:
@@ -83,12 +83,12 @@ class _Stored:
         return np.frombuffer(data, self.dtype)
 
 
-def _read_header(path: str, stream: IO[bytes]) -> _Stored:
+def _read_header(path: str, stream: IO[bytes]) -> _StoredArray:
     try:
         shape, by_column, dtype = read_npy_header(stream)
     except ValueError as error:
         raise damaged(path, f"it has no readable NumPy header ({str(error)[:100]})") from None
-    return _Stored(path, stream, shape, by_column, dtype)
+    return _StoredArray(path, stream, shape, by_column, dtype)
 
 
 def _to_arrow(values: Array) -> pa.Array:
@@ -110,7 +110,7 @@ def _plain_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype.newbyteorder("=")
 
 
-def _refuse_unfit(path: str, name: str, array: _Stored) -> None:
+def _refuse_unreadable(path: str, name: str, array: _StoredArray) -> None:
     if array.dtype.hasobject:
         raise _pickled(f"The array {quoted(name)} of {path}")
     if array.row_bytes * (array.rows if array.by_column else 1) > _LARGEST_WHOLE:
@@ -173,7 +173,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
 @contextmanager
 def _arrays(
     store: Store, file: Entry | Source, column: str | None
-) -> Iterator[tuple[str, dict[str, _Stored]]]:
+) -> Iterator[tuple[str, dict[str, _StoredArray]]]:
     """Yield the name of the array of grids, and every array that has a row for each grid."""
     path = file.path
     with ExitStack() as stack:
@@ -183,13 +183,13 @@ def _arrays(
         else:
             if streams.codec_of(store, file) != "zip":
                 what = "an .npz that is compressed again"
-                stream = io.BytesIO(streams.whole(store, file, what, _LARGEST_WHOLE, "Decompress it."))
+                stream = io.BytesIO(streams.read_whole(store, file, what, _LARGEST_WHOLE, "Decompress it."))
             arrays = _members(path, stream, stack)
             name = _choose(path, arrays, column)
-        yield name, _beside(path, arrays, name)
+        yield name, _column_arrays(path, arrays, name)
 
 
-def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, _Stored]:
+def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, _StoredArray]:
     try:
         archive = stack.enter_context(zipfile.ZipFile(stream))
         members = {name: stack.enter_context(archive.open(name)) for name in archive.namelist()}
@@ -202,11 +202,11 @@ def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, _Store
     }
 
 
-def _choose(path: str, arrays: Mapping[str, _Stored], column: str | None) -> str:
+def _choose(path: str, arrays: Mapping[str, _StoredArray], column: str | None) -> str:
     """Return the array of grids, chosen as a table's column is."""
     stacks = [name for name, array in arrays.items() if len(array.shape) == 3]
 
-    def as_column(name: str, array: _Stored) -> pa.DataType:
+    def as_column(name: str, array: _StoredArray) -> pa.DataType:
         """Return a column type for the chooser. A 2-D array as long as a stack is a list per row, not a grid."""
         is_grid = name.lower() in NAMES or all(array.shape[:1] != arrays[key].shape[:1] for key in stacks)
         if array.dtype.kind not in "iuf" or len(array.shape) not in (2, 3):
@@ -236,7 +236,7 @@ def _choose(path: str, arrays: Mapping[str, _Stored], column: str | None) -> str
     return name
 
 
-def _beside(path: str, arrays: Mapping[str, _Stored], name: str) -> dict[str, _Stored]:
+def _column_arrays(path: str, arrays: Mapping[str, _StoredArray], name: str) -> dict[str, _StoredArray]:
     """Return the arrays that become columns: the grids, and those with a row for each grid. Refuse unreadable ones."""
     grids = arrays[name]
     if grids.dtype.hasobject:
@@ -252,11 +252,13 @@ def _beside(path: str, arrays: Mapping[str, _Stored], name: str) -> dict[str, _S
         )
     one_grid = len(grids.shape) == 2
     for array in arrays.values():
-        array.alone = one_grid and (array is grids or not array.shape)
-    kept = {key: array for key, array in arrays.items() if array.alone or array.shape[:1] == (grids.rows,)}
+        array.is_one_row = one_grid and (array is grids or not array.shape)
+    kept = {
+        key: array for key, array in arrays.items() if array.is_one_row or array.shape[:1] == (grids.rows,)
+    }
     for key, array in kept.items():
-        _refuse_unfit(path, key, array)
+        _refuse_unreadable(path, key, array)
     return kept
 
 
-FORMAT = Format(in_one_stretch(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches)

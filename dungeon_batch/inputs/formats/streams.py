@@ -136,7 +136,7 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> IO[bytes]:
         raise UnsupportedFileError(f"{path} cannot be unpacked here ({error}). Unpack it first.") from None
 
 
-def whole(store: Store, file: Entry | Source, what: str, most: int, way_out: str) -> bytes:
+def read_whole(store: Store, file: Entry | Source, what: str, most: int, way_out: str) -> bytes:
     """Return all the decompressed bytes, or refuse the file if they are more than `most`."""
     chunks, size = [], 0
     if file.size <= most:

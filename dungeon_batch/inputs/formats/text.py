@@ -16,7 +16,7 @@ from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.grids.text import column, grammar, headers
 from dungeon_batch.inputs.formats import row_batches, streams
-from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, in_one_stretch, scan_of
+from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, scan_of, sequential_pass
 from dungeon_batch.outputs.receipts import Scan, Source
 
 LARGEST, MOST_LINES = 2**25, 1_000_000
@@ -55,7 +55,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
 def lines_of(
     store: Store, file: Entry | Source, what: str = "a text file", way_out: str = _WAY_OUT
 ) -> list[Line]:
-    text = streams.text_of(file.path, streams.whole(store, file, what, LARGEST, way_out))
+    text = streams.text_of(file.path, streams.read_whole(store, file, what, LARGEST, way_out))
     if max(text.count("\n"), text.count("\r")) > MOST_LINES:
         raise DungeonBatchError(f"{file.path}: {what} may have at most {MOST_LINES:,} lines. {way_out}")
     return [Line(*each) for each in enumerate(grammar.LINE_END.split(text), 1)]
@@ -67,25 +67,25 @@ def grids(path: str, lines: Sequence[Line], header: str) -> list[str]:
     if not content:
         return []
     if any(_OPENING.search(line.text) for line in content):
-        return _bracketed(path, content)
+        return _cut_by_brackets(path, content)
     if len(content) > 1 and any(";" in text.rstrip("; ") and _TWO_CELLS.search(text) for _, text in content):
-        return _read(path, [[line] for line in content], header)  # as in MATLAB: 1 2; 3 4
+        return _grid_texts(path, [[line] for line in content], header)  # as in MATLAB: 1 2; 3 4
     runs = (list(run) for _, run in groupby(lines, lambda line: bool(line.text.strip())))
     blocks = [block for block in runs if any(line.is_content for line in block)]
     if any(line.text.startswith("# type: ") for line in blocks[0]):  # Octave's blocks state their layout
-        return _read(path, blocks, "none")
-    if header in ("auto", "size") and (cases := _judges_cases(path, content, blocks, header)):
-        return _read(path, cases, "size")
+        return _grid_texts(path, blocks, "none")
+    if header in ("auto", "size") and (cases := _contest_cases(path, content, blocks, header)):
+        return _grid_texts(path, cases, "size")
     if header == "auto" and len(blocks) == len(content) > 1 and len({line.width for line in content}) == 1:
-        raise _two_ways(path, "the blank lines may stand between grids of one row", "remove them")
-    return _read(path, blocks, header)
+        raise _ambiguous(path, "the blank lines may stand between grids of one row", "remove them")
+    return _grid_texts(path, blocks, header)
 
 
-def _read(path: str, blocks: Sequence[Sequence[Line]], header: str) -> list[str]:
+def _grid_texts(path: str, blocks: Sequence[Sequence[Line]], header: str) -> list[str]:
     """Return each block as a bracketed grid, or unchanged if it is invalid, so that its row is rejected later."""
     texts = ["\n".join(line.text for line in block).encode() for block in blocks]
     try:
-        header = headers.decided(texts) if header == "auto" else header
+        header = headers.infer(texts) if header == "auto" else header
     except DungeonBatchError as error:
         raise DungeonBatchError(f"{path}: {error}") from None
     batch = column.decode(pa.array(texts, pa.large_binary()), header)
@@ -101,14 +101,14 @@ def _read(path: str, blocks: Sequence[Sequence[Line]], header: str) -> list[str]
     return [text.decode() if code else next(valid) for text, code in zip(texts, batch.codes, strict=True)]
 
 
-def _two_ways(path: str, doubt: str, way_out: str) -> DungeonBatchError:
+def _ambiguous(path: str, doubt: str, way_out: str) -> DungeonBatchError:
     return DungeonBatchError(
         f"{path} can be read in two ways: {doubt}. Pass {option('header', 'none')} if each block of numbers is "
         f"a grid, or else {way_out}."
     )
 
 
-def _judges_cases(
+def _contest_cases(
     path: str, content: Sequence[Line], blocks: Sequence[Sequence[Line]], header: str
 ) -> list[list[Line]]:
     """Return each grid's lines in a contest file: an optional count, each size and its cells, an optional "0 0".
@@ -134,7 +134,7 @@ def _judges_cases(
         raise damaged(path, fault)
     if header == "auto" and (not fault or stands_alone or (begins_well and len(blocks) > 1)):
         way_out = f"mend it: {fault}" if fault else option("header", "size")
-        raise _two_ways(path, f"line {first.number} may be a size or a count", way_out)
+        raise _ambiguous(path, f"line {first.number} may be a size or a count", way_out)
     if stands_alone:
         raise damaged(path, fault)
     return []
@@ -162,7 +162,7 @@ def _cut_by_sizes(lines: Sequence[Line]) -> tuple[list[list[Line]], str]:
     return cases, ""
 
 
-def _bracketed(path: str, lines: Sequence[Line]) -> list[str]:
+def _cut_by_brackets(path: str, lines: Sequence[Line]) -> list[str]:
     """Cut bracketed lines into grids. An unclosed bracket spoils only its own grid, not those after it."""
     found: list[list[str]] = []
     count, depth = _COUNT.fullmatch(lines[0].text), 0
@@ -183,4 +183,4 @@ def _bracketed(path: str, lines: Sequence[Line]) -> list[str]:
     return ["\n".join(grid).removesuffix(",") for grid in found]
 
 
-FORMAT = Format(in_one_stretch(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches)

@@ -38,7 +38,7 @@ class TableFormat:
     title: str
     log: str  # the name of the log in a table's root directory
     snapshot: Callable[[Tree, str], Snapshot]
-    holds: str | None = "parquet"  # files of other formats are no part of the table; None for any
+    data_format: str | None = "parquet"  # files of other formats are no part of the table; None for any
 
 
 def _refuse(_tree: Tree, _root: str) -> Snapshot:
@@ -104,8 +104,8 @@ def _databricks_files(tree: Tree, directory: str) -> Snapshot:
     return Snapshot(dict.fromkeys(live & entries.keys(), ()), skips_dead=True, lists_files=False)
 
 
-SPARK_SINK = TableFormat("a Spark streaming sink", _SINK_LOG, _sink_files, holds=None)
-DATABRICKS = TableFormat("a Databricks folder", "_committed_", _databricks_files, holds=None)
+SPARK_SINK = TableFormat("a Spark streaming sink", _SINK_LOG, _sink_files, data_format=None)
+DATABRICKS = TableFormat("a Databricks folder", "_committed_", _databricks_files, data_format=None)
 
 
 class _Shard(msgspec.Struct):
@@ -128,11 +128,11 @@ def is_hugging_face_root(tree: Tree, directory: str) -> bool:
 
 
 def _is_dataset(tree: Tree, directory: str) -> bool:
-    return tree.among(directory, [_STATE, _INFO]).keys() == {_STATE, _INFO}
+    return tree.entries_named(directory, [_STATE, _INFO]).keys() == {_STATE, _INFO}
 
 
 def _has_splits(tree: Tree, directory: str) -> bool:
-    return bool(tree.among(directory, [_SPLITS]))
+    return bool(tree.entries_named(directory, [_SPLITS]))
 
 
 def _hugging_face_files(tree: Tree, root: str) -> Snapshot:
@@ -156,4 +156,4 @@ def _text(tree: Tree, root: str, name: str) -> bytes:
     return tree.contents(entry)
 
 
-HUGGING_FACE = TableFormat("a Hugging Face dataset", _STATE, _hugging_face_files, holds="arrow")
+HUGGING_FACE = TableFormat("a Hugging Face dataset", _STATE, _hugging_face_files, data_format="arrow")

@@ -9,7 +9,7 @@ import pyarrow as pa
 from dungeon_batch.codes import MAX_CELLS
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.grids.packed import LONGEST_NPY_HEADER, npy_grid_header
-from dungeon_batch.grids.text.grammar import Grid, is_whole, judged, parse
+from dungeon_batch.grids.text.grammar import Grid, is_whole, parse, validated
 
 _FORMATS = {
     "int8": "b",
@@ -36,7 +36,7 @@ def grid_of(row: dict[str, Any], layout: Layout, schema: pa.Schema) -> Grid | st
         fields = schema.field(layout.column).type
         return grid_of(value, layout.fields, pa.schema(list(getattr(fields, "storage_type", fields))))
     if layout.kind == "nested":
-        return judged([line and _unwrapped_items(line) for line in _unwrapped_items(value)])
+        return validated([line and _unwrapped_items(line) for line in _unwrapped_items(value)])
     if layout.kind == "tensor":
         tensor = schema.field(layout.column).type
         turned = tensor.permutation == [1, 0]
@@ -96,7 +96,7 @@ def _shape_fault(height: int, width: int, count: float) -> str:
 def _folded(cells: Sequence[Any], height: int, width: int, by_column: bool = False) -> Grid | str:
     if fault := _shape_fault(height, width, len(cells)):
         return fault
-    return judged(
+    return validated(
         [cells[i::height] if by_column else cells[i * width : (i + 1) * width] for i in range(height)]
     )
 

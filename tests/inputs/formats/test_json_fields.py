@@ -11,7 +11,7 @@ PLAIN = '{"id": 7, "grid":0}'
 
 
 def read(*lines):
-    rows = json_rows.of_one_frame("".join(line + "\n" for line in lines).encode(), len(lines))
+    rows = json_rows.read_by_template("".join(line + "\n" for line in lines).encode(), len(lines))
     if rows is None:
         return None
     columns = {name: {**rows.integers, **rows.texts}[name].tolist() for name in rows.names}

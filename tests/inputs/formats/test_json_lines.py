@@ -14,7 +14,7 @@ def parsed(line):
     """The grid's text, and whether it was lifted. The blank lines make the text a block long."""
     (records,) = json_records.parse("a", ("\n" * BLOCK + line).encode(), ["grid"], 1)
     text = records.batch(pa.schema({"grid": pa.string()}), ["grid"])[0][0].as_py()
-    return text, records.notes[json_line_kernel.GRID_LENGTH, 0] > 0
+    return text, records.positions[json_line_kernel.GRID_LENGTH, 0] > 0
 
 
 @pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
