@@ -7,7 +7,7 @@ from dungeon_batch.engine.cluster.pool import Pool, TaskKilledWorkers
 from dungeon_batch.engine.cluster.watch import unfit
 from dungeon_batch.engine.storage.retries import retried_errors
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.probe import unseen_output
+from dungeon_batch.inputs.read import unseen_output
 from dungeon_batch.job.events import Events, Retried
 from dungeon_batch.job.plan import Partition, into_tasks
 from dungeon_batch.job.task import PartitionResult, Task, failed_whole, make_parts

@@ -11,7 +11,7 @@ from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, FatalError, listed, option
 from dungeon_batch.inputs.files import Failure
-from dungeon_batch.inputs.probe import Probe
+from dungeon_batch.inputs.read import Probe
 from dungeon_batch.job import manifests, summary
 from dungeon_batch.job.dispatch import dispatch
 from dungeon_batch.job.events import Advanced, Event, Events, WorkerLost

@@ -12,7 +12,7 @@ from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, StorageError, listed
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import Failure
-from dungeon_batch.inputs.probe import Probe
+from dungeon_batch.inputs.read import Probe
 from dungeon_batch.job.plan import bundled
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.receipts import Source

@@ -8,10 +8,12 @@ from dungeon_batch.engine.storage.paths import base_name, is_within, locate, par
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, option
+from dungeon_batch.inputs.part_dungeons import dungeon_at
 from dungeon_batch.outputs.names import SEAL, SUCCESS
 from dungeon_batch.outputs.output import Output
 from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.reporting.drawing import Walk, heat_map
+from dungeon_batch.reporting.passes import HardRow
 from dungeon_batch.results import Report
 from dungeon_batch.views import templates
 
@@ -90,3 +92,15 @@ def _is_page(store: Store, entry: Entry, name: str) -> bool:
     if name.lower().endswith((".html", ".htm")):
         return b"\0" not in head  # Parquet, Arrow and NumPy files all have a NUL near the start
     return head.lstrip().lower().startswith((b"<!doctype html", b"<html"))
+
+
+def walks(stores: Stores, output: Output, hardest: Sequence[HardRow]) -> list[Walk]:
+    """Return the dungeons with their routes, leaving out any whose grid was dropped and whose input is gone."""
+    parts = {part.receipt.name: part for part in output.parts}
+    result = []
+    for hard in hardest:
+        part = parts[hard.part]
+        if not isinstance(batch := dungeon_at(stores, output, part, hard.row), str):
+            title = output.origin(part, hard.row) if hard.name is None else templates.key_label(hard.name)
+            result.append(Walk.of(title, batch.array(0)))
+    return result

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,8 +21,10 @@ from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.job.plan import bundled
 from dungeon_batch.outputs.contents import Part
+from dungeon_batch.outputs.output import Output
 from dungeon_batch.reporting.tally import Histogram, RouteTally, Tally
 from dungeon_batch.reporting.values import Key, comparable, keys, python_values
+from dungeon_batch.results import HardDungeon
 
 K = TypeVar("K")
 V = TypeVar("V", Tally, Histogram)
@@ -195,3 +198,19 @@ def _groups(table: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Group,
     groups = zip(*(keys(grouped[alias].combine_chunks()) for alias in aliases), strict=True)
     for group, rows in zip(groups, grouped["row_list"], strict=True):
         yield group, buffers.numbers(rows.values)
+
+
+def list_hardest(output: Output, hardest: Sequence[HardRow]) -> list[HardDungeon]:
+    """Return the hardest dungeons as the entries of `Report.top`."""
+    parts = {part.name: part for part in output.parts}
+    ends = accumulate((part.receipt.rows for part in output.parts), initial=0)
+    first_rows = dict(zip(parts, ends, strict=False))
+    return [
+        {
+            "min_hp": -hard.minus_answer,
+            "name": hard.name,
+            "row": first_rows[hard.part] + hard.row,
+            "origin": output.origin(parts[hard.part], hard.row),
+        }
+        for hard in hardest
+    ]

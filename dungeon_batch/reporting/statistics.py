@@ -14,13 +14,13 @@ from dungeon_batch.engine.cluster.pool import open_pool
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
-from dungeon_batch.inputs.probe import Probe
+from dungeon_batch.inputs.read import Probe
 from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import Receipt
-from dungeon_batch.reporting import hardest, page
+from dungeon_batch.reporting import page
 from dungeon_batch.reporting.page import page_target
-from dungeon_batch.reporting.passes import Group, ReportPass, Window
+from dungeon_batch.reporting.passes import Group, ReportPass, Window, list_hardest
 from dungeon_batch.reporting.tally import Histogram, RouteTally, Tally
 from dungeon_batch.results import (
     Bar,
@@ -84,10 +84,10 @@ def report(chosen: Chosen) -> Report:
         partitions=list(map(_part_figures, receipts)),
         notes=_notes(output),
         name=chosen.name,
-        top=hardest.listing(output, scanned.hardest[:top]),
+        top=list_hardest(output, scanned.hardest[:top]),
     )
     if html:
-        walks = hardest.walks(stores, output, scanned.hardest[:_DRAWN])
+        walks = page.walks(stores, output, scanned.hardest[:_DRAWN])
         stores.of(html).write_whole(html, page.render(result, receipts, walks).encode())
     return result
 

@@ -12,8 +12,7 @@ from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.inputs.part_dungeons import Found, look_for
-from dungeon_batch.inputs.probe import Probe
-from dungeon_batch.inputs.read import FileState
+from dungeon_batch.inputs.read import FileState, Probe
 from dungeon_batch.job.plan import bundled
 from dungeon_batch.job.workers import Workers
 from dungeon_batch.options import Chosen

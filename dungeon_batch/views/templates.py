@@ -1,15 +1,19 @@
-"""Fill the HTML templates, and format figures as both the terminal and the page show them."""
+"""Fill the HTML templates, lay out their chart, and format figures for both the terminal and the page."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import printable
-from dungeon_batch.views import group_chart
 
 if TYPE_CHECKING:
     import jinja2
+_WIDTH, _HEIGHT = 1000, 100  # of a group's viewBox
+_NARROWEST, _LOWEST = 2.0, 3.0  # in the same units, so that every bar that has a dungeon can be seen
+_LABEL_ROOM = 44  # the characters that fit along the axis, with gaps
 
 
 def render(template: str, **values: object) -> str:
@@ -28,7 +32,11 @@ def _environment() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"explanations": EXPLANATIONS, "chart": group_chart}
+    environment.globals |= {
+        "explanations": EXPLANATIONS,
+        "AnswerAxis": AnswerAxis,
+        "view_box": f"0 0 {_WIDTH} {_HEIGHT}",
+    }
     environment.filters |= {
         "bar_label": bar_label,
         "counted": count,
@@ -87,3 +95,48 @@ def key_label(value: Any) -> str:
     """Format a user's value. A long one is cut in the middle, since paths often differ only at the end."""
     text = "null" if value is None else str(value) or '""'
     return text if len(text) <= 60 else f"{text[:24]}...{text[-33:]}"
+
+
+@dataclass(frozen=True, slots=True)
+class AnswerAxis:
+    """The axis that the histograms of all groups share. It is linear, from `low` to `high`."""
+
+    low: int
+    high: int
+
+    @staticmethod
+    def of(groups: Sequence[Mapping[str, Any]]) -> "AnswerAxis":
+        """Return the axis that holds 99% of every group, or 95% where outliers would squeeze the rest."""
+        solved = [group for group in groups if group["solved"]]
+        low = min((group["min"] for group in solved), default=1)
+        most, nearly_all = (
+            max((group["quantiles"][level] for group in solved), default=1) for level in ("0.95", "0.99")
+        )
+        return AnswerAxis(low, nearly_all if nearly_all - low <= 2 * (most - low) else most)
+
+    def percent(self, answer: int) -> float:
+        """Return an answer's position, in percent of the axis."""
+        return round(100 * (answer - self.low + 0.5) / (self.high - self.low + 1), 2)
+
+    @property
+    def ticks(self) -> list[int]:
+        """The round answers to label, as many as there is room for."""
+        most = max(_LABEL_ROOM // (len(f"{self.high:,}") + 3), 2)
+        steps = (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
+        step = next(step for step in steps if self.high - self.low < step * most)
+        return list(range(self.low + -self.low % step, self.high + 1, step)) or [self.low]
+
+    def outline(self, bars: Sequence[Mapping[str, int]]) -> str:
+        """Return the SVG path of a histogram. A bar's height is its dungeons per answer, over the tallest bar's."""
+        shown = [bar for bar in bars if bar["count"] and bar["low"] <= self.high]
+        densities = [bar["count"] / (bar["high"] - bar["low"] + 1) for bar in shown]
+        tallest, steps = max(densities, default=1), []
+        for bar, density in zip(shown, densities, strict=True):
+            left = min(self._edge(bar["low"]), _WIDTH - _NARROWEST)
+            right = max(self._edge(min(bar["high"], self.high) + 1), left + _NARROWEST)
+            top = _HEIGHT - max(_HEIGHT * density / tallest, _LOWEST)
+            steps.append(f"M{left:.1f} {_HEIGHT}V{top:.0f}H{right:.1f}V{_HEIGHT}Z")
+        return "".join(steps)
+
+    def _edge(self, answer: int) -> float:
+        return _WIDTH * (answer - self.low) / (self.high - self.low + 1)

@@ -16,7 +16,7 @@ from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.schemas import LACKING_TYPE, noted
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.formats import row_batches, streams
+from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import (
     MOST_BLOCKS,
     Format,
@@ -58,7 +58,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
             batch.validate(full=True)  # nothing else checks the offsets that kernels will follow
             names = [name for name in batch.schema.names if name in request.names]
             arrays = {name: _nulls_in_indices(batch[name].cast(schema.field(name).type)) for name in names}
-            batch = row_batches.batch_of(arrays, len(batch))
+            batch = streams.batch_of(arrays, len(batch))
             if index and index.name in request.names:
                 labels = index.start + index.step * np.arange(row, row + len(batch))
                 batch, row = batch.append_column(index.name, buffers.from_numbers(labels)), row + len(batch)

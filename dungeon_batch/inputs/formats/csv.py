@@ -16,7 +16,7 @@ from msgspec import structs
 from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.formats import csv_sheets, csv_tables, row_batches, streams
+from dungeon_batch.inputs.formats import csv_sheets, csv_tables, streams
 from dungeon_batch.inputs.formats.csv_tables import CsvRecord, CsvTable
 from dungeon_batch.inputs.formats.format import (
     Format,
@@ -90,13 +90,13 @@ def _scan(store: Store, entry: Entry, hints: Hints, backslashes: bool) -> Scan:
                     filled.update(place for place, cell in enumerate(cells) if cell and cell.strip())
             scan = hints.scan(table.schema(filled), [count], size)
             return structs.replace(scan, backslashes=dialect.backslashes)
-    return row_batches.scan_of_texts(csv_sheets.grids(store, entry, hints.header), hints)
+    return streams.scan_of_texts(csv_sheets.grids(store, entry, hints.header), hints)
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     file, scan = piece.source, scan_of(piece)
     if scan.bracketed:
-        yield from row_batches.text_batches(csv_sheets.grids(store, file, scan.header), request.names)
+        yield from streams.text_batches(csv_sheets.grids(store, file, scan.header), request.names)
         return
     with _text(store, file) as text:
         _, table, records = _detect_dialect(file.path, text, Hints.of(scan), scan.backslashes)
@@ -106,9 +106,9 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
                 f"{file.path} no longer has the columns that were recorded. Solve it again."
             )
         places = {name: table.names.index(name) for name in wanted}
-        for rows in row_batches.in_batches((cells, _size(cells)) for cells in table.body(file.path, records)):
+        for rows in streams.in_batches((cells, _size(cells)) for cells in table.body(file.path, records)):
             arrays = {name: pa.array([row[at] for row in rows], pa.string()) for name, at in places.items()}
-            yield row_batches.batch_of(arrays, len(rows))
+            yield streams.batch_of(arrays, len(rows))
 
 
 def _size(cells: list[str | None]) -> int:

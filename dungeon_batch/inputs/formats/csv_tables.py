@@ -11,7 +11,7 @@ import pyarrow as pa
 from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.grids.layout import NAMES
 from dungeon_batch.grids.text.grammar import CELL
-from dungeon_batch.inputs.formats import row_batches
+from dungeon_batch.inputs.formats import streams
 
 # These only tell a table's body from its header, and from the lines of a sheet.
 _BRACKETED = re.compile(r"[\w. =]*[\[({]\s*(?:[\w.]*array\()?[\[({].*[\])}]\s*[\])}][\w.=, ]*\)?;?", re.S)
@@ -39,7 +39,7 @@ class CsvTable:
     @property
     def names(self) -> list[str]:
         return [
-            name or (row_batches.DUNGEON if (place,) == self.grids else f"column_{place + 1}")
+            name or (streams.DUNGEON if (place,) == self.grids else f"column_{place + 1}")
             for place, name in enumerate(self.header)
         ]
 

@@ -9,7 +9,7 @@ from msgspec import Raw
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.grids.layout import NAMES, candidates
-from dungeon_batch.inputs.formats import json_records, json_rows, row_batches, streams
+from dungeon_batch.inputs.formats import json_records, json_rows, streams
 from dungeon_batch.outputs.receipts import Source
 
 LARGEST, MOST_OBJECTS = 2**27, 2**22
@@ -50,7 +50,7 @@ def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
         raise json_rows.refusal(file.path, line, error) from None
     items = (item for value in values for item in _items(file.path, value))
     lines = (json_rows.without_placeholders(msgspec.json.format(item, indent=0)) for item in items)
-    return [(0, b"\n".join(batch)) for batch in row_batches.in_batches((line, len(line)) for line in lines)]
+    return [(0, b"\n".join(batch)) for batch in streams.in_batches((line, len(line)) for line in lines)]
 
 
 def is_document(text: bytes) -> bool:

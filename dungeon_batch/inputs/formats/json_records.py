@@ -17,14 +17,14 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids.layout import Sample, choose_column
-from dungeon_batch.inputs.formats import json_line_kernel, json_rows, row_batches, streams
+from dungeon_batch.inputs.formats import json_kernels, json_rows, streams
 from dungeon_batch.inputs.formats.json_rows import ABSENT, JsonFields, NotJson
 from dungeon_batch.inputs.formats.json_types import GRIDS, FieldTypes
 
 SAMPLE_ROWS = 100  # the first rows of a file, which decide its field of grids
 _MOST_FIELDS = 1000
 _NO_RECORD = "\0"  # in the sample, the field of the lines that are bare values
-_NULL, _PLACEHOLDER = Raw(b"null"), Raw(json_line_kernel.PLACEHOLDER)
+_NULL, _PLACEHOLDER = Raw(b"null"), Raw(json_kernels.PLACEHOLDER)
 _TEXT_OR_NESTED = re.compile(rb'"|\[\s*\[')
 _MOST_OBJECTS = 2**22  # of one field in a batch; only a huge line has more, and its field stays JSON text
 
@@ -57,7 +57,7 @@ class ParsedLines:
 
     def batch(self, schema: pa.Schema, names: Collection[str]) -> pa.RecordBatch:
         wanted = {field.name: self._column(field) for field in schema if field.name in names}
-        return row_batches.batch_of(wanted, len(self))
+        return streams.batch_of(wanted, len(self))
 
     def _column(self, field: pa.Field) -> pa.Array:
         if field.type == pa.string() and field.name in self.fields.texts:
@@ -75,7 +75,7 @@ class ParsedLines:
         if name != self.grid_fields[0]:
             return pa.array(map(_grid_text, self.fields.raws(name)), pa.string())
         starts, lengths = (
-            self.positions[k].copy() for k in (json_line_kernel.GRID_START, json_line_kernel.GRID_LENGTH)
+            self.positions[k].copy() for k in (json_kernels.GRID_START, json_kernels.GRID_LENGTH)
         )
         lifted = json_rows.gathered(self.data, starts, lengths)
         if lengths.all() and self._has_only_placeholders(name):
@@ -88,7 +88,7 @@ class ParsedLines:
     def _has_only_placeholders(self, name: str) -> bool:
         """Return True if each row's value is the placeholder. A repeated field name can override it."""
         if name in self.fields.integers:
-            return bool((self.fields.integers[name] == int(json_line_kernel.PLACEHOLDER)).all())
+            return bool((self.fields.integers[name] == int(json_kernels.PLACEHOLDER)).all())
         return self.fields.raws(name).count(_PLACEHOLDER) == len(self)
 
 
@@ -129,7 +129,7 @@ def parse(
     text: bytes | memoryview,
     grid_fields: Sequence[str],
     most: int = streams.BATCH_ROWS,
-    bare: str = row_batches.DUNGEON,
+    bare: str = streams.DUNGEON,
 ) -> Iterator[ParsedLines]:
     """Yield the parsed lines, at most `most` at a time. A line that is not an object is taken as a grid."""
     data = np.frombuffer(text, np.uint8)
@@ -138,11 +138,11 @@ def parse(
     rest = np.empty(len(data) + most * (len(key) + 1), np.uint8)
     while len(data):
         positions = np.empty((4, most), np.int64)
-        count, lines, passed, used = json_line_kernel.split(data, key, rest, positions)
+        count, lines, passed, used = json_kernels.split(data, key, rest, positions)
         remainder = rest[:used].tobytes()
         streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
         rows = json_rows.read_by_template(remainder, count) if count else None
-        rows = rows or json_rows.decode(remainder, positions[json_line_kernel.NUMBER], bare)
+        rows = rows or json_rows.decode(remainder, positions[json_kernels.NUMBER], bare)
         yield ParsedLines(data[:passed], positions[:, :count], lines, rows, grid_fields)
         data = data[passed:]
 
@@ -154,7 +154,7 @@ def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str
     """
     values = _first_values(path, texts)
     if values.pop(_NO_RECORD, None) and not values:
-        return [column or row_batches.DUNGEON]
+        return [column or streams.DUNGEON]
     schema, sample = as_sample(values)
     try:
         chosen = choose_column(schema, column, sample)

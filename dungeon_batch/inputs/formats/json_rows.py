@@ -19,7 +19,7 @@ from dungeon_batch.engine.jit import copying
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.formats import json_field_kernel
+from dungeon_batch.inputs.formats import json_kernels
 
 ABSENT = Raw(b"null")  # a missing field; compare with `is` to tell it from a written null
 _RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw)
@@ -58,7 +58,7 @@ def read_by_template(text: bytes, count: int) -> JsonFields | None:
         return None
     data, ends = np.frombuffer(text, np.uint8), np.cumsum([len(piece) for piece in template])
     values, lengths = np.empty((2, len(record), count), np.int64)
-    if not json_field_kernel.read(data, np.frombuffer(b"".join(template), np.uint8), ends, values, lengths):
+    if not json_kernels.read_fields(data, np.frombuffer(b"".join(template), np.uint8), ends, values, lengths):
         return None
     integers, texts = {}, {}
     for place, (name, sample) in enumerate(record.items()):

@@ -23,7 +23,7 @@ from dungeon_batch.inputs.formats.format import (
     schema_of,
 )
 from dungeon_batch.inputs.formats.json_documents import Chunk
-from dungeon_batch.inputs.formats.json_line_kernel import START
+from dungeon_batch.inputs.formats.json_kernels import START
 from dungeon_batch.inputs.formats.json_rows import NotJson
 from dungeon_batch.inputs.formats.json_types import FieldTypes, add_fields
 from dungeon_batch.outputs.receipts import Scan, Source

@@ -20,7 +20,7 @@ from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.grids.layout import NAMES, NoDungeonsError, choose_column
 from dungeon_batch.grids.packed import read_npy_header
-from dungeon_batch.inputs.formats import row_batches, streams
+from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import (
     Format,
     Hints,
@@ -167,7 +167,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
         readers = {key: array.read(rows, step) for key, array in arrays.items() if key in request.names}
         for start, *values in zip(rows[::step], *readers.values(), strict=True):
             wanted = dict(zip(readers, map(_to_arrow, values), strict=True))
-            yield row_batches.batch_of(wanted, min(step, rows.stop - start))
+            yield streams.batch_of(wanted, min(step, rows.stop - start))
 
 
 @contextmanager
@@ -179,7 +179,7 @@ def _arrays(
     with ExitStack() as stack:
         stream: Any = stack.enter_context(streams.opened(store, file, unzip=False))
         if not stream.peek(2).startswith(b"PK"):
-            arrays, name = {row_batches.DUNGEON: _read_header(path, stream)}, row_batches.DUNGEON
+            arrays, name = {streams.DUNGEON: _read_header(path, stream)}, streams.DUNGEON
         else:
             if streams.codec_of(store, file) != "zip":
                 what = "an .npz that is compressed again"

@@ -1,4 +1,4 @@
-"""The bytes and the text of a file, compressed or not, on any store."""
+"""What the formats without a footer share: open a file, compressed or not, and group its rows into batches."""
 
 import bz2
 import io
@@ -6,18 +6,20 @@ import lzma
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import pyarrow as pa
+from msgspec import structs
 from zlib_ng import gzip_ng, zlib_ng
 
 from dungeon_batch.engine.parquet.refusals import LFS_POINTER, UnsupportedFileError, damaged, lfs_pointer
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.file_formats import MAGIC_BYTES, compression_of
-from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.inputs.formats.format import Hints
+from dungeon_batch.outputs.receipts import Scan, Source
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -36,6 +38,9 @@ _BROKEN: tuple[Any, ...] = (
     zstd.ZstdError,
     zipfile.BadZipFile,
 )
+S = TypeVar("S", bound=Collection[object])
+
+DUNGEON = "dungeon"  # the name of the grid column, if the file gives it none
 
 
 def codec_of(store: Store, file: Entry | Source) -> str | None:
@@ -156,3 +161,33 @@ def text_of(path: str, data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise not_utf8(path) from None
+
+
+def batch_of(columns: Mapping[str, pa.Array], rows: int) -> pa.RecordBatch:
+    """Return a batch of these columns. It has `rows` rows even if there are no columns."""
+    return pa.record_batch(dict(columns)) if columns else pa.record_batch({"": pa.nulls(rows)}).select([])
+
+
+def in_batches(sized: Iterable[tuple[S, int]]) -> Iterator[list[S]]:
+    """Group (row, bytes) pairs into lists of rows that each fill one batch."""
+    rows: list[S] = []
+    held = 0
+    for row, size in sized:
+        rows.append(row)
+        held += size
+        if held >= BATCH_BYTES or len(rows) >= BATCH_ROWS:
+            yield rows
+            rows, held = [], 0
+    if rows:
+        yield rows
+
+
+def scan_of_texts(grids: Sequence[str], hints: Hints) -> Scan:
+    """Return the scan of a file that is read as one column of grid texts, with their headers removed."""
+    scan = hints.scan(pa.schema([(DUNGEON, pa.string())]), [len(grids)], sum(map(len, grids)))
+    return structs.replace(scan, bracketed=True)
+
+
+def text_batches(grids: Iterable[str], names: Collection[str]) -> Iterator[pa.RecordBatch]:
+    for texts in in_batches((grid, len(grid)) for grid in grids):
+        yield batch_of({DUNGEON: pa.array(texts, pa.string())} if DUNGEON in names else {}, len(texts))

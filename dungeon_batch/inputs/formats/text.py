@@ -15,7 +15,7 @@ from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.grids.text import column, grammar, headers
-from dungeon_batch.inputs.formats import row_batches, streams
+from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, scan_of, sequential_pass
 from dungeon_batch.outputs.receipts import Scan, Source
 
@@ -42,14 +42,12 @@ class Line(NamedTuple):
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    return row_batches.scan_of_texts(grids(entry.path, lines_of(store, entry), hints.header), hints)
+    return streams.scan_of_texts(grids(entry.path, lines_of(store, entry), hints.header), hints)
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     file = piece.source
-    return row_batches.text_batches(
-        grids(file.path, lines_of(store, file), scan_of(piece).header), request.names
-    )
+    return streams.text_batches(grids(file.path, lines_of(store, file), scan_of(piece).header), request.names)
 
 
 def lines_of(

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pytest
 
 from dungeon_batch.engine.jit.intrinsics import BLOCK
-from dungeon_batch.inputs.formats import json_line_kernel, json_records, json_rows
+from dungeon_batch.inputs.formats import json_kernels, json_records, json_rows
 
 
 def parsed(line):
     """The grid's text, and whether it was lifted. The blank lines make the text a block long."""
     (records,) = json_records.parse("a", ("\n" * BLOCK + line).encode(), ["grid"], 1)
     text = records.batch(pa.schema({"grid": pa.string()}), ["grid"])[0][0].as_py()
-    return text, records.positions[json_line_kernel.GRID_LENGTH, 0] > 0
+    return text, records.positions[json_kernels.GRID_LENGTH, 0] > 0
 
 
 @pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
