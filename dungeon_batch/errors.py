@@ -39,6 +39,11 @@ def quoted(name: object) -> str:
     return json.dumps(name, ensure_ascii=False, default=str)
 
 
+def counted(how_many: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 file" or "1,200 files"."""
+    return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
+
+
 def listed(items: Iterable[str], most: int = 10, between: str = ", ") -> str:
     """The first few items, and how many more there are."""
     every = list(items)

@@ -5,8 +5,9 @@
 
 import re
 
+PARQUET = "parquet"  # the default, and the only format that is recognised by its bytes
 SUFFIXES = {
-    "parquet": (".parquet", ".parq", ".pq"),
+    PARQUET: (".parquet", ".parq", ".pq"),
     "arrow": (".arrow", ".feather"),
     "jsonl": (".jsonl", ".ndjson"),
     "json": (".json",),
@@ -46,5 +47,5 @@ def may_be_parquet(name: str) -> bool:
     if not dot:
         return not name.endswith("~")
     if suffix in _PARQUET_CODECS:
-        return "." not in stem or stem.endswith(SUFFIXES["parquet"])
+        return "." not in stem or stem.endswith(SUFFIXES[PARQUET])
     return suffix.removeprefix("c").isdigit() and "." not in stem  # Spark's part-0.c000, but no numbered copy

@@ -7,7 +7,7 @@ from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, listed, quoted
+from dungeon_batch.errors import DungeonBatchError, listed, quoted
 from dungeon_batch.inputs import find, first_pass, read
 from dungeon_batch.inputs.files import Failure, InputFile, distinct
 from dungeon_batch.inputs.find import Listed
@@ -48,10 +48,11 @@ def describe_all(
     def attempt(listed_file: Listed) -> InputFile | Failure:
         if isinstance(scan := scanned.get(listed_file.entry.path), Failure):
             return scan
-        try:
-            file = describe(stores, listed_file, scan, traced)
-        except (DamagedFileError, StorageError) as error:
-            return Failure(listed_file.entry.path, str(error), isinstance(error, DamagedFileError))
+        file: InputFile | Failure = first_pass.or_failure(
+            listed_file, describe, stores, listed_file, scan, traced
+        )
+        if isinstance(file, Failure):
+            return file
         key = file.schema.arrow.serialize().to_pybytes(), file.schema.int96
         return replace(file, schema=schemas.setdefault(key, file.schema))
 

@@ -10,7 +10,8 @@ from dungeon_batch.engine.storage.paths import is_web, is_within, parent, requir
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.store import Entry, special_file
 from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT
-from dungeon_batch.errors import DungeonBatchError, StorageError, listed, option, printable
+from dungeon_batch.errors import DungeonBatchError, StorageError, counted, listed, option, printable
+from dungeon_batch.file_formats import PARQUET
 from dungeon_batch.inputs import format_choice
 from dungeon_batch.inputs.earlier_outputs import EarlierOutputs
 from dungeon_batch.inputs.searching import Matches, Tree, input_in_output, search
@@ -27,7 +28,7 @@ class Listed:
 
     entry: Entry  # under its real path
     keys: Keys  # from the hive directories above it, or its table's log
-    format: str = "parquet"
+    format: str = PARQUET
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +79,7 @@ class _Finder:
             return  # on an object store, a directory vanishes with its last file
         matches = search(self._tree, given)
         given, _ = split_token(given)  # for messages
-        if not self._as_files and self._format in (None, "parquet"):
+        if not self._as_files and self._format in (None, PARQUET):
             self._outputs.check(matches)
         format, entries = format_choice.choose(self._tree.stores, given, matches, self._format)
         passed_over = format_choice.passed_over(matches, format, entries)
@@ -141,23 +142,19 @@ class _Finder:
         warnings = []
         if named := self._named_but_dead:
             warnings.append(
-                f"Left out {_counted(named, 'named file')}, not live in the table: {_some_paths(named)}."
+                f"Left out {counted(len(named), 'named file')}, not live in the table: {_some_paths(named)}."
             )
         if passed_over := self._passed_over - self._taken:
             warnings.append(
-                f"Passed over {_counted(passed_over, 'path')}, hidden or not of the input's format: "
+                f"Passed over {counted(len(passed_over), 'path')}, hidden or not of the input's format: "
                 f"{_some_paths(passed_over)}. Name any that holds dungeons as an input."
             )
         if links := self._second_links - self._taken:
             warnings.append(
-                f"Left out {_counted(links, 'second link')} to what is read already: {_some_paths(links)}."
+                f"Left out {counted(len(links), 'second link')} to what is read already: {_some_paths(links)}."
             )
         files = [self._files[path] for path in sorted(self._files)]
         return Listing(files, warnings, self._outputs.notes + dead, self._tables)
-
-
-def _counted(items: Collection[str], noun: str) -> str:
-    return f"{len(items):,} {noun}{'s' * (len(items) != 1)}"
 
 
 def _some_paths(paths: Collection[str]) -> str:

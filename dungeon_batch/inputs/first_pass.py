@@ -42,7 +42,7 @@ Surveyor: TypeAlias = Callable[[Sequence[SurveyTask]], Sequence[Any]]  # applies
 
 def survey(stores: Stores, task: SurveyTask) -> Any:
     """Return the format's survey of the byte range, or a Failure."""
-    return _or_failure(task.file, _survey, stores, task)
+    return or_failure(task.file, _survey, stores, task)
 
 
 @retrying
@@ -79,7 +79,7 @@ def scan_all(
         if scan := known.get((entry, file.format)):
             scans[entry.path] = scan
         elif isinstance(
-            spans := _or_failure(file, _first_pass(file).byte_ranges, stores.of(entry.path), entry), Failure
+            spans := or_failure(file, _first_pass(file).byte_ranges, stores.of(entry.path), entry), Failure
         ):
             scans[entry.path] = spans
         else:
@@ -91,7 +91,7 @@ def scan_all(
     for file, by_start in surveyed.items():
         surveys = [by_start[start] for start in sorted(by_start)]
         failure = next((found for found in surveys if isinstance(found, Failure)), None)
-        scans[file.entry.path] = failure or _or_failure(
+        scans[file.entry.path] = failure or or_failure(
             file, _first_pass(file).join, file.entry, hints, surveys
         )
     succeeded = {path: scan for path, scan in scans.items() if isinstance(scan, Scan)}
@@ -114,7 +114,7 @@ def _first_pass(file: Listed) -> FirstPass[Any]:
     return describer
 
 
-def _or_failure(file: Listed, function: Callable[..., Any], *arguments: object) -> Any:
+def or_failure(file: Listed, function: Callable[..., Any], *arguments: object) -> Any:
     """Call the function, and return a Failure if the file is damaged or unreachable. Other errors end the job."""
     try:
         return function(*arguments)

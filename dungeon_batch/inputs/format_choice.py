@@ -10,7 +10,7 @@ from dungeon_batch.engine.storage.paths import parent
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.store import DeniedError, Entry, Store
 from dungeon_batch.errors import DungeonBatchError, listed, option
-from dungeon_batch.file_formats import format_by_suffix, may_be_parquet
+from dungeon_batch.file_formats import PARQUET, format_by_suffix, may_be_parquet
 from dungeon_batch.inputs.layouts import may_hold_dungeons
 from dungeon_batch.inputs.searching import Matches
 
@@ -45,7 +45,7 @@ def choose(stores: Stores, given: str, matches: Matches, format: str | None) -> 
     known = sorted(filter(None, by_format))
     if len(known) > 1:
         known = [_format_with_dungeons(stores, given, {name: by_format[name] for name in known})]
-    format = known[0] if known else "parquet"
+    format = known[0] if known else PARQUET
     return format, by_format[format]
 
 
@@ -96,14 +96,14 @@ def _by_format(store: Store, entries: Sequence[Entry]) -> ByFormat:
             by_format[format_by_suffix(entry.name)].append(entry)
     verdicts = store.in_parallel(partial(_begins_as_parquet, store), doubtful)
     for entry, is_parquet in zip(doubtful, verdicts, strict=True):
-        by_format["parquet" if is_parquet else None].append(entry)
+        by_format[PARQUET if is_parquet else None].append(entry)
     return by_format
 
 
 def _format_of_named(store: Store, entry: Entry) -> str:
     """Return the format of a file that the user has named. Parquet's magic bytes overrule the suffix."""
-    format = format_by_suffix(entry.name) or "parquet"
-    return "parquet" if format == "parquet" or _begins_as_parquet(store, entry) else format
+    format = format_by_suffix(entry.name) or PARQUET
+    return PARQUET if format == PARQUET or _begins_as_parquet(store, entry) else format
 
 
 def _begins_as_parquet(store: Store, entry: Entry) -> bool:
@@ -117,7 +117,7 @@ def _begins_as_parquet(store: Store, entry: Entry) -> bool:
 
 def _files_of_format(by_format: ByFormat, format: str) -> list[Entry]:
     """Return the files to read as `format`. If all have one other suffix, take them: Spark names JSON Lines .json."""
-    if format != "parquet" and len(by_format) == 1 and "parquet" not in by_format:
+    if format != PARQUET and len(by_format) == 1 and PARQUET not in by_format:
         return next(iter(by_format.values()))
     return by_format[format]
 

@@ -32,7 +32,6 @@ from dungeon_batch.inputs.formats.format import FirstPass, Hints, Request, forma
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.settings import SolveSettings
 
-_TEXT_FORMATS = ("json", "jsonl", "csv", "text")
 _GRID_LIKE = re.compile(rb"\[\s*\[\s*-?\d|^[-\d \t,;]*\d[ \t,;]+-?\d+\s*$", re.M)
 
 
@@ -164,7 +163,8 @@ def _head(table: pa.RecordBatch, rows: int) -> pa.RecordBatch:
 
 def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
     """Return False if `solve` would find no grid of several cells in the file, as in a config.json."""
-    store, describer, hints = stores.of(entry.path), format_named(format).describe, Hints()
+    reader = format_named(format)
+    store, describer, hints = stores.of(entry.path), reader.describe, Hints()
     if entry.is_special or not entry.size:
         return False
     try:
@@ -177,13 +177,13 @@ def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
         if file.layout is None or not file.layout.holds_text:
             return file.layout is not None
         batch = decode(first_rows(stores, file, file.layout), file.layout)
-        is_prose = (batch.codes == codes.UNPARSABLE) | ((batch.counts == 1) & (format in ("csv", "text")))
+        is_prose = (batch.codes == codes.UNPARSABLE) | ((batch.counts == 1) & reader.may_be_prose)
         return not is_prose.all()
     except NoDungeonsError:
         return False
     except StorageError:
         raise
     except DungeonBatchError:  # it may still be meant as data, so look for grids in its raw text
-        if format not in _TEXT_FORMATS or streams.codec_of(store, entry):
+        if not reader.is_text or streams.codec_of(store, entry):
             return True
         return bool(_GRID_LIKE.search(store.read(entry.path, 0, min(entry.size, 2**16)).replace(b"\0", b"")))

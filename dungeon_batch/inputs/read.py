@@ -1,11 +1,10 @@
 """Read the rows of a described file in any format, and check that the file has not changed since it was listed."""
 
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +23,10 @@ from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.outputs.receipts import Source
 
 _PROBED_FILES = 8  # each task checks its own file too
-_SHARING_ADVICE = "Every worker needs the input and the output at the client's paths: use a shared file system or object store."
+_SHARING_ADVICE = (
+    "Every worker needs the input and the output at the client's paths: "
+    "use a shared file system or object store."
+)
 
 
 class FileState(StrEnum):
@@ -79,17 +81,27 @@ def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.Recor
             raise DungeonBatchError(f"{path} has changed since its rows were counted. Run the command again.")
 
 
+def zip_batches(*streams: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
+    """Yield slices of equal length, one from each stream of batches or arrays. The streams must hold as many rows.
+
+    Every stream is read to its end, where a reader makes some of its checks.
+    """
+    iterators = [filter(len, stream) for stream in streams]
+    heads: list[Any] = [next(iterator, ()) for iterator in iterators]
+    while count := min(map(len, heads)):
+        yield tuple(head[:count] for head in heads)
+        heads = [
+            head[count:] if len(head) > count else next(iterator, ())
+            for head, iterator in zip(heads, iterators, strict=True)
+        ]
+    if any(map(len, heads)):
+        raise ValueError("The streams hold different numbers of rows.")
+
+
 def cut(tables: Iterable[pa.RecordBatch], lengths: Iterable[int]) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Cut a stream into consecutive runs of these lengths. Yield the batches with the number of their run."""
-    tables, table = iter(tables), pa.record_batch([])
-    for number, left in enumerate(lengths):
-        while left:
-            table = table if len(table) else next(tables)
-            count = min(left, len(table))
-            if count:
-                yield number, table[:count]
-            table, left = table[count:], left - count
-    deque(tables, maxlen=0)  # a reader makes some of its checks at the end
+    runs = (np.broadcast_to(number, length) for number, length in enumerate(lengths))
+    return ((int(run[0]), table) for run, table in zip_batches(runs, tables))
 
 
 def _with_implied(

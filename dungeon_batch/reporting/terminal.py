@@ -4,11 +4,10 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from dungeon_batch.codes import EXPLANATIONS
-from dungeon_batch.errors import printable
+from dungeon_batch.errors import counted, printable
 from dungeon_batch.results import Example, Report, Status, Summary, Verification
 from dungeon_batch.views.templates import (
     bar_label,
-    count,
     key_label,
     number,
     percent,
@@ -56,24 +55,24 @@ def summary(result: Summary, verb: str) -> Iterator[str]:
     if result.seed is not None:
         yield f"  seed {result.seed}"
     if result.rejected:
-        yield f"Rejected {count(result.rejected, 'row')}, kept with a null min_hp and the code in the error column:"
+        yield f"Rejected {counted(result.rejected, 'row')}, kept with a null min_hp and the code in the error column:"
         yield from table([[code, EXPLANATIONS[code], number(n)] for code, n in result.errors.items()], left=2)
         yield "The first (rows count from 0):"
         yield from map(_example, result.examples)
     if result.skipped:
-        yield f"{'Cannot read' if result.dry_run else 'Skipped'} {count(len(result.skipped), 'file')}:"
+        yield f"{'Cannot read' if result.dry_run else 'Skipped'} {counted(len(result.skipped), 'file')}:"
         yield from _first([f"  {each['reason']}" for each in result.skipped])
     yield from result.notes
 
 
 def _plan(result: Summary) -> Iterator[str]:
     yield f"Plan for {result.output} (a dry run: nothing was written)"
-    whole = f"{count(result.rows, 'dungeon')} in {count(result.partitions, 'partition')}"
+    whole = f"{counted(result.rows, 'dungeon')} in {counted(result.partitions, 'partition')}"
     yield f"  {whole}, {result.partitions_reused:,} of them done"
     yield from _first(
         [
             f"  {each['source'] + ', blocks' if each['source'] else 'ids'} {each['start']} to {each['stop'] - 1}: "
-            + count(each["rows"], "row")
+            + counted(each["rows"], "row")
             for each in result.plan
         ]
     )
@@ -85,7 +84,7 @@ def _work(result: Summary, verb: str) -> Iterator[str]:
         yield f"Nothing new to do: {result.output} is finished."
     else:
         pace = f"{result.seconds:.1f} s ({new / result.seconds:,.0f}/s)"
-        yield f"{verb} {count(new, 'dungeon')} into {result.output} in {pace}."
+        yield f"{verb} {counted(new, 'dungeon')} into {result.output} in {pace}."
     reused = f", {result.partitions_reused:,} reused" if result.partitions_reused else ""
     counts = f"rows {result.rows:,}, rejected {result.rejected:,}, cells {result.cells:,}"
     yield f"  {counts}, parts {result.partitions:,}{reused}"
@@ -110,7 +109,7 @@ def status(result: Status) -> Iterator[str]:
     yield f"{result.output}: {result.state}"
     planned = "an unknown number" if result.rows_planned is None else f"{result.rows_planned:,}"
     share = f" ({percent(result.rows_done / result.rows_planned)})" if result.rows_planned else ""
-    yield f"  rows {result.rows_done:,} of {planned}{share}, in {count(result.parts, 'part')}"
+    yield f"  rows {result.rows_done:,} of {planned}{share}, in {counted(result.parts, 'part')}"
     if result.updated_at:
         yield f"  last activity {result.updated_at}"
     if result.reason:
@@ -120,7 +119,7 @@ def status(result: Status) -> Iterator[str]:
 
 
 def report(result: Report) -> Iterator[str]:
-    yield f"{result.output}: {count(result.rows, 'row')}, {result.solved:,} solved, {result.rejected:,} rejected"
+    yield f"{result.output}: {counted(result.rows, 'row')}, {result.solved:,} solved, {result.rejected:,} rejected"
     yield from result.notes
     yield from table([[code, number(rows)] for code, rows in result.errors.items()])
     if result.solved:
@@ -132,7 +131,7 @@ def report(result: Report) -> Iterator[str]:
         yield "\nRoutes against min_hp:"
         yield from _routes(result)
     if result.top:
-        yield f"\nThe {count(len(result.top), 'hardest dungeon')}:"
+        yield f"\nThe {counted(len(result.top), 'hardest dungeon')}:"
         yield from _top(result)
     yield ""
     yield from _workers(result)

@@ -12,11 +12,11 @@ from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.errors import DamagedFileError, listed
 from dungeon_batch.inputs.describe import reopen
-from dungeon_batch.inputs.part_dungeons import Found
+from dungeon_batch.inputs.part_dungeons import Found, Location
 from dungeon_batch.inputs.read import FileState
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.receipts import GenerateReceipt
-from dungeon_batch.verification.evidence import Evidence, evidence_of, read_part, read_rows
+from dungeon_batch.verification.evidence import locate_all, read_part, read_rows
 from dungeon_batch.verification.proofs import Proof, WrongPart
 
 
@@ -73,14 +73,14 @@ def _check_part(stores: Stores, check: Check) -> Finding:
 
 
 def _check_rows(stores: Stores, check: Check) -> Finding:
-    part, evidences = check.part, evidence_of(check.part, check.inputs)
+    part, locations = check.part, locate_all(check.part, check.inputs)
     proof, rows_checked = Proof(part.receipt), 0
-    if check.every_row or (len(check.sample) and any(evidence.has_dungeons for evidence in evidences)):
-        for batch in read_part(stores, part, evidences, None if check.every_row else check.sample):
+    if check.every_row or (len(check.sample) and any(location.has_dungeons for location in locations)):
+        for batch in read_part(stores, part, locations, None if check.every_row else check.sample):
             proof.check(batch, check.sample)
-            rows_checked += len(batch.rows) if batch.evidence.has_dungeons else 0
+            rows_checked += len(batch.rows) if batch.location.has_dungeons else 0
     _check_counts(stores, part)
-    gaps = frozenset(filter(None, (_gap(check, evidence) for evidence in evidences)))
+    gaps = frozenset(filter(None, (_gap(check, location) for location in locations)))
     return Finding(part.entry.path, gaps=gaps, rows_checked=rows_checked, too_large=proof.too_large)
 
 
@@ -104,18 +104,18 @@ def _check_counts(stores: Stores, part: Part) -> None:
         raise WrongPart(f"in its receipt: its rejects are {stated} there, and {counted} in the rows")
 
 
-def _gap(check: Check, evidence: Evidence) -> Gap | None:
+def _gap(check: Check, location: Location) -> Gap | None:
     """Return what limited the check of these rows, or None if nothing did."""
     receipt = check.part.receipt
-    if isinstance(receipt, GenerateReceipt) and not evidence.recipe:
+    if isinstance(receipt, GenerateReceipt) and not location.recipe:
         origin, state_text = str(receipt.settings.recipe.generator), "a function that verify never runs"
-    elif evidence.segment and (found := check.inputs[evidence.segment.input]).state is not FileState.SAME:
+    elif location.segment and (found := check.inputs[location.segment.input]).state is not FileState.SAME:
         origin, state_text = found.source.path, str(found.state)
     else:
         return None
-    if not evidence.has_dungeons:
+    if not location.has_dungeons:
         return Gap(origin, state_text, "the answers could not be checked: the dungeons were not kept")
     consequence = "the answers were checked against the kept dungeons"
-    if evidence.lacks_routes:
+    if location.lacks_routes:
         consequence += ", but route_hp could not be checked: the routes were not kept"
     return Gap(origin, state_text, consequence)

@@ -1,7 +1,7 @@
 """Read a part's rows together with their dungeons, a few megabytes at a time. Only pyarrow decodes Parquet here."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
@@ -12,119 +12,79 @@ import pyarrow as pa
 
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.generation.recipe import Recipe
-from dungeon_batch.grids.layout import Layout, detect
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.inputs.letter_case import respelt_as
-from dungeon_batch.inputs.part_dungeons import Found
-from dungeon_batch.inputs.read import FileState
+from dungeon_batch.inputs.part_dungeons import Found, Location, locate_generated, locate_solved
 from dungeon_batch.outputs.contents import Part
-from dungeon_batch.outputs.receipts import GenerateReceipt, Segment, Source
+from dungeon_batch.outputs.receipts import GenerateReceipt, Source
 
 
 @dataclass(frozen=True, slots=True)
-class _Described:
+class _InputKey:
     source: Source
     stores: Stores = field(compare=False)
 
 
 @lru_cache(8)
-def _open_input(key: _Described) -> InputFile:
+def _open_input(key: _InputKey) -> InputFile:
     """Cached, so that a file of many parts is not described again for each."""
     return reopen(key.stores, key.source)
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
-    """Where the dungeons of a segment, or of a generated part, can be had."""
-
-    rows: range  # of the part
-    segment: Segment | None = None
-    layout: Layout | None = None  # of the dungeons in `input`, or else in the part; None if neither has them
-    route_column: str | None = None
-    input: Source | None = None  # only where the part lacks something
-    recipe: Recipe | None = None
-    lacks_routes: bool = False
-
-    @property
-    def has_dungeons(self) -> bool:
-        return bool(self.layout or self.recipe)
-
-    @property
-    def columns(self) -> list[str]:
-        """Those that solving has read."""
-        return [*self.layout.columns, *filter(None, [self.route_column])] if self.layout else []
-
-
-def evidence_of(part: Part, inputs: Mapping[str, Found]) -> list[Evidence]:
-    """Return the evidence for all the rows of a part, in their order."""
-    receipt, schema = part.receipt, part.schema.arrow
-    if isinstance(receipt, GenerateReceipt):
-        recipe = receipt.settings.recipe
-        layout = detect(schema, "dungeon", recipe.cell_dtype.name) if "dungeon" in schema.names else None
-        return [Evidence(range(receipt.rows), layout=layout, recipe=recipe if recipe.is_built_in else None)]
-    routes, every = receipt.settings.route_column, []
-    for offset, segment in part.placed_segments():
-        evidence = Evidence(range(offset, offset + segment.rows), segment, segment.layout, routes)
-        if not receipt.holds_dungeons(segment) or (routes is not None and not receipt.settings.keeps(routes)):
-            if inputs[segment.input].state is FileState.SAME:
-                evidence = replace(evidence, input=inputs[segment.input].source)
-            elif receipt.holds_dungeons(segment):
-                evidence = replace(evidence, route_column=None, lacks_routes=True)
-            else:
-                evidence = replace(evidence, route_column=None, layout=None)
-        every.append(evidence)
-    return every
+def locate_all(part: Part, inputs: Mapping[str, Found]) -> list[Location]:
+    """Return the locations of the dungeons and routes of all the rows of a part, in order."""
+    if isinstance(part.receipt, GenerateReceipt):
+        return [locate_generated(part)]
+    routes = part.receipt.settings.route_column
+    return [locate_solved(part, *placed, inputs.__getitem__, routes) for placed in part.placed_segments()]
 
 
 class PartRows(NamedTuple):
     """Some rows of a part, with the columns that they were solved from."""
 
-    evidence: Evidence
+    location: Location
     rows: Array  # their numbers in the part, ascending
     stored: pa.RecordBatch  # from the part
-    given: pa.RecordBatch  # with the evidence's columns, from the input or the part
+    given: pa.RecordBatch  # with the location's columns, from the input or the part
 
 
 def read_part(
-    stores: Stores, part: Part, evidences: Sequence[Evidence], sample: Array | None
+    stores: Stores, part: Part, locations: Sequence[Location], sample: Array | None
 ) -> Iterator[PartRows]:
     """Yield the sampled rows. Without a sample, yield every row and read every column, to show that pyarrow can."""
-    receipt, needed = part.receipt, {name for evidence in evidences for name in evidence.columns}
+    receipt, needed = part.receipt, {name for location in locations for name in location.columns}
     file = respelt_as(reopen(stores, part.file), needed)
     if sample is None or isinstance(receipt, GenerateReceipt):
         # pyarrow cannot read every INT96 timestamp exactly.
         names = set(file.schema.arrow.names) - file.schema.int96
     else:
         names = {*needed, *receipt.settings.added.schema.names}
-    wanted: list[range | Array] = [evidence.rows for evidence in evidences]
+    wanted: list[range | Array] = [location.rows for location in locations]
     if sample is not None:
-        wanted = list(np.split(sample, np.searchsorted(sample, [each.rows.start for each in evidences[1:]])))
+        wanted = list(np.split(sample, np.searchsorted(sample, [each.rows.start for each in locations[1:]])))
     stored = read_rows(stores, file, names, range(receipt.rows) if sample is None else sample)
     for number, own in groupby(read.cut(stored, map(len, wanted)), itemgetter(0)):
-        yield from _beside_input(stores, evidences[number], wanted[number], (table for _, table in own))
+        yield from _beside_input(stores, locations[number], wanted[number], (table for _, table in own))
 
 
 def _beside_input(
-    stores: Stores, evidence: Evidence, rows: range | Array, stored: Iterable[pa.RecordBatch]
+    stores: Stores, location: Location, rows: range | Array, stored: Iterable[pa.RecordBatch]
 ) -> Iterator[PartRows]:
-    pairs: Iterable[tuple[pa.RecordBatch, pa.RecordBatch]] = ((table, table) for table in stored)
-    if evidence.input and evidence.segment:
-        file = respelt_as(_open_input(_Described(evidence.input, stores)), evidence.columns)
-        shift = evidence.segment.first_row - evidence.rows.start
+    """Yield the stored rows of one location, beside the same rows of its input if that is needed."""
+    step = location.recipe.batch_rows if location.recipe else len(rows)
+    streams = [stored]
+    if location.input:
+        file = respelt_as(_open_input(_InputKey(location.input, stores)), location.columns)
+        shift = location.shift
         in_input = range(rows.start + shift, rows.stop + shift) if isinstance(rows, range) else rows + shift
-        pairs = _abreast(stored, read_rows(stores, file, evidence.columns, in_input))
-    done = 0
-    for table, given in pairs:
-        most = evidence.recipe.batch_rows if evidence.recipe else len(table)
-        for start in range(0, len(table), most):
-            own = rows[done : done + min(most, len(table) - start)]
-            numbers = np.arange(own.start, own.stop) if isinstance(own, range) else own
-            yield PartRows(evidence, numbers, table.slice(start, len(own)), given.slice(start, len(own)))
-            done += len(own)
+        streams.append(read_rows(stores, file, location.columns, in_input))
+    runs = (rows[start : start + step] for start in range(0, len(rows), step))
+    for run, *tables in read.zip_batches(runs, *streams):
+        numbers = np.arange(run.start, run.stop) if isinstance(run, range) else run
+        yield PartRows(location, numbers, stored=tables[0], given=tables[-1])
 
 
 def read_rows(
@@ -144,17 +104,3 @@ def read_rows(
             first += len(table)
             if len(wanted):
                 yield wanted
-
-
-def _abreast(
-    stored: Iterable[pa.RecordBatch], given: Iterator[pa.RecordBatch]
-) -> Iterator[tuple[pa.RecordBatch, pa.RecordBatch]]:
-    """Cut two streams of the same rows at the same places."""
-    waiting = pa.record_batch([])
-    for table in stored:
-        while len(table):
-            if len(waiting) == 0:
-                waiting = next(given)
-            count = min(len(table), len(waiting))
-            yield table[:count], waiting[:count]
-            table, waiting = table[count:], waiting[count:]

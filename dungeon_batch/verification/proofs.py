@@ -39,10 +39,10 @@ class Proof:
     too_large: int = 0
 
     def check(self, batch: PartRows, sample: Array) -> None:
-        if batch.evidence.recipe:
+        if batch.location.recipe:
             dungeons = self._redrawn(batch)
-        elif batch.evidence.layout:
-            dungeons = decode(batch.given, batch.evidence.layout)
+        elif batch.location.layout:
+            dungeons = decode(batch.given, batch.location.layout)
             if isinstance(self.receipt, GenerateReceipt):
                 _check_ids_and_shapes(batch, dungeons, self.receipt.start)
         else:
@@ -66,30 +66,28 @@ class Proof:
         return drawn.batch
 
     def _is_too_large(self, batch: PartRows, dungeons: Batch, place: int) -> bool:
-        if dungeons.codes[place] and batch.evidence.layout:
-            value = buffers.plain(batch.given[batch.evidence.layout.column].slice(place, 1))
+        if dungeons.codes[place] and batch.location.layout:
+            value = buffers.plain(batch.given[batch.location.layout.column].slice(place, 1))
             return bool(value.nbytes > _MOST_PLAIN_BYTES)
         return bool(dungeons.counts[place] > MOST_PLAIN_CELLS)
 
     def _recompute(self, batch: PartRows, dungeons: Batch, place: int) -> None:
         """Decode and solve one row in plain Python, and compare its added columns."""
-        evidence, row = batch.evidence, int(batch.rows[place])
+        location, row = batch.location, int(batch.rows[place])
         grid = codes.NAMES[dungeons.codes[place]] or dungeons.grid(place)
-        if evidence.layout and not _reads_plainly_as(grid, batch.given, evidence.layout, place):
+        if location.layout and not _reads_plainly_as(grid, batch.given, location.layout, place):
             raise WrongPart(
                 f"in row {row}: plain Python reads another dungeon there than the one that was solved"
             )
         if (added := self.receipt.settings.added) is None:
             return
         route = None
-        if evidence.route_column is not None:
-            route = buffers.plain(batch.given[evidence.route_column].slice(place, 1))
+        if location.route_column is not None:
+            route = buffers.plain(batch.given[location.route_column].slice(place, 1))
             route = route.cast(pa.large_binary())[0].as_py()
-        file, first_row = (
-            (evidence.segment.source.path, evidence.segment.first_row) if evidence.segment else ("", 0)
-        )
-        expected = _added_values(added, grid, route, file, first_row + row - evidence.rows.start)
-        if evidence.lacks_routes:
+        file = location.segment.source.path if location.segment else ""
+        expected = _added_values(added, grid, route, file, row + location.shift)
+        if location.lacks_routes:
             del expected[added.prefix + "route_hp"]
         for name, value in expected.items():
             if (stored := batch.stored[name][place].as_py()) != value:

@@ -1,13 +1,13 @@
 """Fill the HTML templates, lay out their chart, and format figures for both the terminal and the page."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from dungeon_batch.codes import EXPLANATIONS
-from dungeon_batch.errors import printable
+from dungeon_batch.errors import counted, printable
 
 if TYPE_CHECKING:
     import jinja2
@@ -39,7 +39,7 @@ def _environment() -> "jinja2.Environment":
     }
     environment.filters |= {
         "bar_label": bar_label,
-        "counted": count,
+        "counted": counted,
         "key_label": key_label,
         "number": number,
         "percent": percent,
@@ -67,10 +67,6 @@ def percent(share: float | None) -> str:
     if 0.999 < share < 1:
         return ">99.9%"
     return f"{share * 100:.2g}%" if 0 < share < 0.001 else f"{share:.1%}"
-
-
-def count(how_many: int, noun: str) -> str:
-    return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
 
 
 def bar_label(bar: Mapping[str, Any]) -> str:
@@ -122,7 +118,7 @@ class AnswerAxis:
     def ticks(self) -> list[int]:
         """The round answers to label, as many as there is room for."""
         most = max(_LABEL_ROOM // (len(f"{self.high:,}") + 3), 2)
-        steps = (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
+        steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
         step = next(step for step in steps if self.high - self.low < step * most)
         return list(range(self.low + -self.low % step, self.high + 1, step)) or [self.low]
 

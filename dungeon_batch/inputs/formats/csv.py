@@ -172,4 +172,4 @@ def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dia
             raise _BadQuotes(f"a value in line {number} goes on after its closing quote")
 
 
-FORMAT = Format(sequential_pass(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches, is_text=True, may_be_prose=True)

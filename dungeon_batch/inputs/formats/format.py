@@ -144,6 +144,8 @@ class Format:
     batches: Callable[[Store, Piece, Request], Iterator[pa.RecordBatch]]  # a few megabytes each
     open_parquet: Callable[[Store, Source], Reader] | None = None  # for a part to copy column chunks from
     matching_blocks: Callable[[Store, Source, Condition], Collection[int]] | None = None  # by statistics
+    is_text: bool = False  # the file can be searched for grids as raw text
+    may_be_prose: bool = False  # any text reads as rows, so a lone number is no sign of a dungeon
 
 
 def format_named(name: str) -> Format:

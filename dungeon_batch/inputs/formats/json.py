@@ -20,4 +20,4 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
     return jsonl.batches_of_lines(piece, request, json_documents.as_lines(store, piece.source))
 
 
-FORMAT = Format(sequential_pass(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches, is_text=True)

@@ -177,4 +177,4 @@ def _refuse_long_line(file: Entry | Source, length: int) -> None:
         raise streams.too_large(file.path, "a line", LONGEST_LINE, "Write one dungeon a line, or use .npy.")
 
 
-FORMAT = Format(FirstPass(_byte_ranges, _survey, join), batches)
+FORMAT = Format(FirstPass(_byte_ranges, _survey, join), batches, is_text=True)

@@ -181,4 +181,4 @@ def _cut_by_brackets(path: str, lines: Sequence[Line]) -> list[str]:
     return ["\n".join(grid).removesuffix(",") for grid in found]
 
 
-FORMAT = Format(sequential_pass(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches, is_text=True, may_be_prose=True)

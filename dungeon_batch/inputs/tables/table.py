@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import msgspec
 
 from dungeon_batch.engine.storage.paths import is_top, parent
+from dungeon_batch.file_formats import PARQUET
 from dungeon_batch.inputs.searching import Tree
 
 Keys = tuple[tuple[str, str | None], ...]
@@ -38,7 +39,7 @@ class TableFormat:
     title: str
     log: str  # the name of the log in a table's root directory
     snapshot: Callable[[Tree, str], Snapshot]
-    data_format: str | None = "parquet"  # files of other formats are no part of the table; None for any
+    data_format: str | None = PARQUET  # files of other formats are no part of the table; None for any
 
 
 def _refuse(_tree: Tree, _root: str) -> Snapshot:
