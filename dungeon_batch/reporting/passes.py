@@ -90,13 +90,14 @@ class ReportPass:
         )
         verb = "Counting" if self.windows is None else "Refining"
         with progress.counting(verb, sum(part.receipt.rows for part in self.parts)) as advance:
-            for task, of_task in pool.results(_scan, tasks):
+            for task, of_task in pool.results(run_here, tasks):
                 result.absorb(of_task, self.hardest)
                 advance(sum(part.receipt.rows for part in task.parts))
         return result
 
 
-def _scan(scan: ReportPass) -> PassResult:
+def run_here(scan: ReportPass) -> PassResult:
+    """Run a pass in this process. This is the task that each worker gets."""
     result = PassResult()
     for part in scan.parts:
         result.absorb(_scan_part(scan, part), scan.hardest)

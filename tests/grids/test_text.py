@@ -1,6 +1,7 @@
 import io
 import json
 import pickle
+from tokenize import TokenError
 
 import msgspec
 import numpy as np
@@ -255,10 +256,21 @@ def test_npy_that_is_no_grid():
     assert decoded(list(cases)) == list(cases.values())
 
 
-@given(st.integers(6, 140), st.binary(min_size=1, max_size=3), st.integers(0, 40))
-def test_damaged_npy_gives_a_code_or_what_numpy_reads(at, junk, cut):
-    good = npy(np.array(GRID, np.int16))
-    data = (good[:at] + junk + good[at + len(junk) :])[: len(good) - cut // 39]
-    found, untouched = decoded([data, good])
-    assert untouched == GRID
-    assert isinstance(found, str) or found == np.load(io.BytesIO(data)).tolist()
+@pytest.mark.filterwarnings("ignore")  # NumPy warns of some altered headers
+def test_damaged_npy_gives_what_numpy_reads_or_else_a_code():
+    good, random, read = npy(np.array(GRID, np.int16)), np.random.default_rng(0), 0
+    for at in range(6, len(good)):
+        for byte in (*b" 3", *random.bytes(3)):
+            data = good[:at] + bytes([byte]) + good[at + 1 :]
+            found, untouched = decoded([data, good])
+            assert untouched == GRID
+            try:
+                expected = np.load(stream := io.BytesIO(data))
+            except (ValueError, SyntaxError, TokenError):
+                expected = None
+            if expected is None or expected.ndim != 2 or stream.read():
+                assert found in ("unparsable", "shape_mismatch")
+            else:
+                assert found == expected.tolist()
+                read += found != GRID and isinstance(found, list)
+    assert read > 30  # a changed cell still makes a grid

@@ -8,6 +8,7 @@ import pytest
 from support.files import random_table, results, write
 
 import dungeon_batch as db
+from dungeon_batch.engine.storage.local import LocalStore
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.inputs.find import find
 
@@ -173,10 +174,27 @@ def test_a_name_that_is_not_utf8_is_refused(tmp_path):
         listing(tmp_path)
 
 
-def test_a_directory_is_resolved_once_for_all_its_files(tmp_path, monkeypatch):
-    for k in range(200):
-        (tmp_path / f"{k}.parquet").touch()
-    resolved, realpath = [], os.path.realpath
-    monkeypatch.setattr(os.path, "realpath", lambda path: resolved.append(path) or realpath(path))
-    assert len(listing(tmp_path).files) == 200
-    assert len(resolved) < 5
+def test_the_requests_to_a_store_do_not_grow_with_a_directory_s_files(tmp_path):
+    requests = []
+
+    class Recording(LocalStore):
+        def real(self, path):
+            requests.append(path)
+            return super().real(path)
+
+        def stat(self, path):
+            requests.append(path)
+            return super().stat(path)
+
+    class RecordingStores(Stores):
+        def of(self, path):
+            return Recording()
+
+    def requests_for(files):
+        for k in range(files):
+            (tmp_path / f"{k}.parquet").touch()
+        requests.clear()
+        assert len(find(RecordingStores(), [str(tmp_path)]).files) == files
+        return len(requests)
+
+    assert 0 < requests_for(2) == requests_for(200)

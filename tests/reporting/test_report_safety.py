@@ -119,5 +119,5 @@ def test_a_scan_opens_a_part_a_few_times_however_many_row_groups_it_has(solve, t
 
     (part,) = open_output(LocalStore(), str(tmp_path / "out")).parts
     assert len(reopen(Stores(), part.file).blocks) == 50
-    assert passes._scan(passes.ReportPass(CountingStores(), [part], "")).tallies[()].sum == 100
+    assert passes.run_here(passes.ReportPass(CountingStores(), [part], "")).tallies[()].sum == 100
     assert len(opened) <= 3

@@ -2,26 +2,16 @@ import json
 import os
 import pickle
 import shutil
-import sys
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xxhash
-from support.files import GRIDS, flip, parts, random_table, receipt, write
+from support.files import GRIDS, cli, flip, parts, random_table, receipt, write
 
 import dungeon_batch as db
-from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.grids.decode import decode
-from dungeon_batch.inputs.describe import reopen
-from dungeon_batch.inputs.formats.format import Request
-from dungeon_batch.inputs.part_dungeons import Found
-from dungeon_batch.inputs.read import FileState, batches
-from dungeon_batch.outputs.output import open_output
-from dungeon_batch.solver import dp
 from dungeon_batch.solver.labels.catalogue import LABELS
-from dungeon_batch.verification.check_part import Check, check_parts
 from dungeon_batch.verification.proofs import MOST_PLAIN_CELLS
 
 
@@ -57,7 +47,7 @@ def with_row(part, column, row, value):
 
 
 def problem(out, client, **options):
-    with pytest.raises(db.VerificationError) as caught:
+    with pytest.raises(db.VerificationError, match="Verification failed") as caught:
         db.verify(out, client=client, **options)
     (only,) = caught.value.result.problems
     return only
@@ -115,7 +105,7 @@ def test_dropped_dungeons_are_checked_from_the_input_while_it_lasts(solve, clien
 
 def test_the_error_keeps_its_result_through_pickling(out, client):
     parts(out)[0].unlink()
-    with pytest.raises(db.VerificationError) as caught:
+    with pytest.raises(db.VerificationError, match="Verification failed") as caught:
         db.verify(out, client=client)
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), str(copy), copy.result) == (caught.type, str(caught.value), caught.value.result)
@@ -204,31 +194,15 @@ def test_dropped_routes_come_from_the_input_while_it_lasts(solve, client, tmp_pa
     assert "route_hp could not be checked" in db.verify(out, client=client).notes[0]
 
 
-def test_neither_the_direct_reader_nor_the_backward_kernels_run(solve, tmp_path):
-    def files_run(function, *arguments):
-        files = set()
-        sys.setprofile(lambda frame, *_: files.add("/".join(frame.f_code.co_filename.split("/")[-2:])))
-        try:
-            return function(*arguments), files
-        finally:
-            sys.setprofile(None)
+def test_neither_the_page_reader_nor_the_backward_dp_runs(tmp_path):
+    def kernels_used(*arguments):
+        """Numba names the cache file of each kernel that a fresh process loads or compiles."""
+        log = cli(*arguments, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"}).stdout
+        return {name for name in ("certificate._prove", "decoders.list_starts", "dp._") if name in log}
 
-    solve(write(tmp_path / "a.parquet", random_table(3000), use_dictionary=False), extras="route")
-    stores, out = Stores(), str(tmp_path / "out")
-    (part,) = open_output(stores.of(out), out).parts
-    inputs = {each.input: Found(FileState.SAME, each.source) for each in part.receipt.segments}
-    (finding,), files = files_run(check_parts, (stores, (Check(part, inputs, np.arange(3), every_row=True),)))
-    assert (finding.problem, finding.rows_checked) == ("", 3000)
-    assert {"verification/certificate.py", "verification/reference/plain_decoding.py"} <= files
-    shunned = {"engine/parquet/page_reader.py", "solver/dp.py"}
-    assert not files & shunned
-
-    def as_solve_does():
-        (piece,) = (file := reopen(stores, part.file)).pieces()
-        table = next(batches(stores, piece, Request(file.schema.arrow.names, "dungeon")))
-        return dp.min_hps(decode(table, part.receipt.segments[0].layout))
-
-    assert shunned <= files_run(as_solve_does)[1]
+    path, out = write(tmp_path / "a.parquet", random_table(3000), use_dictionary=False), tmp_path / "out"
+    assert kernels_used("solve", path, "--output", out, "--with", "route") == {"decoders.list_starts", "dp._"}
+    assert kernels_used("verify", out, "--all") == {"certificate._prove"}
 
 
 def test_a_huge_grid_is_proved_and_not_recomputed(solve, client, tmp_path):

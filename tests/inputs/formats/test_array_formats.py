@@ -11,10 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from support.formats import grids_of, opened, saved, table_of
+from support.formats import batches_of, grids_of, opened, saved, table_of
 
 from dungeon_batch import DungeonBatchError
-from dungeon_batch.inputs.formats import arrow, npy
+from dungeon_batch.grids.text.grammar import validated
+from dungeon_batch.inputs.formats import arrow
 
 STACK = np.arange(-12, 12).reshape(4, 2, 3)
 TABLE = pa.table({"name": pa.array(list("abab")).dictionary_encode(), "grid": STACK.tolist()})
@@ -38,11 +39,20 @@ def ipc(new, table=TABLE, rows=1, **options):
     save=st.sampled_from([np.save, np.savez, np.savez_compressed]),
     wrap=st.sampled_from([bytes, gzip.compress]),
 )
-def test_arrays_come_back_as_saved(tmp_path, monkeypatch, stack, dtype, order, save, wrap):
-    monkeypatch.setattr(npy, "block_size", lambda _: 16)
-    monkeypatch.setattr(npy, "_BATCH_CELLS", 16)
+def test_arrays_come_back_as_saved(tmp_path, stack, dtype, order, save, wrap):
     path = saved(tmp_path / "a.npy", wrap(written(save, stack.astype(dtype, order))))
     assert grids_of(path) == stack.reshape(-1, *stack.shape[-2:]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("save", "order", "is_split"), [(np.save, "C", True), (np.save, "F", False), (np.savez, "C", False)]
+)
+def test_a_large_stack_gives_each_grid_once(tmp_path, save, order, is_split):
+    stack = np.random.default_rng(0).integers(-99, 99, (301, 61, 67), np.int16)
+    path = saved(tmp_path / "a.npy", written(save, stack.astype(">i2", order)))
+    file = opened(path)
+    assert (len(file.blocks) > 1, len(batches_of(file)) > 1) == (is_split, True)
+    assert grids_of(path) == stack.tolist()
 
 
 def test_arrays_with_a_row_for_each_grid_become_columns(tmp_path):
@@ -149,26 +159,44 @@ def test_arrow_files_and_streams(tmp_path, new, blocks, compression, wrap):
 
 
 @pytest.mark.parametrize("compression", [None, "zstd"])
-def test_a_large_record_batch_is_refused(tmp_path, monkeypatch, compression):
-    monkeypatch.setattr(arrow, "LARGEST_BATCH", 2**12)
-    content = ipc(pa.ipc.new_file, pa.table({"grid": [[[0] * 1000]]}), compression=compression)
+def test_a_large_record_batch_is_refused(tmp_path, compression):
+    class Sparse(io.FileIO):
+        def write(self, data):
+            if len(data) < arrow.LARGEST_BATCH:
+                return super().write(data)
+            self.seek(len(data), io.SEEK_CUR)
+            return len(data)
+
+    table = pa.table({"grid": np.zeros(arrow.LARGEST_BATCH + 1, np.int8)})
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with (
+        Sparse(tmp_path / "a.arrow", "w") as file,
+        pa.ipc.new_file(file, table.schema, options=options) as writer,
+    ):
+        writer.write_table(table)
     with pytest.raises(DungeonBatchError, match=r"a record batch is held whole.*max_chunksize"):
-        opened(saved(tmp_path / "a.arrow", content))
+        opened(tmp_path / "a.arrow")
+
+
+def by_pyarrow(open_reader):
+    return lambda file: open_reader(file).read_all().columns[-1].to_pylist()
 
 
 @pytest.mark.filterwarnings("ignore")  # NumPy warns of some altered headers
 @pytest.mark.parametrize(
-    ("name", "content", "checksummed"),
+    ("name", "content", "by_library"),
     [
-        ("a.npy", written(np.save, STACK), False),
-        ("a.npz", written(np.savez_compressed, grid=STACK), True),
-        ("a.arrow", ipc(pa.ipc.new_file, rows=4), False),
-        ("a.arrow", ipc(pa.ipc.new_stream, rows=4), False),
-        ("a.arrow", ipc(pa.ipc.new_file, rows=4, compression="lz4"), False),
+        ("a.npy", written(np.save, STACK), lambda file: np.load(file).tolist()),
+        ("a.npz", written(np.savez_compressed, grid=STACK), lambda _: STACK.tolist()),  # it has a checksum
+        ("a.arrow", ipc(pa.ipc.new_file, rows=4), by_pyarrow(pa.ipc.open_file)),
+        ("a.arrow", ipc(pa.ipc.new_stream, rows=4), by_pyarrow(pa.ipc.open_stream)),
+        ("a.arrow", ipc(pa.ipc.new_file, rows=4, compression="lz4"), by_pyarrow(pa.ipc.open_file)),
     ],
     ids=["npy", "npz", "file", "stream", "lz4"],
 )
-def test_a_flipped_bit_is_read_or_refused_in_our_own_words(tmp_path, name, content, checksummed):
+def test_a_flipped_bit_is_refused_or_read_as_the_format_s_library_reads_it(
+    tmp_path, name, content, by_library
+):
     rng, refused = np.random.default_rng(0), 0
     for _ in range(150):
         flipped = bytearray(content)
@@ -178,5 +206,6 @@ def test_a_flipped_bit_is_read_or_refused_in_our_own_words(tmp_path, name, conte
         except DungeonBatchError:
             refused += 1
         else:
-            assert grids == STACK.tolist() or not checksummed
-    assert refused > 20
+            expected = by_library(io.BytesIO(flipped))
+            assert grids == ["missing" if grid is None else validated(grid) for grid in expected]
+    assert 20 < refused < 130

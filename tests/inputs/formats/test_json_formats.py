@@ -19,6 +19,7 @@ from dungeon_batch.engine import schemas
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.inputs.describe import open_files
 from dungeon_batch.inputs.formats import json_records, json_rows, jsonl, streams
+from dungeon_batch.inputs.formats.format import block_size
 
 A, B = [[-2, -3], [5, 10]], [[0, -9, 1]]
 NAN, INF = float("nan"), float("inf")
@@ -228,12 +229,6 @@ def test_many_records_of_only_integers_are_read_by_the_kernel():
     assert records.fields.integers["id"].tolist() == list(range(999))
 
 
-@pytest.fixture
-def small_cuts(monkeypatch):
-    monkeypatch.setattr(jsonl, "block_size", lambda _: 37)
-    monkeypatch.setattr(jsonl, "_STRETCH", 101)
-
-
 scalars = st.one_of(st.none(), st.text('a"\\[]{}\n:,é\u2028', max_size=6))
 
 
@@ -242,13 +237,15 @@ scalars = st.one_of(st.none(), st.text('a"\\[]{}\n:,é\u2028', max_size=6))
         st.tuples(strategies.grids(), scalars, st.sampled_from(["\n", "\r\n", "\n\n"])), min_size=1
     ),
     separators=st.sampled_from([(",", ":"), (", ", ": "), (" , ", " : ")]),
+    data=st.data(),
 )
-def test_every_cut_gives_each_row_once(tmp_path, small_cuts, rows, separators):
+def test_every_cut_gives_each_row_once(tmp_path, rows, separators, data):
     records = [{"name": name, "grid": grid} for grid, name, _ in rows]
     texts = [json.dumps(record, separators=separators, ensure_ascii=False) for record in records]
-    path = saved(
-        tmp_path / "a.jsonl", "".join(text + end for text, (*_, end) in zip(texts, rows, strict=True))
-    )
+    text = "".join(text + end for text, (*_, end) in zip(texts, rows, strict=True)).encode()
+    # A blank first line moves the end of the first block to any byte of the text.
+    blank = b"\n".rjust(block_size(0) - data.draw(st.integers(0, len(text))))
+    path = saved(tmp_path / "a.jsonl", blank + text)
     assert [row | {"grid": json.loads(row["grid"])} for row in table_of(path).to_pylist()] == records
 
 
@@ -265,9 +262,10 @@ def test_of_two_grids_with_one_name_the_last_counts(tmp_path, last, stored):
     assert table_of(saved(tmp_path / "a.jsonl", text))["grid"][-1].as_py() == stored
 
 
-def test_late_fields_and_late_damage_are_found_in_any_stretch(tmp_path, small_cuts):
-    text = lines(*[{"grid": A, "x": 1}] * 200, {"grid": B, "x": 0.5, "late": "yes"})
-    assert len(opened(saved(tmp_path / "a.jsonl", text)).blocks) > 100
+def test_late_fields_and_late_damage_are_found_in_any_byte_range(tmp_path):
+    early = {"grid": A, "x": 1, "note": "x" * (jsonl.SURVEY_BYTES // 190)}
+    text = lines(*[early] * 200, {"grid": B, "x": 0.5, "late": "yes"})
+    assert len(opened(saved(tmp_path / "a.jsonl", text)).blocks) > 30
     table = table_of(tmp_path / "a.jsonl")
     assert table["late"].to_pylist() == [None] * 200 + ["yes"]
     assert table["x"].to_pylist() == [1] * 200 + [0.5]

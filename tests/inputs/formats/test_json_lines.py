@@ -28,7 +28,7 @@ def test_plain_grids_of_any_length_are_lifted(form, separators):
 def test_a_grid_that_is_cut_short_anywhere_is_refused():
     text = json.dumps([[-10, 0, 7]] * 12)
     for length in range(1, len(text)):
-        with pytest.raises(json_rows.NotJson):
+        with pytest.raises(json_rows.NotJson, match=rf"^\({BLOCK}, .*(malformed|truncated)"):
             parsed(text[:length])
 
 
@@ -42,7 +42,7 @@ def test_only_json_is_lifted():
         try:
             expected = json.loads(line)["grid"]
         except ValueError:
-            with pytest.raises(json_rows.NotJson):
+            with pytest.raises(json_rows.NotJson, match=rf"^\({BLOCK}, .*(malformed|truncated)"):
                 parsed(line)
         else:
             found, was_lifted = parsed(line)
