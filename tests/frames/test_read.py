@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from support.columns import COLUMNS
 from support.files import ANSWERS, GRIDS, parts, random_table, read, results, write
-from test_passthrough import COLUMNS
 
 import dungeon_batch as db
 

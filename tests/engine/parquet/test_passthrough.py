@@ -2,7 +2,6 @@
 
 import datetime as dt
 import json
-from decimal import Decimal
 
 import dask.dataframe as dd
 import duckdb
@@ -15,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.columns import COLUMNS, MOMENT
 from support.files import ANSWERS, GRIDS, parts, random_table, read, receipt, results, snapshot, write
 from support.footers import edited_footer
 
@@ -22,16 +22,6 @@ import dungeon_batch as db
 from dungeon_batch.engine.parquet.structs import Converted, Physical, Repetition, SchemaElement
 from dungeon_batch.verification.reference import plain_dp
 
-MOMENT = dt.datetime(2024, 3, 1, 12, 30, 0, 123456)
-COLUMNS = {
-    "big": pa.array([2**62 + 1, None, -1, 0]),
-    "zoned": pa.array([MOMENT, None, MOMENT, MOMENT], pa.timestamp("us", "Asia/Tokyo")),
-    "money": pa.array([Decimal("1.10"), None, Decimal("-99999999999999999.99"), Decimal(0)]),
-    "kind": pa.array(["b", "a", None, "b"]).dictionary_encode(),
-    "tags": pa.array([[("a", 1)], None, [], [("b", None)]], pa.map_(pa.string(), pa.int8())),
-    "a.b": pa.array([{"x": 1.5, "y": ["p"]}, None, {"x": None, "y": []}, {"x": 2.5, "y": None}]),
-    "flag": pa.array([True, None, False, True]),
-}
 READERS = [
     lambda out: read(out).to_pydict(),
     lambda out: pd.read_parquet(out).astype(str).to_dict("list"),
@@ -44,7 +34,7 @@ READERS = [
 
 
 def as_old_parquet_mr(path):
-    """OutputLock a writer whose chunks may not be copied, so that the file is re-encoded."""
+    """Name a writer whose chunks may not be copied, so that the file is re-encoded."""
     with edited_footer(path) as footer:
         footer.created_by = b"parquet-mr version 1.2.8 (build 0)"
     return path
