@@ -43,10 +43,10 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
     # Choosing the column needs all of them if some hold objects, or if the frame may have a row for each cell.
     needs_all = columns.objects or has_coordinates(columns.schema)
     needed = columns.schema.names if needs_all else _needed(columns.schema, settings)
-    types = arrow_types(frame, _kept(list(meta.columns), settings))
+    types = _arrow_types(frame, _kept(list(meta.columns), settings))
     labels = list(empty.columns)
     solver = _Solver(labels, [label for label in labels if str(label) in needed], types, settings, strict)
-    return dask_internals.extended(frame, solver, solver.needs, converted(meta, types))
+    return dask_internals.extended(frame, solver, solver.needs, _converted(meta, types))
 
 
 def _needed(schema: pa.Schema, settings: SolveSettings) -> list[str]:
@@ -81,7 +81,7 @@ class _Solver:
 
     def __call__(self, partition: pd.DataFrame, columns: list[Any]) -> pd.DataFrame:
         kept = _kept(columns, self.settings)
-        result = converted(partition[kept], self.types)
+        result = _converted(partition[kept], self.types)
         if kept == columns:
             return result
         solved = to_pandas(solve_columns(FrameColumns.of(partition[self.needed]), self.settings, self.strict))
@@ -109,7 +109,7 @@ class _SolvingReader:
         return to_pandas(pa.table({name: (table if name in kept else solved)[name] for name in columns}))
 
 
-def arrow_types(frame: dd.DataFrame, labels: list[Any]) -> dict[Any, pa.DataType]:
+def _arrow_types(frame: dd.DataFrame, labels: list[Any]) -> dict[Any, pa.DataType]:
     """Return the Arrow types to which these columns must be converted, to be written and read back.
 
     This computes the columns of objects. A sample would not do: a later partition may need a wider type.
@@ -134,7 +134,7 @@ def _types_in(partition: pd.DataFrame) -> list[pa.DataType | None]:
     return [None if array is None else array.type for array in arrays]
 
 
-def converted(partition: pd.DataFrame, types: Mapping[Any, pa.DataType]) -> pd.DataFrame:
+def _converted(partition: pd.DataFrame, types: Mapping[Any, pa.DataType]) -> pd.DataFrame:
     """Return the partition with those of its columns that `types` names converted to Arrow."""
     labels = [label for label in types if label in partition]
     return with_arrays(partition, {label: _cast(partition[label], types[label]) for label in labels})

@@ -78,9 +78,9 @@ def scan_all(
             continue  # `describe` reports an empty file
         if scan := known.get((entry, file.format)):
             scans[entry.path] = scan
-        elif isinstance(
-            spans := or_failure(file, _first_pass(file).byte_ranges, stores.of(entry.path), entry), Failure
-        ):
+            continue
+        spans = or_failure(file, _first_pass(file).byte_ranges, stores.of(entry.path), entry)
+        if isinstance(spans, Failure):
             scans[entry.path] = spans
         else:
             tasks += [SurveyTask(file, hints, span) for span in spans]

@@ -39,7 +39,7 @@ class FileState(StrEnum):
     OUT_OF_REACH = "out of reach"  # for callers that go on after a StorageError
 
 
-def state_of(stores: Stores, source: Source) -> FileState:
+def _state_of(stores: Stores, source: Source) -> FileState:
     if (entry := stores.stat(source.path)) is None:
         return FileState.GONE
     is_same = (entry.size, entry.version) == (source.size, source.version)
@@ -51,7 +51,7 @@ def unchanged(stores: Stores, source: Source) -> Iterator[None]:
     """Check before and after the block that the file is still the one that was planned."""
 
     def check() -> None:
-        if state_of(stores, source) is not FileState.SAME:
+        if _state_of(stores, source) is not FileState.SAME:
             raise DungeonBatchError(
                 f"{source.path} has changed or gone since the job was planned, or this worker sees another "
                 "file there. Run the command again once the file is complete."
@@ -163,7 +163,7 @@ class Probe:
     def __call__(self) -> set[str]:
         problems = set()
         for file in self.files:
-            state = state_of(self.stores, file)
+            state = _state_of(self.stores, file)
             if state is FileState.GONE:
                 problems.add(f"cannot see {file.path}. {_SHARING_ADVICE}")
             elif state is FileState.CHANGED:

@@ -13,7 +13,7 @@ from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.grids.layout import Header, Layout
 from dungeon_batch.grids.text import grammar
 
-SAMPLE_ROWS, SAMPLE_BYTES = 1000, 2**20  # the sample ends with the row that reaches either limit
+SAMPLE_ROWS, _SAMPLE_BYTES = 1000, 2**20  # the sample ends with the row that reaches either limit
 _BRACKETED_TEXTS = 16  # the sample ends early if this many first texts are JSON, as most are
 _BRACKET = re.compile(rb"[\[({=]")
 # How a text must begin to have each header. Few do, which spares parsing the others.
@@ -47,13 +47,13 @@ def is_sample_enough(texts: pa.Array) -> bool:
     data, offsets = buffers.byte_runs(texts)
     firsts = data[offsets[:-1][np.diff(offsets) > 0]][:_BRACKETED_TEXTS]
     is_bracketed = np.count_nonzero(firsts == ord("[")) == _BRACKETED_TEXTS
-    return len(texts) >= SAMPLE_ROWS or len(data) >= SAMPLE_BYTES or bool(is_bracketed)
+    return len(texts) >= SAMPLE_ROWS or len(data) >= _SAMPLE_BYTES or bool(is_bracketed)
 
 
 def infer(column: Iterable[bytes | None]) -> Header:
     """Return a column's header, from the texts that have only one valid reading. Refuse if too few have."""
     texts = [text for text in islice(column, SAMPLE_ROWS) if text]
-    texts = texts[: 1 + sum(size < SAMPLE_BYTES for size in accumulate(map(len, texts)))]
+    texts = texts[: 1 + sum(size < _SAMPLE_BYTES for size in accumulate(map(len, texts)))]
     if all(text.startswith(b"[") for text in texts[:_BRACKETED_TEXTS]):
         return "unknown"
     bodies = list(map(_body, texts))

@@ -29,7 +29,7 @@ from dungeon_batch.inputs.formats.format import (
 )
 from dungeon_batch.outputs.receipts import Scan, Source
 
-LONGEST_LINE, MOST_FIELDS = 2**26, 10_000
+LONGEST_LINE, _MOST_FIELDS = 2**26, 10_000
 _DELIMITERS = "\t;|,"  # in order of preference; the comma is last, since grids contain commas
 _CHUNK, _SAMPLE_RECORDS = 2**20, 2000
 _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,2}\n|\r|\Z)")  # on Windows, Python often ends a row in CR CR LF
@@ -43,7 +43,7 @@ class _Dialect:
         mark = re.escape(delimiter)
         inside = r'(?:[^"\\]++|\\.)*+' if backslashes else r'(?:[^"]++|"")*+'
         field = rf'(?: *+"{inside}" *+|(?! *")[^{mark}\r\n]*+)'
-        fields = rf"(?:{field}{mark}){{0,{MOST_FIELDS}}}+"
+        fields = rf"(?:{field}{mark}){{0,{_MOST_FIELDS}}}+"
         self.record = re.compile(rf"({fields}{field})(?:\r{{0,2}}\n|\r|\Z)", re.S)
         self.open_quote = re.compile(rf'{fields} *"{inside}\\?\Z', re.S)
         self._field = re.compile(rf'(?: *(")({inside})" *|([^{mark}]*)){mark}', re.S)
@@ -142,7 +142,7 @@ def _sample(head: str, dialect: _Dialect) -> Iterator[list[str]]:
         record = dialect.record.match(head, at)
         line = record or _LINE.match(head, at)
         assert line
-        cells = dialect.split(line[1]) if record else line[1].split(dialect.delimiter, MOST_FIELDS)
+        cells = dialect.split(line[1]) if record else line[1].split(dialect.delimiter, _MOST_FIELDS)
         yield [(cell or "").strip() for cell in cells]
         at = line.end()
 
@@ -166,8 +166,10 @@ def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dia
             at, number = record.end(), number + 1 + record[1].count("\n")
         elif is_open:
             raise _BadQuotes(f"a quote in line {number} is never closed")
-        elif (line := _LINE.match(buffered, at)) and line[1].count(dialect.delimiter) > MOST_FIELDS:
-            raise DungeonBatchError(f"{path}: line {number} has over {MOST_FIELDS:,} fields. Quote its grid.")
+        elif (line := _LINE.match(buffered, at)) and line[1].count(dialect.delimiter) > _MOST_FIELDS:
+            raise DungeonBatchError(
+                f"{path}: line {number} has over {_MOST_FIELDS:,} fields. Quote its grid."
+            )
         else:
             raise _BadQuotes(f"a value in line {number} goes on after its closing quote")
 

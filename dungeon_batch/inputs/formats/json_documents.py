@@ -12,7 +12,7 @@ from dungeon_batch.grids.layout import NAMES, candidates
 from dungeon_batch.inputs.formats import json_records, json_rows, streams
 from dungeon_batch.outputs.receipts import Source
 
-LARGEST, MOST_OBJECTS = 2**27, 2**22
+LARGEST, _MOST_OBJECTS = 2**27, 2**22
 _TEXT_OF_GRID = rb'"(?:[\w .=(]*\[\s*\[|[-\d\s,.]*\d[\s,]*(?:\\[rn]|;))'
 _NAMED_GRID = re.compile(rb'"(?i:%b)"\s*:\s*(?:\[|%b)' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
 _HAS_GRID = re.compile(rb'\[\s*\[|"(?i:%b)"\s*:|%b' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
@@ -37,9 +37,9 @@ def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
     ):
         return list(_in_chunks(data))  # Spark and pandas name JSON Lines .json
     del first, rest
-    if data.count(b"{") > MOST_OBJECTS:
+    if data.count(b"{") > _MOST_OBJECTS:
         raise DungeonBatchError(
-            f"{file.path}: a JSON file may have at most {MOST_OBJECTS:,} objects. {way_out}"
+            f"{file.path}: a JSON file may have at most {_MOST_OBJECTS:,} objects. {way_out}"
         )
     data = json_rows.with_placeholders(data)
     try:

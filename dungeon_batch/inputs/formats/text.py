@@ -19,7 +19,7 @@ from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, scan_of, sequential_pass
 from dungeon_batch.outputs.receipts import Scan, Source
 
-LARGEST, MOST_LINES = 2**25, 1_000_000
+LARGEST, _MOST_LINES = 2**25, 1_000_000
 _WAY_OUT = "Split it, or write JSON Lines or .npy, which have no limit."
 _OPENING = re.compile(r"[\[{(](?<!\d\()")  # but not that of np.int64(
 _GRID_BEGINS = re.compile(r"[\[({]\s*(?:[\w.]*array\()?[\[({]")
@@ -54,8 +54,8 @@ def lines_of(
     store: Store, file: Entry | Source, what: str = "a text file", way_out: str = _WAY_OUT
 ) -> list[Line]:
     text = streams.text_of(file.path, streams.read_whole(store, file, what, LARGEST, way_out))
-    if max(text.count("\n"), text.count("\r")) > MOST_LINES:
-        raise DungeonBatchError(f"{file.path}: {what} may have at most {MOST_LINES:,} lines. {way_out}")
+    if max(text.count("\n"), text.count("\r")) > _MOST_LINES:
+        raise DungeonBatchError(f"{file.path}: {what} may have at most {_MOST_LINES:,} lines. {way_out}")
     return [Line(*each) for each in enumerate(grammar.LINE_END.split(text), 1)]
 
 
