@@ -1,6 +1,7 @@
-"""Values as users give them (text from a flag, values from Python or TOML), checked and made uniform.
+"""Checks of option values, which may be text from a flag or values from Python or TOML.
 
-Each check takes the option as a message should name it, and the value.
+A check takes the option's name, for its message, and the value. It returns the value in a standard form, or
+raises UsageError.
 """
 
 import math
@@ -11,19 +12,27 @@ from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from dungeon_batch import codes
 from dungeon_batch.errors import UsageError, quoted
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Sequence[PathLike]
 Names: TypeAlias = str | Sequence[str] | None  # "a,b" or ["a", "b"]
 Range: TypeAlias = int | str | Sequence[int]  # 8, "4:32" or (4, 32)
 Shares: TypeAlias = float | str | Sequence[float] | None  # 0.3, "0.1,0.3" or [0.1, 0.3]
 Split: TypeAlias = str | Mapping[str, float] | None  # "train=0.9,test=0.1" or {"train": 0.9, "test": 0.1}
 Ranges: TypeAlias = Range | Sequence[Range]  # "-15:5", (-15, 5), "-15:5,-9:9" or [(-15, 5), "-9:9"]
-GridFunction: TypeAlias = Callable[[Any, int], Any]  # a NumPy generator and a count, to that many grids
-Text = TypeVar("Text", str, str | None)
+GridFunction: TypeAlias = Callable[[Any, int], Any]  # given a NumPy generator and a count, returns grids
+Given = TypeVar("Given")
+Checked = TypeVar("Checked")
 
 DEFAULT_SIDE, DEFAULT_CELLS = 16, (-15, 5)
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+
+
+def optional(check: Callable[[str, Given], Checked]) -> Callable[[str, Given | None], Checked | None]:
+    """Return a check that also accepts None."""
+    return lambda name, value: None if value is None else check(name, value)
 
 
 def _refusal(name: str, wanted: str, value: object) -> UsageError:
@@ -40,6 +49,7 @@ def _as_int(value: object) -> int | None:
 
 
 def whole(name: str, value: object, least: int, most: int | None = None) -> int:
+    """Return a whole number within the bounds, both included."""
     number = _as_int(value)
     if number is None or number < least or (most is not None and number > most):
         bounds = f"of {least:,} or more" if most is None else f"from {least:,} to {most:,}"
@@ -47,8 +57,8 @@ def whole(name: str, value: object, least: int, most: int | None = None) -> int:
     return number
 
 
-def span(name: str, value: Range, least: int, most: int) -> tuple[int, int]:
-    """A range that includes both ends; one number is a range of one."""
+def span(name: str, value: Ranges, least: int, most: int) -> tuple[int, int]:
+    """Return the ends of a range, both included. One number is a range of one."""
     ends = [_as_int(end) for end in _items(value, ":")]
     low, high = (ends[0], ends[-1]) if 1 <= len(ends) <= 2 else (None, None)
     if low is None or high is None or not least <= low <= high <= most:
@@ -56,11 +66,11 @@ def span(name: str, value: Range, least: int, most: int) -> tuple[int, int]:
     return low, high
 
 
-def spans(name: str, value: Any, least: int, most: int) -> tuple[tuple[int, int], ...]:
-    """One range or a list of them, sorted. A sequence of two numbers is one range, as for every other option."""
-    items = _items(value, ",")
+def cell_ranges(name: str, value: Ranges) -> tuple[tuple[int, int], ...]:
+    """Return one or more ranges of cells, sorted. A sequence of two numbers is one range."""
+    least, most, items = codes.CELL_MIN, codes.CELL_MAX, _items(value, ",")
     has_two_ends = [len(_items(item, ":")) == 2 for item in items]
-    # Each range of a list needs both ends, or the slip "-15,5" would give grids of one value.
+    # Each range of a list needs both ends, or the typo "-15,5" would give grids of one value.
     is_list = bool(items) and all(has_two_ends)
     try:
         return tuple(sorted(span(name, item, least, most) for item in (items if is_list else [value])))
@@ -73,11 +83,12 @@ class Lengths(NamedTuple):
     """The heights or widths to draw from."""
 
     span: tuple[int, int]
-    listed: tuple[int, ...] = ()  # empty for the whole span
+    listed: tuple[int, ...] = ()  # empty if any length in the span may be drawn
 
 
-def lengths(name: str, value: Range, most: int) -> Lengths:
-    """One number, a range or a list. A sequence of two is a range, as it is for every other option."""
+def lengths(name: str, value: Range) -> Lengths:
+    """Return the lengths that a number, a range or a list gives. A sequence of two numbers is a range."""
+    most = codes.MAX_CELLS
     is_list = "," in value if isinstance(value, str) else len(_items(value, ",")) > 2
     try:
         if not is_list:
@@ -90,6 +101,7 @@ def lengths(name: str, value: Range, most: int) -> Lengths:
 
 
 def _items(value: Any, separator: str) -> list[Any]:
+    """Return the pieces of a text, the items of a sequence, or else the value alone."""
     if isinstance(value, str):
         return list(value.split(separator))
     is_one = not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
@@ -116,7 +128,9 @@ def share(name: str, value: float | str) -> float:
 
 
 def split(name: str, value: Split) -> tuple[tuple[str, float], ...]:
-    """Names with their shares, sorted, so that the order of typing makes no other split."""
+    """Return the names with their shares, sorted so that their order does not change the split."""
+    if value is None:
+        return ()
     try:
         if isinstance(value, Mapping):
             pairs = list(value.items())
@@ -137,7 +151,7 @@ def split(name: str, value: Split) -> tuple[tuple[str, float], ...]:
 
 
 def names(name: str, value: Names) -> tuple[str, ...]:
-    """Distinct names in the order given. In a string, commas part them."""
+    """Return the distinct names in the order given. In a string, commas separate them."""
     if hasattr(value, "tolist"):  # a NumPy array, or some of a pandas frame's `columns`
         value = value.tolist()  # type: ignore[union-attr]
     given = (
@@ -152,13 +166,29 @@ def sorted_names(name: str, value: Names) -> tuple[str, ...]:
     return tuple(sorted(names(name, value)))
 
 
-def some_of(name: str, value: Names, choices: Sequence[str]) -> tuple[str, ...]:
-    """In the order of the choices, so that the order of typing makes no other job."""
-    chosen = [choice(name, word, choices) for word in names(name, value)]
-    return tuple(word for word in choices if word in chosen)
+def one_of(choices: Sequence[str]) -> Callable[[str, str], str]:
+    """Return a check that accepts one of the choices."""
+
+    def check(name: str, value: str) -> str:
+        if value not in choices:
+            raise _refusal(name, f"one of {', '.join(choices)}", value)
+        return value
+
+    return check
+
+
+def some_of(choices: Sequence[str]) -> Callable[[str, Names], tuple[str, ...]]:
+    """Return a check that accepts any of the choices, and sorts them so that their order does not change the job."""
+
+    def check(name: str, value: Names) -> tuple[str, ...]:
+        given = [one_of(choices)(name, word) for word in names(name, value)]
+        return tuple(word for word in choices if word in given)
+
+    return check
 
 
 def function(name: str, value: GridFunction | str) -> GridFunction | str:
+    """Accept a function, or its name as MODULE:FUNCTION. Nothing is imported yet."""
     is_reference = isinstance(value, str) and re.fullmatch(r"[\w.]+(?<!\.py):[\w.]+", value)
     if not (callable(value) or is_reference):
         raise _refusal(name, "a function, or MODULE:FUNCTION such as caves:draw for draw in caves.py", value)
@@ -166,32 +196,31 @@ def function(name: str, value: GridFunction | str) -> GridFunction | str:
 
 
 def switch(name: str, value: object) -> bool:
-    """Only a boolean: the text "false", as an environment variable gives it, would count as true."""
+    """Accept only a boolean, because the text "false" from an environment variable would count as true."""
     if not isinstance(value, bool) and str(getattr(value, "dtype", "")) != "bool":
         raise _refusal(name, "True or False", value)
     return bool(value)
 
 
-def anything(name: str, value: object) -> object:
+def unchecked(name: str, value: Given) -> Given:
+    """Return the value as it is, for options that the code which uses them checks."""
     return value
 
 
-def table(name: str, value: object) -> Mapping[str, Any]:
+def storage_options(name: str, value: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         raise UsageError(f"{name} takes a table of the file system's options.")  # the value may be a secret
     return value
 
 
-def choice(name: str, value: str, choices: Sequence[str]) -> str:
-    if value not in choices:
-        raise _refusal(name, f"one of {', '.join(choices)}", value)
-    return value
-
-
-def text(name: str, value: Text) -> Text:
-    if not isinstance(value, str | None):
+def text(name: str, value: str) -> str:
+    if not isinstance(value, str):
         raise _refusal(name, "text", value)
     return value
+
+
+def text_or_empty(name: str, value: str | None) -> str:
+    return "" if value is None else text(name, value)
 
 
 def path(name: str, value: PathLike) -> str:
@@ -200,12 +229,13 @@ def path(name: str, value: PathLike) -> str:
     return os.fspath(value)
 
 
-def paths(name: str, value: PathLike | Sequence[PathLike]) -> list[str]:
+def paths(name: str, value: Paths) -> list[str]:
     given = value if isinstance(value, list | tuple) and value else [value]
     return [path(name, each) for each in given]  # type: ignore[arg-type]
 
 
 def size(name: str, value: int | str) -> int:
+    """Return the number of bytes in a size such as 64MB or 1.5GiB."""
     found = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmg]i?)?b?", str(value).strip().lower())
     if not found or (count := int(float(found[1]) * _UNITS[found[2] or ""])) < 1:
         raise _refusal(name, "a size such as 64MB", value)

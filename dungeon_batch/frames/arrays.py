@@ -1,4 +1,4 @@
-"""Arrays of shape (N, H, W): solving one, and making one from a frame."""
+"""Solve an array of shape (N, H, W), or make one from a frame."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +11,6 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, option
 from dungeon_batch.frames.frame_columns import FrameColumns, is_a
 from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch, flag
-from dungeon_batch.options import Chosen
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.solver import dp
 
@@ -19,6 +18,7 @@ _BATCH_CELLS = 2**20
 
 
 def solve_array(stack: Any) -> Any:
+    """Return the answers for a NumPy or Dask array of grids, as an array of the same kind."""
     is_lazy = is_a(stack, "dask.array", "Array")
     if not (is_lazy or isinstance(stack, np.ndarray)):
         raise UsageError(
@@ -50,6 +50,7 @@ def _solve_chunk(chunk: Array, firsts: Array, block_id: tuple[int]) -> Array:
 
 
 def _solve(stack: Array, first: int = 0, where: str = "") -> Array:
+    """Return the answers. `first` and `where` locate this stack in the whole array, for an error message."""
     answers = np.empty(len(stack), np.int64)
     step = _BATCH_CELLS // max(stack.shape[1] * stack.shape[2], 1) + 1
     for start in range(0, len(stack), step):
@@ -79,12 +80,13 @@ def _decode(stack: Array) -> Batch:
 
 
 def _first_rejected(batch: Batch) -> tuple[int, str] | None:
+    """Return the index of the first invalid grid and the reason, or None if all are valid."""
     rejected = np.flatnonzero(batch.codes)
     return (int(rejected[0]), batch.rejection(rejected[0])) if len(rejected) else None
 
 
-def to_numpy(chosen: Chosen) -> Array:
-    frame, settings = chosen.frame, chosen.make(SolveSettings)
+def to_numpy(frame: Any, settings: SolveSettings, pad: int | None) -> Array:
+    """Return a frame's grids as one array. Grids of different shapes need `pad`."""
     if is_a(frame, "dask.dataframe", "DataFrame"):
         from dask.delayed import delayed
 
@@ -92,10 +94,10 @@ def to_numpy(chosen: Chosen) -> Array:
 
         lazy = with_arrow_sources(frame).to_delayed()
         partitions = delayed([delayed(_batches)(partition, settings) for partition in lazy]).compute()
-        return _stacked([batch for batches in partitions for batch in batches], chosen.pad)
+        return _stacked([batch for batches in partitions for batch in batches], pad)
     if is_a(frame, "polars", "LazyFrame"):
         frame = frame.collect()
-    return _stacked(_batches(frame, settings), chosen.pad)
+    return _stacked(_batches(frame, settings), pad)
 
 
 def _batches(frame: Any, settings: SolveSettings) -> list[Batch]:

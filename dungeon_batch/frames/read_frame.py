@@ -1,14 +1,13 @@
-"""Files as a Dask DataFrame whose columns keep their Arrow types."""
+"""Read files as a Dask DataFrame whose columns keep their Arrow types."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from dungeon_batch.engine.parquet.page_writer import is_grid_type
+from dungeon_batch.engine.parquet.page_writer import is_nested_integers
 from dungeon_batch.engine.schemas import Schema, conform, unify, wider
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import UsageError, listed, option, quoted
@@ -19,33 +18,37 @@ from dungeon_batch.inputs.describe import open_files
 from dungeon_batch.inputs.files import InputFile, deciding_the_schema
 from dungeon_batch.inputs.filters import RowFilter, columns_named, expression_of
 from dungeon_batch.inputs.formats.format import Piece, Request
-from dungeon_batch.options import Chosen
 
 _PARTITION_BYTES = 2**24  # as stored; nested lists grow several times over in memory
-_NARROW = pa.list_(pa.list_(pa.int16()))
+_INT16_GRID = pa.list_(pa.list_(pa.int16()))
 
 
-def read(chosen: Chosen) -> dd.DataFrame:
-    stores = Stores(chosen.storage_options)
+def read(
+    paths: Sequence[str],
+    *,
+    columns: Sequence[str] | None,
+    filters: object,
+    unfinished: bool,
+    format: str | None,
+    as_files: bool,
+    header: str,
+    column: str | None,
+    stores: Stores,
+) -> dd.DataFrame:
+    """Return a lazy frame of the files, with a partition for each piece that the filters may match."""
     files = open_files(
-        stores,
-        chosen.path,
-        format=chosen.format,
-        as_files=chosen.as_files,
-        unfinished=chosen.unfinished,
-        header=chosen.header,
-        column=chosen.column,
+        stores, paths, format=format, as_files=as_files, unfinished=unfinished, header=header, column=column
     )
     deciding = deciding_the_schema(files)
-    schema = _unified(deciding) if chosen.columns is None else _chosen_columns(deciding, chosen.columns)
-    row_filter = None if chosen.filters is None else _row_filter(deciding, chosen.filters)
+    schema = _unified(deciding) if columns is None else _schema_of(deciding, columns)
+    row_filter = None if filters is None else _row_filter(deciding, filters)
     reader = PartitionReader(stores, schema, row_filter)
     partitions = [(piece,) for piece in _pieces(stores, files, row_filter)]
     return dask_internals.from_map(reader, partitions or [()], reader((), schema.names))
 
 
 def _unified(files: Sequence[InputFile], names: Collection[str] | None = None) -> pa.Schema:
-    """Files need agree only on the columns that are read."""
+    """Return the files' common schema for these columns, or for all. Other columns may disagree."""
     schemas = []
     for file in files:
         fields = [field for field in file.schema.arrow if names is None or field.name in names]
@@ -54,7 +57,7 @@ def _unified(files: Sequence[InputFile], names: Collection[str] | None = None) -
 
 
 def _every_column(files: Sequence[InputFile]) -> pa.Schema:
-    """Like `_unified`, but a column on which files disagree has its first type."""
+    """Return a schema of all the files' columns. A column with incompatible types keeps its first type."""
     types: dict[str, pa.DataType] = {}
     for file in files:
         for field in file.schema.arrow:
@@ -63,7 +66,7 @@ def _every_column(files: Sequence[InputFile]) -> pa.Schema:
     return pa.schema(types)
 
 
-def _chosen_columns(files: Sequence[InputFile], names: Sequence[str]) -> pa.Schema:
+def _schema_of(files: Sequence[InputFile], names: Sequence[str]) -> pa.Schema:
     schema = _unified(files, names)
     if unknown := [name for name in names if name not in schema.names]:
         raise UsageError(
@@ -73,9 +76,9 @@ def _chosen_columns(files: Sequence[InputFile], names: Sequence[str]) -> pa.Sche
     return pa.schema(map(schema.field, names))
 
 
-def _row_filter(files: Sequence[InputFile], filters: Any) -> RowFilter:
+def _row_filter(files: Sequence[InputFile], filters: object) -> RowFilter:
     expression = expression_of(filters)
-    return RowFilter.of(expression, _chosen_columns(files, columns_named(expression, _every_column(files))))
+    return RowFilter.of(expression, _schema_of(files, columns_named(expression, _every_column(files))))
 
 
 def _pieces(stores: Stores, files: Sequence[InputFile], row_filter: RowFilter | None) -> list[Piece]:
@@ -88,6 +91,8 @@ def _pieces(stores: Stores, files: Sequence[InputFile], row_filter: RowFilter | 
 
 @dataclass(frozen=True)
 class PartitionReader:
+    """Reads some pieces of the files as one partition of the frame."""
+
     stores: Stores
     schema: pa.Schema
     row_filter: RowFilter | None
@@ -96,7 +101,7 @@ class PartitionReader:
         return to_pandas(self.table(pieces, columns))
 
     def table(self, pieces: tuple[Piece, ...], names: list[str], dungeons: str | None = None) -> pa.Table:
-        """The column `dungeons` may come in a narrower type than the schema's."""
+        """Return these columns of the pieces. The column `dungeons` may have a narrower type than the schema's."""
         filtered = self.row_filter.schema.names if self.row_filter else []
         if not names and not filtered:
             return pa.table([pa.nulls(sum(piece.rows for piece in pieces))], ["rows"]).select([])
@@ -112,7 +117,8 @@ class PartitionReader:
         return pa.Table.from_batches(batches, for_dask(pa.Table.from_batches([], wanted)).schema)
 
     def _field(self, name: str, batches: Sequence[pa.RecordBatch]) -> pa.Field:
-        """The schema's field, or a narrower one if all these batches have that."""
+        """Return the schema's field, with int16 cells if all these batches have those."""
         field = self.schema.field(name)
         types = {batch[name].type if name in batch.schema.names else None for batch in batches}
-        return field.with_type(_NARROW) if types == {_NARROW} and is_grid_type(field.type) else field
+        is_narrow = types == {_INT16_GRID} and is_nested_integers(field.type)
+        return field.with_type(_INT16_GRID) if is_narrow else field

@@ -1,7 +1,7 @@
-"""Explain why an id ran out of attempts, with a way out that has been tried.
+"""Explain why an id ran out of attempts, and suggest a change that has been tested.
 
 Whether a shortcut can fail depends on the shape, the cells and the answer together, so no fixed advice is true of
-every recipe. Instead, nearby recipes are drawn from, and the first that works is named.
+every recipe. Instead, similar recipes are tried, and the first that works is named.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,8 @@ from msgspec import structs
 from dungeon_batch import codes
 from dungeon_batch.errors import FatalError, UsageError, option
 from dungeon_batch.generation import attempts, limits
-from dungeon_batch.generation.attempts import Failure
+from dungeon_batch.generation.attempts import Exhausted
+from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import Recipe, Span, span_text
 from dungeon_batch.generation.traits import Drawn, Traits
 
@@ -25,7 +26,7 @@ _TRIAL_IDS = 8
 _TRIAL_CAP_PART, _TRIAL_MEAN_PART = 8, 16
 
 
-def out_of_reach(recipe: Recipe, failure: Failure) -> FatalError:
+def out_of_reach(recipe: Recipe, failure: Exhausted) -> FatalError:
     """Return the error that ends a job whose id has used up its attempts."""
     traits, least, greatest = failure.traits, failure.least, failure.greatest
     kind = f"{traits.rows[0]} x {traits.cols[0]} dungeons"
@@ -48,7 +49,7 @@ def out_of_reach(recipe: Recipe, failure: Failure) -> FatalError:
             if target < least
             else f"of {target}"
         )
-        own_options = ", ".join(map(option, attempts.distribution_of(recipe).options))
+        own_options = ", ".join(map(option, distribution_of(recipe).options))
         return FatalError(
             f"{recipe.spelt('target_hp')} is out of reach for {kind}: none of {tried} could be given an answer "
             f"{limit}, since a trap stays a trap, a potion a potion and 0 stays 0. Narrow {option('target_hp')}, or "

@@ -1,30 +1,22 @@
-"""Attempts at an id's dungeon, repeated until one meets `min_hp`, `target_hp` and `hard`."""
+"""Draw an id's dungeon again and again, until an attempt meets `min_hp`, `target_hp` and `hard`."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from dungeon_batch.codes import LARGEST_ANSWER
-from dungeon_batch.engine.buffers import offsets_of
+from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.generation import random_streams, target
-from dungeon_batch.generation.distributions.shares import Shares
-from dungeon_batch.generation.distributions.uniform import Uniform
+from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import ROUND_CELLS, Recipe, Span
-from dungeon_batch.generation.traits import MOST_ATTEMPTS, Distribution, Drawn, Traits, choice_each, one_each
+from dungeon_batch.generation.traits import MOST_ATTEMPTS, Drawn, Traits, choice_each, one_each
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.solver import dp
-from dungeon_batch.solver.labels.shortcuts import health_needed
+from dungeon_batch.solver.labels.catalogue import LABELS
+from dungeon_batch.solver.labels.context import LabelContext
 
-DISTRIBUTIONS: tuple[type[Distribution], ...] = (Shares,)  # besides the default
-
-
-def distribution_of(recipe: Recipe) -> Distribution:
-    """Return the distribution whose options the recipe sets, or else the uniform one."""
-    for kind in DISTRIBUTIONS:
-        if any(getattr(recipe, name) for name in kind.options):
-            return kind(recipe)
-    return Uniform(recipe)
+_NO_HIT = MOST_ATTEMPTS  # stands for an attempt's number
 
 
 def traits_of(recipe: Recipe, ids: Array) -> Traits:
@@ -88,16 +80,14 @@ def hard_among(recipe: Recipe, batch: Batch, answers: Array, candidates: Array) 
     for shortcut in reversed(recipe.hard):  # the later ones reject more grids, so they go first
         left = np.flatnonzero(hard)
         remaining = Batch.of(batch.cells, batch.starts[left], batch.rows[left], batch.cols[left])
-        hard[left] = health_needed(shortcut, remaining) != answers[left]
+        (needed,) = LABELS[shortcut].function(LabelContext(remaining))
+        hard[left] = buffers.numbers(needed) != answers[left]
     return hard
 
 
-_NO_HIT = MOST_ATTEMPTS
-
-
 @dataclass(frozen=True, slots=True)
-class Failure:
-    """An id that has used up its attempts, and what they gave."""
+class Exhausted:
+    """An id that has used up its attempts, and the answers that they gave."""
 
     traits: Traits  # of that id alone
     attempts: int
@@ -106,7 +96,7 @@ class Failure:
     had_answer: bool  # whether any attempt had an answer that the recipe allows
 
 
-def first_hits(recipe: Recipe, traits: Traits, caps: Array | None = None) -> Drawn | Failure:
+def first_hits(recipe: Recipe, traits: Traits, caps: Array | None = None) -> Drawn | Exhausted:
     """Return each id's first attempt that meets the recipe's demands. `caps` replace the attempts allowed."""
     return _Search(recipe, traits, traits.most_attempts if caps is None else caps).run()
 
@@ -114,7 +104,7 @@ def first_hits(recipe: Recipe, traits: Traits, caps: Array | None = None) -> Dra
 class _Search:
     """The state of the search for a batch of ids. Each round draws attempts for the earliest ids without a hit.
 
-    An id gets more attempts in a round the more it has missed, so a hopeless one reaches its cap in a few
+    An id gets more attempts in a round the more it has missed, so an impossible one reaches its cap in a few
     rounds, however many others wait. Arrays have an entry for each id.
     """
 
@@ -127,16 +117,16 @@ class _Search:
         self._had_answer = np.zeros(len(traits.ids), bool)
         self._hits: list[tuple[Array, Batch]] = []
 
-    def run(self) -> Drawn | Failure:
+    def run(self) -> Drawn | Exhausted:
         count = len(self._misses)
         waiting = np.arange(count)
         while len(waiting):
             served, tries = self._next_round(waiting)
-            unlucky = served[self._attempt(served, tries)]
-            hopeless = unlucky[self._misses[unlucky] >= self._caps[unlucky]]
-            if len(hopeless):
-                return self._failure(hopeless[0])
-            waiting = np.concatenate([unlucky, waiting[len(served) :]])
+            missed_ids = served[self._attempt(served, tries)]
+            exhausted = missed_ids[self._misses[missed_ids] >= self._caps[missed_ids]]
+            if len(exhausted):
+                return self._failure(exhausted[0])
+            waiting = np.concatenate([missed_ids, waiting[len(served) :]])
         return Drawn(self._traits, in_order(self._hits, count), int(self._misses.sum()) + count)
 
     def _next_round(self, waiting: Array) -> tuple[Array, Array]:
@@ -149,7 +139,7 @@ class _Search:
 
     def _attempt(self, served: Array, tries: Array) -> Array:
         """Draw and solve the attempts, and keep the hits. Return a mask of the served ids that had no hit."""
-        firsts, owners = offsets_of(tries)[:-1], np.repeat(served, tries)
+        firsts, owners = buffers.offsets_of(tries)[:-1], np.repeat(served, tries)
         numbers = self._misses[owners] + np.arange(len(owners)) - np.repeat(firsts, tries)
         recipe, traits = self._recipe, self._traits.take(owners)
         batch = grids(recipe, traits, numbers)
@@ -169,8 +159,8 @@ class _Search:
         self._misses[served] = np.where(missed, self._misses[served] + tries, first_hit)
         return missed
 
-    def _failure(self, place: int) -> Failure:
-        return Failure(
+    def _failure(self, place: int) -> Exhausted:
+        return Exhausted(
             self._traits.take(np.array([place])),
             attempts=int(self._misses[place]),
             least=int(self._least_seen[place]),

@@ -5,15 +5,12 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.engine import buffers
 from dungeon_batch.engine.cluster.on_worker import core_released, worker_name
 from dungeon_batch.engine.parquet import metadata
 from dungeon_batch.engine.parquet.reader import Reader
-from dungeon_batch.engine.parquet.splice import CannotCopy, Original, SpliceWriter, copyable, encoding_writer
-from dungeon_batch.engine.parquet.writer import KeyValues, Sink, Writer
+from dungeon_batch.engine.parquet.writer import CannotCopy, KeyValues, Original, Sink, Writer, copyable
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.retries import retrying
@@ -138,13 +135,7 @@ def _solved(partition: Partition, rows: _TaskBatch, worker: str) -> dict[str, pa
     """Return the columns that solving adds."""
     if (added := partition.settings.added) is None or rows.dungeons is None:
         return {}
-    columns = added.compute(LabelContext(rows.dungeons), worker, rows.routes)
-    if "source" in added.labels:
-        files = [buffers.repeated(path, len(numbers)) for path, numbers in rows.origins]
-        numbers = np.concatenate([np.arange(own.start, own.stop) for _, own in rows.origins])
-        columns[f"{added.prefix}source_file"] = pa.concat_arrays(files)
-        columns[f"{added.prefix}source_row"] = buffers.from_numbers(numbers)
-    return columns
+    return added.compute(LabelContext(rows.dungeons, rows.origins), worker, rows.routes)
 
 
 def _open_files(
@@ -173,11 +164,11 @@ def _open_files(
         copied = [] if reason else copyable(reader, source.unchanged_columns.__contains__, task.schema)
     if reader and copied:
         original = Original(reader, source.first_piece.blocks, copied)
-        writer: Writer = SpliceWriter(sink, schema, tuned, original, task.compression)
+        writer = Writer(sink, schema, tuned, original, task.compression)
         slices: Iterator[list[Slice]] = ([each] for each in source.slices(stats, copied, reader))
     else:
         reason = reason or ("no column is kept as it is stored" if reader else "the input is not Parquet")
-        writer = encoding_writer(sink, schema, tuned | source.plain_texts, task.compression)
+        writer = Writer(sink, schema, tuned | source.plain_texts, compression=task.compression)
         slices = joined(source.slices(stats, (), None))
     encoded = [name for name in source.columns if name not in copied]
     return _SourceAndWriter(
@@ -201,9 +192,8 @@ def _decoded(
     present = dict(zip(table.schema.names, table.columns, strict=True))
     columns = {name: present[name] for name in encoded if name in present}
     if isinstance(partition, StoredPartition) and not partition.solves:
-        return _TaskBatch(
-            columns or {"": pa.nulls(len(table))}, None
-        )  # the writer must still learn their number
+        # With no column to encode, the writer must still learn the number of rows.
+        return _TaskBatch(columns or {"": pa.nulls(len(table))}, None)
     dungeons, origins, start = decode(table, slices[0].stats.blank.layout), [], 0
     for stats, own in slices:
         origins.append((stats.blank.source.path, range(stats.next_row, stats.next_row + len(own))))
@@ -222,7 +212,7 @@ def _plain_routes(partition: Partition) -> dict[str, str]:
 def _open_recipe(task: Task, partition: IdPartition, stats: PartStats, sink: Sink) -> _SourceAndWriter:
     columns = partition.settings.columns
     tuned = {name: column.parquet_encoding for name, column in columns.items() if column.parquet_encoding}
-    writer = encoding_writer(sink, task.schema, tuned | _plain_routes(partition), task.compression)
+    writer = Writer(sink, task.schema, tuned | _plain_routes(partition), compression=task.compression)
     return _SourceAndWriter(_drawn(partition, stats), writer, {}, "generated")
 
 

@@ -1,4 +1,4 @@
-"""The distribution of an output's answers, and where the time went."""
+"""Compute an output's report: the distribution of its answers, and the time that each stage took."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,6 @@ from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.inputs.read import Probe
-from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.reporting import page
@@ -34,24 +33,32 @@ from dungeon_batch.results import (
 )
 from dungeon_batch.solver.labels.catalogue import SHORTCUTS
 
-PERCENTS = (1, 5, 25, 50, 75, 90, 95, 99)
-ROUTE_COLUMNS = ("route_hp", *(f"{name}_hp" for name in SHORTCUTS))
+_PERCENTS = (1, 5, 25, 50, 75, 90, 95, 99)
+_ROUTE_COLUMNS = ("route_hp", *(f"{name}_hp" for name in SHORTCUTS))
 _BARS = 24
-_DRAWN, _NAMED = 6, 10  # of the hardest dungeons: on the page, and listed if only their name is given
-Refine = Callable[[set[Window]], dict[Window, Histogram]]
+_DRAWN = 6  # how many of the hardest dungeons the page draws
+_DEFAULT_TOP = 10  # how many are listed if `name` is given without `top`
+_Refine = Callable[[set[Window]], dict[Window, Histogram]]  # scans again, for finer histograms of the windows
 
 
-def report(chosen: Chosen) -> Report:
-    cluster, progress, stores = (
-        chosen.make(Cluster).checked(),
-        Progress(chosen.quiet),
-        Stores(chosen.storage_options),
-    )
-    by, directory = chosen.by or (), stores.resolve(chosen.output)
+def report(
+    path: str,
+    *,
+    by: tuple[str, ...],
+    top: int | None,
+    name: str | None,
+    html: str | None,
+    quiet: bool,
+    cluster: Cluster,
+    stores: Stores,
+) -> Report:
+    """Return the report of the output at `path`, and write its page if `html` is given."""
+    directory, progress = stores.resolve(path), Progress(quiet)
     output = open_output(stores.of(directory), directory)
-    top = _NAMED if chosen.top is None and chosen.name is not None else chosen.top or 0
-    scan = _scan_of(stores, output, chosen, top if chosen.html is None else max(top, _DRAWN))
-    html = None if chosen.html is None else page_target(stores, chosen.html, output)
+    if top is None:
+        top = 0 if name is None else _DEFAULT_TOP
+    scan = _scan_of(stores, output, by, name, top if html is None else max(top, _DRAWN))
+    html = None if html is None else page_target(stores, html, output)
     with open_pool(cluster, Probe.of(stores, [part.file for part in output.parts]), progress) as pool:
 
         def refine(windows: set[Window]) -> dict[Window, Histogram]:
@@ -68,7 +75,7 @@ def report(chosen: Chosen) -> Report:
     receipts = [part.receipt for part in output.parts]
     groups: list[GroupFigures] = [
         {
-            "key": {name: key.value for name, key in zip(by, group, strict=True)},
+            "key": {column: key.value for column, key in zip(by, group, strict=True)},
             **_figures(tallies[group], quantiles[group], bars[group]),
         }
         for group in sorted(filter(None, tallies))
@@ -83,7 +90,7 @@ def report(chosen: Chosen) -> Report:
         workers=_workers(receipts),
         partitions=list(map(_part_figures, receipts)),
         notes=_notes(output),
-        name=chosen.name,
+        name=name,
         top=list_hardest(output, scanned.hardest[:top]),
     )
     if html:
@@ -92,43 +99,45 @@ def report(chosen: Chosen) -> Report:
     return result
 
 
-def _scan_of(stores: Stores, output: Output, chosen: Chosen, most_hardest: int) -> ReportPass:
+def _scan_of(
+    stores: Stores, output: Output, by: tuple[str, ...], name: str | None, most_hardest: int
+) -> ReportPass:
+    """Check the columns that the options name, and return the first pass over the output."""
     output.require_whole()
     if (added := output.settings.added) is None:
         raise DungeonBatchError(
             f"{output.directory} holds dungeons without answers. Run solve on it, and report on that."
         )
     types = {field.name: plain_type(field.type) for field in output.schema.arrow}
-    usable = [name for name, kind in types.items() if not pa.types.is_nested(kind)]
-    by = chosen.by or ()
-    for keyword, name in [*(("by", name) for name in by), ("name", chosen.name)]:
-        if name is not None and name not in usable:
+    usable = [column for column, kind in types.items() if not pa.types.is_nested(kind)]
+    for keyword, column in [*(("by", column) for column in by), ("name", name)]:
+        if column is not None and column not in usable:
             raise DungeonBatchError(
-                f"{option(keyword)} cannot use {quoted(name)}. It takes: {listed(usable, most=50)}."
+                f"{option(keyword)} cannot use {quoted(column)}. It takes: {listed(usable, most=50)}."
             )
-    routes = tuple(column for column in ROUTE_COLUMNS if types.get(added.prefix + column) == pa.int64())
-    return ReportPass(stores, output.parts, added.prefix, by, routes, most_hardest, chosen.name)
+    routes = tuple(column for column in _ROUTE_COLUMNS if types.get(added.prefix + column) == pa.int64())
+    return ReportPass(stores, output.parts, added.prefix, by, routes, most_hardest, name)
 
 
-def _quantiles(tallies: Mapping[Group, Tally], refine: Refine) -> dict[Group, dict[str, int]]:
+def _quantiles(tallies: Mapping[Group, Tally], refine: _Refine) -> dict[Group, dict[str, int]]:
     """Return nearest-rank quantiles. Each pass narrows a quantile's bin about a thousandfold, until it is exact."""
     sought = {
         (group, percent): tally.histogram.locate(-(-total * percent // 100) - 1)
         for group, tally in tallies.items()
         if (total := tally.histogram.total)
-        for percent in PERCENTS
+        for percent in _PERCENTS
     }
     while wide := {key: found for key, found in sought.items() if found[0] < found[1]}:
         finer = refine({(group, low, high) for (group, _), (low, high, _) in wide.items()})
         sought |= {key: finer[key[0], low, high].locate(rank) for key, (low, high, rank) in wide.items()}
     return {
-        group: {str(p / 100): sought[group, p][0] for p in PERCENTS if (group, p) in sought}
+        group: {str(p / 100): sought[group, p][0] for p in _PERCENTS if (group, p) in sought}
         for group in tallies
     }
 
 
 def _bars(
-    tallies: Mapping[Group, Tally], quantiles: Mapping[Group, dict[str, int]], refine: Refine
+    tallies: Mapping[Group, Tally], quantiles: Mapping[Group, dict[str, int]], refine: _Refine
 ) -> dict[Group, list[Bar]]:
     """Return each group's bars, of equal width. A far tail gets one last bar, or it would flatten the others."""
     bars, with_tail = {}, {}

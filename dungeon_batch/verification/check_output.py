@@ -15,7 +15,6 @@ from dungeon_batch.inputs.part_dungeons import Found, look_for
 from dungeon_batch.inputs.read import FileState, Probe
 from dungeon_batch.job.plan import bundled
 from dungeon_batch.job.workers import Workers
-from dungeon_batch.options import Chosen
 from dungeon_batch.outputs.contents import Coverage
 from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import RECIPE
@@ -26,16 +25,15 @@ from dungeon_batch.verification.proofs import MOST_PLAIN_CELLS
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 2**20  # plain Python takes about a second for these
 
 
-def verify(chosen: Chosen) -> Verification:
-    began, cluster, stores = time.monotonic(), chosen.make(Cluster).checked(), Stores(chosen.storage_options)
-    directory, progress = stores.resolve(chosen.output), Progress(chosen.quiet)
+def verify(
+    path: str, *, sample: int | None, prove: Collection[str], quiet: bool, cluster: Cluster, stores: Stores
+) -> Verification:
+    """Check the output at `path` and return what was checked, or raise VerificationError."""
+    began, directory, progress = time.monotonic(), stores.resolve(path), Progress(quiet)
     output = open_output(stores.of(directory), directory)
     every_part = {part.name for part in output.parts}
-    if (
-        unknown := set(chosen.prove or ())
-        - every_part
-        - set(output.contents.seal.parts if output.contents.seal else ())
-    ):
+    sealed_parts = set(output.contents.seal.parts if output.contents.seal else ())
+    if unknown := set(prove) - every_part - sealed_parts:
         raise DungeonBatchError(
             f"{option('prove')} names {listed(map(quoted, sorted(unknown)))}, which {directory} lacks."
         )
@@ -43,8 +41,8 @@ def verify(chosen: Chosen) -> Verification:
     rows = sum(part.receipt.rows for part in output.parts)
     with cluster.shared():
         inputs = _inputs(Workers(stores, cluster, progress), output)
-        proved = every_part if chosen.sample is None else set(chosen.prove or ())
-        if checks := list(_checks(output, inputs, chosen.sample, proved)):
+        proved = every_part if sample is None else set(prove)
+        if checks := list(_checks(output, inputs, sample, proved)):
             probe = Probe.of(stores, [part.file for part in output.parts])
             with open_pool(cluster, probe, progress) as pool, progress.counting("Verifying", rows) as advance:
                 bundles = bundled(checks, lambda check: check.part.entry.size, pool.cores)
@@ -59,7 +57,7 @@ def verify(chosen: Chosen) -> Verification:
         rows=rows,
         rows_checked=sum(finding.rows_checked for finding in findings),
         problems=[
-            *_against_the_seal(output),
+            *_seal_problems(output),
             *sorted({finding.problem for finding in findings if finding.problem}),
         ],
         notes=[*_notes(findings), *output.skip_notes()],
@@ -75,7 +73,7 @@ def verify(chosen: Chosen) -> Verification:
 
 
 def _inputs(workers: Workers, output: Output) -> dict[str, Found]:
-    """Return what lies at each input's path. A run has kept the results of a file that it skipped, and said so."""
+    """Return the state of each input file. A changed file that the seal lists as skipped counts as damaged."""
     ids = {segment.input for part in output.parts for segment in part.receipt.segments}
     found = look_for(workers.stores, [output.contents.inputs[id] for id in sorted(ids)], workers.digests)
     skipped = {each.path for each in output.contents.seal.skipped} if output.contents.seal else set()
@@ -90,19 +88,21 @@ def _inputs(workers: Workers, output: Output) -> dict[str, Found]:
 def _checks(
     output: Output, inputs: Mapping[str, Found], sample: int | None, proved: Collection[str]
 ) -> Iterator[Check]:
+    """Yield the check of each part, with the part's rows of one random sample of the whole output."""
     ends = np.cumsum([0, *(part.receipt.rows for part in output.parts)])
     rows, cells = int(ends[-1]), sum(part.receipt.cells for part in output.parts)
     if sample is None:
         sample = min(_SAMPLE_ROWS, _SAMPLE_CELLS * rows // max(cells, 1) + 1)
     # Seeded by the output's size: a failure can be repeated, and a growing output gets new samples.
-    chosen = np.sort(np.random.default_rng(rows).choice(rows, min(sample, rows), replace=False))
-    cuts = np.searchsorted(chosen, ends)
+    sampled = np.sort(np.random.default_rng(rows).choice(rows, min(sample, rows), replace=False))
+    cuts = np.searchsorted(sampled, ends)
     for k, part in enumerate(output.parts):
         own = {segment.input: inputs[segment.input] for segment in part.receipt.segments}
-        yield Check(part, own, chosen[cuts[k] : cuts[k + 1]] - ends[k], part.name in proved)
+        yield Check(part, own, sampled[cuts[k] : cuts[k + 1]] - ends[k], part.name in proved)
 
 
-def _against_the_seal(output: Output) -> list[str]:
+def _seal_problems(output: Output) -> list[str]:
+    """Return the ways in which the directory differs from its seal."""
     problems = output.faults()
     problems += [
         f"{output.directory}/{name} is extra: the seal does not list it." for name in output.unlisted_files()
@@ -110,11 +110,11 @@ def _against_the_seal(output: Output) -> list[str]:
     if not output.finished:
         unfinished = f"{output.directory} is unfinished: it lacks its seal or _SUCCESS."
         problems.append(output.damaged_seal() or unfinished)
-    return problems or list(_miscovered(output))
+    return problems or list(_coverage_problems(output))
 
 
-def _miscovered(output: Output) -> Iterator[str]:
-    """Right rows are not enough: the parts must hold each row of each input once, or each id from 0."""
+def _coverage_problems(output: Output) -> Iterator[str]:
+    """Yield a problem for each input, or recipe, whose rows the parts do not hold exactly once each."""
     assert output.contents.seal
     inputs, covered = {input.id: input for input in output.contents.seal.inputs}, Coverage()
     wrong = {span.input for part in output.parts for span in part.receipt.spans if not covered.add([span])}
@@ -126,7 +126,7 @@ def _miscovered(output: Output) -> Iterator[str]:
 
 
 def _notes(findings: Sequence[Finding]) -> Iterator[str]:
-    """One line for each kind of gap, however many inputs or parts have it."""
+    """Yield one note for each reason why something could not be checked."""
     inputs: dict[tuple[str, str], set[str]] = defaultdict(set)
     for gap in (gap for finding in findings for gap in finding.gaps):
         inputs[gap.state, gap.consequence].add(gap.origin)
