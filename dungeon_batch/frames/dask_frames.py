@@ -1,4 +1,4 @@
-"""Solve a Dask DataFrame so that a computation pays only for the columns that it needs."""
+"""Solve a Dask DataFrame lazily, so that a computation reads and solves only the columns that it needs."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,7 +15,7 @@ from dask.delayed import delayed
 from dungeon_batch.errors import DungeonBatchError, option, quoted
 from dungeon_batch.frames import dask_internals
 from dungeon_batch.frames.dask_sources import with_arrow_sources
-from dungeon_batch.frames.frame_columns import Columns
+from dungeon_batch.frames.frame_columns import FrameColumns
 from dungeon_batch.frames.in_memory import added_to, solve_columns
 from dungeon_batch.frames.pandas_types import (
     common_type,
@@ -34,24 +34,25 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
     """Return the frame with the added columns, in dtypes that Dask can write after any later step."""
     frame = with_arrow_sources(frame)
     empty = make_meta(frame)
-    meta = added_to(empty, settings, strict)  # every refusal comes now
+    meta = added_to(empty, settings, strict)  # raises now for bad options, not at compute time
     if origin := dask_internals.origin_of(frame):
         reader, pieces = origin
         if isinstance(reader, PartitionReader):
             return dask_internals.from_map(_SolvingReader(reader, settings, strict), pieces, meta)
-    columns = Columns.of(empty)
-    # What objects hold is known only once they are computed, and coordinates give away a table of cells.
+    columns = FrameColumns.of(empty)
+    # Choosing the column needs all of them if some hold objects, or if the frame may have a row for each cell.
     needs_all = columns.objects or has_coordinates(columns.schema)
     needed = columns.schema.names if needs_all else _needed(columns.schema, settings)
-    types = arrow_types(frame, _kept(list(meta.columns), settings))
+    types = _arrow_types(frame, _kept(list(meta.columns), settings))
     labels = list(empty.columns)
     solver = _Solver(labels, [label for label in labels if str(label) in needed], types, settings, strict)
-    return dask_internals.extended(frame, solver, solver.needs, converted(meta, types))
+    return dask_internals.extended(frame, solver, solver.needs, _converted(meta, types))
 
 
 def _needed(schema: pa.Schema, settings: SolveSettings) -> list[str]:
+    """Return the columns that solving reads."""
     layout = detect(schema, settings.column, settings.cell_type)
-    if columns_to_sample(schema, settings.column):  # only a partition's values show whether it has a rival
+    if columns_to_sample(schema, settings.column):  # the choice depends on each partition's values
         return list(schema.names)
     return [*layout.columns, *filter(None, [settings.route_column])]
 
@@ -72,6 +73,7 @@ class _Solver:
     strict: bool
 
     def needs(self, columns: list[Any]) -> list[Any]:
+        """Return the input columns that are needed to produce these output columns."""
         if not columns:  # asked for no column, some of Dask's readers give no rows
             return [min(self.labels, key=self.needed.__contains__)]
         kept = _kept(columns, self.settings)
@@ -79,10 +81,10 @@ class _Solver:
 
     def __call__(self, partition: pd.DataFrame, columns: list[Any]) -> pd.DataFrame:
         kept = _kept(columns, self.settings)
-        result = converted(partition[kept], self.types)
+        result = _converted(partition[kept], self.types)
         if kept == columns:
             return result
-        solved = to_pandas(solve_columns(Columns.of(partition[self.needed]), self.settings, self.strict))
+        solved = to_pandas(solve_columns(FrameColumns.of(partition[self.needed]), self.settings, self.strict))
         return result.assign(**{name: solved[name].array for name in columns if name not in kept})
 
 
@@ -103,11 +105,11 @@ class _SolvingReader:
         dungeons = detect(schema, self.settings.column, self.settings.cell_type).column
         names = list(dict.fromkeys(kept + needed))
         table = self.reader.table(pieces, names, None if dungeons in kept else dungeons)
-        solved = solve_columns(Columns(schema, len(table), table.column, {}), self.settings, self.strict)
+        solved = solve_columns(FrameColumns(schema, len(table), table.column, {}), self.settings, self.strict)
         return to_pandas(pa.table({name: (table if name in kept else solved)[name] for name in columns}))
 
 
-def arrow_types(frame: dd.DataFrame, labels: list[Any]) -> dict[Any, pa.DataType]:
+def _arrow_types(frame: dd.DataFrame, labels: list[Any]) -> dict[Any, pa.DataType]:
     """Return the Arrow types to which these columns must be converted, to be written and read back.
 
     This computes the columns of objects. A sample would not do: a later partition may need a wider type.
@@ -132,7 +134,7 @@ def _types_in(partition: pd.DataFrame) -> list[pa.DataType | None]:
     return [None if array is None else array.type for array in arrays]
 
 
-def converted(partition: pd.DataFrame, types: Mapping[Any, pa.DataType]) -> pd.DataFrame:
+def _converted(partition: pd.DataFrame, types: Mapping[Any, pa.DataType]) -> pd.DataFrame:
     """Return the partition with those of its columns that `types` names converted to Arrow."""
     labels = [label for label in types if label in partition]
     return with_arrays(partition, {label: _cast(partition[label], types[label]) for label in labels})

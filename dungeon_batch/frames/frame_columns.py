@@ -32,13 +32,13 @@ _NESTED_OBJECTS = pa.list_(pa.list_(pa.null()))  # stands for a column of grids 
 
 
 def is_a(frame: object, module: str, name: str) -> bool:
-    """Without importing the module: whoever has such a frame has done that."""
+    """Return True if the frame is a `module.name`, without importing the module."""
     return module in sys.modules and isinstance(frame, getattr(sys.modules[module], name))
 
 
 @dataclass(frozen=True, slots=True)
-class Columns:
-    """A frame's columns. Only those that are needed get converted to Arrow."""
+class FrameColumns:
+    """One view of the columns of any kind of frame. A column is converted to Arrow only when it is needed."""
 
     schema: pa.Schema
     rows: int
@@ -46,12 +46,12 @@ class Columns:
     objects: dict[str, pd.Series]  # the columns that hold Python objects
 
     @staticmethod
-    def of(frame: Any) -> "Columns":
+    def of(frame: Any) -> "FrameColumns":
         if isinstance(frame, pa.Table | pa.RecordBatch):
-            _refuse_twins(frame.schema.names)
-            return Columns(frame.schema, len(frame), frame.column, {})
+            _refuse_duplicate_names(frame.schema.names)
+            return FrameColumns(frame.schema, len(frame), frame.column, {})
         if isinstance(frame, pd.DataFrame):
-            _refuse_twins(list(map(str, frame.columns)))  # pandas' labels need not be text
+            _refuse_duplicate_names(list(map(str, frame.columns)))  # pandas' labels need not be text
             return _of_series({str(label): series for label, series in frame.items()}, len(frame))
         if is_a(frame, "polars", "DataFrame"):
             return _of_series({series.name: _from_polars(series) for series in frame}, len(frame))
@@ -85,6 +85,7 @@ class Columns:
         return detect(self.schema, settings.column, settings.cell_type, self._sample(settings.column))
 
     def batches(self, settings: SolveSettings) -> Iterable[Batch]:
+        """Return the frame's dungeons, a batch at a time."""
         if self.objects and not self.rows and (settings.column is None or self._has(settings.column)):
             return []  # the types of empty object columns, as in Dask's meta, are unknown
         inner = layout = self.layout(settings)
@@ -103,27 +104,27 @@ class Columns:
         table = self.table(layout.columns)
         if layout.holds_text and self.rows:
             sample = _first_rows(table)
-            layout = headers.settled(layout, sample, settings.header)
+            layout = headers.resolve_header(layout, sample, settings.header)
             refuse_guessing(sample, layout)
             if settings.column is None:
                 refuse_single_cells(sample, layout, self.schema)
         return _arrow_batches(table, layout)
 
 
-def _refuse_twins(names: list[str]) -> None:
-    if twins := {name for name in names if names.count(name) > 1}:
+def _refuse_duplicate_names(names: list[str]) -> None:
+    if repeated := {name for name in names if names.count(name) > 1}:
         raise DungeonBatchError(
-            f"The frame has several columns named {listed(map(quoted, twins))}. Rename them."
+            f"The frame has several columns named {listed(map(quoted, repeated))}. Rename them."
         )
 
 
 def _from_polars(series: Any) -> Any:
-    # As Arrow, Polars' objects would be their addresses.
+    # Polars would export an object column to Arrow as memory addresses.
     return pd.Series(series.to_list(), dtype=object) if series.dtype.is_object() else series
 
 
-def _of_series(columns: dict[str, Any], rows: int) -> Columns:
-    """Each column is a pandas or a Polars series."""
+def _of_series(columns: dict[str, Any], rows: int) -> FrameColumns:
+    """Return the view of columns that are each a pandas or a Polars series."""
     object_columns = {
         name: series
         for name, series in columns.items()
@@ -133,7 +134,7 @@ def _of_series(columns: dict[str, Any], rows: int) -> Columns:
         (name, _arrow_type(_first_values(series) if name in object_columns else series.head(0)))
         for name, series in columns.items()
     )
-    return Columns(schema, rows, partial(_column_as_arrow, columns), object_columns)
+    return FrameColumns(schema, rows, partial(_column_as_arrow, columns), object_columns)
 
 
 def _column_as_arrow(columns: dict[str, Any], name: str) -> pa.Array:
@@ -145,7 +146,7 @@ def _as_arrow(series: Any) -> pa.Array:
 
 
 def _first_values(series: pd.Series) -> pd.Series:
-    """An object column is judged by these, without converting the rest."""
+    """Return the first non-null values, from which an object column's type is inferred."""
     return series.iloc[np.flatnonzero(series.notna())[:20]]
 
 
@@ -178,6 +179,6 @@ def _arrow_batches(table: pa.Table, layout: Layout) -> Iterator[Batch]:
 
 
 def _object_batches(values: list[Any], header: str) -> Iterator[Batch]:
-    header = objects.settled(values, header)
+    header = objects.resolve_header(values, header)
     for first in range(0, len(values), _OBJECT_ROWS):
         yield objects.decode(values[first : first + _OBJECT_ROWS], header)

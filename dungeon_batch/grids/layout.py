@@ -23,11 +23,11 @@ from dungeon_batch.engine.buffers import (
 )
 from dungeon_batch.engine.schemas import ray_tensor_shape
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
-from dungeon_batch.grids.text import grammar as plain_text
+from dungeon_batch.grids.text import grammar
 
 Kind = Literal["nested", "tensor", "flat", "bytes", "text", "struct", "matrix"]
-# What stands before the cells of a text of plain numbers. Only `auto` gives the last three: "range" is numbered
-# labels, "index" is a numbered first column, and "unknown" is no header, but rejects a text that could have one.
+# What precedes the cells in a text of plain numbers. The last three come only from `auto`: "range" is numbered column
+# labels, "index" is a numbered first column, and "unknown" assumes no header but rejects a text that could have one.
 Header = Literal["none", "size", "labels", "range", "index", "unknown"]
 Sample = Mapping[str, Sequence[Any]]  # the first values of some columns, as Python objects
 
@@ -54,14 +54,14 @@ CELLS_RECIPE = (
 
 
 class NoDungeonsError(DungeonBatchError):
-    """A file or a frame was read, and nothing in it looks like a dungeon."""
+    """Nothing in a file or a frame looks like a dungeon."""
 
 
 class Candidate(NamedTuple):
     """A column, or a field within one, that could hold the dungeons."""
 
     path: tuple[str, ...]
-    is_clear: bool  # if not, as with "3 4", it only stops another from being taken
+    is_clear: bool  # a doubtful one, as with "3 4", is never chosen, but makes the choice ambiguous
 
 
 class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
@@ -78,17 +78,17 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
     grammar: int = 1  # the revision of the rules that chose the column and read its texts
 
     def __eq__(self, other: object) -> bool:
-        """Layouts are equal if they never give one value two answers."""
-        return isinstance(other, Layout) and self._reading == other._reading
+        """Return True if no value can decode to two different grids under the two layouts."""
+        return isinstance(other, Layout) and self._comparison_key == other._comparison_key
 
     def __ne__(self, other: object) -> bool:  # msgspec's own would compare identities
         return not self == other
 
     def __hash__(self) -> int:
-        return hash(self._reading)
+        return hash(self._comparison_key)
 
     @property
-    def _reading(self) -> tuple[object, ...]:
+    def _comparison_key(self) -> tuple[object, ...]:
         return astuple(replace(self, header="none" if self.header == "unknown" else self.header, grammar=1))
 
     @property
@@ -103,7 +103,7 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
 
     @property
     def untyped(self) -> bool:
-        """Bytes with a shape but no cell type: fine for text and `.npy`, a guess for raw cells."""
+        """Whether the column is bytes with a shape but no cell type. Only text and `.npy` can then be read."""
         if self.fields:
             return self.fields.untyped
         return self.kind == "bytes" and not (self.type_column or self.cell_type)
@@ -113,7 +113,7 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
         return self.fields.holds_text if self.fields else self.kind == "text" or self.untyped
 
     def cells_in(self, table: pa.RecordBatch) -> pa.Array:
-        """The column of cells, or a struct's field of them."""
+        """Return the column, or the struct field, that holds the cells."""
         column = plain(table[self.column])
         return self.fields.cells_in(pa.RecordBatch.from_struct_array(column)) if self.fields else column
 
@@ -160,17 +160,17 @@ def detect(
 
 
 def choose_column(schema: pa.Schema, column: str | None, sample: Sample | None = None) -> str:
-    """Return the column of dungeons, with dots to reach into a struct, or refuse.
+    """Return the name of the dungeon column, with dots for a struct's field, or raise.
 
-    `column` decides, in any letter case. Else a usual name does. Else there must be just one candidate.
-    Text is a candidate only by its values, so `sample` should hold the `columns_to_sample`.
+    `column` decides, in any letter case. Without it, a usual name (see NAMES) does. Failing that, there must be
+    exactly one candidate. Text columns are judged by their values, so `sample` should hold the `columns_to_sample`.
     """
     return ".".join(_choose(schema, column, sample or {}))
 
 
 def columns_to_sample(schema: pa.Schema, column: str | None) -> list[str]:
     """Return the columns whose first values may decide the choice. Usually there are none."""
-    usual = _usual(schema)
+    usual = _with_usual_name(schema)
     if column is not None or (len(usual) == 1 and not _may_be_label(usual[0])):
         return []
     return [field.name for field in schema if _has_text(field.type)]
@@ -185,7 +185,7 @@ def first_values(table: pa.RecordBatch) -> Sample:
             try:
                 sample[name] = [column[k].as_py() for k in places]
             except (UnicodeDecodeError, OverflowError, pa.ArrowException):
-                sample[name] = []  # what Python cannot hold is no grid
+                sample[name] = []  # values that cannot be converted are not grids
     return sample
 
 
@@ -208,7 +208,7 @@ def _choose(schema: pa.Schema, column: str | None, sample: Sample) -> tuple[str,
 
 def candidates(schema: pa.Schema, sample: Sample) -> list[Candidate]:
     """Return the columns with a usual name, or else all that could hold grids."""
-    usual, others = _usual(schema), list(_by_contents(schema, sample))
+    usual, others = _with_usual_name(schema), list(_by_contents(schema, sample))
     if len(usual) > 1:
         usual = [field for field in usual if not _holds_labels(field, sample)] or usual
     if len(usual) > 1 and not sample:
@@ -219,7 +219,7 @@ def candidates(schema: pa.Schema, sample: Sample) -> list[Candidate]:
 
 
 def _named(fields: Iterable[pa.Field], column: str) -> tuple[str, ...]:
-    """Return the path that a user's name stands for, or none. The exact spelling wins."""
+    """Return the path to the column that the user has named, or () if there is none. Exact letter case wins."""
     for field in sorted(fields, key=lambda field: (not column.startswith(field.name), -len(field.name))):
         if field.name.lower() == column.lower():
             return (field.name,)
@@ -231,12 +231,12 @@ def _named(fields: Iterable[pa.Field], column: str) -> tuple[str, ...]:
     return ()
 
 
-def _usual(schema: pa.Schema) -> list[pa.Field]:
+def _with_usual_name(schema: pa.Schema) -> list[pa.Field]:
     return [field for field in schema if field.name.lower() in NAMES and _kind(field.type)]
 
 
 def _may_be_label(field: pa.Field) -> bool:
-    """A text column `level` more often holds "easy" than a grid."""
+    """Return True for a text column named `level`, which holds "easy" more often than a grid."""
     return bool(field.name.lower() == "level" and _kind(field.type) == "text")
 
 
@@ -253,6 +253,7 @@ def _has_text(kind: pa.DataType) -> bool:
 
 
 def _by_contents(schema: pa.Schema, sample: Sample) -> Iterator[Candidate]:
+    """Yield the columns whose type or sampled values suggest grids."""
     shape = _shape_columns({field.name.lower(): field for field in schema})
     for field in (field for field in schema if field.name not in shape):
         kind, values, name = _kind(field.type), sample.get(field.name, ()), field.name.lower()
@@ -300,8 +301,8 @@ def _is_clearly_grid(value: str | bytes) -> bool | None:
     if len(data) > _LONGEST_PARSED:  # judged by how it begins
         is_numbers = re.match(rb"[-+\d\s,;.\[\]]{1000}", data)
         return True if is_numbers else False if has_lists else None
-    for header in ("none", *plain_text.HEADERS):
-        grid = plain_text.parse(data, header)
+    for header in ("none", *grammar.HEADERS):
+        grid = grammar.parse(data, header)
         if has_lists and grid != "unparsable":
             return True
         if isinstance(grid, list) and len(grid) * len(grid[0]) > 1:
@@ -310,7 +311,7 @@ def _is_clearly_grid(value: str | bytes) -> bool | None:
 
 
 def column_advice(schema: pa.Schema) -> str:
-    advice = f"The columns are: {_described(schema)}. Name the right one with {option('column')}."
+    advice = f"The columns are: {_list_columns(schema)}. Name the right one with {option('column')}."
     if has_coordinates(schema) or sum(is_number(field.type) for field in schema) >= 3:
         advice += (
             f" If each row is one cell, gather the grids in DuckDB, with your own names in: {CELLS_RECIPE}"
@@ -329,7 +330,7 @@ def has_coordinates(schema: pa.Schema) -> bool:
     return any(pair <= names for pair in _COORDINATES)
 
 
-def _described(fields: Iterable[pa.Field]) -> str:
+def _list_columns(fields: Iterable[pa.Field]) -> str:
     return listed((f"{field.name} ({str(field.type)[:60]})" for field in fields), most=50) or "none"
 
 
@@ -365,7 +366,7 @@ def _kind(kind: pa.DataType) -> Kind | None:
 
 def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> Layout:
     column, below = path[0], path[1:]
-    layout = partial(Layout, column, grammar=plain_text.REVISION)
+    layout = partial(Layout, column, grammar=grammar.REVISION)
     stored = schema.field(column).type
     kind = _kind(stored)
     if kind is None:
@@ -385,7 +386,7 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
         raise DungeonBatchError(
             f"Column {quoted(column)} holds {'flat lists' if kind == 'flat' else 'raw bytes'}, and nothing gives "
             f"their shape. Add the columns {_SHAPE_ADVICE}, or name another column with {option('column')}. "
-            f"The columns are: {_described(schema)}."
+            f"The columns are: {_list_columns(schema)}."
         )
     if kind == "flat":
         return layout(kind, shape)
@@ -397,6 +398,8 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
 
 
 def _shape_columns(fields: dict[str, pa.Field]) -> tuple[str, ...]:
+    """Return the columns that state each grid's shape: two of counts, one of pairs, or none."""
+
     def counts(name: str) -> bool:
         return name in fields and (is_number(kind := plain_type(fields[name].type)) or is_string(kind))
 
@@ -407,6 +410,7 @@ def _shape_columns(fields: dict[str, pa.Field]) -> tuple[str, ...]:
 
 
 def _cells_field(column: str, fields: pa.Schema) -> str:
+    """Return the field of a struct column that holds the cells, or raise."""
     usable = [f for f in fields if f.name.lower() != "shape" and _kind(f.type)]
     named = [f for f in usable if f.name.lower() in (*NAMES, "data", "values")]
     usual = [f for f in named if f.name.lower() in NAMES and not _may_be_label(f)]
@@ -414,6 +418,6 @@ def _cells_field(column: str, fields: pa.Schema) -> str:
         if len(candidates) == 1:
             return str(candidates[0].name)
     raise DungeonBatchError(
-        f"Column {quoted(column)} is a struct without one clear field of cells: {_described(fields)}. "
+        f"Column {quoted(column)} is a struct without one clear field of cells: {_list_columns(fields)}. "
         f"Name the field with {option('column', f'{column}.FIELD')}."
     )

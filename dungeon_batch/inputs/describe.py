@@ -1,4 +1,4 @@
-"""From paths to described files: the one way in which `solve`, `read`, `show` and `verify` open inputs."""
+"""Describe input files: read each one's schema and blocks. `solve`, `read`, `show` and `verify` all use this."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, listed, quoted
+from dungeon_batch.errors import DungeonBatchError, listed, quoted
 from dungeon_batch.inputs import find, first_pass, read
 from dungeon_batch.inputs.files import Failure, InputFile, distinct
 from dungeon_batch.inputs.find import Listed
@@ -18,11 +18,11 @@ from dungeon_batch.outputs.receipts import Scan, Source
 
 
 def describe(stores: Stores, file: Listed, scan: Scan | None = None, traced: bool = True) -> InputFile:
-    """A file that has no footer comes with its scan."""
+    """Return the described file. `scan` is required for a format that has no footer."""
     store, describer = stores.of(file.entry.path), format_named(file.format).describe
     if isinstance(describer, FirstPass):
         if not file.entry.size:
-            store.open(file.entry.path, 0).close()  # a broken link is out of reach, not empty
+            store.open(file.entry.path, 0).close()  # raises for a broken link, which also has size 0
             raise damaged(file.entry.path, "it is empty, as a failed export leaves a file")
         assert scan
         return InputFile.scanned(file.entry, file.keys, file.format, scan, traced)
@@ -30,7 +30,7 @@ def describe(stores: Stores, file: Listed, scan: Scan | None = None, traced: boo
 
 
 def reopen(stores: Stores, source: Source) -> InputFile:
-    """A file that a receipt names, or a part."""
+    """Describe a part, or an input that a receipt records. Fail if the file has changed."""
     with read.unchanged(stores, source):
         return describe(stores, Listed(source.entry, source.keys, source.format), source.scan)
 
@@ -41,17 +41,18 @@ def describe_all(
     scans: Mapping[str, Scan | Failure] | None = None,
     traced: bool = True,
 ) -> tuple[list[InputFile], list[Failure]]:
-    """The files that can be read, and those that cannot. Without `scans`, the first passes are made here."""
+    """Return the described files, and the failures. Without `scans`, the first pass runs in this process."""
     scanned = first_pass.scan_all(stores, listed_files, Hints()) if scans is None else scans
     schemas: dict[object, Schema] = {}
 
     def attempt(listed_file: Listed) -> InputFile | Failure:
         if isinstance(scan := scanned.get(listed_file.entry.path), Failure):
             return scan
-        try:
-            file = describe(stores, listed_file, scan, traced)
-        except (DamagedFileError, StorageError) as error:
-            return Failure(listed_file.entry.path, str(error), isinstance(error, DamagedFileError))
+        file: InputFile | Failure = first_pass.or_failure(
+            listed_file, describe, stores, listed_file, scan, traced
+        )
+        if isinstance(file, Failure):
+            return file
         key = file.schema.arrow.serialize().to_pybytes(), file.schema.int96
         return replace(file, schema=schemas.setdefault(key, file.schema))
 
@@ -59,16 +60,16 @@ def describe_all(
         attempt, listed_files
     )
     files = [outcome for outcome in outcomes if isinstance(outcome, InputFile)]
-    _refuse_twin_columns(files)
+    _refuse_duplicate_columns(files)
     return files, [outcome for outcome in outcomes if isinstance(outcome, Failure)]
 
 
-def _refuse_twin_columns(files: Sequence[InputFile]) -> None:
+def _refuse_duplicate_columns(files: Sequence[InputFile]) -> None:
     for file in distinct(files):
         names = file.schema.arrow.names
-        if twins := [name for name in names if names.count(name) > 1]:
+        if repeated := [name for name in names if names.count(name) > 1]:
             raise DungeonBatchError(
-                f"{file.source.path} has two columns named {quoted(twins[0])}. Rename one of them."
+                f"{file.source.path} has two columns named {quoted(repeated[0])}. Rename one of them."
             )
 
 
@@ -82,7 +83,7 @@ def open_files(
     header: str = "auto",
     column: str | None = None,
 ) -> list[InputFile]:
-    """The files at these paths, which must all be readable; of an output, those that its seal lists."""
+    """Find and describe the files at these paths, or fail if any is unreadable. An output gives its parts."""
     found: list[Listed] = []
     for path in paths:
         directory = stores.resolve(path)
@@ -101,7 +102,7 @@ def open_files(
 
 
 def _files_of(output: Output, unfinished: bool) -> list[Listed]:
-    """Return the files that hold an output's rows. With no rows, the seal stands in for its schema."""
+    """Return an output's parts. If it has none, return its seal, which has the schema."""
     if not unfinished:
         output.require_finished("`unfinished=True` reads the parts that exist.")
     if not output.parts and output.contents.seal_file:

@@ -1,4 +1,4 @@
-"""Find the dungeons in each described file."""
+"""Find each input file's layout: which column holds its dungeons, and how they are stored."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -32,16 +32,15 @@ from dungeon_batch.inputs.formats.format import FirstPass, Hints, Request, forma
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.settings import SolveSettings
 
-_TEXT_FORMATS = ("json", "jsonl", "csv", "text")
 _GRID_LIKE = re.compile(rb"\[\s*\[\s*-?\d|^[-\d \t,;]*\d[ \t,;]+-?\d+\s*$", re.M)
 
 
 def with_layouts(
     stores: Stores, files: Sequence[InputFile], settings: SolveSettings, output: Contents | None = None
 ) -> list[InputFile]:
-    """Find each file's dungeons, or refuse the job. A file with no rows need not have any.
+    """Return the files with their layouts, or refuse the job. A file with no rows needs no layout.
 
-    Finding them may take a file's first rows, so the layouts that the `output` has by today's rules are reused.
+    Detecting a layout may read a file's first rows, so up-to-date layouts that `output` records are reused.
     """
     stored = (
         {
@@ -59,17 +58,17 @@ def with_layouts(
         for file in files
         if (layout := stored.get(file.source)) and set(layout.columns) <= set(file.schema.arrow.names)
     }
-    fresh = iter(_found(stores, [file for file in files if file.source not in known], settings))
+    fresh = iter(_detect_all(stores, [file for file in files if file.source not in known], settings))
     files = [known.get(file.source) or next(fresh) for file in files]
-    _refuse_stand_ins(files)
+    _refuse_wrong_guesses(files)
     return files
 
 
-def _refuse_stand_ins(files: Sequence[InputFile]) -> None:
-    """A column that one file has beside its dungeons, such as `path`, is not the dungeons of a file that lacks them."""
-    models = {(id(file.schema), file.layout.column): file for file in files if file.layout}
-    guessed = {column: file for (_, column), file in models.items() if column.lower() not in NAMES}
-    for (_, column), file in models.items():
+def _refuse_wrong_guesses(files: Sequence[InputFile]) -> None:
+    """Refuse a guessed dungeon column, such as `path`, that another file has as an ordinary column."""
+    examples = {(id(file.schema), file.layout.column): file for file in files if file.layout}
+    guessed = {column: file for (_, column), file in examples.items() if column.lower() not in NAMES}
+    for (_, column), file in examples.items():
         for other in (name for name in file.schema.arrow.names if name != column and name in guessed):
             raise DungeonBatchError(
                 f"{guessed[other].source.path} has no dungeons, unless {quoted(other)} holds them. But "
@@ -78,11 +77,12 @@ def _refuse_stand_ins(files: Sequence[InputFile]) -> None:
             )
 
 
-def _found(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
+def _detect_all(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:
+    """Return the files with newly detected layouts. Rows are read only where the schema does not decide."""
     by_schema: dict[int, Layout | None] = {}  # None where each file's own values decide
     for file in distinct([file for file in files if file.source.rows]):
         schema = file.schema.arrow
-        with _naming(file):
+        with _prefixing_errors(file):
             needs_values = columns_to_sample(schema, settings.column)
             by_schema[id(file.schema)] = (
                 None if needs_values else detect(schema, settings.column, settings.cell_type)
@@ -92,9 +92,9 @@ def _found(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) 
     def with_layout(file: InputFile) -> InputFile:
         layout = by_schema.get(id(file.schema))
         if file.source.rows:
-            with _naming(file):
+            with _prefixing_errors(file):
                 layout = layout or detect(file.schema.arrow, None, settings.cell_type, _sample(stores, file))
-                layout = _settled(stores, file, layout, settings) if layout.holds_text else layout
+                layout = _with_header(stores, file, layout, settings) if layout.holds_text else layout
         return replace(file, layout=layout)
 
     if all(layout and not layout.holds_text for layout in by_schema.values()):
@@ -105,40 +105,41 @@ def _found(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) 
 
 @retrying
 def _sample(stores: Stores, file: InputFile) -> Sample:
-    """Return the first values of the text columns that could hold grids, however late they begin."""
+    """Return the first non-null values of each text column that could hold grids."""
     names = columns_to_sample(file.schema.arrow, None)
     sample: dict[str, Sequence[object]] = {}
-    with suppress(DamagedFileError):  # its partition will meet the damage, and report it with the rest
-        for table in _tables(stores, file, names):
+    with suppress(DamagedFileError):  # the task that reads the file will report the damage
+        for table in _batches(stores, file, names):
             sample |= first_values(table.select([name for name in table.schema.names if name not in sample]))
             if len(sample) == len(names):
                 break
     return sample
 
 
-def _tables(stores: Stores, file: InputFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def _batches(stores: Stores, file: InputFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
     return (table for piece in file.pieces() for table in read.batches(stores, piece, Request(names)))
 
 
 @contextmanager
-def _naming(file: InputFile) -> Iterator[None]:
+def _prefixing_errors(file: InputFile) -> Iterator[None]:
+    """Put the file's path before the message of any error in the block."""
     try:
         yield
     except DungeonBatchError as error:
         raise type(error)(f"{file.source.path}: {error}") from None
 
 
-def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSettings) -> Layout:
-    """Files of one schema may differ in what their texts begin with, so each has its own sample."""
+def _with_header(stores: Stores, file: InputFile, layout: Layout, settings: SolveSettings) -> Layout:
+    """Return a text layout with its header decided. Files of one schema may differ, so each is sampled."""
     if file.source.scan and file.source.scan.bracketed:
-        return headers.stated(layout, "none")
+        return headers.with_stated(layout, "none")
     if settings.header != "auto" and not layout.untyped:
-        return headers.stated(layout, settings.header)
+        return headers.with_stated(layout, settings.header)
     try:
         sample = first_rows(stores, file, layout)
-    except DamagedFileError:  # its partition will meet the damage, and report it with the rest
+    except DamagedFileError:  # the task that reads the file will report the damage
         return layout.with_header("unknown")
-    layout = headers.settled(layout, sample, settings.header)
+    layout = headers.resolve_header(layout, sample, settings.header)
     refuse_guessing(sample, layout)
     if settings.column is None:
         refuse_single_cells(sample, layout, file.schema.arrow)
@@ -147,8 +148,8 @@ def _settled(stores: Stores, file: InputFile, layout: Layout, settings: SolveSet
 
 @retrying
 def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatch:
-    """Return enough of a file's first rows to decide its header, however the file is cut into batches."""
-    tables = _tables(stores, file, layout.columns)
+    """Return enough of a file's first rows to decide its header, whatever the size of its batches."""
+    tables = _batches(stores, file, layout.columns)
     sample = _head(next(tables), headers.SAMPLE_ROWS)
     while not headers.is_sample_enough(layout.cells_in(sample)) and (table := next(tables, None)) is not None:
         sample = pa.concat_batches([sample, _head(table, headers.SAMPLE_ROWS - len(sample))])
@@ -156,18 +157,19 @@ def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatc
 
 
 def _head(table: pa.RecordBatch, rows: int) -> pa.RecordBatch:
-    """Without dictionaries: those of two row groups may be too large together for their index type."""
+    """Return the first rows, with dictionaries decoded: two of them together may overflow their index type."""
     return pa.record_batch(list(map(buffers.plain, table[:rows].columns)), table.schema.names)
 
 
 def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
-    """Return False for a sidecar: a file in which `solve` would find no grid of several cells."""
-    store, describer, hints = stores.of(entry.path), format_named(format).describe, Hints()
+    """Return False if `solve` would find no grid of several cells in the file, as in a config.json."""
+    reader = format_named(format)
+    store, describer, hints = stores.of(entry.path), reader.describe, Hints()
     if entry.is_special or not entry.size:
         return False
     try:
         if isinstance(describer, FirstPass):
-            surveys = [describer.survey(store, entry, hints, describer.stretches(store, entry)[0])]
+            surveys = [describer.survey(store, entry, hints, describer.byte_ranges(store, entry)[0])]
             file = InputFile.scanned(entry, (), format, describer.join(entry, hints, surveys))
         else:
             file = InputFile.of(entry, (), format, describer(store, entry))
@@ -175,13 +177,13 @@ def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
         if file.layout is None or not file.layout.holds_text:
             return file.layout is not None
         batch = decode(first_rows(stores, file, file.layout), file.layout)
-        is_prose = (batch.codes == codes.UNPARSABLE) | ((batch.counts == 1) & (format in ("csv", "text")))
+        is_prose = (batch.codes == codes.UNPARSABLE) | ((batch.counts == 1) & reader.may_be_prose)
         return not is_prose.all()
     except NoDungeonsError:
         return False
     except StorageError:
         raise
-    except DungeonBatchError:  # a refusal or damage says little, so go by what a text looks like
-        if format not in _TEXT_FORMATS or streams.codec_of(store, entry):
+    except DungeonBatchError:  # it may still be meant as data, so look for grids in its raw text
+        if not reader.is_text or streams.codec_of(store, entry):
             return True
         return bool(_GRID_LIKE.search(store.read(entry.path, 0, min(entry.size, 2**16)).replace(b"\0", b"")))

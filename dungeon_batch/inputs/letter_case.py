@@ -1,4 +1,4 @@
-"""`id` in one file and `ID` in another are one column, as they are for DuckDB and Spark."""
+"""Treat `id` in one file and `ID` in another as one column, as DuckDB and Spark do."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,33 +12,33 @@ from dungeon_batch.inputs.formats.format import Piece, Request
 
 
 def unify_column_case(files: Sequence[InputFile], *preferred: Iterable[str]) -> list[InputFile]:
-    """Give each column one spelling: from the first of the `preferred` lists that has it, else its first file's.
+    """Return the files with one spelling for each column: the first in `preferred`, or else in the files.
 
-    Where a list or a file has a name in two spellings, they are two columns, and stay as they are everywhere.
+    If one list or file has a name in two spellings, those are two columns, and no file's is renamed.
     """
-    models = distinct(files)
+    examples = distinct(files)
     spellings: dict[str, str] = {}
-    twins: set[str] = set()
-    for names in [*map(set, preferred), *(file.schema.arrow.names for file in models)]:
-        twins |= {lower for lower, count in Counter(map(str.lower, names)).items() if count > 1}
+    ambiguous: set[str] = set()
+    for names in [*map(set, preferred), *(file.schema.arrow.names for file in examples)]:
+        ambiguous |= {lower for lower, count in Counter(map(str.lower, names)).items() if count > 1}
         for name in names:
             spellings.setdefault(name.lower(), name)
-    wanted = [name for lower, name in spellings.items() if lower not in twins]
-    respelt = {id(file.schema): respelt_as(file, wanted) for file in models}
+    wanted = [name for lower, name in spellings.items() if lower not in ambiguous]
+    respelt = {id(file.schema): respelt_as(file, wanted) for file in examples}
 
-    def like_its_model(file: InputFile) -> InputFile:
-        model = respelt[id(file.schema)]
-        if not model.implied.renamed:
+    def renamed_like_example(file: InputFile) -> InputFile:
+        example = respelt[id(file.schema)]
+        if not example.implied.renamed:
             return file
         return replace(
-            file, schema=model.schema, implied=replace(file.implied, renamed=model.implied.renamed)
+            file, schema=example.schema, implied=replace(file.implied, renamed=example.implied.renamed)
         )
 
-    return list(map(like_its_model, files))
+    return list(map(renamed_like_example, files))
 
 
 def respelt_as(file: InputFile, names: Iterable[str]) -> InputFile:
-    """The file with each of these names in place of a column that differs from it only in letter case."""
+    """Return the file with its columns renamed to match the letter case of `names`."""
     arrow, names = file.schema.arrow, set(names)
     absent = {name.lower(): name for name in names if name not in arrow.names}
     new_names = {
@@ -58,7 +58,7 @@ def respelt_as(file: InputFile, names: Iterable[str]) -> InputFile:
 
 
 def in_file_spelling(request: Request, piece: Piece) -> tuple[Request, dict[str, str]]:
-    """The request as the file spells its columns, and the job's name for each that it spells otherwise."""
+    """Return the request in the file's own letter case, and the mapping back to the job's names."""
     stored = {name: in_file for name, in_file in piece.implied.renamed if name in request.names}
     if not stored:
         return request, {}

@@ -1,26 +1,37 @@
-"""Read the rows of a described file, whatever its format, and notice if it is no longer that file."""
+"""Read the rows of a described file in any format, and check that the file has not changed since it was listed."""
 
-from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.storage.file_systems import are_portable, protocols_in_use
+from dungeon_batch.engine.storage.paths import is_url, protocol_of
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.versions import stamps_differ
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.formats.format import Implied, Piece, Request, format_named
 from dungeon_batch.inputs.letter_case import in_file_spelling, respelt_as
+from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.outputs.receipts import Source
+
+_PROBED_FILES = 8  # each task checks its own file too
+_SHARING_ADVICE = (
+    "Every worker needs the input and the output at the client's paths: "
+    "use a shared file system or object store."
+)
 
 
 class FileState(StrEnum):
+    """How a file now compares with the record of it. The values appear in messages."""
+
     SAME = "the same"
     CHANGED = "changed"
     GONE = "gone"
@@ -28,7 +39,7 @@ class FileState(StrEnum):
     OUT_OF_REACH = "out of reach"  # for callers that go on after a StorageError
 
 
-def state_of(stores: Stores, source: Source) -> FileState:
+def _state_of(stores: Stores, source: Source) -> FileState:
     if (entry := stores.stat(source.path)) is None:
         return FileState.GONE
     is_same = (entry.size, entry.version) == (source.size, source.version)
@@ -40,7 +51,7 @@ def unchanged(stores: Stores, source: Source) -> Iterator[None]:
     """Check before and after the block that the file is still the one that was planned."""
 
     def check() -> None:
-        if state_of(stores, source) is not FileState.SAME:
+        if _state_of(stores, source) is not FileState.SAME:
             raise DungeonBatchError(
                 f"{source.path} has changed or gone since the job was planned, or this worker sees another "
                 "file there. Run the command again once the file is complete."
@@ -56,7 +67,7 @@ def unchanged(stores: Stores, source: Source) -> Iterator[None]:
 
 
 def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    """The piece's rows in order, with those of the requested columns that the file stores or implies."""
+    """Yield the piece's rows in order, with the requested columns that the file has, stored or implied."""
     path, row = piece.source.path, piece.first_row
     request, job_names = in_file_spelling(request, piece)
     with unchanged(stores, piece.source):
@@ -70,17 +81,27 @@ def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.Recor
             raise DungeonBatchError(f"{path} has changed since its rows were counted. Run the command again.")
 
 
+def zip_batches(*streams: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
+    """Yield slices of equal length, one from each stream of batches or arrays. The streams must hold as many rows.
+
+    Every stream is read to its end, where a reader makes some of its checks.
+    """
+    iterators = [filter(len, stream) for stream in streams]
+    heads: list[Any] = [next(iterator, ()) for iterator in iterators]
+    while count := min(map(len, heads)):
+        yield tuple(head[:count] for head in heads)
+        heads = [
+            head[count:] if len(head) > count else next(iterator, ())
+            for head, iterator in zip(heads, iterators, strict=True)
+        ]
+    if any(map(len, heads)):
+        raise ValueError("The streams hold different numbers of rows.")
+
+
 def cut(tables: Iterable[pa.RecordBatch], lengths: Iterable[int]) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Cut a stream into consecutive runs of these lengths. Yield the batches with the number of their run."""
-    tables, table = iter(tables), pa.record_batch([])
-    for number, left in enumerate(lengths):
-        while left:
-            table = table if len(table) else next(tables)
-            count = min(left, len(table))
-            if count:
-                yield number, table[:count]
-            table, left = table[count:], left - count
-    deque(tables, maxlen=0)  # a reader makes some of its checks at the end
+    runs = (np.broadcast_to(number, length) for number, length in enumerate(lengths))
+    return ((int(run[0]), table) for run, table in zip_batches(runs, tables))
 
 
 def _with_implied(
@@ -98,7 +119,7 @@ def _with_implied(
 
 
 class Selection(NamedTuple):
-    """A batch that holds some of the rows that were asked for."""
+    """A batch that holds some of the requested rows."""
 
     rows: Array  # their numbers in the file
     table: pa.RecordBatch
@@ -106,7 +127,7 @@ class Selection(NamedTuple):
 
 
 def rows_at(stores: Stores, file: InputFile, names: Collection[str], rows: Array) -> Iterator[Selection]:
-    """Read only as much of the file as it takes to reach these sorted rows."""
+    """Yield the batches that hold these sorted rows, and skip the blocks that hold none."""
     ends = np.cumsum([0, *(block.rows for block in file.blocks)])
     holds_some = np.diff(np.searchsorted(rows, ends)) > 0
     for piece in respelt_as(file, names).pieces(holds_some.tolist()):
@@ -119,3 +140,38 @@ def rows_at(stores: Stores, file: InputFile, names: Collection[str], rows: Array
             first, done = first + len(table), stop
             if done == wanted:
                 break
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """A check that a worker sees the same files as the client. Calling it returns the problems found."""
+
+    stores: Stores
+    files: Sequence[Source]
+    lock: OutputLock | None
+    needs_this_process: bool  # some files, as in memory://, exist only in the client's process
+
+    @staticmethod
+    def of(stores: Stores, files: Sequence[Source], lock: OutputLock | None = None) -> "Probe":
+        paths = [file.path for file in files] + ([lock.directory] if lock else [])
+        protocols = {protocol_of(path) for path in paths if is_url(path)}
+        if lock is None:  # read-only commands open other files too: `verify` reads the inputs
+            protocols |= protocols_in_use()
+        sample = files[:: len(files) // _PROBED_FILES + 1]
+        return Probe(stores, sample, lock, not are_portable(protocols))
+
+    def __call__(self) -> set[str]:
+        problems = set()
+        for file in self.files:
+            state = _state_of(self.stores, file)
+            if state is FileState.GONE:
+                problems.add(f"cannot see {file.path}. {_SHARING_ADVICE}")
+            elif state is FileState.CHANGED:
+                problems.add(f"sees another file at {file.path}. {_SHARING_ADVICE}")
+        if self.lock and not self.lock.holds():
+            problems.add(unseen_output(self.lock))
+        return problems
+
+
+def unseen_output(lock: OutputLock) -> str:
+    return f"cannot see the output {lock.directory}. {_SHARING_ADVICE}"

@@ -1,4 +1,4 @@
-"""What one input reaches: a file, all that lies below a directory, or the matches of a glob."""
+"""Search the file system for what one input matches: a file, everything below a directory, or a glob."""
 
 import re
 from collections.abc import Iterator
@@ -11,16 +11,16 @@ from dungeon_batch.engine.storage.store import DeniedError, Entry, Store
 from dungeon_batch.engine.storage.web import no_listing
 from dungeon_batch.errors import DungeonBatchError, option
 
-_MAGIC = re.compile(r"[*?\[]")
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 def is_hidden(name: str) -> bool:
-    """Dot and underscore names are writers' bookkeeping, unless they are hive keys."""
+    """Return True for a name that begins with a dot or an underscore, unless it is a hive key."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 class Tree:
-    """The directories that one listing looks at, each asked about once."""
+    """A cached view of the file system, so that each directory is listed and resolved only once."""
 
     def __init__(self, stores: Stores, output: str | None) -> None:
         self.stores, self.output = stores, output
@@ -33,28 +33,28 @@ class Tree:
         return self._children[directory]
 
     def real(self, directory: str) -> str:
-        """The local root is "", as `parent` gives it."""
+        """Return the directory with links resolved. The local root is "", as `parent` returns it."""
         if directory not in self._real:
             self._real[directory] = self._store_below(directory).real(directory) if directory else ""
         return self._real[directory]
 
     def _store_below(self, directory: str) -> Store:
-        """The parent of memory://a.parquet is memory:/, which alone would pass for a local path."""
+        """Return a directory's store. Without the added slash, `memory:/` would look like a local path."""
         return self.stores.of(f"{directory}/")
 
     def real_file(self, entry: Entry) -> str:
-        """Resolves a directory once for all its files, which is most of the cost of a long listing."""
+        """Return a file's real path. Its directory is resolved only once, which keeps long listings fast."""
         if entry.is_link:
             return self.stores.of(entry.path).real(entry.path)
         directory, _, name = entry.path.rpartition("/")
         return f"{self.real(directory)}/{name}"
 
     def is_output(self, directory: str) -> bool:
-        """Whether the directory is the job's output, or lies in it."""
+        """Return True if the directory is the job's output, or is inside it."""
         return is_within(self.real(directory), self.output)
 
-    def among(self, directory: str, names: list[str]) -> dict[str, Entry]:
-        """Those of these names that it has. A directory above an input may be huge, or closed to the user."""
+    def entries_named(self, directory: str, names: list[str]) -> dict[str, Entry]:
+        """Return the directory's entries with these names, without listing it: it may be huge or forbidden."""
         if directory in self._children or is_chained(directory):
             return {child.name: child for child in self.children(directory) if child.name in names}
         store = self._store_below(directory)
@@ -74,14 +74,16 @@ class Tree:
 
 @dataclass(slots=True)
 class Matches:
-    root: str  # as much of the input as is meant literally
+    """What one input matches, before files are chosen by their format."""
+
+    root: str  # the input up to its first wildcard
     is_file: bool = False
-    named: list[Entry] = field(default_factory=list)  # the file, or the matches of a glob such as *.data
-    met: list[Entry] = field(default_factory=list)  # the other visible files
+    explicit_files: list[Entry] = field(default_factory=list)  # named, or matched by a glob like *.data
+    discovered_files: list[Entry] = field(default_factory=list)  # the other visible files
     hidden: list[Entry] = field(default_factory=list)  # files and directories
-    walked: dict[str, str] = field(default_factory=dict)  # the directories that are taken whole, by real path
-    second_links: list[str] = field(default_factory=list)  # to one of those
-    searched: dict[str, str] = field(default_factory=dict)  # where a glob looked for files, and for which
+    walked: dict[str, str] = field(default_factory=dict)  # directories read whole, by their real path
+    second_links: list[str] = field(default_factory=list)  # further links to those directories
+    searched: dict[str, str] = field(default_factory=dict)  # a glob's file pattern, by directory
 
 
 def search(tree: Tree, given: str) -> Matches:
@@ -89,34 +91,34 @@ def search(tree: Tree, given: str) -> Matches:
     _refuse_output(tree, path)
     entry = tree.stores.stat(path)  # first, since a real name may hold brackets
     if entry and not entry.is_dir:
-        return Matches(path, is_file=True, named=[entry])
-    if is_chained(path) and (entry or _MAGIC.search(path)):
+        return Matches(path, is_file=True, explicit_files=[entry])
+    if is_chained(path) and (entry or _WILDCARD.search(path)):
         raise DungeonBatchError(
             f"{path} is not one file, and a chained URL cannot be a directory or a glob. "
             "Name each file, or unpack the archive."
         )
-    if is_web(path) and (entry or given.endswith("/") or _MAGIC.search(path.split("/", 3)[-1])):
+    if is_web(path) and (entry or given.endswith("/") or _WILDCARD.search(path.split("/", 3)[-1])):
         raise no_listing(path)
     if entry:
-        reach = Matches(path)
-        _walk(tree, path, reach)
-        return reach
-    if not _MAGIC.search(given):
+        matches = Matches(path)
+        _walk(tree, path, matches)
+        return matches
+    if not _WILDCARD.search(given):
         raise DungeonBatchError(f"{given} does not exist. Check the path, or make dungeons with generate.")
-    root, pattern = _split(tree, path)
+    root, pattern = _split_glob(tree, path)
     _refuse_output(tree, root)
-    reach = Matches(root)
-    # A pattern such as *.data asks for its suffix as plainly as a name would.
-    files = reach.met if pattern[-1].endswith("*") else reach.named
-    for match in _matches(tree, root, pattern, reach, set()):
+    matches = Matches(root)
+    # A pattern with a suffix, such as *.data, selects its files as explicitly as their names would.
+    files = matches.discovered_files if pattern[-1].endswith("*") else matches.explicit_files
+    for match in _glob(tree, root, pattern, matches, set()):
         if match.is_dir:
-            _walk(tree, match.path, reach)
+            _walk(tree, match.path, matches)
         elif not tree.is_output(parent(match.path)):
             files.append(match)
-    return reach
+    return matches
 
 
-def holds_the_input(tree: Tree, path: str) -> DungeonBatchError:
+def input_in_output(tree: Tree, path: str) -> DungeonBatchError:
     return DungeonBatchError(
         f"The output {tree.output} is or holds the input {path}. "
         f"Choose a separate directory for {option('output')}."
@@ -125,57 +127,57 @@ def holds_the_input(tree: Tree, path: str) -> DungeonBatchError:
 
 def _refuse_output(tree: Tree, path: str) -> None:
     if tree.is_output(path):
-        raise holds_the_input(tree, path)
+        raise input_in_output(tree, path)
 
 
-def _walk(tree: Tree, directory: str, reach: Matches) -> None:
+def _walk(tree: Tree, directory: str, matches: Matches) -> None:
     if tree.is_output(directory) or is_iceberg_log(tree, directory):
         return
-    if (real := tree.real(directory)) in reach.walked:  # links can lead in a circle
-        if reach.walked[real] != directory:
-            reach.second_links.append(directory)
+    if (real := tree.real(directory)) in matches.walked:  # links can form a cycle
+        if matches.walked[real] != directory:
+            matches.second_links.append(directory)
         return
-    reach.walked[real] = directory
+    matches.walked[real] = directory
     for child in tree.children(directory):
         if is_hidden(child.name):
-            reach.hidden.append(child)
+            matches.hidden.append(child)
         elif child.is_dir:
-            _walk(tree, child.path, reach)
+            _walk(tree, child.path, matches)
         else:
-            reach.met.append(child)
+            matches.discovered_files.append(child)
 
 
-def _split(tree: Tree, path: str) -> tuple[str, list[str]]:
-    """The deepest directory that is meant literally, and the pattern below it."""
+def _split_glob(tree: Tree, path: str) -> tuple[str, list[str]]:
+    """Split a glob into its deepest literal directory and the pattern below it."""
     parts = path.split("/")
     for depth in range(1, len(parts)):
-        if _MAGIC.search(parts[depth]) and not tree.stores.stat("/".join(parts[: depth + 1])):
+        if _WILDCARD.search(parts[depth]) and not tree.stores.stat("/".join(parts[: depth + 1])):
             break
     return "/".join(parts[:depth]), parts[depth:]
 
 
-def _matches(
-    tree: Tree, directory: str, pattern: list[str], reach: Matches, entered: set[tuple[str, ...]]
+def _glob(
+    tree: Tree, directory: str, pattern: list[str], matches: Matches, entered: set[tuple[str, ...]]
 ) -> Iterator[Entry]:
-    """Unlike the standard glob, this enters no circle of links and hides no unreadable directory."""
+    """Yield a glob's matches. Unlike `glob.glob`, this stops at link cycles and reports unreadable directories."""
     if (key := (tree.real(directory), *pattern)) in entered:
         return
     entered.add(key)
     first, *rest = pattern
     if first == "**":
-        yield from _matches(tree, directory, rest or ["*"], reach, entered)
+        yield from _glob(tree, directory, rest or ["*"], matches, entered)
         rest = pattern
     if not rest and not tree.is_output(directory):
-        reach.searched[directory] = first
+        matches.searched[directory] = first
     for child in tree.children(directory):
         if child.is_dir and not child.name:  # between the slashes of an object's key, as in a//b
-            yield from _matches(tree, child.path, pattern, reach, entered)
+            yield from _glob(tree, child.path, pattern, matches, entered)
         elif not fnmatchcase(child.name, first) or (rest and not child.is_dir):
             continue
         elif is_hidden(child.name) and not first.startswith((".", "_")):
-            reach.hidden.append(child)
+            matches.hidden.append(child)
         elif rest:
-            yield from _matches(tree, child.path, rest, reach, entered)
+            yield from _glob(tree, child.path, rest, matches, entered)
         else:
             yield child
 

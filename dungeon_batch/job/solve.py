@@ -155,7 +155,7 @@ def _describe_inputs(
 ) -> tuple[list[InputFile], list[Failure]]:
     """Return the files that can be read, each with the layout of its dungeons, and those that cannot."""
 
-    def survey(stretches: Sequence[first_pass.Stretch]) -> list[Any]:
+    def survey(stretches: Sequence[first_pass.SurveyTask]) -> list[Any]:
         return workers.map(
             "Counting the rows in", first_pass.survey, stretches, lambda s: (s.source, len(s.span))
         )

@@ -16,11 +16,16 @@ from dungeon_batch.solver.labels.routes import bottleneck, optimal_routes
 from dungeon_batch.verification.reference import plain_labels
 from dungeon_batch.views.templates import render
 
-PLAIN_CELLS = 10_000  # plain Python solves so many in a moment, and compiling the kernels takes seconds
+PLAIN_CELLS = 10_000  # up to this size, plain Python is quicker than compiling the kernels
+_MOST_SIDE = 48  # the squares along a heat map's side
+_MOST_ROWS, _MOST_STEPS = 32, 80  # text is cropped to these
+_REPR_WIDTH = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Walk:
+    """A dungeon with its optimal route, and the health along it."""
+
     title: str
     cells: Array  # two-dimensional
     min_hp: int
@@ -48,9 +53,6 @@ def _route_and_bottleneck(cells: Array) -> tuple[str, tuple[Any, ...]]:
     context = LabelContext(Batch.of(cells.ravel(), *np.array([[0], [len(cells)], [cells.shape[1]]])))
     _, steps = context.shared(optimal_routes)
     return steps.tobytes().decode(), tuple(column[0].as_py() for column in bottleneck(context))
-
-
-_MOST_SIDE = 48
 
 
 def heat_map(walk: Walk) -> dict[str, Any]:
@@ -83,10 +85,6 @@ def heat_map(walk: Walk) -> dict[str, Any]:
     }
 
 
-_MOST_ROWS, _MOST_STEPS = 32, 80
-_REPR_WIDTH = 100
-
-
 class Drawing(Walk):
     """What `show` returns: a walk that displays itself."""
 
@@ -94,7 +92,7 @@ class Drawing(Walk):
         return "\n".join(line.plain.rstrip() for line in _lines(self, _REPR_WIDTH))
 
     def _repr_html_(self) -> str:
-        return render("drawing", map=heat_map(self), story=[line.plain for line in _story(self)])
+        return render("drawing", map=heat_map(self), story=[line.plain for line in _route_lines(self)])
 
 
 def as_json(walk: Walk) -> dict[str, Any]:
@@ -146,10 +144,11 @@ def _lines(walk: Walk, width: int) -> Iterator[Text]:
             f"Cropped to rows {rows[0]} to {rows[-1]} and columns {cols[0]} to {cols[-1]}; "
             f"{option('json') if in_command.get() else '`cells`'} has it all."
         )
-    yield from _story(walk)
+    yield from _route_lines(walk)
 
 
-def _story(walk: Walk) -> Iterator[Text]:
+def _route_lines(walk: Walk) -> Iterator[Text]:
+    """Yield the lines below the grid: the route, the health along it, and the bottleneck."""
     lowest = sum(walk.lowest)
     steps = _around(lowest, len(walk.health), _MOST_STEPS)
     before, after = "... " * (steps.start > 0), " ..." * (steps.stop < len(walk.health))

@@ -8,15 +8,18 @@ from dungeon_batch.engine.storage.paths import base_name, is_within, locate, par
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, option
+from dungeon_batch.inputs.part_dungeons import dungeon_at
 from dungeon_batch.outputs.names import SEAL, SUCCESS
 from dungeon_batch.outputs.output import Output
 from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.reporting.drawing import Walk, heat_map
+from dungeon_batch.reporting.passes import HardRow
 from dungeon_batch.results import Report
 from dungeon_batch.views import templates
 
 _MOST_BARS, _MOST_WORKERS = 3000, 64
 _LONGEST_PAUSE = 5.0  # seconds; a longer one, as between two runs, is cut from the timeline
+_HEAD_BYTES = 1024  # enough to tell whether a file is a page
 
 
 def render(report: Report, receipts: Sequence[Receipt], hardest: Sequence[Walk]) -> str:
@@ -51,17 +54,15 @@ def _timeline(receipts: Sequence[Receipt]) -> dict[str, Any]:
     return {"workers": workers, "seconds": end, "cut": cut, "shown": len(shown), "total": len(receipts)}
 
 
-_HEAD_BYTES = 1024
-
-
 def page_target(stores: Stores, given: str, output: Output) -> str:
     """Return the real path to write to. Only a page or an empty file is ever replaced."""
-    if objection := _objection(stores, given, output):
-        raise DungeonBatchError(f"{given} {objection}. Choose another path for {option('html')}.")
+    if reason := _why_not_writable(stores, given, output):
+        raise DungeonBatchError(f"{given} {reason}. Choose another path for {option('html')}.")
     return stores.resolve(given)
 
 
-def _objection(stores: Stores, given: str, output: Output) -> str | None:
+def _why_not_writable(stores: Stores, given: str, output: Output) -> str | None:
+    """Return why the page must not be written to this path, or None if it may be."""
     path = stores.resolve(given)
     if is_within(path, output.directory):
         return "is inside the output, where a page would break its readers. It belongs outside"
@@ -89,5 +90,17 @@ def _inputs(output: Output) -> set[str]:
 def _is_page(store: Store, entry: Entry, name: str) -> bool:
     head = store.read(entry.path, 0, min(entry.size, _HEAD_BYTES))
     if name.lower().endswith((".html", ".htm")):
-        return b"\0" not in head  # Parquet, Arrow and NumPy files all have one near the start
+        return b"\0" not in head  # Parquet, Arrow and NumPy files all have a NUL near the start
     return head.lstrip().lower().startswith((b"<!doctype html", b"<html"))
+
+
+def walks(stores: Stores, output: Output, hardest: Sequence[HardRow]) -> list[Walk]:
+    """Return the dungeons with their routes, leaving out any whose grid was dropped and whose input is gone."""
+    parts = {part.receipt.name: part for part in output.parts}
+    result = []
+    for hard in hardest:
+        part = parts[hard.part]
+        if not isinstance(batch := dungeon_at(stores, output, part, hard.row), str):
+            title = output.origin(part, hard.row) if hard.name is None else templates.key_label(hard.name)
+            result.append(Walk.of(title, batch.array(0)))
+    return result

@@ -1,8 +1,9 @@
-"""Passes over an output's answers on the cluster. Only tallies and histograms come back."""
+"""Read an output's answers on the cluster, and add up the tallies and histograms that the workers return."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,20 +21,22 @@ from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.job.plan import bundled
 from dungeon_batch.outputs.contents import Part
+from dungeon_batch.outputs.output import Output
 from dungeon_batch.reporting.tally import Histogram, RouteTally, Tally
 from dungeon_batch.reporting.values import Key, comparable, keys, python_values
+from dungeon_batch.results import HardDungeon
 
 K = TypeVar("K")
 V = TypeVar("V", Tally, Histogram)
 Group = tuple[Key, ...]  # the values of the `by` columns; () is the whole output
-Window = tuple[Group, int, int]  # a group's answers from one value to another
+Window = tuple[Group, int, int]  # a group, and the least and greatest answer to count
 
 MOST_GROUPS = 10_000
-_CHUNK_ROWS, _CHUNK_BYTES = 2**20, 2**26  # Python visits each group once for this many rows
+_CHUNK_ROWS, _CHUNK_BYTES = 2**20, 2**26  # large, since Python loops over the groups of each chunk
 
 
-class Hard(NamedTuple):
-    """A candidate for the hardest dungeons. They sort from the hardest down, and then in the output's order."""
+class HardRow(NamedTuple):
+    """A candidate for the hardest dungeons. Candidates sort hardest first, and then in the output's order."""
 
     minus_answer: int
     part: str
@@ -42,12 +45,12 @@ class Hard(NamedTuple):
 
 
 @dataclass(slots=True)
-class ScanResult:
+class PassResult:
     tallies: dict[Group, Tally] = field(default_factory=dict)
     histograms: dict[Window, Histogram] = field(default_factory=dict)
-    hardest: list[Hard] = field(default_factory=list)
+    hardest: list[HardRow] = field(default_factory=list)
 
-    def absorb(self, other: "ScanResult", most_hardest: int) -> None:
+    def absorb(self, other: "PassResult", most_hardest: int) -> None:
         _add_into(self.tallies, other.tallies)
         _add_into(self.histograms, other.histograms)
         self.hardest = sorted(self.hardest + other.hardest)[:most_hardest]
@@ -67,8 +70,8 @@ def _limit_groups(count: int) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Scan:
-    """One pass: tallies of every group or, given windows, finer histograms of those."""
+class ReportPass:
+    """One pass over some parts. It tallies every group or, given `windows`, makes finer histograms of those."""
 
     stores: Stores
     parts: Sequence[Part]
@@ -79,29 +82,30 @@ class Scan:
     name: str | None = None  # the column that names them
     windows: Mapping[Group, set[tuple[int, int]]] | None = None
 
-    def run(self, pool: Pool, progress: Progress) -> ScanResult:
-        result = ScanResult()
+    def run(self, pool: Pool, progress: Progress) -> PassResult:
+        result = PassResult()
         tasks = (
             replace(self, parts=bundle)
             for bundle in bundled(self.parts, lambda part: part.receipt.rows, pool.cores)
         )
         verb = "Counting" if self.windows is None else "Refining"
         with progress.counting(verb, sum(part.receipt.rows for part in self.parts)) as advance:
-            for task, of_task in pool.results(_scan, tasks):
+            for task, of_task in pool.results(run_here, tasks):
                 result.absorb(of_task, self.hardest)
                 advance(sum(part.receipt.rows for part in task.parts))
         return result
 
 
-def _scan(scan: Scan) -> ScanResult:
-    result = ScanResult()
+def run_here(scan: ReportPass) -> PassResult:
+    """Run a pass in this process. This is the task that each worker gets."""
+    result = PassResult()
     for part in scan.parts:
         result.absorb(_scan_part(scan, part), scan.hardest)
     return result
 
 
 @retrying
-def _scan_part(scan: Scan, part: Part) -> ScanResult:
+def _scan_part(scan: ReportPass, part: Part) -> PassResult:
     names = {*scan.by, scan.prefix + "min_hp"}
     if scan.windows is None:
         names |= {scan.prefix + column for column in scan.routes}
@@ -109,14 +113,14 @@ def _scan_part(scan: Scan, part: Part) -> ScanResult:
             names.add(scan.prefix + "error")
         if scan.name is not None:
             names.add(scan.name)
-    result, first_row = ScanResult(), 0
+    result, first_row = PassResult(), 0
     for table in _chunks(scan.stores, part, names):
         answers = _health(table[scan.prefix + "min_hp"])
         if scan.windows is None:
             hardest = _hardest(scan, table, answers, part.receipt.name, first_row)
-            of_chunk = ScanResult(tallies=_tallies(scan, table, answers), hardest=hardest)
+            of_chunk = PassResult(tallies=_tallies(scan, table, answers), hardest=hardest)
         else:
-            of_chunk = ScanResult(histograms=_histograms(scan.windows, _groups(table, scan.by), answers))
+            of_chunk = PassResult(histograms=_histograms(scan.windows, _groups(table, scan.by), answers))
         result.absorb(of_chunk, scan.hardest)
         first_row += len(table)
     return result
@@ -127,7 +131,7 @@ def _health(column: pa.Array) -> Array:
     return buffers.numbers(column.fill_null(0))
 
 
-def _tallies(scan: Scan, table: pa.RecordBatch, answers: Array) -> dict[Group, Tally]:
+def _tallies(scan: ReportPass, table: pa.RecordBatch, answers: Array) -> dict[Group, Tally]:
     needs = {column: _health(table[scan.prefix + column]) for column in scan.routes}
     tallies: dict[Group, Tally] = {}
     for group, rows in _groups(table, scan.by):
@@ -152,7 +156,9 @@ def _histograms(
     return histograms
 
 
-def _hardest(scan: Scan, table: pa.RecordBatch, answers: Array, part: str, first_row: int) -> list[Hard]:
+def _hardest(
+    scan: ReportPass, table: pa.RecordBatch, answers: Array, part: str, first_row: int
+) -> list[HardRow]:
     """Return a chunk's hardest rows. Ties go to the first, so the result does not depend on the chunking."""
     if not scan.hardest:
         return []
@@ -162,7 +168,7 @@ def _hardest(scan: Scan, table: pa.RecordBatch, answers: Array, part: str, first
     rows = np.concatenate([np.flatnonzero(answers > cutoff), ties])
     names = [None] * len(rows) if scan.name is None else python_values(table[scan.name].take(rows))
     return [
-        Hard(-int(answers[row]), part, first_row + row, name)
+        HardRow(-int(answers[row]), part, first_row + row, name)
         for row, name in zip(rows.tolist(), names, strict=True)
     ]
 
@@ -193,3 +199,19 @@ def _groups(table: pa.RecordBatch, by: tuple[str, ...]) -> Iterator[tuple[Group,
     groups = zip(*(keys(grouped[alias].combine_chunks()) for alias in aliases), strict=True)
     for group, rows in zip(groups, grouped["row_list"], strict=True):
         yield group, buffers.numbers(rows.values)
+
+
+def list_hardest(output: Output, hardest: Sequence[HardRow]) -> list[HardDungeon]:
+    """Return the hardest dungeons as the entries of `Report.top`."""
+    parts = {part.name: part for part in output.parts}
+    ends = accumulate((part.receipt.rows for part in output.parts), initial=0)
+    first_rows = dict(zip(parts, ends, strict=False))
+    return [
+        {
+            "min_hp": -hard.minus_answer,
+            "name": hard.name,
+            "row": first_rows[hard.part] + hard.row,
+            "origin": output.origin(parts[hard.part], hard.row),
+        }
+        for hard in hardest
+    ]

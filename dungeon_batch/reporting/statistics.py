@@ -14,12 +14,12 @@ from dungeon_batch.engine.cluster.pool import open_pool
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
-from dungeon_batch.inputs.probe import Probe
+from dungeon_batch.inputs.read import Probe
 from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import Receipt
-from dungeon_batch.reporting import hardest, page
+from dungeon_batch.reporting import page
 from dungeon_batch.reporting.page import page_target
-from dungeon_batch.reporting.passes import Group, Scan, Window
+from dungeon_batch.reporting.passes import Group, ReportPass, Window, list_hardest
 from dungeon_batch.reporting.tally import Histogram, RouteTally, Tally
 from dungeon_batch.results import (
     Bar,
@@ -91,17 +91,17 @@ def report(
         partitions=list(map(_part_figures, receipts)),
         notes=_notes(output),
         name=name,
-        top=hardest.listing(output, scanned.hardest[:top]),
+        top=list_hardest(output, scanned.hardest[:top]),
     )
     if html:
-        walks = hardest.walks(stores, output, scanned.hardest[:_DRAWN])
+        walks = page.walks(stores, output, scanned.hardest[:_DRAWN])
         stores.of(html).write_whole(html, page.render(result, receipts, walks).encode())
     return result
 
 
 def _scan_of(
     stores: Stores, output: Output, by: tuple[str, ...], name: str | None, most_hardest: int
-) -> Scan:
+) -> ReportPass:
     """Check the columns that the options name, and return the first pass over the output."""
     output.require_whole()
     if (added := output.settings.added) is None:
@@ -116,7 +116,7 @@ def _scan_of(
                 f"{option(keyword)} cannot use {quoted(column)}. It takes: {listed(usable, most=50)}."
             )
     routes = tuple(column for column in _ROUTE_COLUMNS if types.get(added.prefix + column) == pa.int64())
-    return Scan(stores, output.parts, added.prefix, by, routes, most_hardest, name)
+    return ReportPass(stores, output.parts, added.prefix, by, routes, most_hardest, name)
 
 
 def _quantiles(tallies: Mapping[Group, Tally], refine: _Refine) -> dict[Group, dict[str, int]]:

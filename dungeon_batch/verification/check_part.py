@@ -1,4 +1,4 @@
-"""What a worker checks of one part."""
+"""Check one part on a worker: its digest, its inputs, its answers and its receipt's counts."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -12,19 +12,20 @@ from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.errors import DamagedFileError, listed
 from dungeon_batch.inputs.describe import reopen
-from dungeon_batch.inputs.part_dungeons import Found
+from dungeon_batch.inputs.part_dungeons import Found, Location
 from dungeon_batch.inputs.read import FileState
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.receipts import GenerateReceipt
-from dungeon_batch.verification import evidence as stretches
-from dungeon_batch.verification.evidence import Evidence
-from dungeon_batch.verification.proofs import Proof, Wrong
+from dungeon_batch.verification.evidence import locate_all, read_part, read_rows
+from dungeon_batch.verification.proofs import Proof, WrongPart
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
+    """What to check in one part."""
+
     part: Part
-    inputs: Mapping[str, Found]  # those that the part has rows of
+    inputs: Mapping[str, Found]  # the inputs of this part, by id
     sample: Array  # the rows to recompute in plain Python, sorted
     every_row: bool
 
@@ -39,6 +40,8 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """The result of checking one part. `problem` is empty if it passed."""
+
     part: str
     problem: str = ""
     gaps: frozenset[Gap] = frozenset()
@@ -62,7 +65,7 @@ def _check_part(stores: Stores, check: Check) -> Finding:
                 path, f"{path} is stale: {listed(changed, most=3)} has changed since it was solved."
             )
         return _check_rows(stores, check)
-    except Wrong as wrong:
+    except WrongPart as wrong:
         return Finding(path, f"{path} is wrong {wrong}.")
     except DamagedFileError as error:
         subject = "" if path in str(error) else f"{path} cannot be trusted, since its input "
@@ -70,25 +73,25 @@ def _check_part(stores: Stores, check: Check) -> Finding:
 
 
 def _check_rows(stores: Stores, check: Check) -> Finding:
-    part, evidences = check.part, stretches.evidence_of(check.part, check.inputs)
+    part, locations = check.part, locate_all(check.part, check.inputs)
     proof, rows_checked = Proof(part.receipt), 0
-    if check.every_row or (len(check.sample) and any(evidence.has_dungeons for evidence in evidences)):
-        for stretch in stretches.read(stores, part, evidences, None if check.every_row else check.sample):
-            proof.check(stretch, check.sample)
-            rows_checked += len(stretch.rows) if stretch.evidence.has_dungeons else 0
+    if check.every_row or (len(check.sample) and any(location.has_dungeons for location in locations)):
+        for batch in read_part(stores, part, locations, None if check.every_row else check.sample):
+            proof.check(batch, check.sample)
+            rows_checked += len(batch.rows) if batch.location.has_dungeons else 0
     _check_counts(stores, part)
-    gaps = frozenset(filter(None, (_gap(check, evidence) for evidence in evidences)))
+    gaps = frozenset(filter(None, (_gap(check, location) for location in locations)))
     return Finding(part.entry.path, gaps=gaps, rows_checked=rows_checked, too_large=proof.too_large)
 
 
 def _check_counts(stores: Stores, part: Part) -> None:
-    """Summaries and resumed runs take their counts from the receipts alone."""
+    """Check the receipt's counts of rejects against the rows, since summaries and resumed runs trust them."""
     receipt = part.receipt
     if (added := receipt.settings.added) is None:
         return
     file = reopen(stores, part.file)
     errors: Counter[str] = Counter()
-    for table in stretches.tables(stores, file, [added.prefix + "error"], range(receipt.rows)):
+    for table in read_rows(stores, file, [added.prefix + "error"], range(receipt.rows)):
         column = table[added.prefix + "error"]
         if column.null_count < len(column):
             counts = pc.value_counts(column.drop_null()).to_pylist()
@@ -98,20 +101,21 @@ def _check_counts(stores: Stores, part: Part) -> None:
             listed(f"{rows:,} {code}" for code, rows in sorted(counts.items())) or "none"
             for counts in (receipt.errors, errors)
         )
-        raise Wrong(f"in its receipt: its rejects are {stated} there, and {counted} in the rows")
+        raise WrongPart(f"in its receipt: its rejects are {stated} there, and {counted} in the rows")
 
 
-def _gap(check: Check, evidence: Evidence) -> Gap | None:
+def _gap(check: Check, location: Location) -> Gap | None:
+    """Return what limited the check of these rows, or None if nothing did."""
     receipt = check.part.receipt
-    if isinstance(receipt, GenerateReceipt) and not evidence.recipe:
+    if isinstance(receipt, GenerateReceipt) and not location.recipe:
         origin, state_text = str(receipt.settings.recipe.generator), "a function that verify never runs"
-    elif evidence.segment and (found := check.inputs[evidence.segment.input]).state is not FileState.SAME:
+    elif location.segment and (found := check.inputs[location.segment.input]).state is not FileState.SAME:
         origin, state_text = found.source.path, str(found.state)
     else:
         return None
-    if not evidence.has_dungeons:
+    if not location.has_dungeons:
         return Gap(origin, state_text, "the answers could not be checked: the dungeons were not kept")
     consequence = "the answers were checked against the kept dungeons"
-    if evidence.lacks_routes:
+    if location.lacks_routes:
         consequence += ", but route_hp could not be checked: the routes were not kept"
     return Gap(origin, state_text, consequence)

@@ -21,9 +21,9 @@ Grid: TypeAlias = list[list[int]]
 Cell: TypeAlias = int | float | Decimal | None
 
 # Receipts record the revision. Raise it with any change to this grammar, the header rule or the choice of a column.
-# The first knew no comments, thousands separators, blank cells or row names.
+# Revision 1, which stored outputs may name, had no comments, thousands separators, blank cells or row names.
 REVISION = 2
-HEADERS = ("size", "range", "index")  # those that a text can show without being told
+HEADERS = ("size", "range", "index")  # the headers that `auto` can detect
 
 _pattern = partial(re.compile, flags=re.ASCII)
 _WHITE = " \t\r\n"
@@ -59,7 +59,7 @@ class _Fault(Exception):
 
 
 def parse(data: bytes, header: str = "none", revision: int = REVISION) -> Grid | str:
-    """Return the grid that these bytes spell, or the code that rejects them."""
+    """Return the grid in these bytes, or the name of its error code."""
     try:
         return _Parser(_decoded(data), revision).grid(header)
     except _Fault as fault:
@@ -78,8 +78,8 @@ def explain(data: bytes, header: str, revision: int, code: str) -> str:
     return ""
 
 
-def judged(rows: Sequence[Sequence[Cell] | None]) -> Grid | str:
-    """Return rows of numbers and Nones as a grid, or the code that rejects them."""
+def validated(rows: Sequence[Sequence[Cell] | None]) -> Grid | str:
+    """Return rows of numbers and Nones as a grid of integers, or return the name of their error code."""
     real: list[Any] = [row for row in rows if row is not None]
     count = sum(map(len, real))
     if count > MAX_CELLS:
@@ -149,7 +149,7 @@ class _Parser:
             start, header = name.end(), "none"
         if _BRACKETED.match(text, start):
             self._text, self._at = text.removesuffix(";").rstrip(_WHITE), start
-            return self._judged(self._bracketed())
+            return self._validated(self._bracketed())
         if inner := [comment.start() for comment in self._comments if start < comment.start() < len(text)]:
             raise _Fault(inner[0], "a comment may end a grid or stand inside one: put a blank line before it")
         if octave := _OCTAVE.search(self._whole, 0, start):
@@ -158,17 +158,17 @@ class _Parser:
             raise _Fault(blank, code="null_cell")
         return self._headed(start, header)
 
-    def _judged(self, rows: Sequence[Sequence[Cell] | None]) -> Grid:
-        """Return the grid, or raise at the first row or cell that has its fault."""
-        code = judged(rows)
+    def _validated(self, rows: Sequence[Sequence[Cell] | None]) -> Grid:
+        """Return the valid grid, or raise at the first row or cell that is at fault."""
+        code = validated(rows)
         if not isinstance(code, str):
             return code
         width = next((len(row) for row in rows if row is not None), 0)
         for row, start in zip(rows, self._row_starts, strict=True):
             if code == "null_cell" if row is None else code == "ragged" and len(row) != width:
                 raise _Fault(start, code=code)
-            if row and code in ("null_cell", "not_integer", "out_of_range") and judged([row]) == code:
-                place = row.index(next(cell for cell in dict.fromkeys(row) if judged([[cell]]) == code))
+            if row and code in ("null_cell", "not_integer", "out_of_range") and validated([row]) == code:
+                place = row.index(next(cell for cell in dict.fromkeys(row) if validated([[cell]]) == code))
                 raise _Fault(next(islice(CELL.finditer(self._text, start), place, None)).start(), code=code)
         raise _Fault(0, code=code)
 
@@ -296,7 +296,7 @@ class _Parser:
         raise _Fault(at)
 
     def _require_even_spacing(self, lines: Sequence[re.Match[str]]) -> None:
-        """A blank line ends a grid, unless every line end is doubled alike."""
+        """Reject a blank line inside a grid, unless all its lines are spaced alike."""
         spacings = [len(LINE_END.findall(self._text, a.end(), b.start())) for a, b in pairwise(lines)]
         if len(set(spacings)) > 1:
             after = spacings.index(max(spacings)) + 1
@@ -307,7 +307,7 @@ class _Parser:
             return self._sized(start)
         if header in ("labels", "range", "index"):
             return self._labelled(start, header)
-        grid = self._judged(self._lines(start, len(self._text)))
+        grid = self._validated(self._lines(start, len(self._text)))
         if header == "unknown":
             for other in HEADERS if self._revised else HEADERS[:2]:
                 try:
@@ -319,13 +319,13 @@ class _Parser:
         return grid
 
     def _sized(self, start: int) -> Grid:
-        """After "rows cols", the cells stand a row to a line, all on one line, or each on its own."""
+        """Parse "rows cols" and then the cells: a row on each line, all on one line, or one on each line."""
         text = self._text
         if not (first := _SIDE.match(text, start)) or not (second := _SIDE.match(text, first.end())):
             raise _Fault(start, "the text does not begin with its rows and columns")
-        lines = self._judged(self._lines(second.end(), len(text))) if second.end() < len(text) else []
+        lines = self._validated(self._lines(second.end(), len(text))) if second.end() < len(text) else []
         size, cells = (
-            judged([[_value(first[1]), _value(second[1])]]),
+            validated([[_value(first[1]), _value(second[1])]]),
             [cell for line in lines for cell in line],
         )
         if isinstance(size, str) or min(size[0]) < 0 or size[0][0] * size[0][1] != len(cells):
@@ -345,10 +345,10 @@ class _Parser:
         if header == "index":
             if not sheet_labels.is_index([head[0], *lines]):
                 raise _Fault(start, "the first column does not number the rows")
-            return self._judged(self._lines(start, end, semicolon_ends_row=False, indexed=True))
+            return self._validated(self._lines(start, end, semicolon_ends_row=False, indexed=True))
         any_names = header == "labels"
         if self._revised and sheet_labels.is_frame(head[0], lines, any_names):
-            return self._judged(self._lines(head.end(), end, semicolon_ends_row=False, indexed=True))
+            return self._validated(self._lines(head.end(), end, semicolon_ends_row=False, indexed=True))
         labels = re.findall(r"[^ \t,;]+", head[0])
         is_named = any_names and all(
             sheet_labels.NAME.match(each) and not CELL.fullmatch(each) for each in labels
@@ -356,7 +356,7 @@ class _Parser:
         is_numbered = all(map(CELL.fullmatch, labels)) and _counts(list(map(_value, labels)), any_names)
         if not labels or not (is_named or is_numbered):
             raise _Fault(start, "the text does not begin with a line of column labels")
-        grid = self._judged(self._lines(head.end(), end, semicolon_ends_row=False))
+        grid = self._validated(self._lines(head.end(), end, semicolon_ends_row=False))
         if len(grid[0]) == len(labels) + 1 and _counts([row[0] for row in grid], any_names):
             return [row[1:] for row in grid]
         if len(grid[0]) != len(labels) or text[start] in ",;":  # an empty corner stands above an index
@@ -364,7 +364,7 @@ class _Parser:
         return grid
 
     def _octave(self, start: int, kind: str, axes: str | None) -> Grid:
-        """Octave's `save` writes a matrix of floats by rows, and one of integers by columns after its size."""
+        """Parse Octave's `save` format: floats are row-major, and integers are column-major after their size."""
         if axes is None and re.fullmatch(r"(\w+ )?scalar|(float )?matrix", kind.strip()):
             return self._headed(start, "none")
         if axes != "2":
@@ -375,4 +375,5 @@ class _Parser:
 
 
 def _counts(values: Sequence[Cell], from_one_too: bool) -> bool:
+    """Return True if the values count up from 0, or from 1 if that is allowed."""
     return any(list(values) == list(range(k, k + len(values))) for k in range(1 + from_one_too))

@@ -1,4 +1,4 @@
-"""Arrow IPC: files, which Feather is, and streams, which Hugging Face saves. A file is cut between record batches."""
+"""Arrow IPC files (Feather) and streams (as Hugging Face saves). A file is split between record batches."""
 
 import io
 import re
@@ -16,7 +16,7 @@ from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.schemas import LACKING_TYPE, noted
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.formats import row_batches, streams
+from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import (
     MOST_BLOCKS,
     Format,
@@ -24,7 +24,7 @@ from dungeon_batch.inputs.formats.format import (
     Numbering,
     Piece,
     Request,
-    in_one_stretch,
+    sequential_pass,
 )
 from dungeon_batch.outputs.receipts import Scan, Source
 
@@ -37,7 +37,9 @@ def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
     with _reader(store, entry) as reader:
         _check_names(entry.path, reader.schema)
         blocks, size = [], 0
-        for block in range(-(-reader.num_record_batches // _step(reader)) if _is_file(reader) else 1):
+        for block in range(
+            -(-reader.num_record_batches // _batches_per_block(reader)) if _is_file(reader) else 1
+        ):
             blocks.append(0)
             for batch in _stored_batches(entry.path, reader, range(block, block + 1)):
                 blocks[-1] += len(batch)
@@ -56,7 +58,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
             batch.validate(full=True)  # nothing else checks the offsets that kernels will follow
             names = [name for name in batch.schema.names if name in request.names]
             arrays = {name: _nulls_in_indices(batch[name].cast(schema.field(name).type)) for name in names}
-            batch = row_batches.batch_of(arrays, len(batch))
+            batch = streams.batch_of(arrays, len(batch))
             if index and index.name in request.names:
                 labels = index.start + index.step * np.arange(row, row + len(batch))
                 batch, row = batch.append_column(index.name, buffers.from_numbers(labels)), row + len(batch)
@@ -66,17 +68,17 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
 
 
 def _index(schema: pa.Schema, rows: int) -> Numbering | None:
-    """pandas keeps an index of evenly spaced numbers in the metadata alone, even one named `id`."""
+    """Return pandas' named RangeIndex, which is stored only in the metadata, or None."""
     index = metadata.named_range_index(schema, rows)
     return Numbering(*index) if index and index[0].lower() not in map(str.lower, schema.names) else None
 
 
 def _writable(schema: pa.Schema) -> pa.Schema:
-    return pa.schema(map(_noted_if_unwritable, map(_writable_field, schema)), schema.metadata)
+    return pa.schema(map(_marked_if_unwritable, map(_writable_field, schema)), schema.metadata)
 
 
-def _noted_if_unwritable(field: pa.Field) -> pa.Field:
-    """The note makes the job ask for `drop` before any work."""
+def _marked_if_unwritable(field: pa.Field) -> pa.Field:
+    """Mark a field whose type Parquet lacks, so that the job asks for `drop` before any work."""
     kind = re.search(r"(sparse_union|dense_union|run_end_encoded)<|month_day_nano_interval", str(field.type))
     return (
         noted(field, LACKING_TYPE, f"it cannot write {kind[0].rstrip('<')} to Parquet".encode())
@@ -86,7 +88,7 @@ def _noted_if_unwritable(field: pa.Field) -> pa.Field:
 
 
 def _writable_field(field: pa.Field) -> pa.Field:
-    """Polars' categories are a dictionary of string views, which pyarrow cannot write to Parquet."""
+    """Replace string views in dictionaries (Polars' categories), which pyarrow cannot write to Parquet."""
     kind = field.type
     if pa.types.is_dictionary(kind):
         kind = pa.dictionary(kind.index_type, buffers.without_views(kind.value_type), kind.ordered)
@@ -100,7 +102,7 @@ def _writable_field(field: pa.Field) -> pa.Field:
 
 
 def _nulls_in_indices(array: pa.Array) -> pa.Array:
-    """Return the array with no null among a dictionary's values, which pyarrow cannot write to Parquet."""
+    """Move nulls from a dictionary's values to its indices. pyarrow cannot write the former to Parquet."""
     kind = array.type
     if pa.types.is_dictionary(kind) and array.dictionary.null_count:
         values = array.dictionary.drop_null()
@@ -130,16 +132,16 @@ def _is_file(reader: Any) -> bool:
     return isinstance(reader, pa.ipc.RecordBatchFileReader)
 
 
-def _step(reader: Any) -> int:
-    """The record batches in each of a file's blocks."""
+def _batches_per_block(reader: Any) -> int:
+    """Return the number of record batches in each block of a file."""
     return max(-(-int(reader.num_record_batches) // MOST_BLOCKS), 1)
 
 
 def _stored_batches(path: str, reader: Any, blocks: range) -> Iterator[pa.RecordBatch]:
-    """A stream is one block."""
+    """Yield the non-empty record batches of these blocks. A stream is a single block."""
     stored = reader
     if _is_file(reader):
-        step = _step(reader)
+        step = _batches_per_block(reader)
         stored = map(
             reader.get_batch, range(reader.num_record_batches)[blocks.start * step : blocks.stop * step]
         )
@@ -165,7 +167,7 @@ def _reader(store: Store, file: Entry | Source) -> Iterator[Any]:
             )
         if not head.startswith(_FILE):
             yield pa.ipc.open_stream(
-                pa.PythonFile(_Bounded(file, stream, is_compressed), "r"), options=_OPTIONS
+                pa.PythonFile(_BoundedReads(file, stream, is_compressed), "r"), options=_OPTIONS
             )
             if stream.read(1):
                 raise DungeonBatchError(
@@ -174,12 +176,14 @@ def _reader(store: Store, file: Entry | Source) -> Iterator[Any]:
             return
         if is_compressed:
             what = "an Arrow file that is compressed as a whole"
-            stream = io.BytesIO(streams.whole(store, file, what, LARGEST_BATCH, "Decompress it."))
-        yield pa.ipc.open_file(pa.PythonFile(_Bounded(file, stream, is_compressed), "r"), options=_OPTIONS)
+            stream = io.BytesIO(streams.read_whole(store, file, what, LARGEST_BATCH, "Decompress it."))
+        yield pa.ipc.open_file(
+            pa.PythonFile(_BoundedReads(file, stream, is_compressed), "r"), options=_OPTIONS
+        )
 
 
-class _Bounded:
-    """Arrow reads a record batch at one go, so one that is too large is refused before it is in memory."""
+class _BoundedReads:
+    """A file wrapper that refuses huge reads, so that an oversized record batch never reaches memory."""
 
     def __init__(self, file: Entry | Source, stream: IO[bytes], is_compressed: bool) -> None:
         self._file, self._stream, self._is_compressed = file, stream, is_compressed
@@ -198,4 +202,4 @@ def _large_batch(path: str) -> DungeonBatchError:
     return streams.too_large(path, "a record batch", LARGEST_BATCH, way_out)
 
 
-FORMAT = Format(in_one_stretch(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches)

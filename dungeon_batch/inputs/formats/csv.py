@@ -16,40 +16,40 @@ from msgspec import structs
 from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.formats import csv_sheets, csv_tables, row_batches, streams
-from dungeon_batch.inputs.formats.csv_tables import Record, Table
+from dungeon_batch.inputs.formats import csv_sheets, csv_tables, streams
+from dungeon_batch.inputs.formats.csv_tables import CsvRecord, CsvTable
 from dungeon_batch.inputs.formats.format import (
     Format,
     Hints,
     Piece,
     Request,
-    in_one_stretch,
     scan_of,
     schema_of,
+    sequential_pass,
 )
 from dungeon_batch.outputs.receipts import Scan, Source
 
-LONGEST_LINE, MOST_FIELDS = 2**26, 10_000
-_DELIMITERS = "\t;|,"  # a comma stands inside cells more often than the others do, so it loses a tie
+LONGEST_LINE, _MOST_FIELDS = 2**26, 10_000
+_DELIMITERS = "\t;|,"  # in order of preference; the comma is last, since grids contain commas
 _CHUNK, _SAMPLE_RECORDS = 2**20, 2000
 _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,2}\n|\r|\Z)")  # on Windows, Python often ends a row in CR CR LF
 
 
 class _Dialect:
-    """A delimiter, and whether a quote inside quotes is escaped by a backslash, as Spark and R do, or doubled."""
+    """A delimiter and a way to escape quotes: doubled, or after a backslash as Spark and R write them."""
 
     def __init__(self, delimiter: str, backslashes: bool = False) -> None:
         self.delimiter, self.backslashes = delimiter, backslashes
         mark = re.escape(delimiter)
         inside = r'(?:[^"\\]++|\\.)*+' if backslashes else r'(?:[^"]++|"")*+'
         field = rf'(?: *+"{inside}" *+|(?! *")[^{mark}\r\n]*+)'
-        fields = rf"(?:{field}{mark}){{0,{MOST_FIELDS}}}+"
+        fields = rf"(?:{field}{mark}){{0,{_MOST_FIELDS}}}+"
         self.record = re.compile(rf"({fields}{field})(?:\r{{0,2}}\n|\r|\Z)", re.S)
         self.open_quote = re.compile(rf'{fields} *"{inside}\\?\Z', re.S)
         self._field = re.compile(rf'(?: *(")({inside})" *|([^{mark}]*)){mark}', re.S)
 
     def split(self, record: str) -> list[str | None]:
-        """Return a valid record's values. Nothing is null, and `""` is an empty text."""
+        """Return a valid record's values. An empty field is null, and `""` is an empty string."""
         if '"' not in record:
             return [cell or None for cell in record.split(self.delimiter)]
         fields = self._field.findall(record + self.delimiter)
@@ -64,7 +64,7 @@ class _BadQuotes(DungeonBatchError):
 
 
 def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    """Quotes are taken to be doubled, as the standard says, unless only backslashes make sense of the file."""
+    """Scan the file with doubled quotes, as the standard says. If that fails, try backslash escapes."""
     try:
         return _scan(store, entry, hints, backslashes=False)
     except _BadQuotes as error:
@@ -80,7 +80,7 @@ def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
 
 def _scan(store: Store, entry: Entry, hints: Hints, backslashes: bool) -> Scan:
     with _text(store, entry) as text:
-        dialect, table, records = _understand(entry.path, text, hints, backslashes)
+        dialect, table, records = _detect_dialect(entry.path, text, hints, backslashes)
         if table:
             count = size = 0
             filled: set[int] = set()
@@ -90,25 +90,25 @@ def _scan(store: Store, entry: Entry, hints: Hints, backslashes: bool) -> Scan:
                     filled.update(place for place, cell in enumerate(cells) if cell and cell.strip())
             scan = hints.scan(table.schema(filled), [count], size)
             return structs.replace(scan, backslashes=dialect.backslashes)
-    return row_batches.scan_of_texts(csv_sheets.grids(store, entry, hints.header), hints)
+    return streams.scan_of_texts(csv_sheets.grids(store, entry, hints.header), hints)
 
 
 def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     file, scan = piece.source, scan_of(piece)
     if scan.bracketed:
-        yield from row_batches.text_batches(csv_sheets.grids(store, file, scan.header), request.names)
+        yield from streams.text_batches(csv_sheets.grids(store, file, scan.header), request.names)
         return
     with _text(store, file) as text:
-        _, table, records = _understand(file.path, text, Hints.of(scan), scan.backslashes)
+        _, table, records = _detect_dialect(file.path, text, Hints.of(scan), scan.backslashes)
         wanted = [name for name in schema_of(scan).names if name in request.names]
         if table is None or not set(wanted) <= set(table.names):
             raise DungeonBatchError(
                 f"{file.path} no longer has the columns that were recorded. Solve it again."
             )
         places = {name: table.names.index(name) for name in wanted}
-        for rows in row_batches.in_batches((cells, _size(cells)) for cells in table.body(file.path, records)):
+        for rows in streams.in_batches((cells, _size(cells)) for cells in table.body(file.path, records)):
             arrays = {name: pa.array([row[at] for row in rows], pa.string()) for name, at in places.items()}
-            yield row_batches.batch_of(arrays, len(rows))
+            yield streams.batch_of(arrays, len(rows))
 
 
 def _size(cells: list[str | None]) -> int:
@@ -121,12 +121,12 @@ def _text(store: Store, file: Entry | Source) -> Iterator[io.TextIOWrapper]:
         yield io.TextIOWrapper(stream, "utf-8-sig", newline="")
 
 
-def _understand(
+def _detect_dialect(
     path: str, text: io.TextIOWrapper, hints: Hints, backslashes: bool
-) -> tuple[_Dialect, Table | None, Iterator[Record]]:
-    """Return the dialect that makes most sense of the first lines, their table if any, and all the records."""
+) -> tuple[_Dialect, CsvTable | None, Iterator[CsvRecord]]:
+    """Return the dialect that best fits the first lines, the table (None for a sheet), and all the records."""
     head = text.read(_CHUNK) + text.readline(LONGEST_LINE)
-    if "\0" in head[:4]:  # UTF-16 without its mark
+    if "\0" in head[:4]:  # UTF-16 without a byte order mark
         raise streams.not_utf8(path)
     tables = {}
     for dialect in (_Dialect(mark, backslashes) for mark in _DELIMITERS):
@@ -142,31 +142,36 @@ def _sample(head: str, dialect: _Dialect) -> Iterator[list[str]]:
         record = dialect.record.match(head, at)
         line = record or _LINE.match(head, at)
         assert line
-        cells = dialect.split(line[1]) if record else line[1].split(dialect.delimiter, MOST_FIELDS)
+        cells = dialect.split(line[1]) if record else line[1].split(dialect.delimiter, _MOST_FIELDS)
         yield [(cell or "").strip() for cell in cells]
         at = line.end()
 
 
-def _records(path: str, held: str, read: Callable[[int], str], dialect: _Dialect) -> Iterator[Record]:
+def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dialect) -> Iterator[CsvRecord]:
+    """Yield every record. `held` is the text that has been read so far, and `read` returns more."""
     at, number, has_more = 0, 1, True
-    while at < len(held) or has_more:
-        record = dialect.record.match(held, at)
-        is_open = not record and dialect.open_quote.match(held, at)
-        if has_more and (is_open or (record and record.end() + 2 >= len(held))):  # it may go on
-            if len(held) - at > LONGEST_LINE:
+    while at < len(buffered) or has_more:
+        record = dialect.record.match(buffered, at)
+        is_open = not record and dialect.open_quote.match(buffered, at)
+        if has_more and (
+            is_open or (record and record.end() + 2 >= len(buffered))
+        ):  # the record may continue
+            if len(buffered) - at > LONGEST_LINE:
                 way_out = f"Check the quotes of line {number}, or save such grids as .npy."
                 raise streams.too_large(path, "a record", LONGEST_LINE, way_out)
-            more = read(max(_CHUNK, len(held) - at))
-            held, at, has_more = held[at:] + more, 0, bool(more)
+            more = read(max(_CHUNK, len(buffered) - at))
+            buffered, at, has_more = buffered[at:] + more, 0, bool(more)
         elif record:
-            yield Record(number, dialect.split(record[1]))
+            yield CsvRecord(number, dialect.split(record[1]))
             at, number = record.end(), number + 1 + record[1].count("\n")
         elif is_open:
             raise _BadQuotes(f"a quote in line {number} is never closed")
-        elif (line := _LINE.match(held, at)) and line[1].count(dialect.delimiter) > MOST_FIELDS:
-            raise DungeonBatchError(f"{path}: line {number} has over {MOST_FIELDS:,} fields. Quote its grid.")
+        elif (line := _LINE.match(buffered, at)) and line[1].count(dialect.delimiter) > _MOST_FIELDS:
+            raise DungeonBatchError(
+                f"{path}: line {number} has over {_MOST_FIELDS:,} fields. Quote its grid."
+            )
         else:
             raise _BadQuotes(f"a value in line {number} goes on after its closing quote")
 
 
-FORMAT = Format(in_one_stretch(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches, is_text=True, may_be_prose=True)

@@ -1,4 +1,4 @@
-"""A CSV file with a row for each dungeon: find its header, and yield its body."""
+"""A CSV file with a row for each dungeon: find its header, and yield its data rows."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,47 +11,49 @@ import pyarrow as pa
 from dungeon_batch.errors import DungeonBatchError, quoted
 from dungeon_batch.grids.layout import NAMES
 from dungeon_batch.grids.text.grammar import CELL
-from dungeon_batch.inputs.formats import row_batches
+from dungeon_batch.inputs.formats import streams
 
 # These only tell a table's body from its header, and from the lines of a sheet.
 _BRACKETED = re.compile(r"[\w. =]*[\[({]\s*(?:[\w.]*array\()?[\[({].*[\])}]\s*[\])}][\w.=, ]*\)?;?", re.S)
 _ROWS_OF_NUMBERS = re.compile(r"\[?[-\d \t,]+(?:[\r\n][-\d\s,]+|; ?-?\d+,? [-\d ,;]+)\]?")
 _VALUE = re.compile(r"[\[({].*|[-+\d][-+\d\s,;.eE]*|null|none|nan|na|#?n/a|\\n", re.I | re.S)
-_TITLE_ROWS = 50  # the header is looked for among these
+_TITLE_ROWS = 50  # the header must be within this many rows
 
 Row = Sequence[str]
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     number: int  # of the line on which it begins
     cells: list[str | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
-    first: int  # the records before its body
+class CsvTable:
+    """The header of a CSV table, and where its data begins."""
+
+    first: int  # the number of records before the data
     header: tuple[str, ...]  # blank where a column has no name
     grids: tuple[int, ...]  # the columns that seem to hold grids
-    evidence: tuple[int, int]  # the whole grids in the sample, and the names in the header
+    evidence: tuple[int, int]  # grids in the sample and names in the header; ranks the dialects
 
     @property
     def names(self) -> list[str]:
         return [
-            name or (row_batches.DUNGEON if (place,) == self.grids else f"column_{place + 1}")
+            name or (streams.DUNGEON if (place,) == self.grids else f"column_{place + 1}")
             for place, name in enumerate(self.header)
         ]
 
     def schema(self, filled: Collection[int]) -> pa.Schema:
-        """A column with neither a name nor a value is left out."""
+        """Return the schema, without unnamed columns that are not among the `filled` ones."""
         names = (name for place, name in enumerate(self.names) if self.header[place] or place in filled)
         return pa.schema((name, pa.string()) for name in names)
 
-    def body(self, path: str, records: Iterable[Record]) -> Iterator[list[str | None]]:
+    def body(self, path: str, records: Iterable[CsvRecord]) -> Iterator[list[str | None]]:
         """Yield the rows that are neither empty nor comments, each as wide as the header."""
         width = len(self.header)
         for number, cells in islice(records, self.first, None):
             filled = [cell for cell in cells if cell and not cell.isspace()]
-            if not filled and not (cells == [""] and width == 1):  # so pandas writes a lone null
+            if not filled and not (cells == [""] and width == 1):  # pandas' null in a table of one column
                 continue
             could_be_data = len(cells) == width > 1
             if (cells[0] or "").startswith("#") and not could_be_data and not any(map(_is_grid, filled)):
@@ -67,13 +69,15 @@ class Table:
             yield cells
 
 
-def find(rows: Sequence[Row], column: str | None) -> Table | None:
-    """Return the table that a file's first rows begin, if they do."""
+def find(rows: Sequence[Row], column: str | None) -> CsvTable | None:
+    """Return the table that these first rows of a file belong to, or None if the file is a sheet."""
     grids = [(k, place) for k, row in enumerate(rows) for place, cell in enumerate(row) if _is_grid(cell)]
     places = tuple(sorted({place for _, place in grids}))
     start = grids[0][0] if grids else len(rows)
     wanted = NAMES if column is None else (column.lower(),)
-    above = [_aligned(row, rows[start:], places, wanted) for row in rows[: min(start, _TITLE_ROWS)]]
+    above = [
+        _with_row_name_column(row, rows[start:], places, wanted) for row in rows[: min(start, _TITLE_ROWS)]
+    ]
 
     def named(k: int) -> tuple[int, ...]:
         """Return the columns of row k that have a wanted name. "Level,3" above a sheet is only a title."""
@@ -94,16 +98,18 @@ def find(rows: Sequence[Row], column: str | None) -> Table | None:
         top = _header(above, rows[start], places[0])
     if top is not None:
         own = tuple(place for place in sorted({*places, *named(top)}) if place < len(above[top]))
-        return Table(top + 1, tuple(above[top]), own, (len(grids), _width(above[top])))
+        return CsvTable(top + 1, tuple(above[top]), own, (len(grids), _width(above[top])))
     if not grids:
         return None
     first = next(k for k, row in enumerate(rows) if k == start or not _is_title(row))
     width = max(len(row) for k, row in enumerate(rows) if k == start or not _is_comment(row))
-    return Table(first, ("",) * width, tuple(p for p in places if p < width), (len(grids), 0))
+    return CsvTable(first, ("",) * width, tuple(p for p in places if p < width), (len(grids), 0))
 
 
-def _aligned(row: Row, body: Sequence[Row], places: Sequence[int], wanted: Collection[str]) -> Row:
-    """Return a possible header with a blank name for R's row names, if it is one field short of every record."""
+def _with_row_name_column(
+    row: Row, body: Sequence[Row], places: Sequence[int], wanted: Collection[str]
+) -> Row:
+    """Return the row, with a blank name in front if it is R's header, which omits the column of row names."""
     records = [record for record in body[:100] if any(record)]
     is_short = {len(record) for record in records} == {len(row) + 1} and all(row) and 0 not in places
     if not is_short or not any(record[-1] for record in records) or _is_comment(row):
@@ -113,11 +119,11 @@ def _aligned(row: Row, body: Sequence[Row], places: Sequence[int], wanted: Colle
 
 
 def _header(above: Sequence[Row], record: Row, place: int) -> int | None:
-    """Return which row above the first record with a grid is the header. Rows below it have bad grids."""
+    """Return the index of the header among the rows above the first record that has a grid, or None."""
     least = min(_width(record), 2) if place == 0 else 1  # a title stands in the first column
     headers = []
     for k, row in enumerate(above):
-        if _width(row) >= least and _could_name(row, record, place):
+        if _width(row) >= least and _could_be_header(row, record, place):
             headers.append(k)
         elif len(row) == len(record) and _VALUE.fullmatch(row[place]) and not _is_comment(row):
             break  # the body has begun
@@ -129,14 +135,15 @@ def _header(above: Sequence[Row], record: Row, place: int) -> int | None:
     return max(headers, key=rank, default=None)  # the first of equals, so that no record is lost
 
 
-def _could_name(row: Row, record: Row, place: int) -> bool:
+def _could_be_header(row: Row, record: Row, place: int) -> bool:
+    """Return True if `row` could be the header of `record`, whose grid is in column `place`."""
     if place >= len(row) or not row[place] or (_is_comment(row) and len(row) != len(record)):
         return False
     names = [cell for cell in row if cell]
     if names == list(map(str, range(len(names)))):  # pandas numbers the columns that have no name
         return True
     if len(names) == 1 and names[0].isdigit() and any(map(_BRACKETED.fullmatch, record)):
-        return True  # a count or a year, and no grid of one cell
+        return True  # a name such as 2024, and not a grid of one cell
     has_number = any(
         CELL.fullmatch(name) and CELL.fullmatch(value) for name, value in zip(row, record, strict=False)
     )

@@ -1,4 +1,4 @@
-"""A JSON file: records or grids, alone, in a list or one after another. It is held whole, and read as lines."""
+"""JSON files: records or grids, alone, in a list or concatenated. The file is read whole, as JSON Lines."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.inputs.formats import json_documents, json_records, jsonl
-from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, in_one_stretch
+from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, sequential_pass
 from dungeon_batch.outputs.receipts import Scan
 
 
@@ -20,4 +20,4 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
     return jsonl.batches_of_lines(piece, request, json_documents.as_lines(store, piece.source))
 
 
-FORMAT = Format(in_one_stretch(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches, is_text=True)

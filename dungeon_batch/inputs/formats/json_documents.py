@@ -1,4 +1,4 @@
-"""Turn a JSON document into the JSON Lines that it stands for, or refuse it with the line that converts it."""
+"""Convert a JSON document to JSON Lines. For other shapes, raise an error that gives a command to convert them."""
 
 import re
 from collections.abc import Iterator
@@ -9,15 +9,15 @@ from msgspec import Raw
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.grids.layout import NAMES, candidates
-from dungeon_batch.inputs.formats import json_records, json_rows, row_batches, streams
+from dungeon_batch.inputs.formats import json_records, json_rows, streams
 from dungeon_batch.outputs.receipts import Source
 
-LARGEST, MOST_OBJECTS = 2**27, 2**22
+LARGEST, _MOST_OBJECTS = 2**27, 2**22
 _TEXT_OF_GRID = rb'"(?:[\w .=(]*\[\s*\[|[-\d\s,.]*\d[\s,]*(?:\\[rn]|;))'
 _NAMED_GRID = re.compile(rb'"(?i:%b)"\s*:\s*(?:\[|%b)' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
 _HAS_GRID = re.compile(rb'\[\s*\[|"(?i:%b)"\s*:|%b' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
 _IS_GRID = re.compile(rb"\[\s*\[\s*[-\d]|" + _TEXT_OF_GRID)
-_HAS_ITEMS = re.compile(rb"\{|\[\s*\[\s*\[|" + _TEXT_OF_GRID)  # which a list that is one grid has not
+_HAS_ITEMS = re.compile(rb"\{|\[\s*\[\s*\[|" + _TEXT_OF_GRID)  # absent from a list that is one grid
 _LIST_OF_ITEMS = re.compile(rb"\[\s*(?:null\s*,\s*)*+(?:\{|\[\s*\[|%b)" % _TEXT_OF_GRID)
 _LIST_OF_TUPLES = re.compile(rb'\[\s*\[(?:[^\[\]{]*,\s*"?\[\s*\[|\s*"\[\s*\[|\s*\[\s*\[)')
 
@@ -28,18 +28,20 @@ def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
     way_out = (
         f"Write one dungeon a line, with no list around them, as .jsonl or for {option('format', 'jsonl')}."
     )
-    data = streams.text_of(file.path, streams.whole(store, file, "a JSON file", LARGEST, way_out)).encode()
+    data = streams.text_of(
+        file.path, streams.read_whole(store, file, "a JSON file", LARGEST, way_out)
+    ).encode()
     first, _, rest = data.strip().partition(b"\n")
     if not first or (
         rest and json_rows.is_one_value(first) and not is_document(first) and not is_document(rest)
     ):
         return list(_in_chunks(data))  # Spark and pandas name JSON Lines .json
     del first, rest
-    if data.count(b"{") > MOST_OBJECTS:
+    if data.count(b"{") > _MOST_OBJECTS:
         raise DungeonBatchError(
-            f"{file.path}: a JSON file may have at most {MOST_OBJECTS:,} objects. {way_out}"
+            f"{file.path}: a JSON file may have at most {_MOST_OBJECTS:,} objects. {way_out}"
         )
-    data = json_rows.made_standard(data)
+    data = json_rows.with_placeholders(data)
     try:
         values = msgspec.json.Decoder(Raw).decode_lines(data)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -47,8 +49,8 @@ def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
         line = data.count(b"\n", 0, int(named[1]) if named else len(data.rstrip()))
         raise json_rows.refusal(file.path, line, error) from None
     items = (item for value in values for item in _items(file.path, value))
-    lines = (json_rows.restored(msgspec.json.format(item, indent=0)) for item in items)
-    return [(0, b"\n".join(batch)) for batch in row_batches.in_batches((line, len(line)) for line in lines)]
+    lines = (json_rows.without_placeholders(msgspec.json.format(item, indent=0)) for item in items)
+    return [(0, b"\n".join(batch)) for batch in streams.in_batches((line, len(line)) for line in lines)]
 
 
 def is_document(text: bytes) -> bool:
@@ -90,7 +92,7 @@ def _of_object(path: str, value: Raw) -> list[Raw]:
     are_records = bool(re.match(rb"\[\s*\{", fields[lists[0]]))
     if not are_records and len(fields) > 1 and all(re.match(rb"\[", raw) for raw in fields.values()):
         raise _other_orientation(path, "columns", f"{read})")
-    # The chooser sees the list as one more field, under a usual name if its records use one.
+    # Let the list compete with the other fields as a column of grids. It gets a usual name if its records use one.
     is_named = lists[0].lower() in NAMES or _NAMED_GRID.search(fields[lists[0]])
     others = {name: [raw] for name, raw in fields.items() if name not in lists}
     sample = json_records.as_sample({NAMES[0] if is_named else lists[0]: [Raw(b"[[0]]")]} | others)

@@ -1,4 +1,4 @@
-"""NumPy's `.npy` and `.npz`, read a batch at a time. An uncompressed stack is cut into blocks. Nothing is unpickled."""
+"""NumPy's `.npy` and `.npz`, read a batch at a time. An uncompressed stack is split. Nothing is unpickled."""
 
 import io
 import math
@@ -20,15 +20,15 @@ from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.grids.layout import NAMES, NoDungeonsError, choose_column
 from dungeon_batch.grids.packed import read_npy_header
-from dungeon_batch.inputs.formats import row_batches, streams
+from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import (
     Format,
     Hints,
     Piece,
     Request,
     block_size,
-    in_one_stretch,
     scan_of,
+    sequential_pass,
 )
 from dungeon_batch.outputs.receipts import Scan, Source
 
@@ -38,23 +38,23 @@ _BATCH_CELLS = 2**20
 
 
 @dataclass(slots=True)
-class _Stored:
-    """An array whose header has been read, with its stream at its first value."""
+class _StoredArray:
+    """An array in a file, whose stream is positioned at its first value."""
 
     path: str
     stream: IO[bytes]
     shape: tuple[int, ...]
     by_column: bool
     dtype: np.dtype[Any]
-    alone: bool = False  # it is one row, not a row for each index of its first axis
+    is_one_row: bool = False  # the whole array is one row
 
     @property
     def rows(self) -> int:
-        return 1 if self.alone else self.shape[0]
+        return 1 if self.is_one_row else self.shape[0]
 
     @property
     def row_shape(self) -> tuple[int, ...]:
-        return self.shape if self.alone else self.shape[1:]
+        return self.shape if self.is_one_row else self.shape[1:]
 
     @property
     def row_bytes(self) -> int:
@@ -83,16 +83,16 @@ class _Stored:
         return np.frombuffer(data, self.dtype)
 
 
-def _read_header(path: str, stream: IO[bytes]) -> _Stored:
+def _read_header(path: str, stream: IO[bytes]) -> _StoredArray:
     try:
         shape, by_column, dtype = read_npy_header(stream)
     except ValueError as error:
         raise damaged(path, f"it has no readable NumPy header ({str(error)[:100]})") from None
-    return _Stored(path, stream, shape, by_column, dtype)
+    return _StoredArray(path, stream, shape, by_column, dtype)
 
 
 def _to_arrow(values: Array) -> pa.Array:
-    """The first axis is the rows; the others become lists."""
+    """Convert an array to a column: the first axis becomes the rows, and the other axes become nested lists."""
     flat = values.astype(_plain_dtype(values.dtype), copy=False).reshape(-1)
     text_type = _TEXT_TYPES.get(flat.dtype.kind)
     array = pa.array(flat.tolist(), text_type) if text_type else pa.array(flat)
@@ -110,7 +110,7 @@ def _plain_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype.newbyteorder("=")
 
 
-def _refuse_unfit(path: str, name: str, array: _Stored) -> None:
+def _refuse_unreadable(path: str, name: str, array: _StoredArray) -> None:
     if array.dtype.hasobject:
         raise _pickled(f"The array {quoted(name)} of {path}")
     if array.row_bytes * (array.rows if array.by_column else 1) > _LARGEST_WHOLE:
@@ -167,29 +167,29 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
         readers = {key: array.read(rows, step) for key, array in arrays.items() if key in request.names}
         for start, *values in zip(rows[::step], *readers.values(), strict=True):
             wanted = dict(zip(readers, map(_to_arrow, values), strict=True))
-            yield row_batches.batch_of(wanted, min(step, rows.stop - start))
+            yield streams.batch_of(wanted, min(step, rows.stop - start))
 
 
 @contextmanager
 def _arrays(
     store: Store, file: Entry | Source, column: str | None
-) -> Iterator[tuple[str, dict[str, _Stored]]]:
-    """The name of the grids' array, and every array that has a row for each grid."""
+) -> Iterator[tuple[str, dict[str, _StoredArray]]]:
+    """Yield the name of the array of grids, and every array that has a row for each grid."""
     path = file.path
     with ExitStack() as stack:
         stream: Any = stack.enter_context(streams.opened(store, file, unzip=False))
         if not stream.peek(2).startswith(b"PK"):
-            arrays, name = {row_batches.DUNGEON: _read_header(path, stream)}, row_batches.DUNGEON
+            arrays, name = {streams.DUNGEON: _read_header(path, stream)}, streams.DUNGEON
         else:
             if streams.codec_of(store, file) != "zip":
                 what = "an .npz that is compressed again"
-                stream = io.BytesIO(streams.whole(store, file, what, _LARGEST_WHOLE, "Decompress it."))
+                stream = io.BytesIO(streams.read_whole(store, file, what, _LARGEST_WHOLE, "Decompress it."))
             arrays = _members(path, stream, stack)
             name = _choose(path, arrays, column)
-        yield name, _beside(path, arrays, name)
+        yield name, _column_arrays(path, arrays, name)
 
 
-def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, _Stored]:
+def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, _StoredArray]:
     try:
         archive = stack.enter_context(zipfile.ZipFile(stream))
         members = {name: stack.enter_context(archive.open(name)) for name in archive.namelist()}
@@ -202,12 +202,12 @@ def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, _Store
     }
 
 
-def _choose(path: str, arrays: Mapping[str, _Stored], column: str | None) -> str:
+def _choose(path: str, arrays: Mapping[str, _StoredArray], column: str | None) -> str:
     """Return the array of grids, chosen as a table's column is."""
     stacks = [name for name, array in arrays.items() if len(array.shape) == 3]
 
-    def as_column(name: str, array: _Stored) -> pa.DataType:
-        """Two axes as long as a stack are a flat list for each of its grids, unless their name says otherwise."""
+    def as_column(name: str, array: _StoredArray) -> pa.DataType:
+        """Return a column type for the chooser. A 2-D array as long as a stack is a list per row, not a grid."""
         is_grid = name.lower() in NAMES or all(array.shape[:1] != arrays[key].shape[:1] for key in stacks)
         if array.dtype.kind not in "iuf" or len(array.shape) not in (2, 3):
             return pa.int64()
@@ -236,8 +236,8 @@ def _choose(path: str, arrays: Mapping[str, _Stored], column: str | None) -> str
     return name
 
 
-def _beside(path: str, arrays: Mapping[str, _Stored], name: str) -> dict[str, _Stored]:
-    """The arrays that become columns, or a refusal of what cannot be read."""
+def _column_arrays(path: str, arrays: Mapping[str, _StoredArray], name: str) -> dict[str, _StoredArray]:
+    """Return the arrays that become columns: the grids, and those with a row for each grid. Refuse unreadable ones."""
     grids = arrays[name]
     if grids.dtype.hasobject:
         raise _pickled(path)
@@ -252,11 +252,13 @@ def _beside(path: str, arrays: Mapping[str, _Stored], name: str) -> dict[str, _S
         )
     one_grid = len(grids.shape) == 2
     for array in arrays.values():
-        array.alone = one_grid and (array is grids or not array.shape)
-    kept = {key: array for key, array in arrays.items() if array.alone or array.shape[:1] == (grids.rows,)}
+        array.is_one_row = one_grid and (array is grids or not array.shape)
+    kept = {
+        key: array for key, array in arrays.items() if array.is_one_row or array.shape[:1] == (grids.rows,)
+    }
     for key, array in kept.items():
-        _refuse_unfit(path, key, array)
+        _refuse_unreadable(path, key, array)
     return kept
 
 
-FORMAT = Format(in_one_stretch(scan), batches)
+FORMAT = Format(sequential_pass(scan), batches)

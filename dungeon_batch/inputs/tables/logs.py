@@ -1,4 +1,4 @@
-"""Check an input's files against the log of the table that they lie in."""
+"""Find the table that input files belong to, and leave out the files that its log says are not live."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -26,12 +26,12 @@ from dungeon_batch.inputs.tables.table import (
     is_hugging_face_root,
 )
 
-# Delta is first, since it may keep a second log in another format's form.
+# Delta comes first, since a Delta table may also have an Iceberg or Hudi log.
 _FORMATS = (delta.FORMAT, HUDI, SPARK_SINK, ICEBERG)
 
 
 @dataclass(frozen=True, slots=True)
-class _Table:
+class _TableRoot:
     format: TableFormat
     root: str
 
@@ -44,45 +44,48 @@ class _Table:
 
 
 class TableLogs:
-    """Reads each log once, however many inputs lie in its table."""
+    """The logs of the tables that the inputs belong to. Each log is read once."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._owners: dict[tuple[str, str], _Table | None] = {}  # by directory and format
-        self._snapshots: dict[_Table, Snapshot] = {}
-        self._dead: dict[_Table, set[str]] = defaultdict(set)
+        self._owners: dict[tuple[str, str], _TableRoot | None] = {}  # by directory and format
+        self._snapshots: dict[_TableRoot, Snapshot] = {}
+        self._dead: dict[_TableRoot, set[str]] = defaultdict(set)
         self._found: dict[str, set[str]] = defaultdict(set)  # the names in each table, by its real root
         self._walked: set[str] = set()
 
     def live(
-        self, reach: Matches, format: str, entries: Sequence[Entry], is_ours: Callable[[str], bool]
+        self, matches: Matches, format: str, entries: Sequence[Entry], is_ours: Callable[[str], bool]
     ) -> dict[str, Keys]:
-        """The entries' paths, with their logged keys, but for dead files. Our outputs are part of no table."""
+        """Return the paths of the live entries, with the partition keys from the log.
+
+        A file outside any table is live, and so is one in a directory that `is_ours` accepts as our own output.
+        """
         by_directory: dict[str, list[tuple[str, Entry]]] = {
-            directory: [] for directory in reach.walked.values()
+            directory: [] for directory in matches.walked.values()
         }
         for entry in entries:
             path = entry.path
-            if entry.is_link and not self._place(parent(path), format)[0]:  # it may lead into a table
+            if entry.is_link and not self._table_of(parent(path), format)[0]:  # it may lead into a table
                 path = self._tree.real_file(entry)
             by_directory.setdefault(parent(path), []).append((base_name(path), entry))
         live: dict[str, Keys] = {}
-        by_table: dict[_Table, dict[str, str]] = defaultdict(dict)
+        by_table: dict[_TableRoot, dict[str, str]] = defaultdict(dict)
         for directory, files in by_directory.items():
-            table, below = (None, "") if is_ours(directory) else self._place(directory, format)
-            if table and table.format.holds in (format, None):
+            table, below = (None, "") if is_ours(directory) else self._table_of(directory, format)
+            if table and table.format.data_format in (format, None):
                 by_table[table].update((below + name, file.path) for name, file in files)
             elif any(TRANSACTION.search(name) for name, _ in files) and not is_web(directory):
-                by_table[_Table(DATABRICKS, directory)].update((name, file.path) for name, file in files)
+                by_table[_TableRoot(DATABRICKS, directory)].update((name, file.path) for name, file in files)
             else:
                 live.update((file.path, ()) for _, file in files)
         for table, paths in by_table.items():
             live |= self._live_in(table, paths)
-        self._walked.update(reach.walked)
+        self._walked.update(matches.walked)
         return live
 
     def refuse_missing(self) -> None:
-        """After all inputs: a directory that is taken whole must hold every live file that belongs in it."""
+        """Refuse a directory that lacks live files of its table. Call this after the last input."""
         for table, snapshot in self._snapshots.items():
             root = self._tree.real(table.root)
             unseen = sorted(snapshot.files.keys() - self._found[root]) if snapshot.lists_files else []
@@ -92,8 +95,8 @@ class TableLogs:
                 )
 
     def is_dead(self, path: str) -> bool:
-        """Whether a real path, with a file there or not, lies in a table that was read, and is not live in it."""
-        if base_name(path) in self._dead.get(_Table(DATABRICKS, parent(path)), ()):
+        """Return True if this real path is inside a table that was read, and is not a live file of it."""
+        if base_name(path) in self._dead.get(_TableRoot(DATABRICKS, parent(path)), ()):
             return True
         for table, snapshot in self._snapshots.items():
             if is_within(path, root := self._tree.real(table.root)) and snapshot.lists_files:
@@ -101,20 +104,22 @@ class TableLogs:
         return False
 
     def left_out(self) -> list[str]:
+        """Return a note for each table of which files were left out."""
         return [
             f"{table.root} is {table.format.title}: left out {len(paths):,} of its files as deleted, "
             f"superseded or never committed ({listed(sorted(paths), most=3)})."
             for table, paths in self._dead.items()
         ]
 
-    def _place(self, directory: str, format: str) -> tuple[_Table | None, str]:
-        """The table, and the way from its root. A link may lead into a table, or out of one."""
+    def _table_of(self, directory: str, format: str) -> tuple[_TableRoot | None, str]:
+        """Return the directory's table and its path within it, trying the path as given and then resolved."""
         for path in (directory, self._tree.real(directory)):
             if table := self._owner(path, format):
                 return table, f"{path}/"[len(table.root) + 1 :]
         return None, ""
 
-    def _owner(self, directory: str, format: str) -> _Table | None:
+    def _owner(self, directory: str, format: str) -> _TableRoot | None:
+        """Return the table whose root is at or above the directory."""
         if (directory, format) not in self._owners:
             table, name = self._rooted_at(directory, format), base_name(directory)
             # A hidden directory is no part of the table above it, unless the table itself writes there.
@@ -124,17 +129,17 @@ class TableLogs:
             self._owners[directory, format] = table
         return self._owners[directory, format]
 
-    def _rooted_at(self, directory: str, format: str) -> _Table | None:
-        if format == HUGGING_FACE.holds and is_hugging_face_root(self._tree, directory):
-            return _Table(HUGGING_FACE, directory)
-        found = self._tree.among(directory, [kind.log for kind in _FORMATS])
+    def _rooted_at(self, directory: str, format: str) -> _TableRoot | None:
+        if format == HUGGING_FACE.data_format and is_hugging_face_root(self._tree, directory):
+            return _TableRoot(HUGGING_FACE, directory)
+        found = self._tree.entries_named(directory, [kind.log for kind in _FORMATS])
         # In an object store, an empty object may stand for the directory of its name.
         logs = {name for name, entry in found.items() if entry.is_dir or not entry.size}
         if ICEBERG.log in logs and not is_iceberg_log(self._tree, f"{directory}/{ICEBERG.log}"):
             logs.remove(ICEBERG.log)
-        return next((_Table(kind, directory) for kind in _FORMATS if kind.log in logs), None)
+        return next((_TableRoot(kind, directory) for kind in _FORMATS if kind.log in logs), None)
 
-    def _snapshot(self, table: _Table) -> Snapshot:
+    def _snapshot(self, table: _TableRoot) -> Snapshot:
         if table not in self._snapshots:
             try:
                 self._snapshots[table] = table.format.snapshot(self._tree, table.root)
@@ -151,8 +156,8 @@ class TableLogs:
                 raise table.refusal(f"its log cannot be read ({str(error).strip()[:200]})") from None
         return self._snapshots[table]
 
-    def _live_in(self, table: _Table, paths: dict[str, str]) -> dict[str, Keys]:
-        """`paths` leads from the names in the log to the files that were found."""
+    def _live_in(self, table: _TableRoot, paths: dict[str, str]) -> dict[str, Keys]:
+        """Return the live ones of `paths`, which maps names within the table to the paths that were found."""
         snapshot = self._snapshot(table)
         dead = sorted(name for name in paths if name not in snapshot.files)
         if dead and not snapshot.skips_dead:
@@ -166,7 +171,7 @@ class TableLogs:
 
 
 def _is_below(root: str, name: str, directories: Collection[str]) -> bool:
-    """Whether the table's file of this name belongs anywhere under one of the directories."""
+    """Return True if the table's file of this name is anywhere below one of the directories."""
     while name:
         name = parent(name)
         if (f"{root}/{name}" if name else root) in directories:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from dungeon_batch.codes import MAX_CELLS
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.grids.packed import LONGEST_NPY_HEADER, npy_grid_header
-from dungeon_batch.grids.text.grammar import Grid, is_whole, judged, parse
+from dungeon_batch.grids.text.grammar import Grid, is_whole, parse, validated
 
 _FORMATS = {
     "int8": "b",
@@ -28,7 +28,7 @@ _NPY_FORMATS |= {"f2": "e", "f4": "f", "f8": "d"}
 
 
 def grid_of(row: dict[str, Any], layout: Layout, schema: pa.Schema) -> Grid | str:
-    """A dungeon or its error code, from the values that `to_pylist` gives for `layout.columns`."""
+    """Return a row's dungeon or error name, given the Python values of its `layout.columns`."""
     value = row[layout.column]
     if value is None:
         return "missing"
@@ -36,7 +36,7 @@ def grid_of(row: dict[str, Any], layout: Layout, schema: pa.Schema) -> Grid | st
         fields = schema.field(layout.column).type
         return grid_of(value, layout.fields, pa.schema(list(getattr(fields, "storage_type", fields))))
     if layout.kind == "nested":
-        return judged([line and _unwrapped_items(line) for line in _unwrapped_items(value)])
+        return validated([line and _unwrapped_items(line) for line in _unwrapped_items(value)])
     if layout.kind == "tensor":
         tensor = schema.field(layout.column).type
         turned = tensor.permutation == [1, 0]
@@ -61,7 +61,7 @@ def grid_of(row: dict[str, Any], layout: Layout, schema: pa.Schema) -> Grid | st
 
 
 def _unwrapped_items(items: list[Any]) -> list[Any]:
-    """The items without the structs of one field that BigQuery puts around them."""
+    """Return the items without the one-field structs that BigQuery wraps them in."""
     while any(isinstance(item, dict) for item in items):
         items = [item and next((v for v in item.values() if v is not None), None) for item in items]
     return items
@@ -75,7 +75,7 @@ def _stated_shape(row: dict[str, Any], layout: Layout) -> tuple[int, int]:
 
 
 def _side(value: Any) -> int:
-    """A height or width, capped just past the limit; -1 if the value is no count."""
+    """Return a height or width, capped at MAX_CELLS + 1, or -1 if the value is not a count."""
     if isinstance(value, str):
         value = float(value) if value.isascii() and value.isdigit() else None
     if value is None or not (value == float("inf") or is_whole(value)) or value < 0:
@@ -96,7 +96,7 @@ def _shape_fault(height: int, width: int, count: float) -> str:
 def _folded(cells: Sequence[Any], height: int, width: int, by_column: bool = False) -> Grid | str:
     if fault := _shape_fault(height, width, len(cells)):
         return fault
-    return judged(
+    return validated(
         [cells[i::height] if by_column else cells[i * width : (i + 1) * width] for i in range(height)]
     )
 
