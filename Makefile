@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Files run in name order. So the kernel tests come first, and compile what the others then load.
 SUITE := -q -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo solve test lint fuzz soak test-bounds test-cluster test-install test-lowest test-latest bench lock
+.PHONY: help demo solve test lint fuzz soak test-faults test-bounds test-cluster test-install test-lowest test-latest bench lock
 
 help:  ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -32,8 +32,11 @@ solve: $(VENV)/.installed  ## solve your own files: make solve INPUT=path OUTPUT
 	@test -n "$$SOLVE_INPUT" && test -n "$$SOLVE_OUTPUT" || { echo "Usage: make solve INPUT=path OUTPUT=directory" >&2; exit 2; }
 	@$(BIN)/dungeon-batch solve --output="$$SOLVE_OUTPUT" $(FLAGS) -- "$$SOLVE_INPUT"
 
-test: $(VENV)/.developing  ## the test suite
+test: $(VENV)/.developing  ## the test suite, with jobs on threads of the test's own process
 	$(BIN)/pytest $(SUITE)
+
+test-faults: $(VENV)/.developing  ## the tests that kill processes or run on a cluster of processes
+	$(BIN)/pytest $(SUITE) -m faults
 
 lint: $(VENV)/.developing  ## ruff, mypy and import-linter
 	$(BIN)/ruff check .

@@ -18,9 +18,35 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "DASK_"))]:
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker("faults")
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A client of two workers, w0 and w1, that are threads of this process.
+
+    It knows only the scheduler's address, so jobs are planned as for a remote cluster.
+    """
+    from distributed import Client
+    from support.clusters import threaded_cluster
+
+    with (
+        threaded_cluster(0, preload=["support.faulty"]) as (started, _),
+        Client(started.scheduler_address, set_as_default=False) as connected,
+    ):
+        started.worker_spec |= dict.fromkeys(["w0", "w1"], started.new_spec)
+        started.scale(2)
+        connected.wait_for_workers(2)
+        yield connected
+
+
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
-    """A scheduler and two worker processes, started as an operator would."""
+    """A scheduler and two worker processes. A test that uses them is run by `make test-faults`."""
     from support.clusters import HandCluster
 
     with HandCluster(tmp_path_factory.mktemp("cluster"), workers=2) as started:
@@ -28,7 +54,8 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def client(cluster):
+def process_client(cluster):
+    """A client of the worker processes of `cluster`."""
     with cluster.client() as connected:
         yield connected
 

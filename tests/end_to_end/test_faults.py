@@ -20,6 +20,8 @@ from dungeon_batch.job.task import make_parts
 from dungeon_batch.outputs.contents import inspect
 from dungeon_batch.outputs.lock import OutputLock, Superseded
 
+pytestmark = pytest.mark.faults
+
 ROWS = 2400
 
 
@@ -130,7 +132,7 @@ def test_workers_die_and_join_and_then_the_scheduler_dies(command, client, tmp_p
     finishes(command, client, out)
 
 
-def test_every_worker_gets_work(files, client, tmp_path):
+def test_every_worker_gets_work(files, process_client, tmp_path):
     own, url = files
     for path in own:
         fault(path, "held").touch()
@@ -139,7 +141,7 @@ def test_every_worker_gets_work(files, client, tmp_path):
         return {note.read_text() for note in (tmp_path / "in").glob(".*.waiting")}
 
     with ThreadPoolExecutor() as threads:
-        job = threads.submit(db.solve, url, tmp_path / "out", partition_size=1, client=client)
+        job = threads.submit(db.solve, url, tmp_path / "out", partition_size=1, client=process_client)
         try:
             wait_until(lambda: waiting_workers() == {"w0", "w1"})
         finally:
@@ -205,11 +207,13 @@ def test_a_cluster_with_no_workers_an_unfit_late_one_and_a_deadly_partition(file
         assert {event["worker"] for event in events if event["event"] == "worker_lost"} == {"fit"}
 
 
-def test_workers_that_see_other_files_are_named_before_anything_changes(client, tmp_path, monkeypatch):
+def test_workers_that_see_other_files_are_named_before_anything_changes(
+    process_client, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "a.parquet", random_table(3))
     with pytest.raises(db.DungeonBatchError, match=r"Worker w\d .*cannot see the output"):
-        db.solve("a.parquet", "memory://only/here", client=client)
+        db.solve("a.parquet", "memory://only/here", client=process_client)
 
 
 def test_a_newer_run_wins_over_a_live_one(files, client, tmp_path):

@@ -1,4 +1,4 @@
-"""Clusters of real processes, which tests may kill."""
+"""Dask clusters for tests: of threads in this process, or of processes that a test may kill."""
 
 import json
 import os
@@ -9,7 +9,16 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 
+import dask
 from distributed import Client, LocalCluster
+
+# Dask's profilers and web pages cost time in every test, and no test looks at them.
+LEAN = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.http.routes": [],
+    "distributed.scheduler.http.routes": [],
+}
 
 
 def wait_until(condition, seconds=120):
@@ -28,13 +37,12 @@ def free_port():
 
 @contextmanager
 def threaded_cluster(workers, **options):
-    """A cluster within this process, which starts and scales at once, and a client of it."""
+    """Yield a cluster within this process, which starts and scales at once, and a client of it."""
     where = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     options = {"threads_per_worker": 1, "memory_limit": 0, "scheduler_kwargs": {"dashboard": False}} | options
-    with (
-        LocalCluster(n_workers=workers, processes=False, silence_logs=50, **where, **options) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    with dask.config.set(LEAN):
+        cluster = LocalCluster(n_workers=workers, processes=False, silence_logs=50, **where, **options)
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield cluster, client
 
 
