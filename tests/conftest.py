@@ -47,9 +47,9 @@ def client():
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     """A scheduler and two worker processes. A test that uses them is run by `make test-faults`."""
-    from support.clusters import HandCluster
+    from support.clusters import ProcessCluster
 
-    with HandCluster(tmp_path_factory.mktemp("cluster"), workers=2) as started:
+    with ProcessCluster(tmp_path_factory.mktemp("cluster"), workers=2) as started:
         yield started
 
 

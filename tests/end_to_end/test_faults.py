@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from support.clusters import HandCluster, Processes, free_port, wait_until
+from support.clusters import ProcessCluster, Processes, free_port, wait_until
 from support.faulty import fault, open_gate
 from support.files import COMMAND, assert_solved, cli, parts, random_table, read, receipt, snapshot, write
 from support.tasks import planned_task
@@ -117,7 +117,7 @@ def test_workers_die_and_join_and_then_the_scheduler_dies(command, client, tmp_p
     out = tmp_path / "out"
     size = command[0][command[0].index("--partition-size") + 1]
     open_gate(out, parts=1)
-    with ThreadPoolExecutor() as threads, HandCluster(tmp_path, workers=1) as own:
+    with ThreadPoolExecutor() as threads, ProcessCluster(tmp_path, workers=1) as own:
         job = threads.submit(command[1], scheduler=own.address, wait=100, partition_size=size)
         wait_until(lambda: parts(out))
         own.kill(own.workers[0])
@@ -176,7 +176,7 @@ def test_passing_errors_are_retried_and_a_lasting_one_is_named(files, client, tm
 
 def test_a_cluster_with_no_workers_an_unfit_late_one_and_a_deadly_partition(files, tmp_path):
     (own, url), out = files, tmp_path / "out"
-    with HandCluster(tmp_path, workers=0) as cluster, ThreadPoolExecutor() as threads:
+    with ProcessCluster(tmp_path, workers=0) as cluster, ThreadPoolExecutor() as threads:
         with pytest.raises(db.DungeonBatchError, match="no workers for 1 s"):
             db.solve(url, out, scheduler=cluster.address, wait=1)
         cluster.add_worker("fit", nanny=True)

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pyarrow.parquet as pq
 import pytest
-from support.clusters import HandCluster, Processes, wait_until
+from support.clusters import ProcessCluster, Processes, wait_until
 from support.files import COMMAND, cli, parts, read, snapshot, write
 
 KILLS, ROWS = 100, 2_000_000
@@ -36,7 +36,7 @@ def test_a_hundred_kills_end_as_an_undisturbed_run_does(tmp_path):
     with Processes() as own:
         try:
             while kills.total() < KILLS:
-                cluster = cluster or HandCluster(tmp_path, workers=2)
+                cluster = cluster or ProcessCluster(tmp_path, workers=2)
                 size = chance.choice(["1", "30kB"])
                 job = job or own.start(
                     [

@@ -21,9 +21,9 @@ def figures(out):
     return status.state, status.rows_done, status.rows_planned, status.parts
 
 
-def set_pulse_time(out, seconds):
-    pulse = json.loads((out / ".progress").read_text())
-    (out / ".next").write_text(json.dumps(pulse | {"time": seconds}).ljust(300))
+def set_heartbeat_time(out, seconds):
+    heartbeat = json.loads((out / ".progress").read_text())
+    (out / ".next").write_text(json.dumps(heartbeat | {"time": seconds}).ljust(300))
     (out / ".next").replace(out / ".progress")
 
 
@@ -43,10 +43,10 @@ def test_running_then_finished_and_as_a_kill_would_leave_it(client, tmp_path):
     assert figures(out) == ("finished", 80, 80, 8)
     assert abs((datetime.now(UTC) - datetime.fromisoformat(db.status(out).updated_at)).total_seconds()) < 600
 
-    set_pulse_time(killed, time.time() - 21)
+    set_heartbeat_time(killed, time.time() - 21)
     assert figures(killed) == ("stopped", 10 * len(parts(killed)), 80, len(parts(killed)))
-    set_pulse_time(killed, time.time() - 3600)  # a live client whose clock is an hour behind
-    threading.Timer(1, set_pulse_time, (killed, time.time() - 3599)).start()
+    set_heartbeat_time(killed, time.time() - 3600)  # a live client whose clock is an hour behind
+    threading.Timer(1, set_heartbeat_time, (killed, time.time() - 3599)).start()
     assert db.status(killed).state == "running"
 
 

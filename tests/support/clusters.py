@@ -73,7 +73,7 @@ class Processes:
             self.kill(process)
 
 
-class HandCluster(Processes):
+class ProcessCluster(Processes):
     def __init__(self, directory, workers):
         super().__init__()
         self.directory, self.file = directory, directory / "scheduler.json"
