@@ -131,7 +131,7 @@ def run(script, **env):
 def test_numba_nrt_and_wrapper_options_and_cgutils_build_a_vector_kernel():
     script = """
 import numba, numpy as np
-from dungeon_batch.kernels import intrinsics, jit
+from dungeon_batch.engine.jit import compiling as jit, intrinsics
 comma = jit.helper(lambda data: intrinsics.trailing_zeros(intrinsics.matches(data, 0, 44)))
 print(jit.kernel(lambda data: comma(data))(np.frombuffer(b"abc,".ljust(64), np.uint8)))
 allocating = lambda: len(np.zeros(2))
@@ -146,13 +146,12 @@ print(numba.njit(allocating)())
 
 def test_numba_cache_goes_by_qualname_and_a_second_process_compiles_nothing(tmp_path):
     script = """
-import dask.dataframe as dd
 import numpy as np
 from numba.core import event
-from dungeon_batch.kernels import arrays
+from dungeon_batch.engine.jit import copying
 with event.install_recorder("numba:compile") as recorder:
     for kind in (np.int32, np.int64):
-        arrays.narrow(np.zeros(1, kind), np.zeros(1, np.int16))
+        copying.narrow(np.zeros(1, kind), np.zeros(1, np.int16))
 print(len(recorder.buffer))
 """
     assert int(run(script, NUMBA_CACHE_DIR=str(tmp_path))) > 0

@@ -19,7 +19,7 @@ from dungeon_batch.engine.storage.file_systems import are_portable
 
 # A machine just too big for one process.
 BIG = f"""
-from dungeon_batch.cluster import connection
+from dungeon_batch.engine.cluster import connection
 connection._CORES, connection._MEMORY = {THREADS_PER_PROCESS + 1}, 2**40
 """
 

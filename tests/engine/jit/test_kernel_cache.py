@@ -17,8 +17,11 @@ PACKAGE = Path(dungeon_batch.__file__).parent
 
 @pytest.fixture
 def copy(tmp_path):
-    """A copy of the package to edit, which a script that runs in `tmp_path` imports."""
-    return shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+    """A copy of the package, with an empty subpackage `trial`. A script that runs in `tmp_path` imports it."""
+    copied = shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=shutil.ignore_patterns("__pycache__"))
+    (copied / "trial").mkdir()
+    (copied / "trial/__init__.py").touch()
+    return copied
 
 
 def printed(script, copy):
@@ -27,16 +30,16 @@ def printed(script, copy):
 
 
 def test_an_edit_recompiles_the_kernels_that_can_see_it_and_no_others(copy):
-    (copy / "labels/constant.py").write_text("STEP = 1")
-    (copy / "labels/callee.py").write_text("""
+    (copy / "trial/constant.py").write_text("STEP = 1")
+    (copy / "trial/callee.py").write_text("""
 from dungeon_batch.engine.jit.compiling import helper
-from dungeon_batch.labels import constant
+from dungeon_batch.trial import constant
 @helper
 def stepped(n): return n + constant.STEP
 """)
-    (copy / "labels/caller.py").write_text("""
+    (copy / "trial/caller.py").write_text("""
 from dungeon_batch.engine.jit.compiling import kernel
-from dungeon_batch.labels.callee import stepped
+from dungeon_batch.trial.callee import stepped
 @kernel
 def doubled(n): return 2 * stepped(n)
 """)
@@ -44,35 +47,35 @@ def doubled(n): return 2 * stepped(n)
     def result(before_the_call=""):
         script = f"""
 from numba.core import event
-from dungeon_batch.labels.caller import doubled
+from dungeon_batch.trial.caller import doubled
 {before_the_call}
 with event.install_recorder("numba:compile") as recorder:
     print(doubled(10), "compiled" if recorder.buffer else "loaded")
 """
         return printed(script, copy).strip()
 
-    assert result("open('dungeon_batch/labels/constant.py', 'w').write('STEP = 2')") == "22 compiled"
+    assert result("open('dungeon_batch/trial/constant.py', 'w').write('STEP = 2')") == "22 compiled"
     assert result() == "24 compiled"
     with (copy / "solver/dp.py").open("a") as unrelated:
         unrelated.write("EDITED = True")
     assert result() == "24 loaded"
-    (copy / "labels/callee.py").write_text((copy / "labels/callee.py").read_text().replace("+", "-"))
+    (copy / "trial/callee.py").write_text((copy / "trial/callee.py").read_text().replace("+", "-"))
     assert result() == "16 compiled"
 
 
 def test_every_form_of_import_is_followed(copy):
     for name in "abcdef":
-        (copy / f"labels/{name}.py").write_text("X = 1")
-    (copy / "labels/forms.py").write_text('''
-import os, dungeon_batch.labels.a as a
-from dungeon_batch.labels import (  # a bracket (or two)
+        (copy / f"trial/{name}.py").write_text("X = 1")
+    (copy / "trial/forms.py").write_text('''
+import os, dungeon_batch.trial.a as a
+from dungeon_batch.trial import (  # a bracket (or two)
     b,
     c as other,
 )
 from . import d
 def between(): pass
 try:
-    from ..labels.e import X
+    from ..trial.e import X
 except ImportError:
     from .f import *
 """
@@ -82,7 +85,7 @@ class of lines that only look like code
     script = """
 from pathlib import Path
 from dungeon_batch.engine.jit.compiling import closure
-print(*sorted(path.stem for path in closure(Path("dungeon_batch/labels/forms.py").absolute())))
+print(*sorted(path.stem for path in closure(Path("dungeon_batch/trial/forms.py").absolute())))
 """
     assert printed(script, copy).split() == [*"abcdef", "forms"]
 
@@ -110,8 +113,8 @@ features = binding.get_host_cpu_features()
 for name in sys.argv[1:]:  # a host whose hypervisor hides a feature
     features[name] = False
 binding.get_host_cpu_features = lambda: features
-from dungeon_batch.kernels import arrays
-arrays.narrow(np.zeros(1, np.int32), np.zeros(1, np.int16))
+from dungeon_batch.engine.jit import copying
+copying.narrow(np.zeros(1, np.int32), np.zeros(1, np.int16))
 print(*(name for name in ("aes", "crc", "popcnt") if features.get(name)))
 """
 
@@ -123,8 +126,13 @@ print(*(name for name in ("aes", "crc", "popcnt") if features.get(name)))
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
 
 
-def test_a_torn_cache_file_is_passed_over(copy):
-    script = "import dungeon_batch as db, numpy as np; print(*db.solve_array(np.full((1, 2, 2), -1)))"
+def test_a_truncated_cache_file_is_ignored(copy):
+    script = """
+import numpy as np
+from dungeon_batch.engine.jit import copying
+copying.narrow(np.full(1, 4, np.int32), cells := np.zeros(1, np.int16))
+print(*cells)
+"""
     assert printed(script, copy) == "4\n"
     files = list((copy.parent / "cache").rglob("*.nbc"))
     assert files
