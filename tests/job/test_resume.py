@@ -1,7 +1,9 @@
 """Running again on an output that is already there."""
 
 import json
+import re
 import shutil
+from contextvars import Context
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,6 +11,7 @@ import pytest
 from support.files import assert_solved, parts, random_table, read, receipt, snapshot, write
 
 import dungeon_batch as db
+from dungeon_batch.errors import in_command
 
 
 @pytest.fixture
@@ -20,7 +23,7 @@ def job(solve, tmp_path):
     return tmp_path / "in", tmp_path / "out"
 
 
-def refused(solve, job, message, **options):
+def assert_refused(solve, job, message, **options):
     before = snapshot(job[1])
     with pytest.raises(db.DungeonBatchError, match=message):
         solve(job[0], **options)
@@ -63,28 +66,68 @@ def test_a_changed_file_has_its_parts_replaced(solve, job):
     assert_solved(job[1], 37)
 
 
-def test_a_vanished_file(solve, job, client):
+def test_the_results_of_a_file_that_is_gone_are_kept_or_dropped_only_on_request(solve, job, client):
     (job[0] / "b.parquet").unlink()
-    refused(solve, job, "b.parquet.*`on_missing=")
+    assert_refused(solve, job, "b.parquet.*`on_missing=")
     assert len(solve(job[0], on_missing="keep")) == 60
     assert "b.parquet is gone" in db.verify(job[1], client=client).notes[0]
     parts(job[1])[-1].unlink()
-    refused(solve, job, "20 of the 30 rows", on_missing="keep")
+    assert_refused(solve, job, "20 of the 30 rows", on_missing="keep")
     solve(job[0], on_missing="drop")
     assert_solved(job[1], 30)
 
 
 def test_other_settings_need_overwrite_and_a_valid_plan(solve, job):
-    refused(solve, job, r'another job \(made without `prefix="x_"`\).*`overwrite=True`', prefix="x_")
-    refused(solve, job, "no column", column="nope", overwrite=True)
+    assert_refused(solve, job, r'another job \(made without `prefix="x_"`\).*`overwrite=True`', prefix="x_")
+    assert_refused(solve, job, "no column", column="nope", overwrite=True)
     assert "x_min_hp" in solve(job[0], prefix="x_", overwrite=True).column_names
     assert len(solve(job[0], prefix="x_", overwrite=True)) == solve.summary.rows_reused == 60
+
+
+def ones(rng, count):
+    return [[[1]]] * count
+
+
+FOUR = {"rows": 4, "cols": 4}
+
+
+@pytest.mark.parametrize(
+    ("command", "stored", "wanted", "said"),
+    [
+        ("generate", {"size": 4}, FOUR, "with --size 4, not --rows 4 --cols 4"),
+        ("generate", {"rows": "4,8"}, {"rows": "4:8"}, "with --rows 4,8, not --rows 4:8"),
+        (
+            "generate",
+            {"generator": ones},
+            FOUR,
+            f"with --generator {__name__}:ones, not --rows 4 --cols 4 --cells -15:5",
+        ),
+        (
+            "generate",
+            {"seed": 0, "traps": "0.1,0.3"},
+            {"seed": 1},
+            "with --seed 0 --traps 0.1,0.3, not --seed 1",
+        ),
+        ("generate", {}, {"solve": True}, "without --solve"),
+        ("solve", {"extras": "route,hash", "no_timing": True}, {}, "with --with route,hash --no-timing"),
+        ("solve", {"keep": []}, {"prefix": "a b"}, "with --keep '', not --prefix 'a b'"),
+    ],
+)
+def test_the_refusal_of_another_job_names_the_flags_that_differ(
+    client, tmp_path, command, stored, wanted, said
+):
+    path, out = write(tmp_path / "a.parquet", random_table(1)), tmp_path / "out"
+    run, arguments = getattr(db, command), (path, out) if command == "solve" else (out, 1)
+    run(*arguments, client=client, **stored)
+    (command_line := Context()).run(in_command.set, True)
+    with pytest.raises(db.DungeonBatchError, match=re.escape(f"(made {said})")):
+        command_line.run(run, *arguments, client=client, **wanted)
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "part-0.parquet", f"part-a-{'0' * 16}-000000.parquet"])
 def test_foreign_files_are_never_removed(solve, job, name):
     shutil.copy(parts(job[1])[0], job[1] / name)  # with a receipt that is not its own
-    refused(solve, job, f"{name}.*did not write", overwrite=True)
+    assert_refused(solve, job, f"{name}.*did not write", overwrite=True)
 
 
 def test_the_first_run_fixes_the_schema(solve, job):
@@ -92,7 +135,7 @@ def test_the_first_run_fixes_the_schema(solve, job):
     write(job[0] / "c.parquet", narrow.set_column(0, "id", narrow["id"].cast(pa.int8())))
     assert solve(job[0])["id"].type == pa.int64()
     write(job[0] / "d.parquet", random_table(1, first=61).append_column("note", [["x"]]))
-    refused(solve, job, 'd.parquet needs the column "note".*`overwrite=True`.*`drop`')
+    assert_refused(solve, job, 'd.parquet needs the column "note".*`overwrite=True`.*`drop`')
     assert solve(job[0], overwrite=True)["note"].null_count == 61
     assert_solved(job[1], 62)
 
@@ -129,4 +172,4 @@ def test_a_newer_format_is_refused(solve, job):
     pq.write_table(
         read(part).replace_schema_metadata({"dungeon_batch": json.dumps(receipt(part) | {"format": 4})}), part
     )
-    refused(solve, job, "newer dungeon-batch", overwrite=True)
+    assert_refused(solve, job, "newer dungeon-batch", overwrite=True)

@@ -3,6 +3,7 @@
 Beside `x.parquet`, `.x.parquet.KIND` makes a worker's reads of it go wrong:
 `flaky` fails as many times as the file has bytes, `broken` always fails, `deadly` ends the process, and
 `held` waits, with a note in `.x.parquet.waiting`, until the file is removed.
+`forbidden` denies the reads of the client too.
 
 Beside a local output `out`, `.out.gate` holds a number: workers publish no more parts while `out` has that many.
 """
@@ -19,6 +20,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 
 def fault(path, kind):
+    """Return the path of the file that scripts this kind of fault."""
     return Path(path).with_name(f".{Path(path).name}.{kind}")
 
 
@@ -30,6 +32,8 @@ class Faulty(LocalFileSystem):
         return super()._strip_protocol(str(path).removeprefix("faulty://"))
 
     def cat_file(self, path, start=None, end=None, **_):
+        if fault(path, "forbidden").exists():
+            raise PermissionError(errno.EACCES, "Permission denied")
         try:
             worker = get_worker()
         except ValueError:
@@ -52,7 +56,7 @@ fsspec.register_implementation("faulty", Faulty, clobber=True)
 
 
 def open_gate(out, parts=10**9):
-    """Replaced whole, since a worker may be reading it."""
+    """Let workers publish up to this many parts. The file is replaced whole, since one may be reading it."""
     fault(out, "next").write_text(str(parts))
     fault(out, "next").replace(fault(out, "gate"))
 

@@ -19,10 +19,9 @@ from dungeon_batch.engine.parquet import batch_sizes, reader
 from dungeon_batch.engine.parquet.footer import read_footer
 from dungeon_batch.engine.parquet.pages import Chunk
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.job.task import make_parts
 from dungeon_batch.verification.reference import plain_dp
 from support.files import parts, results
-from support.tasks import planned_task
+from support.tasks import planned_task, run_task
 
 ROWS = 48
 PYARROW_OPTIONS = {
@@ -51,7 +50,7 @@ def originals(directory):
 
 
 def regions(path):
-    """The positions of the footer's bytes, of the page headers', and of the pages'."""
+    """Return the positions of the footer's bytes, of the page headers', and of the pages'."""
     data = path.read_bytes()
     footer = read_footer(Stores().of(str(path)), str(path), len(data))
     headers, pages = [], []
@@ -67,10 +66,10 @@ def regions(path):
 
 
 def refusal(path, out):
-    """The message with which solving ends, if it does not finish."""
+    """Return the message with which solving ends, if it does not finish."""
     try:
         with planned_task(path, out, column="dungeon") as task:
-            failures = [failure for outcome in make_parts(task) for failure in outcome.failures]
+            failures = [failure for outcome in run_task(task) for failure in outcome.failures]
     except DungeonBatchError as error:
         return str(error)
     return failures[0].message if failures else None
@@ -103,7 +102,7 @@ def check_output(out, path, original, values_may_differ):
 
 
 def raw(column):
-    """Strings as bytes, since damaged ones need not be UTF-8."""
+    """Return the values, with strings as bytes, since damaged ones need not be UTF-8."""
     if "string" not in str(column.type):
         return column.to_pylist()
     as_bytes = pa.large_list(pa.large_binary()) if pa.types.is_nested(column.type) else pa.large_binary()
