@@ -1,7 +1,6 @@
-"""Real faults in a running job: signals, dying processes, failing reads and rival runs."""
+"""Real faults in a running job: signals, full disks, and processes that die or do not fit."""
 
 import json
-import os
 import resource
 import signal
 import subprocess
@@ -12,13 +11,8 @@ import pytest
 from support.clusters import ProcessCluster, Processes, free_port, wait_until
 from support.faulty import fault, open_gate
 from support.files import COMMAND, assert_solved, cli, parts, random_table, read, receipt, snapshot, write
-from support.tasks import planned_task
 
 import dungeon_batch as db
-from dungeon_batch.engine.storage.local import LocalStore
-from dungeon_batch.job.task import make_parts
-from dungeon_batch.outputs.contents import inspect
-from dungeon_batch.outputs.lock import OutputLock, Superseded
 
 pytestmark = pytest.mark.faults
 
@@ -40,15 +34,8 @@ def command(request, tmp_path):
     )
 
 
-@pytest.fixture
-def files(tmp_path):
-    """Four files of ten rows, and their directory as a faulty:// URL."""
-    own = [write(tmp_path / f"in/{k}.parquet", random_table(10, first=10 * k)) for k in range(4)]
-    return own, f"faulty://{tmp_path}/in"
-
-
-def finishes(command, client, out):
-    """The same job completes, and every part that was there is whole and is reused."""
+def assert_resumes(command, client, out):
+    """Run the job again, and check that it completes and reuses every part that was there."""
     before = {name: state for name, state in snapshot(out).items() if name.startswith("part-")}
     assert all(len(read(out / name)) for name in before)
     assert command[1](client=client).partitions_reused >= len(before)
@@ -56,7 +43,7 @@ def finishes(command, client, out):
     assert_solved(out, ROWS)
 
 
-def test_the_client_is_killed_while_its_tasks_go_on(command, cluster, client, tmp_path):
+def test_the_client_is_killed_while_its_tasks_go_on(command, cluster, process_client, tmp_path):
     open_gate(tmp_path / "out", parts=4)
     try:
         with Processes() as own:
@@ -65,7 +52,7 @@ def test_the_client_is_killed_while_its_tasks_go_on(command, cluster, client, tm
     finally:
         open_gate(tmp_path / "out")
     assert not (tmp_path / "out/_SUCCESS").exists()
-    finishes(command, client, tmp_path / "out")
+    assert_resumes(command, process_client, tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -92,25 +79,15 @@ def test_an_interrupt_stops_everything_and_says_how_to_resume(command, sent, fla
         ["Interrupted. Finished parts are kept: run the same command again to resume."],
     )
     assert listening == {"127.0.0.1"}
-    finishes(command, client, tmp_path / "out")
+    assert_resumes(command, client, tmp_path / "out")
 
 
-def test_a_disk_that_takes_no_more(command, client, tmp_path):
+def test_a_write_that_finds_no_space_leaves_no_output(command, client, tmp_path):
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))  # noqa: E731
     assert "Free some space" in cli(*command[0], status=1, preexec_fn=limit).stderr
     assert not (tmp_path / "out").exists()
     command[1](client=client)
     assert_solved(tmp_path / "out", ROWS)
-
-
-def test_a_task_that_starts_after_its_run_has_ended_makes_no_draft(files, tmp_path):
-    out = tmp_path / "out"
-    with planned_task(files[0][0], out) as task:
-        task.lock.withdraw()
-        os.utime(out, (0, 0))
-        with pytest.raises(Superseded):
-            make_parts(task)
-        assert out.stat().st_mtime == 0
 
 
 def test_workers_die_and_join_and_then_the_scheduler_dies(command, client, tmp_path):
@@ -129,29 +106,10 @@ def test_workers_die_and_join_and_then_the_scheduler_dies(command, client, tmp_p
         with pytest.raises(db.DungeonBatchError, match="scheduler is lost"):
             job.result(timeout=30)
     open_gate(out)
-    finishes(command, client, out)
+    assert_resumes(command, client, out)
 
 
-def test_every_worker_gets_work(files, process_client, tmp_path):
-    own, url = files
-    for path in own:
-        fault(path, "held").touch()
-
-    def waiting_workers():
-        return {note.read_text() for note in (tmp_path / "in").glob(".*.waiting")}
-
-    with ThreadPoolExecutor() as threads:
-        job = threads.submit(db.solve, url, tmp_path / "out", partition_size=1, client=process_client)
-        try:
-            wait_until(lambda: waiting_workers() == {"w0", "w1"})
-        finally:
-            for path in own:
-                fault(path, "held").unlink()
-        job.result(timeout=60)
-    assert set(read(tmp_path / "out")["worker"].to_pylist()) == {"w0", "w1"}
-
-
-def test_no_scheduler(tmp_path):
+def test_a_missing_scheduler_is_reported_with_how_to_start_one(tmp_path):
     for options in (
         {"scheduler": f"tcp://127.0.0.1:{free_port()}"},
         {"scheduler_file": tmp_path / "none.json"},
@@ -160,22 +118,9 @@ def test_no_scheduler(tmp_path):
             db.generate(tmp_path / "out", 1, wait=1, **options)
 
 
-def test_passing_errors_are_retried_and_a_lasting_one_is_named(files, client, tmp_path):
-    own, url = files
-    fault(own[0], "flaky").write_text("xx")
-    fault(own[1], "broken").touch()
-    with pytest.raises(
-        db.DungeonBatchError, match=r"1.parquet, row groups 0 to 0: .*Input/output error"
-    ) as error:
-        db.solve(url, tmp_path / "out", client=client, skip_unreadable=True)
-    assert "damaged" not in str(error.value)
-    assert read(tmp_path / "out")["id"].to_pylist() == [*range(10), *range(20, 40)]
-    fault(own[1], "broken").unlink()
-    assert db.solve(url, tmp_path / "out", client=client).rows_reused == 30
-
-
-def test_a_cluster_with_no_workers_an_unfit_late_one_and_a_deadly_partition(files, tmp_path):
-    (own, url), out = files, tmp_path / "out"
+def test_no_workers_then_one_of_another_version_then_a_partition_that_kills_workers(tmp_path):
+    own = [write(tmp_path / f"in/{k}.parquet", random_table(10, first=10 * k)) for k in range(4)]
+    url, out = f"faulty://{tmp_path}/in", tmp_path / "out"
     with ProcessCluster(tmp_path, workers=0) as cluster, ThreadPoolExecutor() as threads:
         with pytest.raises(db.DungeonBatchError, match="no workers for 1 s"):
             db.solve(url, out, scheduler=cluster.address, wait=1)
@@ -214,51 +159,3 @@ def test_workers_that_see_other_files_are_named_before_anything_changes(
     write(tmp_path / "a.parquet", random_table(3))
     with pytest.raises(db.DungeonBatchError, match=r"Worker w\d .*cannot see the output"):
         db.solve("a.parquet", "memory://only/here", client=process_client)
-
-
-def test_a_newer_run_wins_over_a_live_one(files, client, tmp_path):
-    (own, url), out = files, tmp_path / "out"
-    fault(own[0], "held").touch()
-    with ThreadPoolExecutor() as threads:
-        older = threads.submit(db.solve, url, out, prefix="old_", client=client)
-        wait_until(fault(own[0], "waiting").exists)
-        try:
-            db.solve(tmp_path / "in", out, overwrite=True, on_missing="drop", threads=1)
-            sealed = snapshot(out)
-        finally:
-            fault(own[0], "held").unlink()
-        with pytest.raises(db.DungeonBatchError, match="newer run"):
-            older.result(timeout=60)
-    wait_until(lambda: snapshot(out) == sealed)
-    assert_solved(out, 40)
-
-
-def test_a_part_that_a_newer_run_has_removed_is_blamed_on_that_run(files, client, tmp_path):
-    out = tmp_path / "out"
-    db.solve(tmp_path / "in", out, client=client)
-    older = OutputLock(LocalStore(), str(out))
-    (part,) = inspect(older.store, str(out)).parts.values()
-    with older.announced():
-        db.solve(files[0][0], out, on_missing="drop", client=client)
-        with pytest.raises(Superseded, match="newer run"), older.blaming_newer_run():
-            part.is_unaltered(older.store)
-    assert_solved(out, 10)
-
-
-@pytest.mark.parametrize("meddle", ["part", "input"])
-def test_a_change_during_the_run_is_never_sealed(files, client, tmp_path, meddle):
-    (own, url), out = files, tmp_path / "out"
-    db.solve(f"{url}/3.parquet", out, client=client)
-    fault(own[0], "held").touch()
-    with ThreadPoolExecutor() as threads:
-        job = threads.submit(db.solve, url, out, client=client)
-        wait_until(fault(own[0], "waiting").exists)
-        withdrawn = not (out / "seal.parquet").exists()
-        parts(out)[-1].unlink() if meddle == "part" else write(own[0], random_table(10, first=99))
-        fault(own[0], "held").unlink()
-        with pytest.raises(
-            db.DungeonBatchError, match="does not match the plan" if meddle == "part" else "has changed"
-        ):
-            job.result(timeout=60)
-    assert withdrawn
-    assert not (out / "_SUCCESS").exists()

@@ -1,4 +1,4 @@
-"""Seeing a job: `status` and the log."""
+"""What `status` and the log say about a job."""
 
 import json
 import logging
@@ -27,7 +27,7 @@ def set_heartbeat_time(out, seconds):
     (out / ".next").replace(out / ".progress")
 
 
-def test_running_then_finished_and_as_a_kill_would_leave_it(client, tmp_path):
+def test_status_tells_running_finished_and_killed_jobs_apart(client, tmp_path):
     out, path = tmp_path / "out", write(tmp_path / "a.parquet", random_table(80), row_group_size=10)
     open_gate(out, parts=2)
     with ThreadPoolExecutor() as threads:
@@ -62,7 +62,7 @@ def test_a_failed_run_is_stopped_at_once(solve, tmp_path):
     )
 
 
-def test_released_outputs_and_other_directories(tmp_path):
+def test_status_of_an_output_of_format_1_and_of_other_directories(tmp_path):
     out = shutil.copytree(ROOT / "tests/stored/format-1/generated", tmp_path / "out")
     assert figures(out) == ("finished", 20, 20, 1)
     (out / "seal.parquet").unlink()
@@ -72,7 +72,7 @@ def test_released_outputs_and_other_directories(tmp_path):
             db.status(path)
 
 
-def test_the_log_has_every_event_and_so_has_logging(client, tmp_path, caplog):
+def test_the_log_file_and_the_logger_get_every_event(client, tmp_path, caplog):
     caplog.set_level(logging.INFO, "dungeon_batch")
     path, log = (
         write(tmp_path / "in/a.parquet", random_table(20), row_group_size=10),
@@ -82,7 +82,7 @@ def test_the_log_has_every_event_and_so_has_logging(client, tmp_path, caplog):
     options = {"partition_size": 1, "log": log, "client": client}
     db.solve(f"faulty://{tmp_path}/in", tmp_path / "out", **options)
     (tmp_path / "in/b.parquet").write_bytes(b"PAR1")
-    with pytest.raises(db.DungeonBatchError):
+    with pytest.raises(db.DungeonBatchError, match=r"b.parquet is damaged"):
         db.solve(f"faulty://{tmp_path}/in", tmp_path / "out", **options)
     events = list(map(json.loads, log.read_text().splitlines()))
     assert events == [record.event for record in caplog.records if record.name == "dungeon_batch"]
@@ -95,7 +95,7 @@ def test_the_log_has_every_event_and_so_has_logging(client, tmp_path, caplog):
     assert [event["state"] for event in events if event["event"] == "end"] == ["finished", "failed"]
 
 
-def test_a_log_never_spoils_another_file(tmp_path):
+def test_a_log_never_overwrites_another_file(tmp_path):
     path = write(tmp_path / "a.parquet", random_table(1))
     for log, message in [
         (path, "other than a log"),
