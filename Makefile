@@ -1,8 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Files run in name order. So the kernel tests come first, and compile what the others then load.
-SUITE := -q -n 2 --dist loadfile --no-loadscope-reorder
+SUITE := -q -n 2 --dist worksteal
 
 .PHONY: help demo solve test lint fuzz soak test-faults test-bounds test-cluster test-install test-lowest test-latest bench lock
 
@@ -45,31 +44,34 @@ lint: $(VENV)/.developing  ## ruff, mypy and import-linter
 	$(BIN)/lint-imports --no-logo
 
 fuzz: $(VENV)/.developing  ## the property tests with new seeds, many examples and bounds checking
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --timeout 0 --hypothesis-profile fuzz tests/grids tests/solver tests/inputs/formats tests/engine/parquet tests/generation/test_random.py tests/generation/test_targets.py tests/verification/test_certificate.py tests/job/test_histories.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(SUITE) --timeout 0 --hypothesis-profile fuzz -m hypothesis
 
 soak: $(VENV)/.developing  ## 100 random kills over a running job
 	$(BIN)/pytest -q -s --timeout 0 -m soak
 
-test-bounds: $(VENV)/.developing  ## the kernel tests again, with bounds checking
-	$(BIN)/pytest -q --timeout 1200 -m bounds
+# Unoptimised kernels compile much sooner.
+test-bounds: $(VENV)/.developing  ## the unit and property tests again, with bounds checking in the kernels
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/pytest $(SUITE) -m 'unit or bounds'
 
 test-cluster: $(VENV)/.developing  ## TLS across network namespaces, real S3, a full disk; needs root, iproute2, SeaweedFS
-	$(BIN)/pytest -q -m cluster
+	$(BIN)/pytest -q -m real_services
 
 test-install: $(VENV)/.developing  ## build the sdist and wheel, and use the wheel in a fresh environment
 	$(BIN)/pytest -q --timeout 1200 -m install
 
 # The tools of the dev extra have no lower bounds, so only the product's own dependencies are held down.
-test-lowest: $(VENV)/.developing  ## the test suite with every dependency at its lower bound
+test-lowest: $(VENV)/.developing  ## test and test-faults with every dependency at its lower bound
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip compile -q --python .venv-lowest --resolution lowest-direct --no-deps --extra s3 --extra http --extra delta pyproject.toml >.venv-lowest/bounds.txt
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-lowest -c .venv-lowest/bounds.txt -e '.[dev,s3,http,delta]'
 	.venv-lowest/bin/pytest $(SUITE)
+	.venv-lowest/bin/pytest $(SUITE) -m faults
 
-test-latest: $(VENV)/.developing  ## the test suite with the newest release of every dependency
+test-latest: $(VENV)/.developing  ## test and test-faults with the newest release of every dependency
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-latest
 	$(BIN)/uv pip install -q --compile-bytecode --upgrade --python .venv-latest -e '.[dev,s3,http,delta]'
 	.venv-latest/bin/pytest $(SUITE)
+	.venv-latest/bin/pytest $(SUITE) -m faults
 
 bench: $(VENV)/.developing  ## measure against the peers; needs gcc and 40 GB; make bench CASES="kernel json"
 	$(BIN)/python jobs/benchmark.py $(CASES)

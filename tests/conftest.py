@@ -1,3 +1,5 @@
+"""The shared clusters, and the markers by which the Makefile's targets select tests."""
+
 import os
 from pathlib import Path
 
@@ -5,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 TESTS = Path(__file__).parent
+OWN_TARGETS = {"bounds", "faults", "install", "real_services", "soak"}  # markers that `make test` leaves out
 
 common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=120, **common)
@@ -20,9 +23,14 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
+    """Mark tests by the fixtures that they use. Hypothesis itself marks its tests `hypothesis`."""
     for item in items:
+        if any(marker.name in OWN_TARGETS for marker in item.iter_markers()):
+            continue
         if "cluster" in item.fixturenames:
             item.add_marker("faults")
+        elif item.get_closest_marker("hypothesis") or "client" not in item.fixturenames:
+            item.add_marker("unit")
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""make soak"""
+"""Random kills of the client, the workers and the scheduler during one job. `make soak` runs this."""
 
 import random
 import time

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -41,7 +41,7 @@ picks = st.integers(0, 99)
 
 @dataclass(frozen=True)
 class Results:
-    """Those of one file. A row is an id and the depth of its one trap, so its answer is one more."""
+    """The results of one file. A row is an id and the depth of its one trap, so its answer is one more."""
 
     path: Path
     rows: tuple[tuple[int, int], ...]
@@ -61,7 +61,7 @@ class Refused(Exception):
 
 
 def expected_after(held, files, damaged, on_missing, on_changed):
-    """The model. It returns the results of the files that are there, and those that are kept."""
+    """Return the results of the files that are there, and those that are kept. This is the model."""
     present = [Results(path, rows) for path, rows in files.items() if path not in damaged]
     kept = []
     for old in held:
@@ -235,7 +235,7 @@ class LandingZone(RuleBasedStateMachine):
         self.write(min(self.damaged), self.files[min(self.damaged)])
 
     def visible(self):
-        """What a reader finds that goes by the names of the files, in order."""
+        """Return, in order, the rows that a reader of every Parquet file in the output would find."""
         rows = []
         for part in self.out.rglob("*.parquet"):
             keys = dict(name.split("=") for name in part.relative_to(self.out).parts[:-1])
@@ -327,7 +327,7 @@ class LandingZone(RuleBasedStateMachine):
         self.after_success(*expected, job, options)
 
     def after_stop(self, present, kept, watcher, job):
-        """Every earlier result is still there. Return False if the run has also left a piece of a new file."""
+        """Check that every earlier result is there. Return False if the run has also left a piece of a new file."""
         if watcher.began:  # it has recorded where the files are now, and which are archived
             now = {frozenset(each.content): each for each in present}
             now |= {frozenset(each.content): each for each in kept if each.path not in self.files}
@@ -368,11 +368,12 @@ class LandingZone(RuleBasedStateMachine):
 
 @pytest.fixture(scope="module")
 def own_client():
-    """Its one worker is a thread of this process, where the watcher sees what it does."""
-    with ExitStack() as stack:
-        yield stack.enter_context(threaded_cluster(1))[1]
+    """A client of one worker thread, so that a history changes its output in the same order each time."""
+    with threaded_cluster(1) as (_, client):
+        yield client
 
 
+@pytest.mark.hypothesis
 def test_no_history_loses_doubles_or_keeps_stale_results(own_client):
     examples = 400 if settings.default.max_examples > 1000 else 15
     histories = settings(max_examples=int(os.environ.get("HISTORIES", examples)), stateful_step_count=30)

@@ -47,7 +47,7 @@ def threaded_cluster(workers, **options):
 
 
 class Processes:
-    """Each in a process group of its own, and all killed at the end."""
+    """Starts processes, each in a process group of its own, and kills them all at the end of the block."""
 
     def __init__(self):
         self.started = []
@@ -74,6 +74,8 @@ class Processes:
 
 
 class ProcessCluster(Processes):
+    """A scheduler and workers, started with the `dask` command as an operator would."""
+
     def __init__(self, directory, workers):
         super().__init__()
         self.directory, self.file = directory, directory / "scheduler.json"

@@ -34,13 +34,14 @@ def read(out):
 
 
 def results(table):
+    """Return each row's error code, or its `min_hp` if it has none."""
     return [
         error or hp for hp, error in zip(table["min_hp"].to_pylist(), table["error"].to_pylist(), strict=True)
     ]
 
 
 def assert_solved(out, count):
-    """The output is sealed, and has each id once with the right answer."""
+    """Check that the output is sealed, and has each id once with the right answer."""
     table = read(out).sort_by("id")
     assert table["id"].to_pylist() == list(range(count))
     assert results(table) == list(map(plain_dp.min_hp, table["dungeon"].to_pylist()))
@@ -59,6 +60,7 @@ def receipt(path):
 
 
 def snapshot(directory):
+    """Return the time and inode of each file, which change when it is written or replaced."""
     return {path.name: (path.stat().st_mtime_ns, path.stat().st_ino) for path in directory.iterdir()}
 
 
@@ -77,12 +79,14 @@ def files_opened():
 
 
 def flip(path, at):
+    """Flip one bit of the byte at this offset."""
     data = bytearray(path.read_bytes())
     data[at] ^= 0x10
     path.write_bytes(data)
 
 
 def cli(*arguments, status=0, command=COMMAND, **options):
+    """Run a command in a new process, and check its exit status and that it shows no traceback or warning."""
     done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr

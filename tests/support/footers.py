@@ -1,4 +1,4 @@
-"""Footers that no writer at hand would write."""
+"""Edit Parquet footers, to make files that no installed writer would write."""
 
 import json
 from contextlib import contextmanager

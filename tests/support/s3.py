@@ -1,4 +1,4 @@
-"""One story for any S3 server."""
+"""A mock S3 server, and a series of jobs that must work on any S3 server."""
 
 import io
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ def options_for(port):
 
 @contextmanager
 def moto_server():
-    """Yield the options that reach it."""
+    """Start the server on loopback, and yield the storage options that reach it."""
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     try:
@@ -33,6 +33,7 @@ def moto_server():
 
 
 def exercise(options, client):
+    """Solve, resume, read, verify, generate and report in a new bucket."""
     system, where = (
         s3fs.S3FileSystem(use_listings_cache=False, **options),
         {"storage_options": options, "client": client},

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from support.clusters import Processes, wait_until
 from support.files import COMMAND, ROOT, assert_solved, cli, parts, random_table, read, write
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.real_services
 HOSTS = {name: f"10.77.0.{k}" for k, name in enumerate(["scheduler", "near", "far", "client"], 1)}
 ADDRESS = f"tls://{HOSTS['scheduler']}:8786"
 TLS = {"DASK_CONFIG": str(ROOT / "configs/dask-tls.yaml"), "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "15s"}

@@ -12,7 +12,7 @@ from support.clusters import wait_until
 from support.faulty import open_gate
 from support.files import ROOT, assert_solved, parts, random_table, read, write
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.real_services
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 FILES, ROWS = 200, 50
 

@@ -1,3 +1,5 @@
+"""Jobs on a real S3 server, and on a disk that fills up."""
+
 import json
 import socket
 import subprocess
@@ -10,7 +12,7 @@ from support.files import assert_solved, parts, random_table, write
 
 import dungeon_batch as db
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.real_services
 
 
 def listening(port):
@@ -24,7 +26,7 @@ def wait_for_volumes(master_port):
         assert json.load(answer) == {"count": 2}
 
 
-def test_a_real_s3_server(client, tmp_path):
+def test_a_real_s3_server(process_client, tmp_path):
     identity = {
         "name": "test",
         "credentials": [{"accessKey": s3.KEY, "secretKey": s3.SECRET}],
@@ -56,7 +58,7 @@ def test_a_real_s3_server(client, tmp_path):
         )
         wait_until(lambda: listening(ports["s3.port"]))
         wait_for_volumes(ports["master.port"])
-        s3.exercise(options, client)
+        s3.exercise(options, process_client)
         with pytest.raises(db.DungeonBatchError, match="credentials") as error:
             db.solve(
                 "s3://bucket/in",
@@ -68,15 +70,15 @@ def test_a_real_s3_server(client, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["solve", "generate"])
-def test_a_disk_that_fills_up(client, tmp_path, command):
+def test_a_disk_that_fills_up(process_client, tmp_path, command):
     (disk := tmp_path / "disk").mkdir()
     path = write(tmp_path / "a.parquet", random_table(10_000), row_group_size=250)
 
     def run():
         if command == "solve":
-            return db.solve(path, disk / "out", partition_size=1, client=client)
+            return db.solve(path, disk / "out", partition_size=1, client=process_client)
         return db.generate(
-            disk / "out", 10_000, rows=4, cols=4, solve=True, partition_size="8kB", client=client
+            disk / "out", 10_000, rows=4, cols=4, solve=True, partition_size="8kB", client=process_client
         )
 
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128k", "tmpfs", disk], check=True)
