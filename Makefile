@@ -34,8 +34,8 @@ solve: $(VENV)/.installed  ## solve your own files: make solve INPUT=path OUTPUT
 test: $(VENV)/.developing  ## the test suite, with jobs on threads of the test's own process
 	$(BIN)/pytest $(SUITE)
 
-test-faults: $(VENV)/.developing  ## the tests that kill processes or run on a cluster of processes
-	$(BIN)/pytest $(SUITE) -m faults
+test-faults: $(VENV)/.developing  ## kills, clusters of processes, and the slowest tests
+	$(BIN)/pytest $(SUITE) -m 'faults or slow'
 
 lint: $(VENV)/.developing  ## ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -65,13 +65,13 @@ test-lowest: $(VENV)/.developing  ## test and test-faults with every dependency 
 	$(BIN)/uv pip compile -q --python .venv-lowest --resolution lowest-direct --no-deps --extra s3 --extra http --extra delta pyproject.toml >.venv-lowest/bounds.txt
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-lowest -c .venv-lowest/bounds.txt -e '.[dev,s3,http,delta]'
 	.venv-lowest/bin/pytest $(SUITE)
-	.venv-lowest/bin/pytest $(SUITE) -m faults
+	.venv-lowest/bin/pytest $(SUITE) -m 'faults or slow'
 
 test-latest: $(VENV)/.developing  ## test and test-faults with the newest release of every dependency
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-latest
 	$(BIN)/uv pip install -q --compile-bytecode --upgrade --python .venv-latest -e '.[dev,s3,http,delta]'
 	.venv-latest/bin/pytest $(SUITE)
-	.venv-latest/bin/pytest $(SUITE) -m faults
+	.venv-latest/bin/pytest $(SUITE) -m 'faults or slow'
 
 bench: $(VENV)/.developing  ## measure against the peers; needs gcc and 40 GB; make bench CASES="kernel json"
 	$(BIN)/python jobs/benchmark.py $(CASES)

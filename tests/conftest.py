@@ -1,5 +1,6 @@
 """The shared clusters, and the markers by which the Makefile's targets select tests."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 TESTS = Path(__file__).parent
-OWN_TARGETS = {"bounds", "faults", "install", "real_services", "soak"}  # markers that `make test` leaves out
+OWN_TARGETS = {"bounds", "faults", "install", "real_services", "soak"}  # markers with a target of their own
 
 common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=120, **common)
@@ -29,8 +30,14 @@ def pytest_collection_modifyitems(items):
             continue
         if "cluster" in item.fixturenames:
             item.add_marker("faults")
-        elif item.get_closest_marker("hypothesis") or "client" not in item.fixturenames:
+        elif item.get_closest_marker("hypothesis") or not (
+            "client" in item.fixturenames or item.get_closest_marker("slow")
+        ):
             item.add_marker("unit")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full garbage collection would walk all that pandas, Dask and Numba have imported
 
 
 @pytest.fixture(scope="session")

@@ -128,6 +128,7 @@ def run(script, **env):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_numba_nrt_and_wrapper_options_and_cgutils_build_a_vector_kernel():
     script = """
 import numba, numpy as np
@@ -144,6 +145,7 @@ print(numba.njit(allocating)())
     assert run(script).split() == ["3", "refused", "2"]
 
 
+@pytest.mark.slow
 def test_numba_cache_goes_by_qualname_and_a_second_process_compiles_nothing(tmp_path):
     script = """
 import numpy as np
@@ -159,6 +161,7 @@ print(len(recorder.buffer))
     assert int(run(script, NUMBA_CACHE_DIR=str(tmp_path))) == 0
 
 
+@pytest.mark.slow
 def test_numba_load_overload_and_add_overload_solve_without_the_compiler(tmp_path):
     script = """
 import sys, dungeon_batch as db, numpy as np

@@ -161,7 +161,7 @@ def test_a_dry_run_writes_nothing_and_warns_of_one_row_group(tmp_path):
     summary = db.solve(path, tmp_path / "out", dry_run=True, threads=4)
     assert (summary.rows, summary.partitions, summary.plan[0]["source"]) == (100, 1, str(path))
     assert "single row group" in summary.notes[0]
-    write(path, random_table(160_000), row_group_size=10_000)
+    write(path, pa.concat_tables([random_table(10_000)] * 16), row_group_size=10_000)
     summary = db.solve(path, tmp_path / "out", dry_run=True, threads=4)
     assert (summary.partitions >= 4, summary.notes) == (True, [])
     assert not (tmp_path / "out").exists()

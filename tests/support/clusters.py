@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster
 # Dask's profilers and web pages cost time in every test, and no test looks at them.
 LEAN = {
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.worker.http.routes": [],
     "distributed.scheduler.http.routes": [],

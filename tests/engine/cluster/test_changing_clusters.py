@@ -77,6 +77,7 @@ def test_an_adaptive_cluster_keeps_its_worker_while_the_client_plans():
             assert set(cluster.scheduler.workers) == first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_address", [False, True])
 def test_an_adaptive_cluster_grows_with_the_backlog_of_an_endless_job(by_address):
     with threaded_cluster(0) as (cluster, client):
@@ -94,6 +95,7 @@ def test_an_adaptive_cluster_grows_with_the_backlog_of_an_endless_job(by_address
         wait_until(lambda: not cluster.scheduler.tasks, 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("adaptive", "size", "window"), [(False, 1, 4), (True, 1, 2064), (True, 2**22, 16)], ids=str
 )
@@ -140,6 +142,7 @@ def test_paused_workers_are_named_and_do_not_count(tmp_path):
     assert not (tmp_path / "none").exists()
 
 
+@pytest.mark.slow
 def test_a_paused_worker_may_end_its_task_but_not_sit_on_the_last_ones(gate):
     with (
         dask.config.set({"distributed.scheduler.work-stealing": False}),

@@ -39,6 +39,7 @@ def test_the_default_uses_every_core_in_the_fewest_processes(cores):
     assert shape.processes == (cores > THREADS_PER_PROCESS)
 
 
+@pytest.mark.faults
 def test_a_big_machine_gets_processes_unless_only_the_callers_can_do_the_job(tmp_path):
     script = """
 import multiprocessing, os, fsspec, numpy as np, dungeon_batch as db
@@ -86,6 +87,7 @@ def greeting(port, with_tls):
     return b""
 
 
+@pytest.mark.faults
 @pytest.mark.parametrize("flags", [["--threads", 1], ["--workers", 1]])
 def test_the_local_cluster_greets_no_stranger(tmp_path, flags):
     endless = ["--count", 10**10, "--size", 8, "--solve", "--drop", "dungeon", "--partition-size", "20MB"]
@@ -128,6 +130,7 @@ def test_which_file_systems_another_process_can_reach(monkeypatch):
     assert are_portable([])
 
 
+@pytest.mark.faults
 def test_calls_that_overlap_leave_the_process_as_it_was(tmp_path):
     script = """
 import copy, logging, multiprocessing, os, signal, sys, threading, time, warnings

@@ -29,6 +29,7 @@ def printed(script, copy):
     return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=copy.parent, env=env, text=True)
 
 
+@pytest.mark.slow
 def test_an_edit_recompiles_the_kernels_that_can_see_it_and_no_others(copy):
     (copy / "trial/constant.py").write_text("STEP = 1")
     (copy / "trial/callee.py").write_text("""
@@ -105,6 +106,7 @@ def test_the_sources_of_each_kernel_are_those_that_the_import_linter_finds():
         }
 
 
+@pytest.mark.slow
 def test_numba_get_host_cpu_features_tells_apart_cpus_of_one_name(tmp_path):
     script = """
 import sys, numpy as np
@@ -126,6 +128,7 @@ print(*(name for name in ("aes", "crc", "popcnt") if features.get(name)))
     assert len(list(tmp_path.rglob("*.nbi"))) == 2
 
 
+@pytest.mark.slow
 def test_a_truncated_cache_file_is_ignored(copy):
     script = """
 import numpy as np
