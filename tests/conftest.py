@@ -30,9 +30,7 @@ def pytest_collection_modifyitems(items):
             continue
         if "cluster" in item.fixturenames:
             item.add_marker("faults")
-        elif item.get_closest_marker("hypothesis") or not (
-            "client" in item.fixturenames or item.get_closest_marker("slow")
-        ):
+        elif item.get_closest_marker("hypothesis") or "client" not in item.fixturenames:
             item.add_marker("unit")
 
 
