@@ -163,6 +163,7 @@ def test_show_takes_a_grid_that_begins_with_a_minus():
     assert json.loads(cli("show", "-2,-3;-5,10", "--json").stdout)["health"] == [4, 1, 11]
 
 
+@pytest.mark.faults
 def test_a_script_without_a_main_guard_inside_an_event_loop(tmp_path):
     (tmp_path / "script.py").write_text(
         "import asyncio, dungeon_batch as db\n"

@@ -47,6 +47,7 @@ def pairs(frame):
     return sorted(zip(frame["id"], frame["min_hp"], strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("source", SOURCES)
 def test_a_lazy_frame_gives_what_the_computed_one_gives(files, source, step):

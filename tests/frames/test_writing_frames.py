@@ -119,6 +119,7 @@ def check(directory, expected):
             assert [table[0][0] for table in columns["need"]] == wanted["min_hp"], name
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Merging dataframes with merge column data type mismatches")
 @pytest.mark.parametrize("source", SOURCES)
 def test_every_step_can_be_written(scheduler, source, tmp_path):
@@ -128,6 +129,7 @@ def test_every_step_can_be_written(scheduler, source, tmp_path):
     check(tmp_path / "out", {name: ("nested", ids) for name, (_, ids) in STEPS.items()})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_layout_can_be_written(writer, tmp_path):
     expected = {}
@@ -192,6 +194,7 @@ def test_a_step_that_uses_the_grids_before_solving_sees_them_as_dask_gave_them()
         assert solved["min_hp"].compute().tolist() == [4]
 
 
+@pytest.mark.slow
 def test_a_frame_of_very_many_partitions_is_read(tmp_path):
     pq.write_table(pa.table({"grid": [[[-1]]] * 1100}), tmp_path / "a.parquet", row_group_size=1)
     solved = db.solve_frame(dd.read_parquet(tmp_path, split_row_groups=True))

@@ -70,6 +70,7 @@ def test_a_range_that_chance_does_not_reach(generate, tmp_path):
     assert set(results(generate("out", 2, size=4, target_hp="105:106", solve=True))) == {105, 106}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "advice", "change"),
     [

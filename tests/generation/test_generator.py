@@ -98,6 +98,7 @@ def test_a_change_is_noticed_however_few_grids_it_touches(generate, tmp_path):
     assert generate.summary.rows_reused == 9000
 
 
+@pytest.mark.slow
 def test_an_unchanged_function_is_not_drawn_again(tmp_path):
     (tmp_path / "helper.py").write_text("DEPTH = 5")
     (tmp_path / "levels.py").write_text(
@@ -173,9 +174,12 @@ def test_a_function_that_ignores_its_rng_gets_a_warning(generate, capsys):
     assert "the same 64 grids" in capsys.readouterr().err
 
 
-def test_a_worker_that_draws_other_grids_is_refused(generate):
+def test_a_worker_that_draws_other_grids_is_refused(process_client, tmp_path):
+    def pids(rng, count):
+        return np.full((count, 1, 1), os.getpid())
+
     with pytest.raises(db.DungeonBatchError, match="other grids on a worker"):
-        generate(9, lambda rng, count: np.full((count, 1, 1), os.getpid()))
+        db.generate(tmp_path / "out", 9, generator=pids, client=process_client)
 
 
 def test_a_module_in_the_working_directory_reaches_workers_that_lack_it(cluster, tmp_path):

@@ -197,6 +197,7 @@ def test_groups_stay_apart_and_one_outlier_does_not_flatten_their_boxes(solve, c
         assert re.search(r'(?s)""[ <].*/level-1.txt.*/level-2.txt', view)
 
 
+@pytest.mark.slow
 def test_each_parts_timings_load_into_a_frame_and_leave_out_compiling(tmp_path):
     path, cold = write(tmp_path / "a.parquet", random_table(20), row_group_size=10), tmp_path / "cache"
     flags = ["--partition-size", 1, "--threads", 1, "--with", "stats", "--json"]

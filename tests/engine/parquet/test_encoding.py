@@ -106,6 +106,7 @@ def test_a_dictionary_of_sixteen_bits(path):
     assert_every_reader_gives(path, [batch], field)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 @pytest.mark.parametrize("shape", [(1, 2**20), (2**20, 1)])
 def test_a_huge_grid_has_our_pages_whatever_its_range(path, shape, dtype):

@@ -4,9 +4,12 @@ import secrets
 import subprocess
 import sys
 
+import pytest
 from hypothesis import settings
 
 
+@pytest.mark.slow
+@pytest.mark.hypothesis  # it has more cases, and a new seed, under `make fuzz`
 def test_a_flipped_bit_is_refused_or_harmless(tmp_path):
     is_fuzzing = not settings.default.derandomize
     seed, cases = (secrets.randbits(32), 20_000) if is_fuzzing else (0, 300)

@@ -193,6 +193,7 @@ def test_another_orientation_is_refused_with_the_line_that_converts_it(tmp_path,
     assert grids_of(tmp_path / "records.json") == [A, B]
 
 
+@pytest.mark.slow
 def test_a_huge_line_of_objects_is_not_decoded(tmp_path):
     items = "[" + "{}," * 5_000_000 + "{}]"
     path = saved(tmp_path / "a.jsonl", f'{{"grid": [[1]], "x": {items}}}\n{items}\n')
@@ -275,6 +276,7 @@ def test_late_fields_and_late_damage_are_found_in_any_stretch(tmp_path, small_cu
         opened(saved(tmp_path / "a.jsonl", text + "\n{\n" + text + "}"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("codec", [None, "gzip"])
 def test_lines_longer_than_a_batch_and_more_than_a_batch_of_lines(tmp_path, codec):
     long = json.dumps({"grid": B, "note": "x" * (streams.BATCH_BYTES + 9)}) + "\n"
