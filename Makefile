@@ -1,10 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Files run in name order. So the kernel tests come first, and compile what the others then load.
-SUITE := -q -n 2 --dist loadfile --no-loadscope-reorder
+SUITE := -q -n 2 --dist worksteal
 
-.PHONY: help demo solve test lint fuzz soak test-bounds test-cluster test-install test-lowest test-latest bench lock docs
+.PHONY: help demo solve test lint docs fuzz soak test-faults test-bounds test-cluster test-install test-lowest test-latest bench lock
 
 help:  ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -32,8 +31,11 @@ solve: $(VENV)/.installed  ## solve your own files: make solve INPUT=path OUTPUT
 	@test -n "$$SOLVE_INPUT" && test -n "$$SOLVE_OUTPUT" || { echo "Usage: make solve INPUT=path OUTPUT=directory" >&2; exit 2; }
 	@$(BIN)/dungeon-batch solve --output="$$SOLVE_OUTPUT" $(FLAGS) -- "$$SOLVE_INPUT"
 
-test: $(VENV)/.developing  ## the test suite
+test: $(VENV)/.developing  ## the test suite, with jobs on threads of the test's own process
 	$(BIN)/pytest $(SUITE)
+
+test-faults: $(VENV)/.developing  ## kills, clusters of processes, and the slowest tests
+	$(BIN)/pytest $(SUITE) -m 'faults or slow'
 
 lint: $(VENV)/.developing  ## ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -46,31 +48,34 @@ docs: $(VENV)/.developing  ## write the generated reference pages, and build the
 	$(BIN)/mkdocs build --strict
 
 fuzz: $(VENV)/.developing  ## the property tests with new seeds, many examples and bounds checking
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --timeout 0 --hypothesis-profile fuzz tests/grids tests/solver tests/inputs/formats tests/engine/parquet tests/generation/test_random.py tests/generation/test_targets.py tests/verification/test_certificate.py tests/job/test_histories.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(SUITE) --timeout 0 --hypothesis-profile fuzz -m hypothesis
 
 soak: $(VENV)/.developing  ## 100 random kills over a running job
 	$(BIN)/pytest -q -s --timeout 0 -m soak
 
-test-bounds: $(VENV)/.developing  ## the kernel tests again, with bounds checking
-	$(BIN)/pytest -q --timeout 1200 -m bounds
+# Unoptimised kernels compile much sooner.
+test-bounds: $(VENV)/.developing  ## the unit and property tests again, with bounds checking in the kernels
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/pytest $(SUITE) -m 'unit or bounds'
 
 test-cluster: $(VENV)/.developing  ## TLS across network namespaces, real S3, a full disk; needs root, iproute2, SeaweedFS
-	$(BIN)/pytest -q -m cluster
+	$(BIN)/pytest -q -m real_services
 
 test-install: $(VENV)/.developing  ## build the sdist and wheel, and use the wheel in a fresh environment
 	$(BIN)/pytest -q --timeout 1200 -m install
 
 # The tools of the dev extra have no lower bounds, so only the product's own dependencies are held down.
-test-lowest: $(VENV)/.developing  ## the test suite with every dependency at its lower bound
+test-lowest: $(VENV)/.developing  ## test and test-faults with every dependency at its lower bound
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip compile -q --python .venv-lowest --resolution lowest-direct --no-deps --extra s3 --extra http --extra delta pyproject.toml >.venv-lowest/bounds.txt
 	$(BIN)/uv pip install -q --compile-bytecode --python .venv-lowest -c .venv-lowest/bounds.txt -e '.[dev,s3,http,delta]'
 	.venv-lowest/bin/pytest $(SUITE)
+	.venv-lowest/bin/pytest $(SUITE) -m 'faults or slow'
 
-test-latest: $(VENV)/.developing  ## the test suite with the newest release of every dependency
+test-latest: $(VENV)/.developing  ## test and test-faults with the newest release of every dependency
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-latest
 	$(BIN)/uv pip install -q --compile-bytecode --upgrade --python .venv-latest -e '.[dev,s3,http,delta]'
 	.venv-latest/bin/pytest $(SUITE)
+	.venv-latest/bin/pytest $(SUITE) -m 'faults or slow'
 
 bench: $(VENV)/.developing  ## measure against the peers; needs gcc and 40 GB; make bench CASES="kernel json"
 	$(BIN)/python jobs/benchmark.py $(CASES)

@@ -12,7 +12,7 @@ from support.faulty import open_gate
 from support.files import assert_solved, parts, random_table, read, write
 from support.manual import example
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.real_services
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 FILES, ROWS = 200, 50
 SMALLER = {"cores=32, processes=8": "cores=2, processes=2", "maximum_jobs=10": "maximum_jobs=2"}
