@@ -47,8 +47,8 @@ def run_command(line):
     if program == "python":
         return cli(*arguments, command=[sys.executable], status=status).stdout
     assert program == "dungeon-batch"
-    result = CliRunner().invoke(group, arguments, standalone_mode=False, catch_exceptions=False)
-    assert result.return_value == status, line
+    result = CliRunner().invoke(group, arguments, catch_exceptions=False)
+    assert result.exit_code == status, line
     return result.stdout
 
 
