@@ -1,4 +1,4 @@
-"""Read and _check_chunks a Parquet footer, and tell a damaged file from an unreachable one.
+"""Read and check a Parquet footer, and tell a damaged file from an unreachable one.
 
 pyarrow trusts a footer: it stops at a row count that is too low, and some contradictions abort the process.
 """
