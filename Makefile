@@ -53,9 +53,8 @@ fuzz: $(VENV)/.developing  ## the property tests with new seeds, many examples a
 soak: $(VENV)/.developing  ## 100 random kills over a running job
 	$(BIN)/pytest -q -s --timeout 0 -m soak
 
-# Unoptimised kernels compile much sooner.
 test-bounds: $(VENV)/.developing  ## the unit and property tests again, with bounds checking in the kernels
-	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/pytest $(SUITE) -m 'unit or bounds'
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(SUITE) -m 'unit or bounds'
 
 test-cluster: $(VENV)/.developing  ## TLS across network namespaces, real S3, a full disk; needs root, iproute2, SeaweedFS
 	$(BIN)/pytest -q -m real_services
