@@ -1,5 +1,7 @@
 """The batch job. `run.py` is the client's side of it, and `task.py` the workers'.
 
+A call enters at `solve.py` or `generate.py`, which list the inputs or work out the recipe, and then start a `Run`.
+
 An input is cut into *partitions* of work, and each becomes a *part* of the output: a Parquet file with a *receipt* in
 its footer. A part's rows from one input are a *segment*. The *seal* lists the parts of a finished output, and so
 *vouches* for them; while a run changes the output, a *journal* takes its place. Either is the *manifest*.

@@ -17,7 +17,7 @@ from dungeon_batch.outputs.lock import Superseded
 def dispatch(
     pool: Pool, model: Task, partitions: Sequence[Partition], events: Events
 ) -> Iterator[tuple[Partition, PartitionResult]]:
-    """Yield each partition with its outcome, as they finish. Each task is the model with some partitions."""
+    """Yield each partition with its outcome, as they finish. Each task is a copy of `model`, with partitions."""
     waiting = into_tasks(partitions, pool.cores)
     # Tasks that were running when workers died are retried one at a time, to find which of them kills workers.
     for alone in (False, True):

@@ -1,6 +1,6 @@
 """Notice that other files hold the rows of one that is gone, as after a compaction.
 
-Each segment's receipt has hashes of a few of its rows, column by column. A row has come again if its grid and an
+Each segment's receipt has hashes of a few of its rows, column by column. A row is a duplicate if its grid and an
 id-like column are the same, or its grid and every column that both files have. If that is true of more than half of
 an input's sampled rows, keeping its results would put those rows in the output twice. A few equal rows are no sign of
 that, since small dungeons repeat by chance.
@@ -40,9 +40,9 @@ from dungeon_batch.solver.labels.facts import grid_hashes
 
 SAMPLED_ROWS = 7  # of a segment
 _SAMPLED_SEGMENTS, _SAMPLED_COLUMNS = 3, 16
-# Beside the columns' names in lower case, samples have these.
+# The keys of a sample's grid and answer. Its other keys are column names in lower case.
 _GRID, _ANSWER = "", "min_hp "
-# Rewriting a file changes these.
+# These columns are not compared, since rewriting a file changes them.
 _ROW_LABELS = ("source_file", "source_row", "__index_level_0__", "__null_dask_index__")
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _PIECE_BYTES = 2**26
@@ -277,7 +277,7 @@ class DoublesCheck:
 
 
 def _keys_agree(one: Keys, other: Keys) -> bool:
-    """Whether no hive key that both have tells their rows apart."""
+    """Return True if every hive key that both have has the same value in both."""
     values = {key.lower(): value for key, value in one}
     return all(values.get(key.lower(), value) == value for key, value in other)
 
@@ -322,7 +322,7 @@ def _sampled(stores: Stores, contents: Contents, kept: Mapping[str, Input]) -> _
 
 
 def _sample_now(stores: Stores, part: Part, offset: int, segment: Segment) -> Samples:
-    """Sample rows that formats 1 and 2 stored. Without their dungeons, that takes answers and a column like an id."""
+    """Sample a part of format 1 or 2, whose receipt has no samples. If it lacks grids, use answers and an id."""
     receipt, layout = part.receipt, segment.layout
     assert isinstance(receipt, SolveReceipt)
     file, added = respelt_as(reopen(stores, part.file), layout.columns), receipt.settings.added

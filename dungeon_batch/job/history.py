@@ -1,6 +1,6 @@
-"""Which of today's files the output knows by their content, and what becomes of the results of all others.
+"""Match this run's files with the inputs that the output records, and decide what becomes of unmatched results.
 
-An input is *present* if one of today's files is that input, and *recorded* once readers have seen results of it.
+An input is *present* if one of this run's files is that input, and *recorded* once readers have seen results of it.
 The results of a recorded input that is not present are *kept* or removed. A kept input is *archived* if its file is
 gone, and not merely unreadable or left out of this run's inputs.
 """
@@ -18,7 +18,7 @@ from dungeon_batch.inputs.files import Failure, InputFile
 from dungeon_batch.outputs.contents import Contents, Coverage
 from dungeon_batch.outputs.receipts import Input, Source, hash_of
 
-# Why an input's results go. Each follows "Removed 3 parts".
+# Why an input's results go. Each follows "Removed the results" in a message.
 GONE = "whose input is gone or no longer named"
 FORGOTTEN = "of inputs to forget"
 CHANGED = "whose input has changed"
@@ -27,7 +27,7 @@ REDONE = "whose input is solved again"
 
 
 def files_to_digest(files: Iterable[InputFile], contents: Contents) -> list[Source]:
-    """Return the files that only their bytes can tell from a known input. Any of another size is new."""
+    """Return the files that need a digest: those with the size of a known input, but another path or version."""
     known = contents.inputs.values()
     seen, sizes = set(map(_state, known)), {input.size for input in known if input.digest}
     sources = (file.source for file in files)
@@ -37,7 +37,7 @@ def files_to_digest(files: Iterable[InputFile], contents: Contents) -> list[Sour
 
 
 def _state(source: Source) -> Hashable:
-    """Return what stays equal only while nobody touches the file."""
+    """Return the file's path and metadata, which change if it is touched or moved."""
     return source.path, source.size, source.version, source.stamp
 
 
@@ -55,7 +55,7 @@ def identify(
     files: Sequence[InputFile], contents: Contents, digests: Mapping[str, str]
 ) -> dict[str, InputFile]:
     """Return the files by id, in their order. No two files get the results of one known input."""
-    # Results that readers have seen come before those that only wait.
+    # Inputs with published results are matched before those whose parts are still waiting.
     free = dict(sorted(contents.inputs.items(), key=lambda item: item[0] not in contents.recorded))
     ids: dict[str, str] = {}
     tests: list[Callable[[Source, str], Hashable]] = [
@@ -181,7 +181,7 @@ class Policy:
             return here or next((id for id in alike if looks_alike(input, self.present[id].source)), None)
         if here in self._unpublished:
             source = self.present[here].source
-            if not input.digest:  # formats 1 and 2 have only this to go by
+            if not input.digest:  # formats 1 and 2 record only the size and the version
                 return here if input.size == source.size and input.version in ("", source.version) else None
             if _state(input) == _state(source) or input.digest == self._digest_of(here):
                 return here
@@ -191,7 +191,7 @@ class Policy:
         return None
 
     def _hold(self, input: Input, history: History) -> None:
-        """Keep the results of a file that cannot be read, unless they are only a piece of it."""
+        """Keep the results of a file that cannot be read, unless they cover only some of its rows."""
         nothing_to_keep = self._never_finished(input) or not self._published.rows(input.id)
         if nothing_to_keep or (self.on_missing == "drop" and not self._is_whole(input)):
             history.removed[input.id] = UNFINISHED

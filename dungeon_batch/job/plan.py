@@ -75,7 +75,7 @@ class StoredPartition:
     name: str
     part: Part
     segments: tuple[StoredSegment, ...]
-    solves: bool  # again, from the dungeons that the part holds; otherwise the answers are copied
+    solves: bool  # True to solve the dungeons that the part holds again, False to copy its answers
     waits: bool = True
 
     @property
@@ -118,10 +118,10 @@ class Plan:
 
     settings: Settings
     schema: Schema
-    reused: list[Part]  # published or waiting
+    reused: list[Part]  # published or waiting, including those that this run has made so far
     partitions: Sequence[Partition]
     inputs: Sequence[Input] = ()  # of the finished output
-    inputs_meanwhile: Sequence[Input] = ()  # those that it has results of until then
+    inputs_meanwhile: Sequence[Input] = ()  # those that the output has results of until it is finished
     removed: Mapping[str, str] = field(default_factory=dict)  # by id, why an input's results go
     unreadable: Sequence[Failure] = ()
     generator_source: str = ""
@@ -141,6 +141,8 @@ class Plan:
 
 
 class Job(Protocol):
+    """What makes a run's plans: `SolveJob` in `solve.py`, or `GenerateJob` in `generate.py`."""
+
     def plan(self, contents: Contents, cores: int, unreadable: Sequence[Failure]) -> Plan:
         """Return the plan, or refuse the job. `unreadable` has the inputs that this run's tasks found damaged."""
 

@@ -120,7 +120,7 @@ class SolvePlanner:
     def _is_wanted(self, segment: Segment) -> bool:
         """Whether a segment's rows belong in the finished output.
 
-        Carried rows do not, once their input is back: it may have columns that they lack.
+        Rows that were carried over from an older part do not, once their input is back: it may have more columns.
         """
         if file := self.history.present.get(segment.input):
             return segment.layout == file.layout and not segment.carried
@@ -134,7 +134,7 @@ class SolvePlanner:
                 return False
             if segment.source.path != self._inputs[segment.input].path and self._names_file(segment):
                 return False
-            # With the input gone, only the published parts can give the rest, and only as they are cut.
+            # If the input is gone, its other rows can come only from whole published segments, so this must be one.
             if segment.input in self.history.kept and segment.span not in self._published_spans:
                 return False
         return True

@@ -1,4 +1,8 @@
-"""The client's side of `generate` and `solve`: plan, lock the output, make the parts, swap them in, and seal."""
+"""The client's side of `generate` and `solve`: plan, lock the output, make the parts, swap them in, and seal.
+
+`solve.py` and `generate.py` call `Run.execute`. They supply the `Job` that makes the plans, and `solve.py` has listed
+the inputs by then. `dispatch.py` sends the partitions to `task.py`.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -119,7 +123,8 @@ class _Change:
                 return
             self.contents = inspect(self.lock.store, self.run.output, [*self.contents.all_parts, *made])
             _require_there(self.lock, [*self.plan.reused, *made], self.contents)
-            # A file that has turned out to be damaged keeps its earlier results, so the plan may change.
+            # The next plan has the new parts under `reused`. A file that has turned out to be damaged keeps its
+            # earlier results, so that plan may have partitions again.
             self._skipped += {failure.path: failure for failure in failures}.values()
             self._plan_again()
             if self.plan.partitions and not failures:

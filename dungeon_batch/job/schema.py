@@ -26,7 +26,7 @@ def output_schema(
     history: Iterable[tuple[Part, Source]],
     overwrite: bool,
 ) -> Schema:
-    """Return the schema that the output has, if that still serves. Only `overwrite` may change it.
+    """Return the output's schema: the existing one, or a new one for a new output or with `overwrite`.
 
     `current` has the parts that would stay under that schema, and `history` those whose inputs cannot be read again.
     """
@@ -45,7 +45,7 @@ def output_schema(
 
 
 def _as_inputs(history: Iterable[tuple[Part, Source]]) -> list[InputFile]:
-    """Return a file for each schema that the parts have without their answers."""
+    """Return a stand-in input file for each schema among the parts, without the added columns."""
     files = []
     for part, source in {id(part.schema): (part, source) for part, source in history}.values():
         assert part.receipt.settings.added

@@ -28,7 +28,7 @@ def rejection(path: str, row: int, code: int, explanation: str = "") -> FatalErr
 
 
 class SegmentStats:
-    """Counts the rows of one segment as they are solved. `blank` has all that is known beforehand."""
+    """Counts the rows of one segment as they are solved. `blank` is its record, without those counts."""
 
     def __init__(self, blank: Segment, telling_columns: Sequence[str]) -> None:
         self.blank, self._telling = blank, telling_columns
@@ -67,7 +67,7 @@ class SegmentStats:
                 self._errors[codes.NAMES[number]] += count
 
     def segment(self) -> Segment:
-        """Return `blank` itself if no row was solved, since its answers were copied."""
+        """Return the segment with its counts. If the answers were copied and no row was solved, that is `blank`."""
         if not self._rows:
             return self.blank
         return replace(
@@ -82,6 +82,8 @@ class SegmentStats:
 
 
 class PartStats:
+    """Collects the segments and the timings of one part, and makes its receipt."""
+
     def __init__(self, partition: Partition, worker: str) -> None:
         self._partition, self._worker = partition, worker
         self._started, self._lap = time.time(), work_clock()
@@ -90,7 +92,7 @@ class PartStats:
         self.drawn_cells = self.attempts = 0
 
     def spent(self, stage: Literal["read", "solve", "write"]) -> None:
-        """Book the time since the last call to this stage."""
+        """Add the time since the last call to this stage's total."""
         began, self._lap = self._lap, work_clock()
         self._seconds[stage] += self._lap - began
 

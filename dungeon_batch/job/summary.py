@@ -78,7 +78,7 @@ def _examples(plan: Plan) -> list[Example]:
 
 
 def of_plan(output: str, began: float, plan: Plan, contents: Contents, cores: int) -> Summary:
-    """Return what a dry run does."""
+    """Return the summary of a dry run."""
     done = of_run(output, began, plan, Work())
     removals = [*removals_of_plan(plan, contents), *removals_of_damaged(contents)]
     return replace(
@@ -146,7 +146,7 @@ def removals_of_plan(plan: Plan, contents: Contents) -> list[Removal]:
 
 
 def _reason(plan: Plan, part: Part, id: str) -> str | None:
-    """Return None for rows that only move into another part."""
+    """Return why an input's rows in this part are removed, or None if they only move into another part."""
     if plan.removed.get(id, REDONE) != REDONE:
         return plan.removed[id]
     anew = "" if id == RECIPE else ", which are made anew"

@@ -1,4 +1,8 @@
-"""A task on a worker, from top to bottom: read or draw each batch, decode it, solve it, write it, and publish."""
+"""A task on a worker, from top to bottom: read or draw each batch, decode it, solve it, write it, and publish.
+
+The loop is in `_write_part`. Where it can, the writer copies the input's columns as they are stored, so only the added
+columns are passed to it.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -32,6 +36,8 @@ from dungeon_batch.solver.labels.context import LabelContext
 
 @dataclass(frozen=True, slots=True)
 class Task:
+    """What a worker is sent: some partitions, and all that it needs to make their parts."""
+
     stores: Stores
     lock: OutputLock
     schema: Schema
@@ -69,6 +75,7 @@ def make_parts(task: Task) -> list[PartitionResult]:
 
 
 def _outcome(task: Task, partition: Partition) -> PartitionResult:
+    """Make the part, or return the failures. If only some inputs fail, make it again without those."""
     try:
         return PartitionResult(_make_part(task, partition))
     except (FatalError, DiskFullError):
@@ -93,6 +100,7 @@ def failed_whole(partition: Partition, error: Exception) -> PartitionResult:
 
 @retrying
 def _make_part(task: Task, partition: Partition) -> Part:
+    """Write the part by copying column chunks. If that turns out to be impossible, start again and encode them."""
     try:
         return _write_part(task, partition, encode_because="")
     except CannotCopy as reason:
@@ -101,6 +109,7 @@ def _make_part(task: Task, partition: Partition) -> Part:
 
 
 def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:
+    """Stream the partition into a draft, which `lock.published` renames to the part when its block ends."""
     lock, worker = task.lock, worker_name()
     name = names.waiting(partition.name) if partition.waits else partition.name
     stats = PartStats(partition, worker)
@@ -132,7 +141,7 @@ def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:
 
 
 def _solved(partition: Partition, rows: _TaskBatch, worker: str) -> dict[str, pa.Array]:
-    """Return the columns that solving adds."""
+    """Return the columns that solving adds. `AddedColumns.compute`, in `solver/added_columns.py`, runs the DP."""
     if (added := partition.settings.added) is None or rows.dungeons is None:
         return {}
     return added.compute(LabelContext(rows.dungeons, rows.origins), worker, rows.routes)
@@ -188,6 +197,7 @@ def _open_parquet(stack: ExitStack, stores: Stores, piece: Piece) -> Reader | No
 def _decoded(
     task: Task, partition: FilePartition | StoredPartition, slices: Sequence[Slice], encoded: Collection[str]
 ) -> _TaskBatch:
+    """Join the slices, decode their dungeons, and count their rows and rejects for the receipt."""
     table = slices[0].table if len(slices) == 1 else pa.concat_batches([each.table for each in slices])
     present = dict(zip(table.schema.names, table.columns, strict=True))
     columns = {name: present[name] for name in encoded if name in present}

@@ -20,13 +20,15 @@ from dungeon_batch.outputs.receipts import Source
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Fewer bytes than these are done sooner than a cluster starts.
+# Below these many bytes, this process has decoded or hashed the files before a cluster could start.
 DECODED_HERE, _HASHED_HERE = 2**20, 2**28
 _LARGEST_TASK = 2**27  # these passes are so quick that smaller tasks would wait for the scheduler
 
 
 @dataclass(frozen=True, slots=True)
 class Workers:
+    """Runs the passes that count, digest and check files. Parts are made through `dispatch.py` instead."""
+
     stores: Stores
     cluster: Cluster | None  # None for a dry run, which contacts no scheduler
     progress: Progress

@@ -1,4 +1,4 @@
-"""What an output directory holds: its parts, its seal, and the inputs that they tell of."""
+"""What an output directory holds: its parts, its seal, and the inputs that they record."""
 
 from bisect import bisect_left, insort
 from collections import defaultdict
@@ -85,7 +85,7 @@ class Contents:
     parts: dict[str, Part] = field(default_factory=dict)
     waiting: dict[str, Part] = field(default_factory=dict)  # by the names that they will have
     seal_file: SealFile | None = None
-    damaged: dict[str, str] = field(default_factory=dict)  # named as ours are, and why each is of no use
+    damaged: dict[str, str] = field(default_factory=dict)  # unusable files of ours, each with the reason
     foreign: list[str] = field(default_factory=list)
     leftovers: list[str] = field(default_factory=list)  # what a run leaves until it has finished
     success: bool = False
@@ -243,7 +243,7 @@ def _read_or_error(
 def read_own_file(
     store: Store, name: str, entry: Entry, schemas: dict[object, Schema]
 ) -> Part | SealFile | None:
-    """Return None if the file is not ours. Files of one schema share it through `schemas`."""
+    """Return the part or the seal, or None if the file is not ours. Files of one schema share it through `schemas`."""
     footer = read_footer(store, entry.path, entry.size)
     key_values = footer.key_values
     record = receipts.decode(key_values, entry.path)
@@ -262,7 +262,7 @@ def read_own_file(
 
 
 def read_journal(store: Store, entry: Entry | None) -> Journal | None:
-    """Return None if there is none, or if it is damaged."""
+    """Return the journal, or None if there is none or it is damaged."""
     if entry is None or entry.is_dir or entry.is_special:
         return None
     try:

@@ -1,4 +1,4 @@
-"""The one way in which a run changes an output directory."""
+"""The lock on an output directory. Its methods publish and remove the parts, the journal and the seal."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -37,14 +37,14 @@ class OutputLock:
     directory: str
     marker: str = field(default_factory=lambda: f".run-{uuid4().hex}")
     _last_check: float = 0.0
-    _older: tuple[str, ...] = ()  # the markers that were there when this one was left
+    _older: tuple[str, ...] = ()  # the markers that were there when this one was created
 
     def path(self, name: str) -> str:
         return f"{self.directory}/{name}"
 
     @contextmanager
     def announced(self) -> Iterator[Self]:
-        """Leave the marker for the length of the block."""
+        """Create the run's marker file, and remove it when the block ends."""
         existed = self.store.stat(self.directory)
         try:
             self._leave_marker()

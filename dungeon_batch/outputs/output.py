@@ -24,7 +24,7 @@ class Output:
 
     @cached_property
     def parts(self) -> list[Part]:
-        """The parts that count, in name order: those that the seal lists, or with none, those that fit the newest."""
+        """The parts that the seal lists, in name order. With no seal, those of the same job as the newest part."""
         parts, file = list(self.contents.parts.values()), self.contents.seal_file
         if file:
             ids = {input.id for input in file.seal.inputs}
@@ -110,7 +110,7 @@ class Output:
 
 
 def find_output(store: Store, directory: str) -> Output | None:
-    """Return None if the directory is no output of ours."""
+    """Return the output in this directory, or None if it holds none."""
     entry = store.stat(directory)
     if entry is None or not entry.is_dir:
         return None

@@ -209,7 +209,7 @@ class Journal(msgspec.Struct, frozen=True, omit_defaults=True):
     generator_source: str = ""
     seed: int | None = None
     retired: tuple[str, ...] = ()  # the seal and the parts that go once their successors all exist
-    swapping: bool = False  # they all do, so whichever run comes next finishes the swap
+    swapping: bool = False  # the successors all exist, so whichever run comes next finishes the swap
     removals: tuple[Removal, ...] = ()  # what the swap removes
 
 

@@ -21,7 +21,7 @@ from dungeon_batch.settings import Settings
 _BEAT_SECONDS = 2.0
 _SILENT_SECONDS = 20  # a client that has not beaten for so long is taken for dead
 _SKEW_SECONDS = 86_400  # the most that two hosts' clocks are thought to differ
-_MOST_READ_PARTS = 1000  # of more, the counts are the heartbeat's
+_MOST_READ_PARTS = 1000  # with more files, the counts come from the heartbeat, not from footers
 
 
 class Heartbeat(msgspec.Struct, omit_defaults=True):
@@ -34,7 +34,7 @@ class Heartbeat(msgspec.Struct, omit_defaults=True):
 
 
 def read_heartbeat(store: Store, directory: str) -> Heartbeat | None:
-    """Return None also if the file is replaced while it is read, since the next beat is near."""
+    """Return the heartbeat, or None if there is none or it is replaced while it is read."""
     with suppress(StorageError, msgspec.DecodeError):
         if entry := store.stat(f"{directory}/{HEARTBEAT}"):
             return msgspec.json.decode(store.read(entry.path, 0, entry.size), type=Heartbeat)
@@ -48,7 +48,7 @@ def beating(store: Store, directory: str, heartbeat: Heartbeat) -> Iterator[None
 
     def write() -> None:
         heartbeat.time = time.time()
-        # Of one size, so that a reader never gets the head of a longer one.
+        # Padded to one size, so that a reader who saw the size of the last beat does not cut this one short.
         store.write_whole(f"{directory}/{HEARTBEAT}", msgspec.json.encode(heartbeat).ljust(200))
 
     def beat() -> None:

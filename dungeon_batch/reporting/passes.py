@@ -46,6 +46,8 @@ class HardRow(NamedTuple):
 
 @dataclass(slots=True)
 class PassResult:
+    """What a pass has found in some rows. The results of several tasks are added with `absorb`."""
+
     tallies: dict[Group, Tally] = field(default_factory=dict)
     histograms: dict[Window, Histogram] = field(default_factory=dict)
     hardest: list[HardRow] = field(default_factory=list)

@@ -38,7 +38,7 @@ _ROUTE_COLUMNS = ("route_hp", *(f"{name}_hp" for name in SHORTCUTS))
 _BARS = 24
 _DRAWN = 6  # how many of the hardest dungeons the page draws
 _DEFAULT_TOP = 10  # how many are listed if `name` is given without `top`
-_Refine = Callable[[set[Window]], dict[Window, Histogram]]  # scans again, for finer histograms of the windows
+_Refine = Callable[[set[Window]], dict[Window, Histogram]]  # a further pass, for finer histograms
 
 
 def report(

@@ -20,9 +20,8 @@ from dungeon_batch.solver.labels.context import LabelContext
 from dungeon_batch.solver.labels.facts import grid_hashes
 from dungeon_batch.solver.labels.routes import replayed
 
-Sides: TypeAlias = tuple[
-    tuple[str, float], ...
-]  # each split's name with its share, in the order of the names
+# Each split's name with its share, in the order of the names.
+Sides: TypeAlias = tuple[tuple[str, float], ...]
 
 
 def _split_column(shares: Sides, context: LabelContext) -> pa.Array:

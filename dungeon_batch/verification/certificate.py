@@ -49,9 +49,8 @@ def _prove(
         height = width = count = 0
         for d in group:
             height, width, count = max(height, rows[d]), max(width, cols[d]), count + rows[d] * cols[d]
-        if (
-            width <= _WIDEST and height * width * _LANES <= 3 * count
-        ):  # a lane costs a third of a separate walk
+        # A lane costs a third of a separate walk.
+        if width <= _WIDEST and height * width * _LANES <= 3 * count:
             _walk(grids, answers, group, _LANES, height, width, False, scratch, verdicts)
             continue
         for k, d in enumerate(group):

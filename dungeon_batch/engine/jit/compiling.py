@@ -1,6 +1,6 @@
 """How kernels are compiled and cached.
 
-With intrinsics.py, this holds all that we use of Numba beyond its documentation: the options below, the
+Apart from its LLVM intrinsics, this holds all that we use of Numba beyond its documentation: the options below, the
 CPU's features, and the naming and loading of cache files. tests/engine/test_private_interfaces.py and
 tests/engine/jit/test_kernel_cache.py test each by name.
 """

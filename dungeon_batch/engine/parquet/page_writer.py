@@ -204,9 +204,8 @@ def _levels(batch: _NestedBatch, leaf: Leaf, room: int) -> tuple[int, _PageBuild
     outer, inner, present = batch.levels()
     count = int(inner[-1])
     in_runs = count >= _SHORT_LIST * len(inner)
-    body = _PageBuilder(
-        room + (count // 2 if present is None else count)
-    )  # runs are no longer than packed levels
+    # Runs are no longer than packed levels.
+    body = _PageBuilder(room + (count // 2 if present is None else count))
     repetitions = encoders.repetitions_in_runs if in_runs else encoders.repetitions_packed
     body.advance_levels(repetitions(outer, inner, body.rest[4:]))
     body.add_definitions(leaf.max_definition, count, present)

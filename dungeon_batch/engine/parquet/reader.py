@@ -21,9 +21,8 @@ from dungeon_batch.engine.storage.store import Store, merged_spans
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted
 
 BATCH_BYTES = 2**22
-DIRECT_BATCH_BYTES = (
-    2**23
-)  # larger, since Python's overhead for each batch would show beside the direct reader
+# The "direct" reader is `page_reader`. Its batches are larger, since Python's overhead for each would show.
+DIRECT_BATCH_BYTES = 2**23
 DIRECT_FROM_BYTES = 2**17  # for a smaller chunk, Python's overhead for each page costs more than is saved
 _JULIAN_DAY_0 = -2_440_588 * 86_400 * 10**6  # in microseconds; pyarrow cannot write earlier times
 _log = logging.getLogger(__name__)

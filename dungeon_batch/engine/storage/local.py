@@ -59,9 +59,8 @@ class LocalStore(Store):
                 except OSError as error:
                     if error.errno not in _LEADS_NOWHERE:
                         raise self.translate(error, child.path) from None
-                    if (
-                        child.is_symlink()
-                    ):  # a broken link is still an entry: the error comes when it is opened
+                    # A broken link is still an entry: the error comes when it is opened.
+                    if child.is_symlink():
                         entries.append(Entry(child.path, 0, "", False, is_link=True))
         return sorted(entries, key=lambda entry: entry.path)
 

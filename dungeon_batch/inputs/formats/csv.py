@@ -148,14 +148,13 @@ def _sample(head: str, dialect: _Dialect) -> Iterator[list[str]]:
 
 
 def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dialect) -> Iterator[CsvRecord]:
-    """Yield every record. `held` is the text that has been read so far, and `read` returns more."""
+    """Yield every record. `buffered` is the text that has been read so far, and `read` returns more."""
     at, number, has_more = 0, 1, True
     while at < len(buffered) or has_more:
         record = dialect.record.match(buffered, at)
         is_open = not record and dialect.open_quote.match(buffered, at)
-        if has_more and (
-            is_open or (record and record.end() + 2 >= len(buffered))
-        ):  # the record may continue
+        if has_more and (is_open or (record and record.end() + 2 >= len(buffered))):
+            # The record may continue in the text that has not been read yet.
             if len(buffered) - at > LONGEST_LINE:
                 way_out = f"Check the quotes of line {number}, or save such grids as .npy."
                 raise streams.too_large(path, "a record", LONGEST_LINE, way_out)

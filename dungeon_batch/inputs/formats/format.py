@@ -122,7 +122,7 @@ def schema_of(scan: Scan) -> pa.Schema:
 class FirstPass(Generic[T]):
     """Describes a file with no footer: workers survey byte ranges of it, and the client joins the surveys."""
 
-    byte_ranges: Callable[[Store, Entry], Sequence[range]]  # of bytes
+    byte_ranges: Callable[[Store, Entry], Sequence[range]]
     survey: Callable[[Store, Entry, Hints, range], T]
     join: Callable[[Entry, Hints, Sequence[T]], Scan]
 
@@ -149,6 +149,6 @@ class Format:
 
 
 def format_named(name: str) -> Format:
-    """Return a format, importing its module on first use."""
+    """Return the `FORMAT` of the module of this name in this folder, which is imported on first use."""
     format: Format = import_module(f"{__package__}.{name}").FORMAT
     return format

@@ -123,7 +123,7 @@ def with_placeholders(text: bytes) -> bytes:
 
 
 def without_placeholders(text: bytes) -> bytes:
-    """Turn the placeholders of `made_standard` back into NaN and Infinity."""
+    """Turn the placeholders of `with_placeholders` back into NaN and Infinity."""
     for word, placeholder in _PLACEHOLDERS.items():
         text = text.replace(placeholder, word)
     return text

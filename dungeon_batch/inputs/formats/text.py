@@ -88,9 +88,8 @@ def _grid_texts(path: str, blocks: Sequence[Sequence[Line]], header: str) -> lis
         raise DungeonBatchError(f"{path}: {error}") from None
     batch = column.decode(pa.array(texts, pa.large_binary()), header)
     for d in np.flatnonzero(batch.codes).tolist() if header != "none" else ():
-        if isinstance(
-            grammar.parse(texts[d]), list
-        ):  # passed on unchanged, its header would be read as cells
+        # If this text were passed on unchanged, its header would be read as cells.
+        if isinstance(grammar.parse(texts[d]), list):
             raise DungeonBatchError(
                 f"{path}: the grid at line {blocks[d][0].number} is {batch.rejection(d)}. "
                 f"Mend it, or pass {option('header', 'none')} if every number is a cell."
