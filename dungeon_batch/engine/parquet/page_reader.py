@@ -38,7 +38,9 @@ def read(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array
     expect(chunk.stated.codec in _CODECS and not chunk.stated.unknown)
     if physical == Physical.BYTE_ARRAY and (buffers.is_string(kind) or buffers.is_binary(kind)):
         expect(chunk.leaf.max_repetition == 0)
-        return _byte_arrays(chunk, pa.string() if buffers.is_string(kind) else pa.binary(), batch_bytes)
+        if buffers.is_string(kind):  # parsing takes twice a text's size again
+            return _byte_arrays(chunk, pa.string(), batch_bytes // 2)
+        return _byte_arrays(chunk, pa.binary(), batch_bytes)
     expect(buffers.is_list(kind) and buffers.is_list(kind.value_type) and chunk.leaf.max_repetition == 2)
     expect(pa.types.is_signed_integer(kind.value_type.value_type))
     return _nested_lists(chunk, kind, batch_bytes // 2)
