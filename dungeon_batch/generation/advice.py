@@ -15,7 +15,7 @@ from dungeon_batch.errors import FatalError, UsageError, option
 from dungeon_batch.generation import attempts, limits
 from dungeon_batch.generation.attempts import Exhausted
 from dungeon_batch.generation.distributions import distribution_of
-from dungeon_batch.generation.recipe import Recipe, Span, span_text
+from dungeon_batch.generation.recipe import Bounds, Recipe, span_text
 from dungeon_batch.generation.traits import Drawn, Traits
 
 # The best potion over the worst trap. Shortcuts fail most often where the best route about breaks even.
@@ -62,7 +62,7 @@ def out_of_reach(recipe: Recipe, failure: Exhausted) -> FatalError:
     )
 
 
-def _cells_of(traits: Traits) -> Span:
+def _cells_of(traits: Traits) -> Bounds:
     return int(traits.lows[0]), int(traits.highs[0])
 
 
@@ -105,7 +105,7 @@ def _nearby(recipe: Recipe, failed: Traits) -> Iterator[tuple[str, Recipe]]:
         yield f"fewer shortcuts: {fewer.spelt('hard')}", fewer
 
 
-def _narrower(low: int, high: int) -> list[Span]:
+def _narrower(low: int, high: int) -> list[Bounds]:
     """Return the lower half of a range, the half of that and so on, and its upper half."""
     lower = [(low, low + (high - low >> halvings)) for halvings in (1, 2, 3)]
     return [span for span in dict.fromkeys([*lower, ((low + high + 1) // 2, high)]) if span != (low, high)]

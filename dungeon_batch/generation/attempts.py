@@ -9,7 +9,7 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.generation import random_streams, target
 from dungeon_batch.generation.distributions import distribution_of
-from dungeon_batch.generation.recipe import ROUND_CELLS, Recipe, Span
+from dungeon_batch.generation.recipe import ROUND_CELLS, Bounds, Recipe
 from dungeon_batch.generation.traits import MOST_ATTEMPTS, Drawn, Traits, choice_each, one_each
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.solver import dp
@@ -22,7 +22,7 @@ _NO_HIT = MOST_ATTEMPTS  # stands for an attempt's number
 def traits_of(recipe: Recipe, ids: Array) -> Traits:
     """Return what each id draws only once: its shape, range of cells, target and the distribution's parameters."""
 
-    def lengths(purpose: int, span: Span, listed: tuple[int, ...]) -> Array:
+    def lengths(purpose: int, span: Bounds, listed: tuple[int, ...]) -> Array:
         return choice_each(recipe, purpose, ids, listed) if listed else one_each(recipe, purpose, ids, *span)
 
     rows = lengths(random_streams.ROWS, recipe.rows, recipe.row_list)

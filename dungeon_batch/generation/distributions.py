@@ -13,7 +13,7 @@ import numpy as np
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import UsageError, option
 from dungeon_batch.generation import random_streams
-from dungeon_batch.generation.recipe import Recipe, Span, span_text
+from dungeon_batch.generation.recipe import Bounds, Recipe, span_text
 from dungeon_batch.generation.traits import Traits, choice_each
 
 _KIND_STEPS = 2**24  # shares are rounded to this many steps
@@ -29,7 +29,7 @@ class Distribution(ABC):
     keeps_kinds: ClassVar[bool] = False  # whether a target must leave each cell a trap, a potion or 0
 
     @abstractmethod
-    def cells(self, traits: Traits, attempts: Array, span: Span) -> Array:
+    def cells(self, traits: Traits, attempts: Array, span: Bounds) -> Array:
         """Return the cells of each id at its attempt, one grid after another, in the recipe's `cell_dtype`.
 
         All must lie within `span`.
@@ -42,7 +42,7 @@ class Distribution(ABC):
         """Return the parameters that each id draws once, by the column that stores each."""
         return {}
 
-    def extremes(self, span: Span) -> Span:
+    def extremes(self, span: Bounds) -> Bounds:
         """Return the worst and the best cell that every id with this range can have."""
         return span
 
@@ -51,7 +51,7 @@ class Distribution(ABC):
         return f"Start {option('cells')} below 0" if kind == "traps" else f"End {option('cells')} above 0"
 
     def _uniform(
-        self, purpose: int, traits: Traits, attempts: Array, span: Span, dtype: np.dtype | None = None
+        self, purpose: int, traits: Traits, attempts: Array, span: Bounds, dtype: np.dtype | None = None
     ) -> Array:
         """Return a uniform integer for each cell, from the random stream that `purpose` names.
 
@@ -64,7 +64,7 @@ class Distribution(ABC):
 class Uniform(Distribution):
     """The default: every value in the range of cells is equally likely."""
 
-    def cells(self, traits: Traits, attempts: Array, span: Span) -> Array:
+    def cells(self, traits: Traits, attempts: Array, span: Bounds) -> Array:
         return self._uniform(random_streams.CELLS, traits, attempts, span)
 
 
@@ -106,7 +106,7 @@ class TrapsAndPotions(Distribution):
             "potion_share": choice_each(self.recipe, random_streams.POTION_SHARE, ids, self._potions),
         }
 
-    def cells(self, traits: Traits, attempts: Array, span: Span) -> Array:
+    def cells(self, traits: Traits, attempts: Array, span: Bounds) -> Array:
         counts, (low, high), dtype = traits.rows * traits.cols, span, self.recipe.cell_dtype
         trap_shares, potion_shares = traits.parameters["trap_share"], traits.parameters["potion_share"]
 
@@ -124,7 +124,7 @@ class TrapsAndPotions(Distribution):
             cells += self._uniform(random_streams.POTIONS, traits, attempts, (max(low, 1), high)) * is_potion
         return cells
 
-    def extremes(self, span: Span) -> Span:
+    def extremes(self, span: Bounds) -> Bounds:
         low, high = span
         worst = low if min(self._traps) > 0 else 0
         if max(self._traps) == 1:

@@ -3,7 +3,7 @@
 from dungeon_batch import codes
 from dungeon_batch.errors import UsageError, option
 from dungeon_batch.generation.distributions import DISTRIBUTIONS, distribution_of
-from dungeon_batch.generation.recipe import Recipe, Span
+from dungeon_batch.generation.recipe import Bounds, Recipe
 
 
 def check(recipe: Recipe) -> None:
@@ -39,13 +39,13 @@ def _check_size(recipe: Recipe) -> None:
         raise UsageError(f"A dungeon has at most {codes.MAX_CELLS:,} cells. Lower {_shape_options(recipe)}.")
 
 
-def _extremes(recipe: Recipe) -> Span:
+def _extremes(recipe: Recipe) -> Bounds:
     """Return the worst and the best cell that every id can have."""
     worsts, bests = zip(*map(distribution_of(recipe).extremes, recipe.cell_ranges), strict=True)
     return max(worsts), min(bests)
 
 
-def _possible_answers(recipe: Recipe) -> Span:
+def _possible_answers(recipe: Recipe) -> Bounds:
     """Return the least and the greatest answer that every id can have. An id keeps its shape and its cells' range."""
     worst_cell, best_cell = _extremes(recipe)
     (fewest_rows, most_rows), (fewest_cols, most_cols) = recipe.rows, recipe.cols

@@ -16,7 +16,7 @@ from dungeon_batch import codes
 from dungeon_batch.checks import DEFAULT_CELLS, DEFAULT_SIDE, Lengths
 from dungeon_batch.errors import option
 
-Span: TypeAlias = tuple[int, int]  # a range that includes both ends
+Bounds: TypeAlias = tuple[int, int]  # a range that includes both ends
 
 ROUND_CELLS, BATCH_ROWS = 2**21, 2**15  # drawn at a time
 
@@ -25,25 +25,21 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
     """Everything that a generated dungeon depends on, besides its id."""
 
     seed: int
-    rows: Span
-    cols: Span
-    cells: Span
+    rows: Bounds
+    cols: Bounds
+    cells: Bounds
     traps: tuple[float, ...] = ()
     potions: tuple[float, ...] = ()
-    min_hp: Span | None = None
+    min_hp: Bounds | None = None
     generator: str | None = None  # the name of a user's function
     square: bool = False  # from `size`: an id's width is its height
     row_list: tuple[int, ...] = ()  # the heights to choose from, if not all in `rows`
     col_list: tuple[int, ...] = ()
-    target_hp: Span | None = None
+    target_hp: Bounds | None = None
     hard: tuple[str, ...] = ()
-    cell_list: tuple[Span, ...] = ()  # the ranges to choose from; `cells` then spans them all
+    cell_list: tuple[Bounds, ...] = ()  # the ranges to choose from; `cells` then spans them all
     # Whether `target_hp` is reached by swapping cells. Older datasets only shift values, which reveals the answer.
     rearranges: bool = False
-
-    @property
-    def title(self) -> str:
-        return "the recipe"
 
     @property
     def is_built_in(self) -> bool:
@@ -51,7 +47,7 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.generator is None
 
     @property
-    def cell_ranges(self) -> tuple[Span, ...]:
+    def cell_ranges(self) -> tuple[Bounds, ...]:
         return self.cell_list or (self.cells,)
 
     @property
@@ -110,7 +106,7 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
         return option(name, ",".join(map(str, value)) if isinstance(value, tuple) else value)
 
 
-def span_text(span: Span) -> str:
+def span_text(span: Bounds) -> str:
     """Return a range as it is typed: "4:8", or "4" if the ends are equal."""
     return ":".join(map(str, dict.fromkeys(span)))
 
@@ -122,11 +118,11 @@ class RecipeOptions:
     size: Lengths | None
     rows: Lengths | None
     cols: Lengths | None
-    cells: tuple[Span, ...] | None
+    cells: tuple[Bounds, ...] | None
     traps: tuple[float, ...]
     potions: tuple[float, ...]
-    min_hp: Span | None
-    target_hp: Span | None
+    min_hp: Bounds | None
+    target_hp: Bounds | None
     hard: tuple[str, ...]
 
 

@@ -16,8 +16,7 @@ from dungeon_batch.inputs import format_choice
 from dungeon_batch.inputs.earlier_outputs import EarlierOutputs
 from dungeon_batch.inputs.searching import Matches, Tree, input_in_output, search
 from dungeon_batch.inputs.tables.logs import TableLogs
-from dungeon_batch.inputs.tables.table import Keys
-from dungeon_batch.outputs.names import hive_keys
+from dungeon_batch.outputs.names import Keys, hive_keys
 
 _LISTED_PATHS = 5  # how many paths a warning lists
 

@@ -98,32 +98,34 @@ class ReportPass:
         return result
 
 
-def run_here(scan: ReportPass) -> PassResult:
+def run_here(report_pass: ReportPass) -> PassResult:
     """Run a pass in this process. This is the task that each worker gets."""
     result = PassResult()
-    for part in scan.parts:
-        result.absorb(_scan_part(scan, part), scan.hardest)
+    for part in report_pass.parts:
+        result.absorb(_read_part(report_pass, part), report_pass.hardest)
     return result
 
 
 @retrying
-def _scan_part(scan: ReportPass, part: Part) -> PassResult:
-    names = {*scan.by, scan.prefix + "min_hp"}
-    if scan.windows is None:
-        names |= {scan.prefix + column for column in scan.routes}
+def _read_part(report_pass: ReportPass, part: Part) -> PassResult:
+    names = {*report_pass.by, report_pass.prefix + "min_hp"}
+    if report_pass.windows is None:
+        names |= {report_pass.prefix + column for column in report_pass.routes}
         if part.receipt.errors:
-            names.add(scan.prefix + "error")
-        if scan.name is not None:
-            names.add(scan.name)
+            names.add(report_pass.prefix + "error")
+        if report_pass.name is not None:
+            names.add(report_pass.name)
     result, first_row = PassResult(), 0
-    for table in _chunks(scan.stores, part, names):
-        answers = _health(table[scan.prefix + "min_hp"])
-        if scan.windows is None:
-            hardest = _hardest(scan, table, answers, part.receipt.name, first_row)
-            of_chunk = PassResult(tallies=_tallies(scan, table, answers), hardest=hardest)
+    for table in _chunks(report_pass.stores, part, names):
+        answers = _health(table[report_pass.prefix + "min_hp"])
+        if report_pass.windows is None:
+            hardest = _hardest(report_pass, table, answers, part.receipt.name, first_row)
+            of_chunk = PassResult(tallies=_tallies(report_pass, table, answers), hardest=hardest)
         else:
-            of_chunk = PassResult(histograms=_histograms(scan.windows, _groups(table, scan.by), answers))
-        result.absorb(of_chunk, scan.hardest)
+            of_chunk = PassResult(
+                histograms=_histograms(report_pass.windows, _groups(table, report_pass.by), answers)
+            )
+        result.absorb(of_chunk, report_pass.hardest)
         first_row += len(table)
     return result
 
@@ -133,13 +135,13 @@ def _health(column: pa.Array) -> Array:
     return buffers.numbers(column.fill_null(0))
 
 
-def _tallies(scan: ReportPass, table: pa.RecordBatch, answers: Array) -> dict[Group, Tally]:
-    needs = {column: _health(table[scan.prefix + column]) for column in scan.routes}
+def _tallies(report_pass: ReportPass, table: pa.RecordBatch, answers: Array) -> dict[Group, Tally]:
+    needs = {column: _health(table[report_pass.prefix + column]) for column in report_pass.routes}
     tallies: dict[Group, Tally] = {}
-    for group, rows in _groups(table, scan.by):
+    for group, rows in _groups(table, report_pass.by):
         values, errors = answers[rows], Counter[str]()
         if len(rejected := rows[values == 0]):
-            counts = table[scan.prefix + "error"].take(rejected).value_counts().to_pylist()
+            counts = table[report_pass.prefix + "error"].take(rejected).value_counts().to_pylist()
             errors.update({count["values"]: count["counts"] for count in counts})
         routes = {column: RouteTally.of(values, needed[rows]) for column, needed in needs.items()}
         _add_into(tallies, {group: Tally.of(values[values > 0], errors, routes)})
@@ -159,16 +161,18 @@ def _histograms(
 
 
 def _hardest(
-    scan: ReportPass, table: pa.RecordBatch, answers: Array, part: str, first_row: int
+    report_pass: ReportPass, table: pa.RecordBatch, answers: Array, part: str, first_row: int
 ) -> list[HardRow]:
     """Return a chunk's hardest rows. Ties go to the first, so the result does not depend on the chunking."""
-    if not scan.hardest:
+    if not report_pass.hardest:
         return []
-    place = -min(scan.hardest, len(answers))
+    place = -min(report_pass.hardest, len(answers))
     cutoff = max(np.partition(answers, place)[place], 1)
-    ties = np.flatnonzero(answers == cutoff)[: scan.hardest]
+    ties = np.flatnonzero(answers == cutoff)[: report_pass.hardest]
     rows = np.concatenate([np.flatnonzero(answers > cutoff), ties])
-    names = [None] * len(rows) if scan.name is None else python_values(table[scan.name].take(rows))
+    names = (
+        [None] * len(rows) if report_pass.name is None else python_values(table[report_pass.name].take(rows))
+    )
     return [
         HardRow(-int(answers[row]), part, first_row + row, name)
         for row, name in zip(rows.tolist(), names, strict=True)

@@ -57,7 +57,7 @@ def report(
     output = open_output(stores.of(directory), directory)
     if top is None:
         top = 0 if name is None else _DEFAULT_TOP
-    scan = _scan_of(stores, output, by, name, top if html is None else max(top, _DRAWN))
+    report_pass = _first_pass(stores, output, by, name, top if html is None else max(top, _DRAWN))
     html = None if html is None else page_target(stores, html, output)
     with open_pool(cluster, Probe.of(stores, [part.file for part in output.parts]), progress) as pool:
 
@@ -65,11 +65,11 @@ def report(
             grouped = defaultdict(set)
             for group, low, high in windows:
                 grouped[group].add((low, high))
-            return replace(scan, windows=grouped).run(pool, progress).histograms
+            return replace(report_pass, windows=grouped).run(pool, progress).histograms
 
-        scanned = scan.run(pool, progress)
-        no_rows = Tally.of(np.zeros(0, np.int64), Counter(), dict.fromkeys(scan.routes, RouteTally()))
-        tallies = {(): no_rows} | scanned.tallies
+        tallied = report_pass.run(pool, progress)
+        no_rows = Tally.of(np.zeros(0, np.int64), Counter(), dict.fromkeys(report_pass.routes, RouteTally()))
+        tallies = {(): no_rows} | tallied.tallies
         quantiles = _quantiles(tallies, refine)
         bars = _bars(tallies, quantiles, refine)
     receipts = [part.receipt for part in output.parts]
@@ -91,15 +91,15 @@ def report(
         partitions=list(map(_part_figures, receipts)),
         notes=_notes(output),
         name=name,
-        top=list_hardest(output, scanned.hardest[:top]),
+        top=list_hardest(output, tallied.hardest[:top]),
     )
     if html:
-        walks = page.walks(stores, output, scanned.hardest[:_DRAWN])
+        walks = page.walks(stores, output, tallied.hardest[:_DRAWN])
         stores.of(html).write_whole(html, page.render(result, receipts, walks).encode())
     return result
 
 
-def _scan_of(
+def _first_pass(
     stores: Stores, output: Output, by: tuple[str, ...], name: str | None, most_hardest: int
 ) -> ReportPass:
     """Check the columns that the options name, and return the first pass over the output."""

@@ -21,10 +21,10 @@ _HAS_ITEMS = re.compile(rb"\{|\[\s*\[\s*\[|" + _TEXT_OF_GRID)  # absent from a l
 _LIST_OF_ITEMS = re.compile(rb"\[\s*(?:null\s*,\s*)*+(?:\{|\[\s*\[|%b)" % _TEXT_OF_GRID)
 _LIST_OF_TUPLES = re.compile(rb'\[\s*\[(?:[^\[\]{]*,\s*"?\[\s*\[|\s*"\[\s*\[|\s*\[\s*\[)')
 
-Chunk = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
+LinesAt = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
 
 
-def as_lines(store: Store, file: Entry | Source) -> list[Chunk]:
+def as_lines(store: Store, file: Entry | Source) -> list[LinesAt]:
     way_out = (
         f"Write one dungeon a line, with no list around them, as .jsonl or for {option('format', 'jsonl')}."
     )
@@ -113,7 +113,7 @@ def _other_orientation(path: str, what: str, read: str) -> DungeonBatchError:
     )
 
 
-def _in_chunks(lines: bytes) -> Iterator[Chunk]:
+def _in_chunks(lines: bytes) -> Iterator[LinesAt]:
     at = 0
     while at < len(lines):
         end = lines.find(b"\n", at + streams.BATCH_BYTES) + 1 or len(lines)

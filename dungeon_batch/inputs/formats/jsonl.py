@@ -22,7 +22,7 @@ from dungeon_batch.inputs.formats.format import (
     scan_of,
     schema_of,
 )
-from dungeon_batch.inputs.formats.json_documents import Chunk
+from dungeon_batch.inputs.formats.json_documents import LinesAt
 from dungeon_batch.inputs.formats.json_kernels import START
 from dungeon_batch.inputs.formats.json_rows import NotJson
 from dungeon_batch.inputs.formats.json_types import FieldTypes, add_fields
@@ -70,7 +70,7 @@ def _survey(store: Store, entry: Entry, hints: Hints, span: range) -> Survey:
     return survey_lines(entry.path, _chunks(store, entry, span), grid_fields, step)
 
 
-def survey_lines(path: str, chunks: Iterable[Chunk], grid_fields: list[str], step: int | None) -> Survey:
+def survey_lines(path: str, chunks: Iterable[LinesAt], grid_fields: list[str], step: int | None) -> Survey:
     """Count the rows and collect the field types of these lines. `step` is a block's bytes, or None for one block."""
     survey = Survey(grid_fields)
     try:
@@ -114,7 +114,7 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
     return batches_of_lines(piece, request, _chunks(store, piece.source, span))
 
 
-def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[Chunk]) -> Iterator[pa.RecordBatch]:
+def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[LinesAt]) -> Iterator[pa.RecordBatch]:
     path, schema = piece.source.path, schema_of(scan_of(piece))
     try:
         for _, text in chunks:
@@ -127,7 +127,7 @@ def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[Chunk]) ->
 
 def _chunks(
     store: Store, file: Entry | Source, span: range, size: int = streams.BATCH_BYTES
-) -> Iterator[Chunk]:
+) -> Iterator[LinesAt]:
     """Yield chunks of the lines that begin in the byte range. A file that cannot be split yields all its lines."""
     if _is_document(store, file):
         yield from json_documents.as_lines(store, file)
@@ -138,7 +138,7 @@ def _chunks(
         yield at + mark, memoryview(text)[mark:]
 
 
-def _decompressed(store: Store, file: Entry | Source, size: int) -> Iterator[Chunk]:
+def _decompressed(store: Store, file: Entry | Source, size: int) -> Iterator[LinesAt]:
     at = 0
     with streams.opened(store, file) as stream:
         while text := stream.read(size):
@@ -148,7 +148,7 @@ def _decompressed(store: Store, file: Entry | Source, size: int) -> Iterator[Chu
             at += len(text) + len(end_of_line)
 
 
-def _ranges(store: Store, file: Entry | Source, span: range, size: int) -> Iterator[Chunk]:
+def _ranges(store: Store, file: Entry | Source, span: range, size: int) -> Iterator[LinesAt]:
     at = _next_line(store, file, span.start - 1) if span.start else 0
     while at < span.stop:
         text = store.read(file.path, at, min(size, span.stop - at))

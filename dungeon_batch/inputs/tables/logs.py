@@ -19,12 +19,12 @@ from dungeon_batch.inputs.tables.table import (
     ICEBERG,
     SPARK_SINK,
     TRANSACTION,
-    Keys,
     NotPlainFiles,
     Snapshot,
     TableFormat,
     is_hugging_face_root,
 )
+from dungeon_batch.outputs.names import Keys
 
 # Delta comes first, since a Delta table may also have an Iceberg or Hudi log.
 _FORMATS = (delta.FORMAT, HUDI, SPARK_SINK, ICEBERG)

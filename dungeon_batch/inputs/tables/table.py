@@ -10,8 +10,8 @@ import msgspec
 from dungeon_batch.engine.storage.paths import is_top, parent
 from dungeon_batch.file_formats import PARQUET
 from dungeon_batch.inputs.searching import Tree
+from dungeon_batch.outputs.names import Keys
 
-Keys = tuple[tuple[str, str | None], ...]
 _SINK_LOG = "_spark_metadata"
 _SINK_BATCH = re.compile(r"(\d+)(\.compact)?")  # a compact log file includes all earlier ones
 TRANSACTION = re.compile(r"-tid-(\d+)-")  # in the name of a file that Databricks wrote
