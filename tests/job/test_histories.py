@@ -373,7 +373,6 @@ def own_client():
         yield client
 
 
-@pytest.mark.faults
 @pytest.mark.hypothesis
 def test_no_history_loses_doubles_or_keeps_stale_results(own_client):
     examples = 400 if settings.default.max_examples > 1000 else 15
