@@ -65,10 +65,10 @@ def generate(options: GenerateOptions, cluster: Cluster, stores: Stores) -> Summ
     began, output, progress = time.monotonic(), stores.resolve(options.output), Progress(options.quiet)
     contents = inspect(stores.of(output), output)
     stored = _stored_recipe(contents)
-    seed = options.seed
-    if seed is None:
-        known = stored.seed if stored else contents.journal.seed if contents.journal else None
-        seed = secrets.randbits(_SEED_BITS) if known is None else known
+    known_seed = options.seed
+    if known_seed is None:
+        known_seed = stored.seed if stored else contents.journal.seed if contents.journal else None
+    seed = secrets.randbits(_SEED_BITS) if known_seed is None else known_seed
     function = None if options.generator is None else user_function.resolve(options.generator)
     generator = None if function is None else user_function.name_of(function)
     recipe = recipe_of(options.recipe, seed, generator, stored)
@@ -110,7 +110,8 @@ def generate(options: GenerateOptions, cluster: Cluster, stores: Stores) -> Summ
             dry_run=options.dry_run,
             compression=options.compression,
         )
-        return replace(run.execute(contents), warnings=warnings)
+        # The real run will draw another seed than a dry one.
+        return replace(run.execute(contents), warnings=warnings, seed=known_seed if options.dry_run else seed)
 
 
 def _stored_recipe(contents: Contents) -> Recipe | None:

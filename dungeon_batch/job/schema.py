@@ -123,7 +123,8 @@ def refuse_other_columns(
                 raise _no_key(f"{quoted(key)} is a column of {file.source.path}, not a hive key", settings)
         if sources and key.lower() not in known:
             raise _no_key(
-                f"{quoted(key)} is none. The input has: {listed(known.values()) or 'none'}", settings
+                f"{quoted(key)} is not one of them. The input has: {listed(known.values()) or 'none'}",
+                settings,
             )
 
 

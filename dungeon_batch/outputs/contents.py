@@ -206,8 +206,10 @@ def inspect(store: Store, directory: str, known: Iterable[Part] = ()) -> Content
             (contents.parts if found.name == name else contents.waiting)[found.name] = found
         elif isinstance(found, SealFile) and not contents.seal:
             contents = replace(contents, seal_file=found)
-        elif isinstance(found, DungeonBatchError) or (found and names.WAITING.fullmatch(name)):
+        elif isinstance(found, DungeonBatchError):
             contents.damaged[name] = str(found)
+        elif found and names.WAITING.fullmatch(name):
+            contents.damaged[name] = f"{entries[name].path} has no receipt of its name."
         elif found:
             contents.foreign.append(name)
     for name in [name for name in contents.damaged if base_name(name) == names.SEAL]:

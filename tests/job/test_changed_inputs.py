@@ -341,3 +341,9 @@ def test_rejects_that_a_failed_run_left_count_as_new_in_its_retry(solve, tmp_pat
     damaged.unlink()
     with pytest.raises(db.DungeonBatchError, match="2 of the 3 new rows"):
         solve(tmp_path / "in", max_reject_share=0.01)
+
+
+def test_a_dry_run_gives_no_seed_that_the_real_run_would_not_use(client, tmp_path):
+    options = {"output": tmp_path / "out", "count": 3, "client": client, "quiet": True}
+    assert db.generate(**options, dry_run=True).seed is None
+    assert db.generate(**options).seed == db.generate(**options, dry_run=True).seed

@@ -108,7 +108,7 @@ def test_any_value_stays_a_value_inside_the_output(client, tmp_path):
 
 def test_a_column_that_is_no_key_is_refused_with_a_line_that_does_it(solve, tmp_path, monkeypatch):
     path = write(tmp_path / "in/day=1/a.parquet", {"tier": [1, 1, 2, 2], "dungeon": GRIDS})
-    with pytest.raises(db.DungeonBatchError, match=r'"dya" is none. The input has: day'):
+    with pytest.raises(db.DungeonBatchError, match=r'"dya" is not one of them. The input has: day'):
         solve(path, partition_by="dya")
     with pytest.raises(db.DungeonBatchError, match=r'"tier" is a column of') as refusal:
         solve(path, partition_by="tier")
