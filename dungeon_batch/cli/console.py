@@ -1,5 +1,6 @@
 """Print a command's result, and turn its errors and signals into a message and an exit status."""
 
+import ctypes
 import gc
 import json
 import logging
@@ -18,6 +19,7 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, in_command, prin
 from dungeon_batch.results import Report, Status, Summary, Verification
 
 DONE, FAILED, WRONG_USAGE, DONE_WITH_REJECTS, INTERRUPTED = 0, 1, 2, 3, 130
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _json_expected = False
@@ -35,11 +37,14 @@ def _interrupt(*_: object) -> None:
 
 @contextmanager
 def owning_the_process() -> Iterator[None]:
-    """Set up signals, logging and garbage collection for a program that exits at the end of the block."""
+    """Set up signals, logging and memory for a program that exits at the end of the block."""
     for each in _STOP_SIGNALS:
         signal.signal(each, _interrupt)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
     gc.set_threshold(100_000)  # the imports make many objects and hardly any garbage
+    # glibc would keep freed memory for each thread, and a task that waits for the disk adds one.
+    if set_malloc_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_malloc_option(_M_ARENA_MAX, 2)
     if not os.environ.get("DUNGEON_BATCH_DEBUG"):
         logging.disable(logging.CRITICAL)  # Dask would repeat our error messages, with tracebacks
     for stream in (sys.stdout, sys.stderr):

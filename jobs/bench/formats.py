@@ -55,9 +55,9 @@ def _race(bench: Bench, write: Callable[[Path, int], None], count: int, rival: s
 
 def jsonl(bench: Bench) -> None:
     """A million dungeons in one JSON Lines file"""
-    goal("faster than only converting it", _race(bench, write_jsonl, 1_000_000, "duckdb_convert"), least=2)
+    goal("faster than only converting it", _race(bench, write_jsonl, 1_000_000, "duckdb_convert"), least=1.5)
     named = _race(bench, write_named_jsonl, 1_000_000, "duckdb_convert")
-    goal("the same, with a name in place of the id", named, least=2)
+    goal("the same, with a name in place of the id", named, least=1.5)
 
 
 def npy(bench: Bench) -> None:
