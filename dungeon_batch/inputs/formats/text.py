@@ -116,8 +116,9 @@ def _contest_cases(
     count = _COUNT.fullmatch(first.text)
     if len(content) == 1 or not (count or _SIZE.match(first.text)):
         return []
-    body = content[bool(count) : -1 if re.fullmatch(r"\s*0[\s,;]+0\s*", content[-1].text) else None]
-    cases, fault = _cut_by_sizes(body)
+    cases, fault = _cut_by_sizes(content[bool(count) :])
+    if fault and re.fullmatch(r"\s*0[\s,;]+0\s*", content[-1].text):  # no grid needs it, so it marks the end
+        cases, fault = _cut_by_sizes(content[bool(count) : -1])
     if count and not fault and int(count[1]) != len(cases):
         fault = f"line {first.number} announces {count[1]} grids, but there are {len(cases)}"
     if not fault and len(cases[0] if cases else ()) == len(content):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from support import strategies
 from support.files import write
@@ -232,6 +232,7 @@ WRITERS = {
     grids=st.lists(strategies.grids(st.integers(-1, 3)), min_size=1, max_size=3),
     header=st.sampled_from([*WRITERS]),
 )
+@example(grids=[[[0, 0]]], header="size")  # its last row looks like the mark that ends a file
 def test_plain_numbers_are_read_rightly_or_refused(tmp_path, grids, header):
     path = saved(tmp_path / "a.txt", WRITERS[header](grids))
     assert grids_of(path, header=header) == grids
@@ -291,9 +292,11 @@ def test_one_text_has_one_meaning_through_every_door(tmp_path, grid, spell, head
 
     def answer(read):
         try:
-            (found,) = read()
-        except DungeonBatchError:
+            found, *others = read()
+        except DungeonBatchError as error:
+            assume("may be a size or a count" not in str(error))
             return None
+        assume(not others)  # only a file can hold several grids, so only there can "1 1 0 / 1 1 0" be two
         return (
             plain_dp.min_hp(found) if isinstance(found, list) else found if isinstance(found, int) else None
         )
