@@ -21,7 +21,7 @@ from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.storage.paths import parent
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.retries import retrying
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError, listed, option
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError, counted, listed, option
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import Layout
@@ -263,11 +263,17 @@ class DoublesCheck:
     ) -> DungeonBatchError:
         paths = sorted({input.path for input in gone})
         just_gone = all(input.id in self.history.just_archived for input in gone)
-        occupied = {parent(file.source.path) for file in self.history.present.values()}
+        occupied = {parent(file.source.path) for file in self.history.present.values() if file.source.rows}
+        # Advice must remove no results but these.
+        ids, kept = {input.id for input in gone}, self.history.kept
+        by_directory = {id for id in self.history.just_archived if parent(kept[id].path) in occupied}
+        namesakes = sum(input.path in paths for id, input in kept.items() if id not in ids)
         way_out = f"pass {option('forget', paths[0])}{' and the like' * (len(paths) > 1)}"
         if just_gone and set(paths) == set(holders):
             way_out = f"pass {option('on_changed', 'replace')}"
-        elif just_gone and self.on_missing == "keep" and set(map(parent, paths)) <= occupied:
+        elif namesakes:
+            way_out += f", which also removes those of {counted(namesakes, 'earlier file')} of that name,"
+        elif self.on_missing == "keep" and by_directory == ids:
             way_out += f", or run once with {option('on_missing', 'by-directory')},"
         return DungeonBatchError(
             f"The rows of {listed(paths, most=3)}, whose results {self.output} keeps, {verb} come again in "

@@ -91,6 +91,7 @@ class History:
     arrivals: dict[str, InputFile] = field(default_factory=dict)  # present, with rows that the output lacks
     successors: set[str] = field(default_factory=set)  # present, and solved before under another id
     just_archived: set[str] = field(default_factory=set)  # kept, and archived by this very run
+    idle_forgets: set[str] = field(default_factory=set)  # paths to forget that remove nothing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +110,7 @@ class Policy:
     forget: Sequence[str]  # files and directories
 
     def decide(self) -> History:
-        history = History(self.present, arrivals=dict(self._unpublished))
+        history = History(self.present, arrivals=dict(self._unpublished), idle_forgets=set(self.forget))
         unmatched = [
             input
             for id, input in self.contents.inputs.items()
@@ -122,8 +123,9 @@ class Policy:
                 history.successors.add(successor)
                 if self._is_whole(input):
                     history.arrivals.pop(successor, None)
-            elif any(is_within(split_token(input.path)[0], path) for path in self.forget):
+            elif paths := self._forgetting(input):
                 history.removed[input.id] = FORGOTTEN
+                history.idle_forgets -= paths
             elif input.path in self._unreadable_paths:
                 self._hold(input, history)
             elif input.path in self._by_path and not input.archived:
@@ -173,6 +175,11 @@ class Policy:
         known = self.contents.inputs.get(id)
         return self.digests.get(self.present[id].source.path) or (known.digest if known else "")
 
+    def _forgetting(self, input: Input) -> set[str]:
+        """Return the paths to forget that cover this input. A directory spares the files that are only damaged."""
+        own, is_there = split_token(input.path)[0], input.path in self._unreadable_paths
+        return {path for path in self.forget if own == path or (is_within(own, path) and not is_there)}
+
     def _successor(self, input: Input) -> str | None:
         """Return the id of the file that is this input, but whose rows have to be made anew."""
         here = self._by_path.get(split_token(input.path)[0])  # release 1.0 stored a URL with its token
@@ -218,7 +225,13 @@ class Policy:
             self._refuse_missing([input for input in gone if input.path not in self._by_path])
         if self.on_missing == "keep":
             self._refuse_dead([input for input in gone if self.is_dead(input.path)])
-        occupied, unsettled = set(map(parent, self._by_path)), set(map(parent, self._unreadable_paths))
+        if self.on_missing == "keep" and self.on_changed is None:
+            self._refuse_reused(
+                [input for input in gone if self._by_path.get(input.path) in history.arrivals]
+            )
+        # A file of no rows cannot be what replaces another.
+        occupied = {parent(file.source.path) for file in self.present.values() if file.source.rows}
+        unsettled = set(map(parent, self._unreadable_paths))
         in_use = occupied | unsettled
         for input in gone:
             if self.on_missing == "drop":
@@ -251,6 +264,14 @@ class Policy:
                 f"{option('on_missing', 'keep')} to keep those results, {option('on_missing', 'drop')} to remove "
                 f"them, or {option('on_missing', 'by-directory')} to remove them only where the directory still "
                 "holds an input."
+            )
+
+    def _refuse_reused(self, archived: Sequence[Input]) -> None:
+        if archived:
+            raise DungeonBatchError(
+                f"{self.output} holds results of an archived {_paths(archived)}, and that name now has other "
+                f"content. Pass {option('on_changed', 'keep')} if it is another file, or "
+                f"{option('forget', archived[0].path)} if it corrects the archived one."
             )
 
     def _refuse_dead(self, dead: Collection[Input]) -> None:

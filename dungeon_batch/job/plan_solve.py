@@ -271,6 +271,8 @@ class SolvePlanner:
                     f"only copied there, pass {option('forget', input.path)}."
                 )
                 break
+        if idle := self.history.idle_forgets:
+            notes.append(f"Nothing to forget: no results are of a missing file at {listed(sorted(idle))}.")
         if held:
             notes.append(f"Kept the earlier results of {held:,} of the files that cannot be read.")
         return notes

@@ -64,7 +64,7 @@ def _in_name_order(schema: Schema) -> Schema:
 def _of_files(files: Sequence[InputFile], settings: SolveSettings, check_names: bool) -> Schema:
     """Return the stored columns of all the files, then those that solving adds."""
     files = deciding_the_schema(files)
-    if check_names:
+    if check_names and files:
         settings.check_choice([name for file in files for name in file.schema.arrow.names])
     kept = unify([(file.source.path, _stored(file, settings)) for file in files])
     added = settings.added

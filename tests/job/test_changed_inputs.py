@@ -347,3 +347,57 @@ def test_a_dry_run_gives_no_seed_that_the_real_run_would_not_use(client, tmp_pat
     options = {"output": tmp_path / "out", "count": 3, "client": client, "quiet": True}
     assert db.generate(**options, dry_run=True).seed is None
     assert db.generate(**options).seed == db.generate(**options, dry_run=True).seed
+
+
+def test_no_advice_removes_results_that_are_not_doubled(solve, tmp_path):
+    compacted, archived = day(tmp_path, "1/a.parquet", 0), day(tmp_path, "2/a.parquet", 100)
+    day(tmp_path, "2/b.parquet", 200)
+    solve(tmp_path / "in")
+    write(tmp_path / "in/1/all.parquet", pq.read_table(compacted), compression="zstd")
+    compacted.unlink(), archived.unlink()
+    with pytest.raises(db.DungeonBatchError, match="come again") as refusal:
+        solve(tmp_path / "in", on_missing="keep")
+    assert "by-directory" not in str(refusal.value)
+    assert len(solve(tmp_path / "in", on_missing="keep", forget=compacted)) == 60
+
+
+def test_the_advice_to_forget_names_earlier_files_of_that_name(solve, tmp_path):
+    solve(day(tmp_path, "a.parquet", 0))
+    solve(second := day(tmp_path, "a.parquet", 100), on_changed="keep")
+    write(tmp_path / "in/all.parquet", pq.read_table(second), compression="zstd")
+    second.unlink()
+    with pytest.raises(db.DungeonBatchError, match="also removes those of 1 earlier file of that name"):
+        solve(tmp_path / "in", on_missing="keep")
+
+
+def test_a_file_of_no_rows_is_no_compaction(solve, tmp_path):
+    solve(archived := day(tmp_path, "a.parquet", 0))
+    write(tmp_path / "in/all.parquet", pq.read_table(archived)[:0])
+    archived.unlink()
+    assert len(solve(tmp_path / "in", on_missing="by-directory")) == 20
+
+
+@pytest.mark.parametrize(("is_correction", "rows"), [(True, 20), (False, 40)])
+def test_under_keep_the_user_says_what_a_file_of_an_archived_name_is(solve, tmp_path, is_correction, rows):
+    solve(path := day(tmp_path, "a.parquet", 0))
+    path.unlink()
+    solve(tmp_path / "in", on_missing="keep")
+    day(tmp_path, "a.parquet", 100)
+    with pytest.raises(db.DungeonBatchError, match="that name now has other content"):
+        solve(path, on_missing="keep")
+    answer = {"forget": path} if is_correction else {"on_changed": "keep"}
+    assert len(solve(path, on_missing="keep", **answer)) == len(solve(path, on_missing="keep")) == rows
+
+
+def test_forgetting_a_directory_spares_a_damaged_file_and_says_that_it_did_nothing(solve, tmp_path):
+    solve(damaged := day(tmp_path, "a.parquet", 0), day(tmp_path, "b.parquet", 100))
+    damaged.write_bytes(b"")
+    assert len(solve(tmp_path / "in", forget=tmp_path / "in", skip_unreadable=True)) == 40
+    assert "Nothing to forget" in " ".join(solve.summary.notes)
+
+
+def test_a_dropped_column_is_not_looked_for_when_every_file_is_skipped(solve, tmp_path):
+    solve(day(tmp_path, "a.parquet", 0))
+    (tmp_path / "in/a.parquet").rename(damaged := tmp_path / "in/b.parquet")
+    damaged.write_bytes(b"")
+    assert len(solve(damaged, drop="dungeon", on_missing="drop", overwrite=True, skip_unreadable=True)) == 0

@@ -63,6 +63,7 @@ class Refused(Exception):
 def expected_after(held, files, damaged, on_missing, on_changed):
     """Return the results of the files that are there, and those that are kept. This is the model."""
     present = [Results(path, rows) for path, rows in files.items() if path not in damaged]
+    arrivals = {new.path for new in present if all(old.content != new.content for old in held)}
     kept = []
     for old in held:
         if any(old.content == new.content for new in present):
@@ -73,7 +74,9 @@ def expected_after(held, files, damaged, on_missing, on_changed):
             if on_changed is None and on_missing == "keep":
                 raise Refused
             kept += [replace(old, archived=True)] * (on_changed == "keep")
-        elif on_missing == "refuse" and old.path not in files:
+        elif ((on_missing, on_changed) == ("keep", None) and old.path in arrivals) or (
+            on_missing == "refuse" and old.path not in files
+        ):
             raise Refused
         elif on_missing == "drop":
             kept += [old] * (on_changed == "keep" and old.path in files)
