@@ -1,6 +1,7 @@
 """Row filters in pyarrow's form: skip the blocks that cannot match, and test the remaining rows."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -72,6 +73,8 @@ class RowFilter:
             if pa.types.is_floating(field.type)
         ]
         may_pass_nan = any(_may_match(Condition(expression, schema, nan)) for nan in nans)
+        # pyarrow also skips wrongly by a comparison with NaN itself.
+        may_pass_nan |= bool(re.search(r"\bnan\b", str(expression)))
         return RowFilter(
             expression, schema, not may_pass_nan and not any(map(_has_nested_floats, schema.types))
         )

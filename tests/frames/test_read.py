@@ -175,6 +175,7 @@ def mixed(tmp_path_factory):
 @given(EXPRESSIONS)
 @example(pc.field("x").isin([0.0]))
 @example(pc.field("x") != 1.5)
+@example((pc.field("x") == 1.5) & ~(pc.field("x") < math.nan))
 def test_skipping_loses_no_row_that_passes(mixed, expression):
     root, table = mixed
     assert rows(db.read(root, "id", expression))["id"] == table.filter(expression)["id"].to_pylist()
