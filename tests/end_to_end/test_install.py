@@ -21,7 +21,7 @@ def test_the_wheel_works_alone_and_without_a_writable_cache(tmp_path):
     where = {"command": [programs / "dungeon-batch"], "cwd": tmp_path, "env": homeless}
     cli("generate", "--output", "dungeons", "--count", 1000, **where)
     assert "Solved 1,000" in cli("solve", "dungeons", "--output", "solved", **where).stdout
-    assert "1,000 recomputed" in cli("verify", "solved", **where).stdout
+    assert "of which 1,000 proved" in cli("verify", "solved", **where).stdout
     assert "1,000 solved" in cli("report", "solved", "--html", "report.html", **where).stdout
     assert "pip install '.[s3]'" in cli("verify", "s3://bucket/out", status=1, **where).stderr
     assert not list(tmp_path.rglob("*.nbi"))
