@@ -204,7 +204,9 @@ class _Change:
         run, plan, pool = self.run, self.plan, self._pool or self._open_pool()
         made: list[Part] = []
         failures: list[Failure] = []
-        model = Task(run.stores, self.lock, plan.schema, run.on_error == "fail", (), run.compression)
+        model = Task(
+            run.stores, self.lock, plan.schema, run.on_error == "fail", (), run.compression, pool.is_fixed
+        )
         rows_planned, rows_done, parts, *_ = _counts(plan)
         with _progress_bar(run, rows_planned - rows_done):
             for partition, (part, own_failures) in dispatch(pool, model, plan.partitions, run.events):

@@ -44,6 +44,8 @@ class Task:
     stop_at_reject: bool
     partitions: tuple[Partition, ...]
     compression: str = "snappy"
+    # While its last part is flushed. An adaptive cluster would take that for idleness, and end the worker's job.
+    releases_core: bool = False
 
 
 class PartitionResult(NamedTuple):
@@ -135,7 +137,7 @@ def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:
         stats.spent("write")
         receipt = stats.receipt(task.schema, digest, encoded_because)
         writer.write_footer({**inherited, **receipts.encode(receipt)})
-        if partition is task.partitions[-1]:  # no core need wait for the flush
+        if task.releases_core and partition is task.partitions[-1]:  # no core need wait for the flush
             until_published.enter_context(core_released())
     return lock.published_part(name, receipt, task.schema)
 

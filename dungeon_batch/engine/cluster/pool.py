@@ -77,6 +77,11 @@ class Pool:
         requested = internals.requested_workers(self._client) * watch.cores // max(watch.workers, 1)
         return max(watch.cores, requested, self._cluster.expected_cores)
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the cluster is known not to scale by itself."""
+        return self._cluster.is_local or internals.is_fixed(self._client)
+
     def await_workers(self, progress: Progress) -> None:
         """Wait until a worker can take tasks. Fail if none can within the cluster's `wait`."""
         if self._client.status in ("closing", "closed"):  # its loop may live on, in its cluster
@@ -149,7 +154,7 @@ class Pool:
         cores = max(self._watch.cores, 1)
         if tasks < 2 * cores + 2:
             return True
-        if not backlog or self._cluster.is_local or internals.is_fixed(self._client):
+        if not backlog or self.is_fixed:
             return False
         return tasks < _BACKLOG + _BACKLOG_PER_CORE * cores and size < _BACKLOG_BYTES
 
