@@ -263,7 +263,7 @@ class DoublesCheck:
     ) -> DungeonBatchError:
         paths = sorted({input.path for input in gone})
         just_gone = all(input.id in self.history.just_archived for input in gone)
-        occupied = {parent(file.source.path) for file in self.history.present.values() if file.source.rows}
+        occupied = self.history.occupied_directories()
         # Advice must remove no results but these.
         ids, kept = {input.id for input in gone}, self.history.kept
         by_directory = {id for id in self.history.just_archived if parent(kept[id].path) in occupied}

@@ -93,6 +93,10 @@ class History:
     just_archived: set[str] = field(default_factory=set)  # kept, and archived by this very run
     idle_forgets: set[str] = field(default_factory=set)  # paths to forget that remove nothing
 
+    def occupied_directories(self) -> set[str]:
+        """Return the directories that still hold an input. A file of no rows cannot be what replaces another."""
+        return {parent(file.source.path) for file in self.present.values() if file.source.rows}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
@@ -229,10 +233,8 @@ class Policy:
             self._refuse_reused(
                 [input for input in gone if self._by_path.get(input.path) in history.arrivals]
             )
-        # A file of no rows cannot be what replaces another.
-        occupied = {parent(file.source.path) for file in self.present.values() if file.source.rows}
         unsettled = set(map(parent, self._unreadable_paths))
-        in_use = occupied | unsettled
+        in_use = history.occupied_directories() | unsettled
         for input in gone:
             if self.on_missing == "drop":
                 goes = not (self.on_changed == "keep" and input.path in self._by_path)
