@@ -7,7 +7,7 @@ not depend on how the job is divided.
 import pickle
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,7 @@ from dungeon_batch.solver import dp
 BLOCK_IDS = 64  # stored datasets depend on it
 _CHECKED_BLOCKS, _CHECKED_CELLS = 16, 2**20
 _GLOBAL_RNG_LOCK = threading.Lock()  # for functions that draw from a global generator
+_MOST_REPEATS = 8  # of one call to such a function
 _ADVICE = (
     f"Return as many grids of whole numbers as the count, which is {BLOCK_IDS}: an array of shape "
     "(count, rows, cols), or a list of 2-D arrays."
@@ -43,8 +44,7 @@ class Shipped:
     check: str  # a digest of each of its first blocks, one after another
     source: str  # a digest of its code
     mean_cells: float
-    # It seeds a global generator from the one that it is given, so only one thread may call it at a time.
-    uses_global_rng: bool
+    uses_global_rng: bool  # it seeds `random` or `numpy.random` from the generator that it is given
     repeats: bool  # its first blocks are equal, so it probably ignores its generator
 
     def agrees_with(self, check: str) -> bool:
@@ -72,13 +72,17 @@ def ship(recipe: Recipe, function: GridFunction, count: int) -> Shipped:
         repeats=len(digests) > 1 and len(set(digests)) == 1,
     )
     if not shipped.agrees_with(_digest(next(blocks.calls(0)))):
-        raise FatalError(
-            f"The generator {recipe.generator} gave other grids when it was called again with the same rng, so "
-            "the job could not be resumed or repeated. Take all its randomness from rng, and keep no state."
-        )
+        raise _unrepeatable(recipe)
     if recipe.filters:
         blocks.filled(0)
     return shipped
+
+
+def _unrepeatable(recipe: Recipe) -> FatalError:
+    return FatalError(
+        f"The generator {recipe.generator} gave other grids when it was called again with the same rng, so "
+        "the job could not be resumed or repeated. Take all its randomness from rng, and keep no state."
+    )
 
 
 def warnings(recipe: Recipe, shipped: Shipped | None) -> list[str]:
@@ -137,12 +141,32 @@ class _Blocks:
         rng = np.random.Generator(
             np.random.PCG64(np.random.SeedSequence(self.recipe.seed, spawn_key=(block,)))
         )
-        culprit = f"The generator {self.recipe.generator}, called for the ids from {block * BLOCK_IDS:,},"
-        lock = _GLOBAL_RNG_LOCK if self.uses_global_rng else nullcontext()
         while True:
-            with lock, user_function.blamed(f"{culprit} raised an error:"):
-                returned = self.function(rng, BLOCK_IDS)
-            yield _as_batch(returned, culprit)
+            if self.uses_global_rng:
+                batch, rng = self._confirmed_call(block, rng)
+                yield batch
+            else:
+                yield self._call(block, rng)
+
+    def _call(self, block: int, rng: np.random.Generator) -> Batch:
+        culprit = f"The generator {self.recipe.generator}, called for the ids from {block * BLOCK_IDS:,},"
+        with user_function.blamed(f"{culprit} raised an error:"):
+            returned = self.function(rng, BLOCK_IDS)
+        return _as_batch(returned, culprit)
+
+    def _confirmed_call(self, block: int, rng: np.random.Generator) -> tuple[Batch, np.random.Generator]:
+        """Repeat a call until it gives the same grids twice running. Return those, and the advanced generator.
+
+        The lock keeps our own threads apart, but Dask's threads also draw from the global generators now and then.
+        """
+        last_digest = None
+        for _ in range(_MOST_REPEATS):
+            with _GLOBAL_RNG_LOCK:
+                batch = self._call(block, advanced := deepcopy(rng))
+            if (digest := _digest(batch)) == last_digest:
+                return batch, advanced
+            last_digest = digest
+        raise _unrepeatable(self.recipe)
 
     def filled(self, block: int) -> tuple[Batch, Array]:
         """Return the block's first grids that meet `min_hp` and `hard`, and the attempts that each took."""

@@ -143,26 +143,45 @@ def test_an_error_on_a_worker_comes_with_its_traceback(generate, tmp_path):
     assert not (tmp_path / "out/_SUCCESS").exists()
 
 
-@pytest.mark.parametrize("module", ["random", "numpy.random"])
-def test_threads_do_not_mix_up_a_global_generator_that_is_seeded_from_rng(module):
+def seeding(shared, pause=lambda: None):
     def legacy(rng, count):
-        shared = random if module == "random" else np.random
         shared.seed(int(rng.integers(2**32)))
-        time.sleep(0.002)  # lets another thread in
-        return np.array([[[int(shared.random() * 999)]] for _ in range(count)])
+        pause()
+        return np.array([[[-int(shared.random() * 999)]] for _ in range(count)])
 
-    recipe = Recipe(0, (1, 1), (1, 1), (0, 999), generator="legacy")
-    shipped = custom.ship(recipe, legacy, 512)
+    return legacy
+
+
+GLOBAL_AND_PRIVATE = [(random, random.Random), (np.random, np.random.RandomState)]
+
+
+@pytest.mark.parametrize(("shared", "private"), GLOBAL_AND_PRIVATE, ids=["random", "numpy"])
+def test_threads_do_not_mix_up_a_global_generator_that_is_seeded_from_rng(shared, private):
+    recipe = Recipe(0, (1, 1), (1, 1), (-999, 0), generator="legacy")
+    shipped = custom.ship(recipe, seeding(shared, lambda: time.sleep(0.002)), 512)
 
     def cells(first):
         (drawn,) = custom.batches(recipe, range(first, first + 256), shipped)
         return drawn.batch.cells.tolist()
 
     with ThreadPoolExecutor(2) as pool:
-        assert (
-            np.ravel(list(pool.map(cells, (0, 256)))).tolist()
-            == np.ravel(documented(legacy, 0, 512)).tolist()
-        )
+        drawn = np.ravel(list(pool.map(cells, (0, 256))))
+    assert np.array_equal(drawn, np.ravel(documented(seeding(private()), 0, 512)))
+
+
+@pytest.mark.parametrize(("shared", "private"), GLOBAL_AND_PRIVATE, ids=["random", "numpy"])
+@pytest.mark.parametrize("options", [{}, {"min_hp": "1:500"}], ids=["plain", "redrawn"])
+def test_other_users_of_a_global_generator_do_not_change_the_dungeons(generate, shared, private, options):
+    calls = []
+
+    def disturb():  # as Dask's threads do when they sample a result to guess its size
+        calls.append(None)
+        if len(calls) % 5 == 4:
+            shared.random()
+
+    disturbed = generate(700, seeding(shared, disturb), "disturbed", **options)
+    alone = generate(700, lambda rng, count: seeding(private())(rng, count), "alone", **options)
+    assert disturbed.equals(alone)
 
 
 def test_a_function_that_ignores_its_rng_gets_a_warning(generate, capsys):
