@@ -26,7 +26,7 @@ def describe(stores: Stores, file: Listed, scan: Scan | None = None, traced: boo
             raise damaged(file.entry.path, "it is empty, as a failed export leaves a file")
         assert scan
         return InputFile.scanned(file.entry, file.keys, file.format, scan, traced)
-    return InputFile.of(file.entry, file.keys, file.format, describer(store, file.entry))
+    return InputFile.of(file.entry, file.keys, file.format, describer(read.raw_file(stores, file.entry)))
 
 
 def reopen(stores: Stores, source: Source) -> InputFile:

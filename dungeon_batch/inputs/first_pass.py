@@ -49,7 +49,7 @@ def survey(stores: Stores, task: SurveyTask) -> Any:
 def _survey(stores: Stores, task: SurveyTask) -> Any:
     entry = task.file.entry
     with read.unchanged(stores, task.source):
-        return _first_pass(task.file).survey(stores.of(entry.path), entry, task.hints, task.span)
+        return _first_pass(task.file).survey(read.raw_file(stores, entry), task.hints, task.span)
 
 
 def _survey_here(stores: Stores, tasks: Sequence[SurveyTask]) -> Sequence[Any]:
@@ -79,7 +79,7 @@ def scan_all(
         if scan := known.get((entry, file.format)):
             scans[entry.path] = scan
             continue
-        spans = or_failure(file, _first_pass(file).byte_ranges, stores.of(entry.path), entry)
+        spans = or_failure(file, _first_pass(file).byte_ranges, read.raw_file(stores, entry))
         if isinstance(spans, Failure):
             scans[entry.path] = spans
         else:
@@ -92,7 +92,7 @@ def scan_all(
         surveys = [by_start[start] for start in sorted(by_start)]
         failure = next((found for found in surveys if isinstance(found, Failure)), None)
         scans[file.entry.path] = failure or or_failure(
-            file, _first_pass(file).join, file.entry, hints, surveys
+            file, _first_pass(file).join, read.raw_file(stores, file.entry), hints, surveys
         )
     succeeded = {path: scan for path, scan in scans.items() if isinstance(scan, Scan)}
     archived = [scan for (entry, _), scan in known.items() if entry.path not in scans]

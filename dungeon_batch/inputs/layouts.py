@@ -27,7 +27,6 @@ from dungeon_batch.grids.text import headers
 from dungeon_batch.grids.text.grammar import REVISION
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import InputFile, distinct
-from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import FirstPass, Hints, Request, format_named
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.settings import SolveSettings
@@ -164,15 +163,15 @@ def _head(table: pa.RecordBatch, rows: int) -> pa.RecordBatch:
 def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
     """Return False if `solve` would find no grid of several cells in the file, as in a config.json."""
     reader = format_named(format)
-    store, describer, hints = stores.of(entry.path), reader.describe, Hints()
+    raw, describer, hints = read.raw_file(stores, entry), reader.describe, Hints()
     if entry.is_special or not entry.size:
         return False
     try:
         if isinstance(describer, FirstPass):
-            surveys = [describer.survey(store, entry, hints, describer.byte_ranges(store, entry)[0])]
-            file = InputFile.scanned(entry, (), format, describer.join(entry, hints, surveys))
+            surveys = [describer.survey(raw, hints, describer.byte_ranges(raw)[0])]
+            file = InputFile.scanned(entry, (), format, describer.join(raw, hints, surveys))
         else:
-            file = InputFile.of(entry, (), format, describer(store, entry))
+            file = InputFile.of(entry, (), format, describer(raw))
         (file,) = with_layouts(stores, [file], SolveSettings())
         if file.layout is None or not file.layout.holds_text:
             return file.layout is not None
@@ -184,6 +183,6 @@ def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
     except StorageError:
         raise
     except DungeonBatchError:  # it may still be meant as data, so look for grids in its raw text
-        if not reader.is_text or streams.codec_of(store, entry):
+        if not reader.is_text or raw.codec:
             return True
-        return bool(_GRID_LIKE.search(store.read(entry.path, 0, min(entry.size, 2**16)).replace(b"\0", b"")))
+        return bool(_GRID_LIKE.search(raw.read(0, 2**16).replace(b"\0", b"")))

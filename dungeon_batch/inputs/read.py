@@ -14,10 +14,11 @@ from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.storage.file_systems import are_portable, protocols_in_use
 from dungeon_batch.engine.storage.paths import is_url, protocol_of
 from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.engine.storage.versions import stamps_differ
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.files import InputFile
-from dungeon_batch.inputs.formats.format import Implied, Piece, Request, format_named
+from dungeon_batch.inputs.formats.format import Implied, Piece, RawFile, Request, format_named
 from dungeon_batch.inputs.letter_case import in_file_spelling, respelt_as
 from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.outputs.receipts import Source
@@ -66,12 +67,18 @@ def unchanged(stores: Stores, source: Source) -> Iterator[None]:
     check()
 
 
+def raw_file(stores: Stores, file: Entry | Source) -> RawFile:
+    return RawFile(stores.of(file.path), file.path, file.size)
+
+
 def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     """Yield the piece's rows in order, with the requested columns that the file has, stored or implied."""
     path, row = piece.source.path, piece.first_row
     request, job_names = in_file_spelling(request, piece)
     with unchanged(stores, piece.source):
-        for batch in format_named(piece.source.format).batches(stores.of(path), piece, request):
+        for batch in format_named(piece.source.format).batches(
+            raw_file(stores, piece.source), piece, request
+        ):
             batch = _with_implied(batch, piece.implied, row, request.names)
             yield batch.rename_columns(job_names) if job_names else batch
             row += len(batch)
@@ -113,8 +120,7 @@ def _with_implied(
             column = pa.nulls(count, pa.string()) if value is None else buffers.repeated(value, count)
             batch = batch.append_column(name, column)
     if implied.numbering and implied.numbering.name in names:
-        name, start, step = implied.numbering
-        batch = batch.append_column(name, buffers.from_numbers(start + step * (first_row + np.arange(count))))
+        batch = batch.append_column(implied.numbering.name, implied.numbering.column(first_row, count))
     return batch
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,7 +13,6 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet import metadata
 from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.schemas import LACKING_TYPE, noted
-from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import (
@@ -23,25 +21,26 @@ from dungeon_batch.inputs.formats.format import (
     Hints,
     Numbering,
     Piece,
+    RawFile,
     Request,
     sequential_pass,
 )
-from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.outputs.receipts import Scan
 
 LARGEST_BATCH = 2**28
 _FILE, _FEATHER_1 = b"ARROW1", b"FEA1"
 _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
 
-def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    with _reader(store, entry) as reader:
-        _check_names(entry.path, reader.schema)
+def scan(file: RawFile, hints: Hints) -> Scan:
+    with _reader(file) as reader:
+        _check_names(file.path, reader.schema)
         blocks, size = [], 0
         for block in range(
             -(-reader.num_record_batches // _batches_per_block(reader)) if _is_file(reader) else 1
         ):
             blocks.append(0)
-            for batch in _stored_batches(entry.path, reader, range(block, block + 1)):
+            for batch in _stored_batches(file.path, reader, range(block, block + 1)):
                 blocks[-1] += len(batch)
                 size += batch.get_total_buffer_size()
         schema = _writable(reader.schema)
@@ -50,18 +49,18 @@ def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
         return hints.scan(schema, blocks, size)
 
 
-def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    with _reader(store, piece.source) as reader:
+def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    with _reader(file) as reader:
         schema, row = _writable(reader.schema), piece.first_row
         index = _index(schema, piece.source.rows)
-        for batch in _stored_batches(piece.source.path, reader, piece.blocks):
+        for batch in _stored_batches(file.path, reader, piece.blocks):
             batch.validate(full=True)  # nothing else checks the offsets that kernels will follow
             names = [name for name in batch.schema.names if name in request.names]
             arrays = {name: _nulls_in_indices(batch[name].cast(schema.field(name).type)) for name in names}
             batch = streams.batch_of(arrays, len(batch))
             if index and index.name in request.names:
-                labels = index.start + index.step * np.arange(row, row + len(batch))
-                batch, row = batch.append_column(index.name, buffers.from_numbers(labels)), row + len(batch)
+                batch = batch.append_column(index.name, index.column(row, len(batch)))
+            row += len(batch)
             step = min(streams.BATCH_BYTES * len(batch) // max(batch.nbytes, 1) + 1, streams.BATCH_ROWS)
             for start in range(0, len(batch), step):
                 yield batch.slice(start, step)
@@ -157,42 +156,38 @@ def _stored_batches(path: str, reader: Any, blocks: range) -> Iterator[pa.Record
 
 
 @contextmanager
-def _reader(store: Store, file: Entry | Source) -> Iterator[Any]:
+def _reader(file: RawFile) -> Iterator[Any]:
     stream: Any
-    with streams.opened(store, file) as stream:
-        head, is_compressed = stream.peek(len(_FILE)), bool(streams.codec_of(store, file))
+    with streams.opened(file) as stream:
+        head = stream.peek(len(_FILE))
         if head.startswith(_FEATHER_1):
             raise DungeonBatchError(
                 f"{file.path} is Feather version 1. Write it again as version 2, the default."
             )
         if not head.startswith(_FILE):
-            yield pa.ipc.open_stream(
-                pa.PythonFile(_BoundedReads(file, stream, is_compressed), "r"), options=_OPTIONS
-            )
+            yield pa.ipc.open_stream(pa.PythonFile(_BoundedReads(file, stream), "r"), options=_OPTIONS)
             if stream.read(1):
                 raise DungeonBatchError(
                     f"{file.path} goes on after its Arrow stream. Save one stream a file."
                 )
             return
-        if is_compressed:
+        if file.codec:
             what = "an Arrow file that is compressed as a whole"
-            stream = io.BytesIO(streams.read_whole(store, file, what, LARGEST_BATCH, "Decompress it."))
-        yield pa.ipc.open_file(
-            pa.PythonFile(_BoundedReads(file, stream, is_compressed), "r"), options=_OPTIONS
-        )
+            stream = io.BytesIO(streams.read_whole(file, what, LARGEST_BATCH, "Decompress it."))
+        yield pa.ipc.open_file(pa.PythonFile(_BoundedReads(file, stream), "r"), options=_OPTIONS)
 
 
 class _BoundedReads:
     """A file wrapper that refuses huge reads, so that an oversized record batch never reaches memory."""
 
-    def __init__(self, file: Entry | Source, stream: IO[bytes], is_compressed: bool) -> None:
-        self._file, self._stream, self._is_compressed = file, stream, is_compressed
+    def __init__(self, file: RawFile, stream: IO[bytes]) -> None:
+        self._file, self._stream = file, stream
         self.closed, self.seek, self.tell = False, stream.seek, stream.tell
 
     def read(self, size: int) -> bytes:
         if size <= LARGEST_BATCH:
             return self._stream.read(size)
-        if not self._is_compressed and size > self._file.size:
+        if not self._file.codec and size > self._file.size:
             raise damaged(self._file.path, "it is not Arrow IPC, or it is cut short")
         raise _large_batch(self._file.path)
 

@@ -14,7 +14,6 @@ import pyarrow as pa
 from msgspec import structs
 
 from dungeon_batch.engine.parquet.refusals import damaged
-from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.formats import csv_sheets, csv_tables, streams
 from dungeon_batch.inputs.formats.csv_tables import CsvRecord, CsvTable
@@ -22,12 +21,12 @@ from dungeon_batch.inputs.formats.format import (
     Format,
     Hints,
     Piece,
+    RawFile,
     Request,
-    scan_of,
     schema_of,
     sequential_pass,
 )
-from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.outputs.receipts import Scan
 
 LONGEST_LINE, _MOST_FIELDS = 2**26, 10_000
 _DELIMITERS = "\t;|,"  # in order of preference; the comma is last, since grids contain commas
@@ -63,42 +62,42 @@ class _BadQuotes(DungeonBatchError):
     """The file does not fit the dialect."""
 
 
-def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
+def scan(file: RawFile, hints: Hints) -> Scan:
     """Scan the file with doubled quotes, as the standard says. If that fails, try backslash escapes."""
     try:
-        return _scan(store, entry, hints, backslashes=False)
+        return _scan(file, hints, backslashes=False)
     except _BadQuotes as error:
         with suppress(_BadQuotes):
-            return _scan(store, entry, hints, backslashes=True)
+            return _scan(file, hints, backslashes=True)
         cause = str(error)
     if "never closed" in cause:
-        raise damaged(entry.path, cause)
+        raise damaged(file.path, cause)
     raise DungeonBatchError(
-        f"{entry.path}: {cause}. Put quotes around such a value, and double each quote in it."
+        f"{file.path}: {cause}. Put quotes around such a value, and double each quote in it."
     )
 
 
-def _scan(store: Store, entry: Entry, hints: Hints, backslashes: bool) -> Scan:
-    with _text(store, entry) as text:
-        dialect, table, records = _detect_dialect(entry.path, text, hints, backslashes)
+def _scan(file: RawFile, hints: Hints, backslashes: bool) -> Scan:
+    with _text(file) as text:
+        dialect, table, records = _detect_dialect(file.path, text, hints, backslashes)
         if table:
             count = size = 0
             filled: set[int] = set()
-            for cells in table.body(entry.path, records):
+            for cells in table.body(file.path, records):
                 count, size = count + 1, size + _size(cells)
                 if len(filled) < len(cells):
                     filled.update(place for place, cell in enumerate(cells) if cell and cell.strip())
             scan = hints.scan(table.schema(filled), [count], size)
             return structs.replace(scan, backslashes=dialect.backslashes)
-    return streams.scan_of_texts(csv_sheets.grids(store, entry, hints.header), hints)
+    return streams.scan_of_texts(csv_sheets.grids(file, hints.header), hints)
 
 
-def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    file, scan = piece.source, scan_of(piece)
+def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    scan = piece.scan
     if scan.bracketed:
-        yield from streams.text_batches(csv_sheets.grids(store, file, scan.header), request.names)
+        yield from streams.text_batches(csv_sheets.grids(file, scan.header), request.names)
         return
-    with _text(store, file) as text:
+    with _text(file) as text:
         _, table, records = _detect_dialect(file.path, text, Hints.of(scan), scan.backslashes)
         wanted = [name for name in schema_of(scan).names if name in request.names]
         if table is None or not set(wanted) <= set(table.names):
@@ -116,8 +115,8 @@ def _size(cells: list[str | None]) -> int:
 
 
 @contextmanager
-def _text(store: Store, file: Entry | Source) -> Iterator[io.TextIOWrapper]:
-    with streams.opened(store, file) as stream:
+def _text(file: RawFile) -> Iterator[io.TextIOWrapper]:
+    with streams.opened(file) as stream:
         yield io.TextIOWrapper(stream, "utf-8-sig", newline="")
 
 

@@ -7,13 +7,12 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.grids.layout import CELLS_RECIPE, NoDungeonsError
 from dungeon_batch.grids.text import grammar, sheet_labels
 from dungeon_batch.inputs.formats import streams, text
+from dungeon_batch.inputs.formats.format import RawFile
 from dungeon_batch.inputs.formats.text import Line
-from dungeon_batch.outputs.receipts import Source
 
 _LONGEST_ROW = 2**22
 _PADDING = ' \t,;|"'
@@ -21,10 +20,10 @@ _NUMERIC_CELL = re.compile(rf'(?:^|[\t,;|])[ "]*(?:{grammar.CELL.pattern})[ "]*(
 _WORD = re.compile(r"[^\W\d_]{3}")
 
 
-def grids(store: Store, file: Entry | Source, header: str) -> list[str]:
+def grids(file: RawFile, header: str) -> list[str]:
     path = file.path
     way_out = f"Save one grid as .npy, or name a table's column of grids with {option('column')}."
-    lines = text.lines_of(store, file, "a sheet with no column of grids", way_out)
+    lines = text.lines_of(file, "a sheet with no column of grids", way_out)
     if any(len(line.text) > _LONGEST_ROW for line in lines):
         raise streams.too_large(path, "a row of a sheet", _LONGEST_ROW, way_out)
     lines = [line for line in lines if not re.fullmatch('"?sep=."?', line.text.rstrip())]

@@ -2,15 +2,20 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
+from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet.reader import Reader
+from dungeon_batch.engine.parquet.refusals import LFS_POINTER, lfs_pointer
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.digests import StretchDigest
-from dungeon_batch.engine.storage.store import Entry, Store
+from dungeon_batch.engine.storage.store import Store
+from dungeon_batch.file_formats import MAGIC_BYTES, compression_of
 from dungeon_batch.outputs.receipts import Scan, Source
 
 if TYPE_CHECKING:
@@ -20,6 +25,26 @@ T = TypeVar("T")
 
 REVISION = 2  # raise it when a reader's results change, so that stored scans are not reused
 MOST_BLOCKS = 512  # of a file that has no footer, since each of its receipts lists them all
+
+
+@dataclass(frozen=True)
+class RawFile:
+    """The bytes of an input file, as a format is given them."""
+
+    store: Store
+    path: str
+    size: int
+
+    def read(self, start: int, most: int) -> bytes:
+        return self.store.read(self.path, start, min(most, self.size - start))
+
+    @cached_property
+    def codec(self) -> str | None:
+        """The codec that the whole file is compressed with, if any. A Git LFS pointer is refused."""
+        head = self.read(0, MAGIC_BYTES)
+        if head.startswith(LFS_POINTER):
+            raise lfs_pointer(self.path)
+        return compression_of(head)
 
 
 class Block(NamedTuple):
@@ -35,6 +60,9 @@ class Numbering(NamedTuple):
     name: str
     start: int
     step: int
+
+    def column(self, first_row: int, rows: int) -> pa.Array:
+        return buffers.from_numbers(self.start + self.step * np.arange(first_row, first_row + rows))
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +94,12 @@ class Piece:
     first_row: int
     rows: int
     size: int
+
+    @property
+    def scan(self) -> Scan:
+        """The scan of a file that has no footer."""
+        assert self.source.scan
+        return self.source.scan
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,11 +143,6 @@ def block_size(size: int) -> int:
     return max(-(-size // MOST_BLOCKS), min(size // 32, 2**22), 2**16)
 
 
-def scan_of(piece: Piece) -> Scan:
-    assert piece.source.scan
-    return piece.source.scan
-
-
 def schema_of(scan: Scan) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(scan.schema))
 
@@ -122,17 +151,17 @@ def schema_of(scan: Scan) -> pa.Schema:
 class FirstPass(Generic[T]):
     """Describes a file with no footer: workers survey byte ranges of it, and the client joins the surveys."""
 
-    byte_ranges: Callable[[Store, Entry], Sequence[range]]
-    survey: Callable[[Store, Entry, Hints, range], T]
-    join: Callable[[Entry, Hints, Sequence[T]], Scan]
+    byte_ranges: Callable[[RawFile], Sequence[range]]
+    survey: Callable[[RawFile, Hints, range], T]
+    join: Callable[[RawFile, Hints, Sequence[T]], Scan]
 
 
-def sequential_pass(scan: Callable[[Store, Entry, Hints], Scan]) -> FirstPass[Scan]:
+def sequential_pass(scan: Callable[[RawFile, Hints], Scan]) -> FirstPass[Scan]:
     """Return the first pass of a format that can only be read from its start, given its `scan` function."""
     return FirstPass(
-        byte_ranges=lambda _, entry: [range(entry.size)],
-        survey=lambda store, entry, hints, _: scan(store, entry, hints),
-        join=lambda _entry, _hints, scans: scans[0],
+        byte_ranges=lambda file: [range(file.size)],
+        survey=lambda file, hints, _span: scan(file, hints),
+        join=lambda _file, _hints, scans: scans[0],
     )
 
 
@@ -140,8 +169,8 @@ def sequential_pass(scan: Callable[[Store, Entry, Hints], Scan]) -> FirstPass[Sc
 class Format:
     """What a format's module exports as `FORMAT`. The functions raise DamagedFileError for unreadable bytes."""
 
-    describe: Callable[[Store, Entry], Outline] | FirstPass[Any]
-    batches: Callable[[Store, Piece, Request], Iterator[pa.RecordBatch]]  # a few megabytes each
+    describe: Callable[[RawFile], Outline] | FirstPass[Any]
+    batches: Callable[[RawFile, Piece, Request], Iterator[pa.RecordBatch]]  # a few megabytes each
     open_parquet: Callable[[Store, Source], Reader] | None = None  # for a part to copy column chunks from
     matching_blocks: Callable[[Store, Source, Condition], Collection[int]] | None = None  # by statistics
     is_text: bool = False  # the file can be searched for grids as raw text

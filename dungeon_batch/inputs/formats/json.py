@@ -4,20 +4,19 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.inputs.formats import json_documents, json_records, jsonl
-from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, sequential_pass
+from dungeon_batch.inputs.formats.format import Format, Hints, Piece, RawFile, Request, sequential_pass
 from dungeon_batch.outputs.receipts import Scan
 
 
-def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    chunks = json_documents.as_lines(store, entry)
-    grid_fields = json_records.find_grid_fields(entry.path, (text for _, text in chunks), hints.column)
-    return jsonl.join(entry, hints, [jsonl.survey_lines(entry.path, chunks, grid_fields, None)])
+def scan(file: RawFile, hints: Hints) -> Scan:
+    chunks = json_documents.as_lines(file)
+    grid_fields = json_records.find_grid_fields(file.path, (text for _, text in chunks), hints.column)
+    return jsonl.join(file, hints, [jsonl.survey_lines(file.path, chunks, grid_fields, None)])
 
 
-def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    return jsonl.batches_of_lines(piece, request, json_documents.as_lines(store, piece.source))
+def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    return jsonl.batches_of_lines(piece, request, json_documents.as_lines(file))
 
 
 FORMAT = Format(sequential_pass(scan), batches, is_text=True)

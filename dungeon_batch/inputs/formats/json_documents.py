@@ -6,11 +6,10 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Raw
 
-from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.grids.layout import NAMES, candidates
 from dungeon_batch.inputs.formats import json_records, json_rows, streams
-from dungeon_batch.outputs.receipts import Source
+from dungeon_batch.inputs.formats.format import RawFile
 
 LARGEST, _MOST_OBJECTS = 2**27, 2**22
 _TEXT_OF_GRID = rb'"(?:[\w .=(]*\[\s*\[|[-\d\s,.]*\d[\s,]*(?:\\[rn]|;))'
@@ -24,13 +23,11 @@ _LIST_OF_TUPLES = re.compile(rb'\[\s*\[(?:[^\[\]{]*,\s*"?\[\s*\[|\s*"\[\s*\[|\s*
 LinesAt = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
 
 
-def as_lines(store: Store, file: Entry | Source) -> list[LinesAt]:
+def as_lines(file: RawFile) -> list[LinesAt]:
     way_out = (
         f"Write one dungeon a line, with no list around them, as .jsonl or for {option('format', 'jsonl')}."
     )
-    data = streams.text_of(
-        file.path, streams.read_whole(store, file, "a JSON file", LARGEST, way_out)
-    ).encode()
+    data = streams.text_of(file.path, streams.read_whole(file, "a JSON file", LARGEST, way_out)).encode()
     first, _, rest = data.strip().partition(b"\n")
     if not first or (
         rest and json_rows.is_one_value(first) and not is_document(first) and not is_document(rest)

@@ -16,7 +16,6 @@ from dungeon_batch import codes
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.parquet.refusals import damaged
-from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.grids.layout import NAMES, NoDungeonsError, choose_column
 from dungeon_batch.grids.packed import read_npy_header
@@ -25,12 +24,12 @@ from dungeon_batch.inputs.formats.format import (
     Format,
     Hints,
     Piece,
+    RawFile,
     Request,
     block_size,
-    scan_of,
     sequential_pass,
 )
-from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.outputs.receipts import Scan
 
 _LARGEST_WHOLE = 2**28  # of an array in Fortran order, of one row, and of an archive that is compressed again
 _TEXT_TYPES = {"S": pa.binary(), "U": pa.string()}  # straight from NumPy, pyarrow ends each value at a NUL
@@ -144,23 +143,23 @@ def _more_follows(path: str) -> DungeonBatchError:
     )
 
 
-def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    with _arrays(store, entry, hints.column) as (name, arrays):
+def scan(file: RawFile, hints: Hints) -> Scan:
+    with _arrays(file, hints.column) as (name, arrays):
         grids = arrays[name]
         size = sum(array.rows * array.row_bytes for array in arrays.values())
         step = max(grids.rows, 1)
-        if isinstance(grids.stream, io.BufferedReader) and not streams.codec_of(store, entry):
-            if (end := grids.stream.tell() + size) != entry.size:
-                raise _cut_short(entry.path) if end > entry.size else _more_follows(entry.path)
+        if isinstance(grids.stream, io.BufferedReader) and not file.codec:
+            if (end := grids.stream.tell() + size) != file.size:
+                raise _cut_short(file.path) if end > file.size else _more_follows(file.path)
             if not grids.by_column:
                 step = -(-block_size(size) // grids.row_bytes)
         schema = pa.schema((key, array.arrow_type()) for key, array in arrays.items())
     return hints.scan(schema, [min(step, grids.rows - start) for start in range(0, grids.rows, step)], size)
 
 
-def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     rows = range(piece.first_row, piece.first_row + piece.rows)
-    with _arrays(store, piece.source, scan_of(piece).column) as (name, arrays):
+    with _arrays(file, piece.scan.column) as (name, arrays):
         row_bytes = sum(array.row_bytes for array in arrays.values())
         cells = math.prod(arrays[name].row_shape)
         step = max(min(streams.BATCH_BYTES // row_bytes, _BATCH_CELLS // cells, streams.BATCH_ROWS), 1)
@@ -171,19 +170,17 @@ def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordB
 
 
 @contextmanager
-def _arrays(
-    store: Store, file: Entry | Source, column: str | None
-) -> Iterator[tuple[str, dict[str, _StoredArray]]]:
+def _arrays(file: RawFile, column: str | None) -> Iterator[tuple[str, dict[str, _StoredArray]]]:
     """Yield the name of the array of grids, and every array that has a row for each grid."""
     path = file.path
     with ExitStack() as stack:
-        stream: Any = stack.enter_context(streams.opened(store, file, unzip=False))
+        stream: Any = stack.enter_context(streams.opened(file, unzip=False))
         if not stream.peek(2).startswith(b"PK"):
             arrays, name = {streams.DUNGEON: _read_header(path, stream)}, streams.DUNGEON
         else:
-            if streams.codec_of(store, file) != "zip":
+            if file.codec != "zip":
                 what = "an .npz that is compressed again"
-                stream = io.BytesIO(streams.read_whole(store, file, what, _LARGEST_WHOLE, "Decompress it."))
+                stream = io.BytesIO(streams.read_whole(file, what, _LARGEST_WHOLE, "Decompress it."))
             arrays = _members(path, stream, stack)
             name = _choose(path, arrays, column)
         yield name, _column_arrays(path, arrays, name)

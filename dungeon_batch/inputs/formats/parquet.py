@@ -9,22 +9,31 @@ import pyarrow as pa
 from dungeon_batch.engine.parquet import metadata
 from dungeon_batch.engine.parquet.footer import Footer, decoding, matching_groups, read_footer
 from dungeon_batch.engine.parquet.reader import Reader
-from dungeon_batch.engine.storage.store import Entry, Store
-from dungeon_batch.inputs.formats.format import Block, Condition, Format, Numbering, Outline, Piece, Request
+from dungeon_batch.engine.storage.store import Store
+from dungeon_batch.inputs.formats.format import (
+    Block,
+    Condition,
+    Format,
+    Numbering,
+    Outline,
+    Piece,
+    RawFile,
+    Request,
+)
 from dungeon_batch.outputs.receipts import Source
 
 
-def describe(store: Store, entry: Entry) -> Outline:
-    footer = read_footer(store, entry.path, entry.size)
-    with decoding(store, entry.path):
+def describe(file: RawFile) -> Outline:
+    footer = read_footer(file.store, file.path, file.size)
+    with decoding(file.store, file.path):
         schema, blocks = footer.columns.schema, tuple(map(Block, footer.group_rows, footer.group_sizes))
     index = metadata.named_range_index(schema.arrow, sum(footer.group_rows))
     return Outline(schema, blocks, Numbering(*index) if index else None, metadata.digest_of_notes(footer))
 
 
-def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     with ExitStack() as stack:
-        reader = request.reader or stack.enter_context(closing(open_parquet(store, piece.source)))
+        reader = request.reader or stack.enter_context(closing(open_parquet(file.store, piece.source)))
         reader.digest = request.digest
         reader.fit_int96(piece.blocks, set(request.names) - set(request.copied))
         for group in piece.blocks:

@@ -14,12 +14,11 @@ import pyarrow as pa
 from msgspec import structs
 from zlib_ng import gzip_ng, zlib_ng
 
-from dungeon_batch.engine.parquet.refusals import LFS_POINTER, UnsupportedFileError, damaged, lfs_pointer
-from dungeon_batch.engine.storage.store import Entry, Store
+from dungeon_batch.engine.parquet.refusals import UnsupportedFileError, damaged
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.file_formats import MAGIC_BYTES, compression_of
-from dungeon_batch.inputs.formats.format import Hints
-from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.inputs.formats.format import Hints, RawFile
+from dungeon_batch.outputs.receipts import Scan
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -43,14 +42,6 @@ S = TypeVar("S", bound=Collection[object])
 DUNGEON = "dungeon"  # the name of the grid column, if the file gives it none
 
 
-def codec_of(store: Store, file: Entry | Source) -> str | None:
-    """Return the file's compression codec, from its first bytes. Refuse a Git LFS pointer."""
-    head = store.read(file.path, 0, min(file.size, MAGIC_BYTES))
-    if head.startswith(LFS_POINTER):
-        raise lfs_pointer(file.path)
-    return compression_of(head)
-
-
 def not_utf8(path: str) -> DungeonBatchError:
     return DungeonBatchError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").')
 
@@ -62,9 +53,9 @@ def too_large(path: str, what: str, most: int, way_out: str) -> DungeonBatchErro
 
 
 @contextmanager
-def opened(store: Store, file: Entry | Source, unzip: bool = True) -> Iterator[IO[bytes]]:
+def opened(file: RawFile, unzip: bool = True) -> Iterator[IO[bytes]]:
     """Yield the decompressed bytes. Only a file that is not compressed seeks cheaply."""
-    codec = codec_of(store, file)
+    store, codec = file.store, file.codec
     try:
         with store.open(file.path, file.size) as stored:
             stream = io.BufferedReader(stored, store.least_read)
@@ -141,12 +132,12 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> IO[bytes]:
         raise UnsupportedFileError(f"{path} cannot be unpacked here ({error}). Unpack it first.") from None
 
 
-def read_whole(store: Store, file: Entry | Source, what: str, most: int, way_out: str) -> bytes:
+def read_whole(file: RawFile, what: str, most: int, way_out: str) -> bytes:
     """Return all the decompressed bytes, or refuse the file if they are more than `most`."""
     chunks, size = [], 0
     if file.size <= most:
-        with opened(store, file) as stream:
-            while size <= most and (chunk := stream.read(store.least_read)):
+        with opened(file) as stream:
+            while size <= most and (chunk := stream.read(file.store.least_read)):
                 chunks.append(chunk)
                 size += len(chunk)
     if max(file.size, size) > most:

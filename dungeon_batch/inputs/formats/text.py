@@ -12,12 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.engine.parquet.refusals import damaged
-from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.grids.text import column, grammar, headers
 from dungeon_batch.inputs.formats import streams
-from dungeon_batch.inputs.formats.format import Format, Hints, Piece, Request, scan_of, sequential_pass
-from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.inputs.formats.format import Format, Hints, Piece, RawFile, Request, sequential_pass
+from dungeon_batch.outputs.receipts import Scan
 
 LARGEST, _MOST_LINES = 2**25, 1_000_000
 _WAY_OUT = "Split it, or write JSON Lines or .npy, which have no limit."
@@ -41,19 +40,16 @@ class Line(NamedTuple):
         return len(self.text.replace(",", " ").replace(";", " ").split())
 
 
-def scan(store: Store, entry: Entry, hints: Hints) -> Scan:
-    return streams.scan_of_texts(grids(entry.path, lines_of(store, entry), hints.header), hints)
+def scan(file: RawFile, hints: Hints) -> Scan:
+    return streams.scan_of_texts(grids(file.path, lines_of(file), hints.header), hints)
 
 
-def batches(store: Store, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    file = piece.source
-    return streams.text_batches(grids(file.path, lines_of(store, file), scan_of(piece).header), request.names)
+def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    return streams.text_batches(grids(file.path, lines_of(file), piece.scan.header), request.names)
 
 
-def lines_of(
-    store: Store, file: Entry | Source, what: str = "a text file", way_out: str = _WAY_OUT
-) -> list[Line]:
-    text = streams.text_of(file.path, streams.read_whole(store, file, what, LARGEST, way_out))
+def lines_of(file: RawFile, what: str = "a text file", way_out: str = _WAY_OUT) -> list[Line]:
+    text = streams.text_of(file.path, streams.read_whole(file, what, LARGEST, way_out))
     if max(text.count("\n"), text.count("\r")) > _MOST_LINES:
         raise DungeonBatchError(f"{file.path}: {what} may have at most {_MOST_LINES:,} lines. {way_out}")
     return [Line(*each) for each in enumerate(grammar.LINE_END.split(text), 1)]
