@@ -2,7 +2,7 @@
 
 import json
 import pickletools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.engine import buffers
+from dungeon_batch.engine.storage.failures import UnsupportedFileError
 from dungeon_batch.errors import DungeonBatchError, option, quoted
 
 _T = pa.types
@@ -261,3 +262,13 @@ def cast(column: pa.Array, field: pa.Field) -> pa.Array:
             f"Column {quoted(field.name)} cannot become {field.type}, as other files need, without changing a value "
             f"({error}). Leave it out with {option('drop')}, or give the files separate outputs."
         ) from None
+
+
+def refuse_lacking_types(path: str, fields: Iterable[pa.Field]) -> None:
+    """Raise UnsupportedFileError if one of the columns has a type that pyarrow lacks."""
+    for field in fields:
+        if cause := note(field, LACKING_TYPE):
+            raise UnsupportedFileError(
+                f"Column {quoted(field.name)} in {path} has a type that pyarrow lacks ({cause.decode()}). "
+                f"Leave it out with {option('drop')}, or write it as another type."
+            )

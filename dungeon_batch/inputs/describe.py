@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, listed, quoted
 from dungeon_batch.inputs import find, first_pass, read

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
+from dungeon_batch.engine.storage.failures import DeniedError
 from dungeon_batch.engine.storage.paths import base_name, parent
-from dungeon_batch.engine.storage.store import DeniedError, Entry
+from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DungeonBatchError, listed, option
 from dungeon_batch.inputs.searching import Matches, Tree
 from dungeon_batch.outputs.contents import Contents, inspect

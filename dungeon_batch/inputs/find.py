@@ -6,9 +6,10 @@ from functools import cache, lru_cache
 from urllib.parse import unquote
 from uuid import uuid4
 
+from dungeon_batch.engine.storage.failures import special_file
 from dungeon_batch.engine.storage.paths import is_web, is_within, parent, require_utf8, split_token
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.store import Entry, special_file
+from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT
 from dungeon_batch.errors import DungeonBatchError, StorageError, counted, listed, option, printable
 from dungeon_batch.file_formats import PARQUET

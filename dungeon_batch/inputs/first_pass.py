@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
+from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DamagedFileError, StorageError
 from dungeon_batch.inputs import read

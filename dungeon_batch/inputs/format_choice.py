@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from dungeon_batch.engine.parquet.refusals import MAGIC
+from dungeon_batch.engine.parquet.structs import MAGIC
+from dungeon_batch.engine.storage.failures import DeniedError
 from dungeon_batch.engine.storage.paths import parent
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.store import DeniedError, Entry, Store
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, listed, option
 from dungeon_batch.file_formats import PARQUET, format_by_suffix, may_be_parquet
 from dungeon_batch.inputs.layouts import may_hold_dungeons

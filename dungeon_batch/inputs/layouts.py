@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from dungeon_batch import codes
 from dungeon_batch.engine import buffers
+from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, option, quoted
 from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_single_cells

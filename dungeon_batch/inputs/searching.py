@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from dungeon_batch.engine.storage.failures import DeniedError
 from dungeon_batch.engine.storage.paths import base_name, is_chained, is_web, is_within, parent, split_token
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.store import DeniedError, Entry, Store
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.engine.storage.web import no_listing
 from dungeon_batch.errors import DungeonBatchError, option
 

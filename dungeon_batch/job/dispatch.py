@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dungeon_batch.engine.cluster.pool import Pool, TaskKilledWorkers
 from dungeon_batch.engine.cluster.watch import unfit
-from dungeon_batch.engine.storage.retries import retried_errors
+from dungeon_batch.engine.storage.failures import retried_errors
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.read import unseen_output
 from dungeon_batch.job.events import Events, Retried

@@ -18,9 +18,9 @@ import pyarrow as pa
 import xxhash
 
 from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.paths import parent
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, counted, listed, option
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode

@@ -11,8 +11,8 @@ from typing import IO, Any, NamedTuple, TypeAlias
 
 import msgspec
 
+from dungeon_batch.engine.storage.failures import retried_errors
 from dungeon_batch.engine.storage.paths import base_name, is_url, is_within, locate
-from dungeon_batch.engine.storage.retries import retried_errors
 from dungeon_batch.errors import DungeonBatchError, UsageError, option
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.outputs.receipts import Receipt, Removal

@@ -6,8 +6,7 @@ import pyarrow as pa
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet import metadata
-from dungeon_batch.engine.parquet.refusals import refuse_lacking_types
-from dungeon_batch.engine.schemas import Schema, enum_values, unify
+from dungeon_batch.engine.schemas import Schema, enum_values, refuse_lacking_types, unify
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.inputs.files import InputFile, deciding_the_schema
 from dungeon_batch.inputs.formats.format import Implied

@@ -16,8 +16,8 @@ from dungeon_batch.engine.parquet import metadata
 from dungeon_batch.engine.parquet.reader import Reader
 from dungeon_batch.engine.parquet.writer import CannotCopy, KeyValues, Original, Sink, Writer, copyable
 from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.errors import DiskFullError, DungeonBatchError, FatalError
 from dungeon_batch.generation import draw
 from dungeon_batch.grids.batch import Batch

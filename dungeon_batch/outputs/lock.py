@@ -12,8 +12,8 @@ import msgspec
 from dungeon_batch.engine.parquet.footer import footer_digest
 from dungeon_batch.engine.parquet.writer import Sink
 from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.paths import parent
-from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.engine.storage.store import Store
 from dungeon_batch.errors import DungeonBatchError, FatalError, StorageError
 from dungeon_batch.outputs import seal_file

@@ -7,9 +7,9 @@ import cramjam
 import msgspec
 import xxhash
 
-from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.parquet.writer import Sink, Writer
 from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.engine.storage.store import Store
 from dungeon_batch.outputs import receipts
 from dungeon_batch.outputs.receipts import Annex, Seal

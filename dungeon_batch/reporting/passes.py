@@ -13,8 +13,8 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.cluster.pool import Pool
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.progress import Progress
+from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.describe import reopen

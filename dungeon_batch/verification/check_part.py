@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.errors import DamagedFileError, listed
 from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.inputs.part_dungeons import Found, Location

@@ -17,10 +17,10 @@ import pyarrow.parquet as pq
 import xxhash
 from msgspec.structs import replace
 
-from dungeon_batch.engine.parquet import logical_types, refusals, thrift
+from dungeon_batch.engine.parquet import logical_types, thrift
 from dungeon_batch.engine.parquet.arrow_internals import LeafReader, without_lacking_types
-from dungeon_batch.engine.parquet.refusals import MAGIC, damaged
 from dungeon_batch.engine.parquet.structs import (
+    MAGIC,
     Codec,
     Column,
     ColumnChunk,
@@ -33,14 +33,37 @@ from dungeon_batch.engine.parquet.structs import (
 )
 from dungeon_batch.engine.parquet.thrift import Malformed
 from dungeon_batch.engine.schemas import LACKING_TYPE, Schema, noted
-from dungeon_batch.engine.storage.retries import retrying
+from dungeon_batch.engine.storage.failures import (
+    LFS_POINTER,
+    UnsupportedFileError,
+    damaged,
+    lfs_pointer,
+    one_line,
+    retrying,
+)
 from dungeon_batch.engine.storage.store import Store
-from dungeon_batch.errors import quoted
+from dungeon_batch.errors import DungeonBatchError, option, quoted
+from dungeon_batch.file_formats import compression_of
 
 ARROW = b"ARROW:schema"
 _TAIL = 2**16
 _DIGEST_BLOCK = 2**23
 _NOT_IMPLEMENTED = ("not yet implemented", "not implemented", "not built")  # in pyarrow's OSErrors
+_OTHER_FORMATS = (
+    b"ORC",
+    b"Obj\x01",
+    b"\x89HDF",
+    b"SQLite format",
+    b"MATLAB",
+    b"7z\xbc\xaf",
+    b"\x80\x04",
+    b"\x80\x05",
+)
+# Phrases in pyarrow's errors that mean a limit, and not damage.
+_LIMITS = {
+    "Exceeded size limit": "a value of over 100 MB or a list of over a million entries",
+    "too deeply nested": "a schema that is nested over 100 levels deep",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +134,7 @@ def decoding(store: Store, path: str) -> Iterator[None]:
             raise store.translate(error, path) from None
         said = str(error).lower()
         if isinstance(error, pa.ArrowNotImplementedError) or any(text in said for text in _NOT_IMPLEMENTED):
-            raise refusals.unsupported(path, error) from None
+            raise unsupported(path, error) from None
         raise damaged(path, error) from None
 
 
@@ -122,7 +145,7 @@ def read_footer(store: Store, path: str, size: int) -> Footer:
         tail = file.read_at(min(size, _TAIL), max(size - _TAIL, 0))
         length = int.from_bytes(tail[-8:-4], "little")
         if tail[-4:] != MAGIC or length + 12 > size:
-            raise refusals.not_parquet(path, file.read_at(min(size, 512), 0), tail)
+            raise not_parquet(path, file.read_at(min(size, 512), 0), tail)
         tail = file.read_at(length + 8, size - length - 8) if length + 8 > len(tail) else tail[-length - 8 :]
         return _checked(path, tail[:-8], size - length - 8)
 
@@ -130,7 +153,7 @@ def read_footer(store: Store, path: str, size: int) -> Footer:
 def _checked(path: str, encoded: bytes, data_size: int) -> Footer:
     stated, length = thrift.decode(FileMetaData, encoded)
     if stated.encryption_algorithm is not None and length < len(encoded):  # a signature follows
-        raise refusals.encrypted(path)
+        raise encrypted(path)
     if stated.created_by is None and any(encoded[length:]):
         raise thrift.Malformed("its footer ends before its length is used up")
     if (name := stated.created_by or b"") != name.decode(errors="ignore").encode():
@@ -138,7 +161,7 @@ def _checked(path: str, encoded: bytes, data_size: int) -> Footer:
     metadata, lacking = _as_pyarrow_reads(path, encoded, stated)
     tree = columns_of(stated.schema)
     if data_size == len(MAGIC) and any(c.file_path for group in stated.row_groups for c in group.columns):
-        raise refusals.unsupported(path, "its rows are in other files, of which it is only a summary")
+        raise unsupported(path, "its rows are in other files, of which it is only a summary")
     _check_chunks(stated, [leaf for column in tree for leaf in column.leaves], data_size)
     return Footer(metadata, stated, tree, lacking, encoded, data_size)
 
@@ -158,7 +181,7 @@ def _as_pyarrow_reads(
         if not lacking or len(schema) != stated.schema[0].num_children:
             raise
     except (OSError, pa.ArrowException) as error:
-        raise refusals.past_a_limit(path, error) or error from None
+        raise past_a_limit(path, error) or error from None
     key_values[ARROW] = base64.b64encode(schema.serialize().to_pybytes())
     readable = thrift.encode(replace(stated, key_value_metadata=as_pairs(key_values)))
     return pq.read_metadata(pa.BufferReader(MAGIC + framed(readable))), lacking
@@ -308,3 +331,65 @@ def _groups_of_zeros(footer: Footer, schema: pa.Schema) -> set[int]:
         if statistics and statistics.has_min_max and statistics.min_raw == statistics.max_raw == 0:
             groups.add(group)
     return groups
+
+
+def unsupported(path: str, cause: object) -> UnsupportedFileError:
+    return UnsupportedFileError(
+        f"{path} uses a feature that pyarrow lacks: {one_line(cause)}. Write the file again without it."
+    )
+
+
+def encrypted(path: str) -> UnsupportedFileError:
+    return UnsupportedFileError(
+        f"{path} is encrypted, and dungeon-batch takes no keys. Write a decrypted copy and use that."
+    )
+
+
+def past_a_limit(path: str, error: Exception) -> UnsupportedFileError | None:
+    """Return the error for a valid footer that is too large or too deep for pyarrow; None for any other error."""
+    for phrase, limit in _LIMITS.items():
+        if phrase in str(error):
+            return UnsupportedFileError(
+                f"The footer of {path} holds {limit}, which is past the limit of Parquet readers. "
+                "Write the file again with a smaller footer."
+            )
+    return None
+
+
+def not_parquet(path: str, head: bytes, tail: bytes) -> DungeonBatchError:
+    """Return the error for a file that does not end as Parquet does, given its first and last bytes."""
+    if tail.endswith(b"PARE") and not head.startswith(MAGIC):
+        return encrypted(path)
+    if head.startswith(LFS_POINTER):
+        return lfs_pointer(path)
+    if not head or head.startswith(MAGIC):
+        return damaged(path, "it is cut short, or still being written" if head else "it is empty")
+    if codec := compression_of(head):
+        return UnsupportedFileError(
+            f"{path} is compressed as a whole with {codec}, which a Parquet file cannot be. Decompress it, "
+            f"or pass {option('format')} if it holds another format."
+        )
+    if head.startswith(_OTHER_FORMATS):
+        return UnsupportedFileError(f"{path} is not Parquet, but of a format that is not read. Convert it.")
+    if lookalike := _lookalike(head):
+        name, format = lookalike
+        return UnsupportedFileError(
+            f"{path} looks like {name}, not Parquet. If it is, pass {option('format', format)} or rename it."
+        )
+    return damaged(path, "it neither begins nor ends as a Parquet file does")
+
+
+def _lookalike(head: bytes) -> tuple[str, str] | None:
+    """Return the name of another format that the file seems to have, and its value for the option `format`."""
+    if head.startswith(b"ARROW1") or (head.startswith(b"\xff" * 4) and head[4:8].endswith(b"\0")):
+        return "an Arrow file", "arrow"
+    if head.startswith(b"\x93NUMPY"):
+        return "a NumPy array", "npy"
+    text = head.decode("utf-8-sig", "ignore").strip()
+    if not "".join(text.split()).isprintable() or len(text) <= len(head) / 2 or text.startswith("<"):
+        return None  # such as a server's error page that a download saved
+    if text.startswith(("[", "{")):
+        return ("JSON Lines", "jsonl") if text.startswith("{") and "\n{" in text else ("JSON", "json")
+    if any(mark in text for mark in ",;\t|"):
+        return "CSV", "csv"
+    return ("text", "text") if text[0] in "-0123456789#" and "\n" in text else None

@@ -12,11 +12,12 @@ import pyarrow as pa
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet import batch_sizes, page_reader
 from dungeon_batch.engine.parquet.arrow_internals import LeafReader
-from dungeon_batch.engine.parquet.footer import Footer, decoding
+from dungeon_batch.engine.parquet.footer import Footer, decoding, unsupported
 from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, UnsupportedPage, expect
-from dungeon_batch.engine.parquet.refusals import damaged, refuse_lacking_types, unsupported
 from dungeon_batch.engine.parquet.structs import Codec, Encoding, Leaf
+from dungeon_batch.engine.schemas import refuse_lacking_types
 from dungeon_batch.engine.storage.digests import StretchDigest
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.engine.storage.store import Store, merged_spans
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted
 

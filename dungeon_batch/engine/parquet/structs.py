@@ -18,6 +18,8 @@ from dungeon_batch.engine.parquet.thrift import (
     struct,
 )
 
+MAGIC = b"PAR1"
+
 
 class Physical(IntEnum):
     BOOLEAN, INT32, INT64, INT96, FLOAT, DOUBLE, BYTE_ARRAY, FIXED_LEN_BYTE_ARRAY = range(8)

@@ -20,8 +20,7 @@ from dungeon_batch.engine.parquet.column_encoders import ChunkSource, encoders_f
 from dungeon_batch.engine.parquet.footer import as_pairs, framed, readable_statistics
 from dungeon_batch.engine.parquet.page_writer import write_chunk
 from dungeon_batch.engine.parquet.reader import Reader
-from dungeon_batch.engine.parquet.refusals import MAGIC
-from dungeon_batch.engine.parquet.structs import ColumnChunk, FileMetaData, Leaf, RowGroup
+from dungeon_batch.engine.parquet.structs import MAGIC, ColumnChunk, FileMetaData, Leaf, RowGroup
 from dungeon_batch.engine.schemas import Schema, stored_as
 from dungeon_batch.engine.storage.store import Store
 from dungeon_batch.version import __version__

@@ -1,14 +1,10 @@
 """Facts about fsspec's file systems: their options, whether they can take an output, and who can reach them."""
 
-import os
-import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _OTHER_NAME = {"s3": "s3a", "https": "http", "gs": "gcs", "gcs": "gs", "az": "abfs", "abfs": "az"}
-_URL_SECRET = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\?)[\w.%-]+=[^\s'\"]*")
 # These can copy a file, but not safely enough to publish one.
 _UNSAFE = {
     **dict.fromkeys(("abfs", "abfss", "az"), "its library does not wait for a copy to finish"),
@@ -35,26 +31,6 @@ def split_options(options: Mapping[str, Any], protocol: str) -> tuple[dict[str, 
     }
     flat = {name: value for name, value in options.items() if name not in tables}
     return flat, dict(tables.get(protocol, tables.get(_OTHER_NAME.get(protocol, ""), {})))
-
-
-def without_secrets(text: str, options: Mapping[str, Any]) -> str:
-    """Return the text with credentials masked. A library's error may quote an option or a signed URL."""
-    secrets = [*_secrets(options), *filter(None, map(os.environ.get, _SECRET_VARIABLES))]
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-    return _URL_SECRET.sub("***", text)
-
-
-def _secrets(value: object) -> Iterator[str]:
-    if isinstance(value, Mapping):
-        for name, inner in value.items():
-            if not re.search("endpoint|region|host", str(name)):
-                yield from _secrets(inner)
-    elif isinstance(value, list | tuple):
-        for inner in value:
-            yield from _secrets(inner)
-    elif isinstance(value, str) and value:
-        yield value
 
 
 def copies_in_one_step(kind: type[Any]) -> bool:

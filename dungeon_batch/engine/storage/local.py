@@ -10,8 +10,8 @@ from typing import IO
 
 import pyarrow as pa
 
-from dungeon_batch.engine.storage.retries import retrying
-from dungeon_batch.engine.storage.store import Entry, Store, classified, ended_early, special_file
+from dungeon_batch.engine.storage.failures import classified, ended_early, retrying, special_file
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.engine.storage.versions import local_stamp
 from dungeon_batch.errors import StorageError
 

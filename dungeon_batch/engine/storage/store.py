@@ -1,6 +1,5 @@
 """The interface to a file system, built on fsspec. `local.py` and `web.py` override it where fsspec falls short."""
 
-import errno
 import ftplib
 import io
 import shutil
@@ -18,13 +17,17 @@ import pyarrow as pa
 import xxhash
 
 from dungeon_batch.engine.storage import file_systems
+from dungeon_batch.engine.storage.failures import (
+    DeniedError,
+    classified,
+    ended_early,
+    retrying,
+    without_secrets,
+)
 from dungeon_batch.engine.storage.paths import base_name, parent, protocol_of
-from dungeon_batch.engine.storage.retries import retrying
 from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT, stamp_of, version_of
 from dungeon_batch.errors import (
-    DiskFullError,
     DungeonBatchError,
-    PassingStorageError,
     StorageError,
     missing_extra,
 )
@@ -37,12 +40,6 @@ CHUNK = 2**23
 _EXTRAS = {"s3": "s3", "http": "http", "https": "http"}
 _NO_CHAIN = "\0"  # stands in for a :: in a name, at which fsspec would split the URL
 _OUTAGES = (ConnectionError, TimeoutError, ftplib.error_temp)
-_DENIALS = ("Forbidden", "530 ", "550 ")  # how gcsfs's and FTP's errors begin
-_PERMANENT = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, TypeError)
-
-
-class DeniedError(StorageError):
-    """The store refuses access to a path, so it is not known whether anything is there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +76,7 @@ class Store:
         """Return the StorageError for a library's error, with advice and without secrets."""
         if isinstance(error.__cause__, _OUTAGES):
             error = error.__cause__
-        cause = file_systems.without_secrets(f"{type(error).__name__}: {error}", self.options)
+        cause = without_secrets(f"{type(error).__name__}: {error}", self.options)
         access = "the credentials in the environment or storage_options"
         return classified(error, f"Cannot {verb} {path}: {cause.rstrip('.')}.", access)
 
@@ -368,36 +365,6 @@ class Store:
             return [result for results in turns for result in results]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-
-
-def classified(error: Exception, message: str, access: str) -> StorageError:
-    """Return the StorageError of the right kind, which decides about retries, with advice added to the message.
-
-    `access` names what to check if access was denied.
-    """
-    number = getattr(error, "errno", None)
-    if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return DiskFullError(f"{message} Free some space and run the same command again.")
-    if isinstance(error, PermissionError) or str(error).startswith(_DENIALS):
-        return DeniedError(f"{message} Check the path and {access}.")
-    if (
-        isinstance(error, _PERMANENT)
-        or number in (errno.EROFS, errno.ENAMETOOLONG)
-        or "Credentials" in message
-    ):
-        return StorageError(f"{message} Check the path and {access}.")
-    return PassingStorageError(f"{message} Check that the storage is reachable, and run the command again.")
-
-
-def ended_early(path: str) -> PassingStorageError:
-    return PassingStorageError(f"Cannot read {path}: it ended early. Run the command again.")
-
-
-def special_file(path: str) -> StorageError:
-    return StorageError(
-        f"{path} is a pipe, a device or a socket, and an input is read more than once. "
-        "Save what it gives to a regular file, or move it away."
-    )
 
 
 def _file(url: str, info: Info) -> Entry | None:

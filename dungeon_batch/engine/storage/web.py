@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from dungeon_batch.engine.storage.store import CHUNK, DeniedError, Entry, Store
+from dungeon_batch.engine.storage.failures import DeniedError
+from dungeon_batch.engine.storage.store import CHUNK, Entry, Store
 from dungeon_batch.engine.storage.versions import WHOLE_READ_LIMIT
 from dungeon_batch.errors import StorageError
 

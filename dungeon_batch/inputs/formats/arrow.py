@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet import metadata
-from dungeon_batch.engine.parquet.refusals import damaged
 from dungeon_batch.engine.schemas import LACKING_TYPE, noted
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import (

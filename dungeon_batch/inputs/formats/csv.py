@@ -13,7 +13,7 @@ from itertools import islice
 import pyarrow as pa
 from msgspec import structs
 
-from dungeon_batch.engine.parquet.refusals import damaged
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.formats import csv_sheets, csv_tables, streams
 from dungeon_batch.inputs.formats.csv_tables import CsvRecord, CsvTable

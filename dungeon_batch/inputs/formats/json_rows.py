@@ -17,7 +17,7 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit import copying
 from dungeon_batch.engine.jit.compiling import Array
-from dungeon_batch.engine.parquet.refusals import damaged
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.formats import json_kernels
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.engine.parquet.refusals import damaged
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.inputs.formats import json_documents, json_records, json_rows, streams
 from dungeon_batch.inputs.formats.format import (
     FirstPass,

@@ -15,7 +15,7 @@ import pyarrow as pa
 from dungeon_batch import codes
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
-from dungeon_batch.engine.parquet.refusals import damaged
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.grids.layout import NAMES, NoDungeonsError, choose_column
 from dungeon_batch.grids.packed import read_npy_header

@@ -14,7 +14,7 @@ import pyarrow as pa
 from msgspec import structs
 from zlib_ng import gzip_ng, zlib_ng
 
-from dungeon_batch.engine.parquet.refusals import UnsupportedFileError, damaged
+from dungeon_batch.engine.storage.failures import UnsupportedFileError, damaged
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.file_formats import MAGIC_BYTES, compression_of
 from dungeon_batch.inputs.formats.format import Hints, RawFile

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.engine.parquet.refusals import damaged
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.grids.text import column, grammar, headers
 from dungeon_batch.inputs.formats import streams

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import msgspec
 import pyarrow as pa
 
+from dungeon_batch.engine.storage.failures import DeniedError
 from dungeon_batch.engine.storage.paths import base_name, is_top, is_web, is_within, parent
-from dungeon_batch.engine.storage.store import DeniedError, Entry
+from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DungeonBatchError, listed, option
 from dungeon_batch.inputs.searching import Matches, Tree, is_hidden, is_iceberg_log
 from dungeon_batch.inputs.tables import delta

@@ -8,7 +8,7 @@ from support.files import parts, read
 from support.stores import READABLE, WRITABLE, one_cell
 
 import dungeon_batch as db
-from dungeon_batch.engine.storage import retries
+from dungeon_batch.engine.storage import failures
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import StorageError
 from dungeon_batch.inputs.find import find
@@ -16,7 +16,7 @@ from dungeon_batch.inputs.find import find
 
 @pytest.fixture
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(retries, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(failures, "PAUSES", (0, 0, 0))
 
 
 @pytest.mark.parametrize("place", WRITABLE, indirect=True)
@@ -138,9 +138,9 @@ def test_an_outage_is_no_absence(place, job, tmp_path):
     place.put("a.parquet", one_cell(-5))
     url, seen = f"{place.url}/a.parquet", []
     place.manners.failures = [503, 429, 500, 502]
-    token = retries.retried_errors.set(seen)
+    token = failures.retried_errors.set(seen)
     assert place.store.stat(url).size == len(one_cell(-5))
-    retries.retried_errors.reset(token)
+    failures.retried_errors.reset(token)
     assert len(seen) == 2  # a HEAD and a GET each
     db.solve(url, tmp_path / "out", **job)
     place.manners.failures = [503] * 100
