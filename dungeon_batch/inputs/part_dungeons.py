@@ -9,8 +9,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from dungeon_batch.engine.jit.compiling import Array
-from dungeon_batch.engine.storage.digests import StretchDigest
 from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.versions import StretchDigest
 from dungeon_batch.errors import StorageError
 from dungeon_batch.generation.draw import draw
 from dungeon_batch.generation.recipe import Recipe

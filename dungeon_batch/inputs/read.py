@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
-from dungeon_batch.engine.storage.file_systems import are_portable, protocols_in_use
 from dungeon_batch.engine.storage.paths import is_url, protocol_of
-from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.registry import Stores, are_portable, protocols_in_use
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.engine.storage.versions import stamps_differ
 from dungeon_batch.errors import DungeonBatchError

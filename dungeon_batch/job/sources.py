@@ -14,8 +14,8 @@ from dungeon_batch import codes
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet.reader import BATCH_BYTES, Reader
 from dungeon_batch.engine.schemas import Schema
-from dungeon_batch.engine.storage.digests import StretchDigest
 from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.versions import StretchDigest
 from dungeon_batch.errors import (
     DamagedFileError,
     DiskFullError,

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from dungeon_batch.engine.cluster.connection import Cluster
 from dungeon_batch.engine.cluster.pool import TaskKilledWorkers, open_pool
 from dungeon_batch.engine.progress import Progress
-from dungeon_batch.engine.storage.digests import StretchDigest, add_digests
 from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.engine.storage.versions import StretchDigest, add_digests
 from dungeon_batch.errors import DungeonBatchError, StorageError, listed
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import Failure

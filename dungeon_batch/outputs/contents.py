@@ -14,10 +14,10 @@ from dungeon_batch.engine.parquet import metadata
 from dungeon_batch.engine.parquet.footer import decoding, fingerprint, read_footer
 from dungeon_batch.engine.parquet.structs import MAGIC
 from dungeon_batch.engine.schemas import Schema
-from dungeon_batch.engine.storage.digests import add_digests
 from dungeon_batch.engine.storage.failures import UnsupportedFileError
 from dungeon_batch.engine.storage.paths import base_name
 from dungeon_batch.engine.storage.store import Entry, Store
+from dungeon_batch.engine.storage.versions import add_digests
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
 from dungeon_batch.outputs import names, receipts
 from dungeon_batch.outputs import seal_file as sealing

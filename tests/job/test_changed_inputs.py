@@ -28,8 +28,8 @@ from support.files import (
 )
 
 import dungeon_batch as db
-from dungeon_batch.engine.storage.digests import StretchDigest, add_digests
 from dungeon_batch.engine.storage.local import LocalStore
+from dungeon_batch.engine.storage.versions import StretchDigest, add_digests
 
 MIB = 2**20
 

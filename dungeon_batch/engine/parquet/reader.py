@@ -16,9 +16,9 @@ from dungeon_batch.engine.parquet.footer import Footer, decoding, unsupported
 from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, UnsupportedPage, expect
 from dungeon_batch.engine.parquet.structs import Codec, Encoding, Leaf
 from dungeon_batch.engine.schemas import refuse_lacking_types
-from dungeon_batch.engine.storage.digests import StretchDigest
 from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.engine.storage.store import Store, merged_spans
+from dungeon_batch.engine.storage.versions import StretchDigest
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted
 
 BATCH_BYTES = 2**22

@@ -1,5 +1,6 @@
 """Choose the store for a path. A file in an archive is read through the store of its archive."""
 
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -7,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dungeon_batch.engine.storage import file_systems
 from dungeon_batch.engine.storage.local import LocalStore
 from dungeon_batch.engine.storage.paths import (
     is_chained,
@@ -19,12 +19,21 @@ from dungeon_batch.engine.storage.paths import (
     split_token,
     without_caches,
 )
-from dungeon_batch.engine.storage.store import Entry, Store
+from dungeon_batch.engine.storage.store import Entry, Store, split_options
 from dungeon_batch.engine.storage.web import WebStore
 from dungeon_batch.errors import StorageError
 
 _ARCHIVES = {"zip", "tar", "libarchive"}  # these hold their members' bytes; a reference only points at them
 _BAD_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError)
+# These keep their files outside the process, and are set up by options, files and the environment alone.
+_PORTABLE = (
+    "fsspec.implementations.local",
+    "fsspec.implementations.http",
+    "s3fs.core",
+    "gcsfs.core",
+    "gcsfs.extended_gcsfs",
+    "adlfs.spec",
+)
 
 
 class Stores:
@@ -96,13 +105,13 @@ class ChainedStore(Store):
 
         url, archive = without_caches(url), _archive_of(url)
         options: dict[str, Any] = {
-            protocol: file_systems.split_options(self.options, protocol)[1] for protocol in _links(url)
+            protocol: split_options(self.options, protocol)[1] for protocol in _links(url)
         }
         if _links(url)[-1:] == ["tar"] and archive.endswith(".tgz"):  # fsspec knows only .tar.gz
             options["tar"].setdefault("compression", "gzip")
         if is_url(archive):
             options[protocol_of(archive)] = self._remote_of(archive).options_for(archive)
-        flat, _ = file_systems.split_options(self.options, protocol_of(url))
+        flat, _ = split_options(self.options, protocol_of(url))
         try:
             system, inner = url_to_fs(url, **{**flat, **options, "skip_instance_cache": True})
         except (ImportError, ValueError) as error:
@@ -134,3 +143,25 @@ class ChainedStore(Store):
 
     def require_publishing(self, path: str) -> None:
         raise StorageError(f"Cannot write {path} safely: a chained URL can only be an input.")
+
+
+def protocols_in_use() -> set[str]:
+    """Return the protocols that this process has opened or registered so far."""
+    return set(sys.modules["fsspec"].registry) if "fsspec" in sys.modules else set()
+
+
+def are_portable(protocols: Iterable[str]) -> bool:
+    """Return True if a new process on this machine would reach these file systems just as this one does.
+
+    That is false for memory://, a class that the caller has registered, or settings made in code.
+    """
+    return all(map(_is_portable, protocols))
+
+
+def _is_portable(protocol: str) -> bool:
+    from fsspec import config, registry
+
+    stored: dict[str, Any] = {}
+    config.set_conf_files(config.conf_dir, stored)
+    config.set_conf_env(stored)
+    return config.conf == stored and getattr(registry.get(protocol), "__module__", None) in _PORTABLE

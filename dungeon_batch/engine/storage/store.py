@@ -16,7 +16,6 @@ from uuid import uuid4
 import pyarrow as pa
 import xxhash
 
-from dungeon_batch.engine.storage import file_systems
 from dungeon_batch.engine.storage.failures import (
     DeniedError,
     classified,
@@ -40,6 +39,12 @@ CHUNK = 2**23
 _EXTRAS = {"s3": "s3", "http": "http", "https": "http"}
 _NO_CHAIN = "\0"  # stands in for a :: in a name, at which fsspec would split the URL
 _OUTAGES = (ConnectionError, TimeoutError, ftplib.error_temp)
+_OTHER_NAME = {"s3": "s3a", "https": "http", "gs": "gcs", "gcs": "gs", "az": "abfs", "abfs": "az"}
+# These can copy a file, but not safely enough to publish one.
+_UNSAFE = {
+    **dict.fromkeys(("abfs", "abfss", "az"), "its library does not wait for a copy to finish"),
+    "hf": "its library does not show one process what another has written",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +120,7 @@ class Store:
     def options_for(self, url: str) -> dict[str, Any]:
         """Return the options with which the URL's file system is opened."""
         kind = self._kind(url)
-        flat, table = file_systems.split_options(self.options, protocol_of(url))
+        flat, table = split_options(self.options, protocol_of(url))
         return {"use_listings_cache": False, **self._usable(flat, kind), **table}
 
     def _usable(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
@@ -279,7 +284,7 @@ class Store:
 
     def require_publishing(self, path: str) -> None:
         """Refuse a path at which `rename` would not be atomic."""
-        if cause := file_systems.why_unwritable(protocol_of(path), self._kind(path)):
+        if cause := why_unwritable(protocol_of(path), self._kind(path)):
             raise StorageError(
                 f"Cannot write {path} safely: {cause}. Write to a local directory or to S3, and copy from there."
             )
@@ -304,7 +309,7 @@ class Store:
 
     def rename(self, old: str, new: str) -> None:
         """Rename a file, so that `new` appears whole or not at all."""
-        by_copy = file_systems.copies_in_one_step(self._kind(new))
+        by_copy = copies_in_one_step(self._kind(new))
         self._transfer(old, new, by_copy)
         if by_copy:
             self.remove(old)
@@ -408,3 +413,38 @@ def merged_spans(spans: Iterable[range]) -> list[range]:
         else:
             whole.append(span)
     return whole
+
+
+def split_options(options: Mapping[str, Any], protocol: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the options that apply to every protocol, and those that are given under this protocol's name."""
+    from fsspec import available_protocols, registry
+
+    protocols = {*available_protocols(), *registry}
+    tables = {
+        name: value for name, value in options.items() if name in protocols and isinstance(value, Mapping)
+    }
+    flat = {name: value for name, value in options.items() if name not in tables}
+    return flat, dict(tables.get(protocol, tables.get(_OTHER_NAME.get(protocol, ""), {})))
+
+
+def copies_in_one_step(kind: type[Any]) -> bool:
+    """Return True for an object store, whose copy makes a file appear whole or not at all."""
+    from fsspec.implementations.local import LocalFileSystem
+
+    return (_defines(kind, "cp_file") or _defines(kind, "_cp_file")) and not issubclass(kind, LocalFileSystem)
+
+
+def why_unwritable(protocol: str, kind: type[Any]) -> str | None:
+    """Return why no output can be written to this file system, if none can."""
+    can_publish = copies_in_one_step(kind) or _defines(kind, "mv")
+    return _UNSAFE.get(protocol) or (None if can_publish else "it cannot rename or copy a file")
+
+
+def _defines(kind: type[Any], method: str) -> bool:
+    """Return True if a file system implements a method itself. fsspec's base classes have every method."""
+    from fsspec import AbstractFileSystem
+    from fsspec.asyn import AsyncFileSystem
+
+    return any(
+        method in vars(base) for base in kind.__mro__ if base not in (AbstractFileSystem, AsyncFileSystem)
+    )

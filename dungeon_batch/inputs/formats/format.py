@@ -12,9 +12,9 @@ import pyarrow as pa
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet.reader import Reader
 from dungeon_batch.engine.schemas import Schema
-from dungeon_batch.engine.storage.digests import StretchDigest
 from dungeon_batch.engine.storage.failures import LFS_POINTER, lfs_pointer
 from dungeon_batch.engine.storage.store import Store
+from dungeon_batch.engine.storage.versions import StretchDigest
 from dungeon_batch.file_formats import MAGIC_BYTES, compression_of
 from dungeon_batch.outputs.receipts import Scan, Source
 

@@ -15,7 +15,7 @@ from support.clusters import Processes, wait_until
 from support.files import COMMAND, ROOT, parts
 
 from dungeon_batch.engine.cluster.local_cluster import THREADS_PER_PROCESS, Shape, start
-from dungeon_batch.engine.storage.file_systems import are_portable
+from dungeon_batch.engine.storage.registry import are_portable
 
 # A machine just too big for one process.
 BIG = f"""
