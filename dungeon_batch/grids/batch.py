@@ -9,7 +9,6 @@ import numpy as np
 from dungeon_batch import codes
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
-from dungeon_batch.engine.jit import copying
 from dungeon_batch.engine.jit.compiling import Array, kernel
 
 
@@ -101,7 +100,7 @@ class Batch:
         """Return the chosen dungeons, copied so that their cells are contiguous."""
         counts = self.counts[where]
         cells = np.empty(int(counts.sum()), self.cells.dtype)
-        copying.gather(self.cells, self.starts[where], counts, cells)
+        buffers.gather(self.cells, self.starts[where], counts, cells)
         taken = Batch.of(
             cells, offsets_of(counts)[:-1], self.rows[where], self.cols[where], self.codes[where]
         )

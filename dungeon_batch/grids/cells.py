@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from dungeon_batch import codes
 from dungeon_batch.engine import buffers
-from dungeon_batch.engine.jit import copying
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.grids.batch import flag
 
@@ -22,7 +21,7 @@ def from_numpy(values: Array) -> Cells:
             return values, None
         values = buffers.read_only(values)
         cells = np.empty(len(values), np.int16)  # the kernel is fastest on these
-        if copying.narrow(values, cells):
+        if buffers.narrow(values, cells):
             return cells, None
         if values.itemsize == 4:
             return values, None

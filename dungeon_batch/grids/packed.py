@@ -13,7 +13,6 @@ from dungeon_batch import codes
 from dungeon_batch.codes import CELL_TYPES
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
-from dungeon_batch.engine.jit import copying
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.grids import cells
 from dungeon_batch.grids.batch import Batch, flag
@@ -62,7 +61,7 @@ def from_bytes(data: Array, starts: Array, sizes: Array, rows: Array, cols: Arra
     offsets = offsets_of(sizes)
     if offsets[-1] != len(data):  # there are other bytes between them
         scattered, data = data, np.empty(offsets[-1], np.uint8)
-        copying.gather(scattered, starts, sizes, data)
+        buffers.gather(scattered, starts, sizes, data)
     own, faults = cells.from_numpy(data.view(dtype))
     starts = offsets[:-1] >> dtype.itemsize.bit_length() - 1
     return Batch.of(own, starts, rows, cols, np.maximum(found, cells.worst_faults(faults, starts)))
@@ -89,7 +88,7 @@ def decode_npy(data: Array, starts: Array, ends: Array) -> Batch:
     sizes = np.where(version == 1, 10 + short, 12 + (short | length[2] << 16 | length[3] << 24))
     sizes[sizes > np.minimum(ends - starts, LONGEST_NPY_HEADER)] = 0
     headers = np.empty(int(sizes.sum()), np.uint8)
-    copying.gather(data, starts, sizes, headers)
+    buffers.gather(data, starts, sizes, headers)
     # Python looks at each distinct header once, not at each row.
     distinct = buffers.from_runs(pa.binary(), headers, offsets_of(sizes)).dictionary_encode()
     parsed = [npy_grid_header(header) for header in distinct.dictionary.to_pylist()]

@@ -142,10 +142,10 @@ def test_numba_cache_goes_by_qualname_and_a_second_process_compiles_nothing(tmp_
     script = """
 import numpy as np
 from numba.core import event
-from dungeon_batch.engine.jit import copying
+from dungeon_batch.engine import buffers
 with event.install_recorder("numba:compile") as recorder:
     for kind in (np.int32, np.int64):
-        copying.narrow(np.zeros(1, kind), np.zeros(1, np.int16))
+        buffers.narrow(np.zeros(1, kind), np.zeros(1, np.int16))
 print(len(recorder.buffer))
 """
     assert int(run(script, NUMBA_CACHE_DIR=str(tmp_path))) > 0

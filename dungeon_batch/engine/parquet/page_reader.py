@@ -13,7 +13,6 @@ from numpy.typing import DTypeLike
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
-from dungeon_batch.engine.jit import copying
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.parquet import decoders
 from dungeon_batch.engine.parquet.pages import Chunk, Page, PageBody, byte_arrays, expect, indexed
@@ -89,7 +88,7 @@ def _byte_arrays(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[
         while first < len(sizes):
             stop = int(np.searchsorted(ends, ends[first] + len(batch) - filled, side="right")) - 1
             if stop > first:
-                copying.gather(data, starts[first:stop], sizes[first:stop], batch[filled:])
+                buffers.gather(data, starts[first:stop], sizes[first:stop], batch[filled:])
                 held.append(sizes[first:stop])
                 filled, first = filled + ends[stop] - ends[first], stop
             if first < len(sizes):
@@ -138,7 +137,7 @@ def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_values: int) -> Iterato
         else:
             stored = _stored_integers(body.values, count, chunk)
             room = held.room(count, np.int16)
-            if item_type.byte_width < room.itemsize or not copying.narrow(stored, room):
+            if item_type.byte_width < room.itemsize or not buffers.narrow(stored, room):
                 values = _narrowed(stored, item_type)
                 held.room(count, values.dtype)[:] = values
         held.add(count, inner, outer)

@@ -15,7 +15,6 @@ from msgspec import Raw
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
-from dungeon_batch.engine.jit import copying
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError
@@ -88,7 +87,7 @@ def _around_values(record: bytes) -> list[bytes]:
 def gathered(data: Array, starts: Array, lengths: Array) -> pa.Array:
     """Return these ranges of UTF-8 bytes as a string column."""
     text = np.empty(lengths.sum(), np.uint8)
-    copying.gather(data, starts, lengths, text)
+    buffers.gather(data, starts, lengths, text)
     return buffers.from_runs(pa.string(), text, offsets_of(lengths))
 
 

@@ -115,8 +115,8 @@ features = binding.get_host_cpu_features()
 for name in sys.argv[1:]:  # a host whose hypervisor hides a feature
     features[name] = False
 binding.get_host_cpu_features = lambda: features
-from dungeon_batch.engine.jit import copying
-copying.narrow(np.zeros(1, np.int32), np.zeros(1, np.int16))
+from dungeon_batch.engine import buffers
+buffers.narrow(np.zeros(1, np.int32), np.zeros(1, np.int16))
 print(*(name for name in ("aes", "crc", "popcnt") if features.get(name)))
 """
 
@@ -132,8 +132,8 @@ print(*(name for name in ("aes", "crc", "popcnt") if features.get(name)))
 def test_a_truncated_cache_file_is_ignored(copy):
     script = """
 import numpy as np
-from dungeon_batch.engine.jit import copying
-copying.narrow(np.full(1, 4, np.int32), cells := np.zeros(1, np.int16))
+from dungeon_batch.engine import buffers
+buffers.narrow(np.full(1, 4, np.int32), cells := np.zeros(1, np.int16))
 print(*cells)
 """
     assert printed(script, copy) == "4\n"
