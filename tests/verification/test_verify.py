@@ -198,10 +198,13 @@ def test_neither_the_page_reader_nor_the_backward_dp_runs(tmp_path):
     def kernels_used(*arguments):
         """Numba names the cache file of each kernel that a fresh process loads or compiles."""
         log = cli(*arguments, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"}).stdout
-        return {name for name in ("certificate._prove", "decoders.list_starts", "dp._") if name in log}
+        return {name for name in ("certificate._prove", "page_kernels.list_starts", "dp._") if name in log}
 
     path, out = write(tmp_path / "a.parquet", random_table(3000), use_dictionary=False), tmp_path / "out"
-    assert kernels_used("solve", path, "--output", out, "--with", "route") == {"decoders.list_starts", "dp._"}
+    assert kernels_used("solve", path, "--output", out, "--with", "route") == {
+        "page_kernels.list_starts",
+        "dp._",
+    }
     assert kernels_used("verify", out, "--all") == {"certificate._prove"}
 
 

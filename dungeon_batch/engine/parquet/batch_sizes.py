@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dungeon_batch.engine.jit.compiling import Array
-from dungeon_batch.engine.parquet import decoders
+from dungeon_batch.engine.parquet import page_kernels
 from dungeon_batch.engine.parquet.pages import (
     Chunk,
     Page,
@@ -150,7 +150,7 @@ def _text_before(chunk: Chunk, page: Page, body: PageBody, dictionary: Array) ->
     if len(lengths) and page.holds_indices:
         lengths = indexed(body.values, dictionary, len(lengths))
     elif len(lengths):
-        expect(decoders.deltas(body.values, lengths) and lengths.min() >= 0)
+        expect(page_kernels.deltas(body.values, lengths) and lengths.min() >= 0)
     before = np.zeros(count + 1, np.int64)
     before[1:][present] = lengths
     return np.cumsum(before, out=before)

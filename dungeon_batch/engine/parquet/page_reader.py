@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array
-from dungeon_batch.engine.parquet import decoders
+from dungeon_batch.engine.parquet import page_kernels
 from dungeon_batch.engine.parquet.pages import Chunk, Page, PageBody, byte_arrays, expect, indexed
 from dungeon_batch.engine.parquet.structs import (
     Codec,
@@ -63,7 +63,9 @@ def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, PageBody]]:
             )
         body = chunk.body(page)
         if level and (levels := (details.num_values, body.definitions.tobytes())) != checked:
-            expect(decoders.all_levels_are(body.definitions, level.bit_length(), details.num_values, level))
+            expect(
+                page_kernels.all_levels_are(body.definitions, level.bit_length(), details.num_values, level)
+            )
             checked = levels
         if details.num_values:
             yield page, body
@@ -147,8 +149,8 @@ def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_values: int) -> Iterato
 def _list_starts(repetitions: Array, count: int) -> tuple[Array, Array]:
     """Return the values of a page that begin an inner list, and the inner lists that begin an outer one."""
     inner, outer = np.empty((2, count + 1), np.int32)
-    inner_count, outer_count = decoders.list_starts(repetitions, count, inner, outer)
-    expect(inner_count != decoders.BAD)
+    inner_count, outer_count = page_kernels.list_starts(repetitions, count, inner, outer)
+    expect(inner_count != page_kernels.BAD)
     return inner[:inner_count], outer[:outer_count]
 
 

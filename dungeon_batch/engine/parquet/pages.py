@@ -10,7 +10,7 @@ import pyarrow as pa
 from zlib_ng.zlib_ng import crc32
 
 from dungeon_batch.engine.jit.compiling import Array
-from dungeon_batch.engine.parquet import decoders, thrift
+from dungeon_batch.engine.parquet import page_kernels, thrift
 from dungeon_batch.engine.parquet.structs import (
     Codec,
     ColumnMetaData,
@@ -201,7 +201,7 @@ def looked_up(data: Array, width: int, dictionary: Array, count: int, out: Array
     values = np.empty(count, dictionary.dtype) if out is None else out
     padded = np.full(max(1 << width, len(dictionary)), np.iinfo(values.dtype).min, values.dtype)
     padded[: len(dictionary)] = dictionary
-    expect(decoders.look_up(data, width, padded, values))
+    expect(page_kernels.look_up(data, width, padded, values))
     return values
 
 
@@ -215,7 +215,7 @@ def byte_arrays(values: Array, count: int) -> tuple[Array, Array]:
     """Return the starts and sizes of a plain page's strings."""
     expect(4 * count <= len(values))
     starts, sizes = np.empty((2, count), np.int64)
-    expect(decoders.byte_arrays(values, starts, sizes))
+    expect(page_kernels.byte_arrays(values, starts, sizes))
     return starts, sizes
 
 

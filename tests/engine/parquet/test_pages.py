@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from dungeon_batch.engine.parquet import decoders, page_reader, thrift
+from dungeon_batch.engine.parquet import page_kernels, page_reader, thrift
 from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, UnsupportedPage
 from dungeon_batch.engine.parquet.structs import FileMetaData, PageHeader, columns_of
 
@@ -116,10 +116,12 @@ def test_deltas(numbers, data):
     options = {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"}
     chunk = chunk_of(written(pa.array(numbers, pa.int32()), **options))
     encoded, decoded = chunk.body(next(chunk.pages())).values, np.empty(len(numbers), np.int32)
-    assert decoders.deltas(encoded, decoded)
+    assert page_kernels.deltas(encoded, decoded)
     assert decoded.tolist() == numbers
     decoded[:] = 0
-    if decoders.deltas(encoded[: data.draw(st.integers(0, len(encoded)))], decoded):  # only padding was cut
+    if page_kernels.deltas(
+        encoded[: data.draw(st.integers(0, len(encoded)))], decoded
+    ):  # only padding was cut
         assert decoded.tolist() == numbers
 
 
