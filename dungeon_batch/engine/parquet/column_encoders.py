@@ -1,24 +1,31 @@
 """Encode the columns of one row group in memory, for the writer to copy into its file."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec.structs import replace
 
 from dungeon_batch.engine import buffers
-from dungeon_batch.engine.parquet import logical_types, thrift
+from dungeon_batch.engine.parquet import thrift
+from dungeon_batch.engine.parquet.footer import noted_elements
 from dungeon_batch.engine.parquet.page_writer import Encodable, encodable, is_bytes_type, is_nested_integers
-from dungeon_batch.engine.parquet.structs import Column, FileMetaData, SchemaElement, columns_of
+from dungeon_batch.engine.parquet.structs import (
+    Column,
+    Converted,
+    FileMetaData,
+    Physical,
+    SchemaElement,
+    columns_of,
+)
 from dungeon_batch.engine.schemas import conform
 from dungeon_batch.errors import DungeonBatchError, option, quoted
 
 
-@dataclass(frozen=True, slots=True)
-class ChunkSource:
+class ChunkSource(NamedTuple):
     """A Parquet file that the writer takes column chunks from: the input, or columns encoded in memory."""
 
     footer: FileMetaData
@@ -92,7 +99,7 @@ class _OwnPageEncoder(ColumnEncoder):
 
     def encode(self) -> ChunkSource:
         if values := encodable([batch.column(0) for batch in self._held]):
-            return replace(self._schema_alone, unwritten=values)
+            return self._schema_alone._replace(unwritten=values)
         self._held = [conform(batch, self._schema) for batch in self._held]
         return super().encode()
 
@@ -114,12 +121,12 @@ def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
 
 def _writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
     is_plain_text = is_bytes_type(field.type) and tuned.get(field.name) == "PLAIN"
-    return (is_nested_integers(field.type) or is_plain_text) and not logical_types.noted_elements(field)
+    return (is_nested_integers(field.type) or is_plain_text) and not noted_elements(field)
 
 
 def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray) -> list[SchemaElement]:
     """Return the schema of an encoded column, with the logical type that Arrow lost put back."""
-    if elements := logical_types.restored(written.elements, logical_types.noted_elements(field)):
+    if elements := restored(written.elements, noted_elements(field)):
         return elements
     if values.null_count == len(values):
         return written.elements
@@ -136,8 +143,8 @@ def encoders_for(
     styles: dict[_Style, list[pa.Field]] = {}
     encoders: list[ColumnEncoder] = []
     for field in fields:
-        elements = logical_types.noted_elements(field)
-        style = _Style(field.name in int96, bool(elements), logical_types.has_integer_decimals(elements))
+        elements = noted_elements(field)
+        style = _Style(field.name in int96, bool(elements), has_integer_decimals(elements))
         if _writes_own_pages(field, tuned):
             schema = pa.schema([field])
             encoders.append(_OwnPageEncoder(schema, style, _pyarrow_options(schema, tuned, compression)))
@@ -186,3 +193,28 @@ def _leaf_paths(path: str, kind: pa.DataType) -> list[str]:
     else:
         return [path]
     return [leaf for name, child in children.items() for leaf in _leaf_paths(f"{path}.{name}", child)]
+
+
+def has_integer_decimals(elements: list[SchemaElement]) -> bool:
+    return any(
+        element.converted_type == Converted.DECIMAL and element.type in (Physical.INT32, Physical.INT64)
+        for element in elements
+    )
+
+
+def restored(written: list[SchemaElement], original: list[SchemaElement]) -> list[SchemaElement] | None:
+    """Return the original schema of a column if it also describes the chunks that pyarrow wrote, or else None."""
+    top = replace(original[0], name=written[0].name, repetition_type=written[0].repetition_type)
+    elements = [
+        # A decimal is the same number however wide it is stored.
+        replace(old, type=new.type, type_length=new.type_length)
+        if old.converted_type == Converted.DECIMAL
+        else old
+        for old, new in zip([top, *original[1:]], written, strict=False)
+    ]
+    return elements if list(map(_storage, elements)) == list(map(_storage, written)) else None
+
+
+def _storage(element: SchemaElement) -> tuple[int | None, ...]:
+    length = element.type_length if element.type == Physical.FIXED_LEN_BYTE_ARRAY else None
+    return element.type, length, element.repetition_type or 0, element.num_children or 0

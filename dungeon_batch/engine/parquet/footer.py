@@ -10,29 +10,31 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 from msgspec.structs import replace
 
-from dungeon_batch.engine.parquet import logical_types, thrift
+from dungeon_batch.engine.parquet import thrift
 from dungeon_batch.engine.parquet.arrow_internals import LeafReader, without_lacking_types
 from dungeon_batch.engine.parquet.structs import (
     MAGIC,
     Codec,
     Column,
     ColumnChunk,
+    Converted,
     FileMetaData,
     KeyValue,
     Leaf,
     Physical,
+    SchemaElement,
     Statistics,
     columns_of,
 )
 from dungeon_batch.engine.parquet.thrift import Malformed
-from dungeon_batch.engine.schemas import LACKING_TYPE, Schema, noted
+from dungeon_batch.engine.schemas import LACKING_TYPE, PARQUET_TYPE, Schema, note, noted
 from dungeon_batch.engine.storage.failures import (
     LFS_POINTER,
     UnsupportedFileError,
@@ -107,9 +109,7 @@ class Footer:
     @cached_property
     def columns(self) -> FileColumns:
         arrow = LeafReader(pa.BufferReader(b""), self.metadata).schema
-        fields = [
-            logical_types.with_note(field, column) for field, column in zip(arrow, self.tree, strict=True)
-        ]
+        fields = [with_note(field, column) for field, column in zip(arrow, self.tree, strict=True)]
         for position, cause in self.lacking.items():
             fields[position] = noted(fields[position], LACKING_TYPE, cause.encode())
         leaves: dict[str, list[Leaf]] = {}
@@ -393,3 +393,30 @@ def _lookalike(head: bytes) -> tuple[str, str] | None:
     if any(mark in text for mark in ",;\t|"):
         return "CSV", "csv"
     return ("text", "text") if text[0] in "-0123456789#" and "\n" in text else None
+
+
+class _Note(thrift.Struct, kw_only=True):
+    elements: Annotated[list[SchemaElement], 1, thrift.list_of(thrift.struct(SchemaElement))]
+
+
+def with_note(field: pa.Field, column: Column) -> pa.Field:
+    """Return the field with its Parquet schema as a note, if it needs one.
+
+    Otherwise any note is removed: it is left over from before another program rewrote the file.
+    """
+    if not any(map(_is_lost_in_arrow, column.elements)):
+        return noted(field, PARQUET_TYPE, None)
+    return noted(field, PARQUET_TYPE, base64.b64encode(thrift.encode(_Note(elements=column.elements))))
+
+
+def _is_lost_in_arrow(element: SchemaElement) -> bool:
+    logical = element.logical_type
+    if logical and (logical.unknown or (logical.time and logical.time.is_adjusted_to_utc)):
+        return True
+    return element.converted_type in (Converted.ENUM, Converted.BSON, Converted.INTERVAL)
+
+
+def noted_elements(field: pa.Field) -> list[SchemaElement]:
+    """Return the Parquet schema in the field's note; an empty list if it has none."""
+    encoded = note(field, PARQUET_TYPE)
+    return thrift.decode(_Note, base64.b64decode(encoded))[0].elements if encoded else []
