@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dungeon_batch.engine.cluster.pool import Pool, TaskKilledWorkers
-from dungeon_batch.engine.cluster.watch import unfit
+from dungeon_batch.engine.cluster.pool import Pool, TaskKilledWorkers, unfit
 from dungeon_batch.engine.storage.failures import retried_errors
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.read import unseen_output

@@ -2,8 +2,9 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from tempfile import gettempdir
@@ -12,15 +13,16 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
+from distributed.versions import VersionMismatchWarning
 
-from dungeon_batch.engine.cluster import caller, cgroups, local_cluster
+from dungeon_batch.engine.cluster import local_cluster
 from dungeon_batch.engine.cluster.local_cluster import Shape
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.errors import DungeonBatchError, UsageError, missing_extra, option
 
 __all__ = ["Client", "Cluster"]
 
-_CORES, _MEMORY = cgroups.cores(CPU_COUNT), cgroups.memory(MEMORY_LIMIT)
+_CORES, _MEMORY = local_cluster.cgroup_cores(CPU_COUNT), local_cluster.cgroup_memory(MEMORY_LIMIT)
 _BYTES_PER_THREAD = 400 * 2**20
 # More workers may join any cluster but our own. Dividing a job for this many cores costs a small cluster under a
 # second, and a job of over 16 GB has partitions of the largest size anyway.
@@ -152,7 +154,7 @@ class Cluster:
             time.sleep(0.1)
         try:
             # The pool's own check says more than this warning.
-            with caller.version_warning_ignored():
+            with version_warning_ignored():
                 return Client(
                     address,
                     scheduler_file=self.scheduler_file,
@@ -166,3 +168,16 @@ class Cluster:
                 f"Cannot connect to the scheduler at {address or self.scheduler_file} ({cause}). Check the address "
                 "(such as tcp://host:8786), that `dask scheduler` runs there, and for tls:// Dask's certificates."
             ) from None
+
+
+@contextmanager
+def version_warning_ignored() -> Iterator[None]:
+    """Ignore Dask's version warning. `catch_warnings` would undo other threads' changes to the filters."""
+    rule = ("ignore", None, VersionMismatchWarning, None, 0)
+    filters: list[object] = warnings.filters  # type: ignore[assignment]
+    filters.insert(0, rule)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(rule)

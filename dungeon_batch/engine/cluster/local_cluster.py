@@ -2,21 +2,25 @@
 
 import math
 import multiprocessing
+import os
+import re
 import signal
 import sys
 import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from logging import CRITICAL
 from multiprocessing import resource_tracker
+from pathlib import Path
 from typing import Any, cast
 
 import dask
 from distributed import LocalCluster, Security
 
-from dungeon_batch.engine.cluster import caller
+from dungeon_batch.engine.cluster import internals
 
 # The share of a task's time in which it holds the GIL: the worst of `make bench CASES=gil`, rounded up.
 # n threads want the GIL for n * GIL_SHARE of the time, so past 1 / GIL_SHARE a further thread only waits.
@@ -35,6 +39,9 @@ _NEVER_PAUSE = {f"distributed.worker.memory.{step}": False for step in ("target"
 # Dask has glibc hand freed memory back at once, so every batch would be mapped and cleared anew.
 _KEEP_FREED = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 _STARTING = threading.Lock()  # Dask has one config for the whole process
+_THIS_PROCESS = Path("/proc/self")
+# Past memory.high a process is throttled almost to a halt.
+_MEMORY_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,9 +75,9 @@ def can_start_processes() -> bool:
 
 def start(shape: Shape, dashboard: bool, stack: ExitStack) -> LocalCluster:
     """Start a cluster that ends with the stack, and admits only clients that have its `security`."""
-    stack.enter_context(caller.logs_silenced)
+    stack.enter_context(logs_silenced)
     if shape.processes:
-        stack.enter_context(caller.spawning)
+        stack.enter_context(spawning)
     # The block waits even when interrupted, so that nothing is left half started.
     with ThreadPoolExecutor(1) as starter:
         return starter.submit(_start, shape, dashboard, stack).result()
@@ -141,3 +148,92 @@ def _security() -> Security:
 def close(cluster_or_client: Any) -> None:
     with suppress(Exception):  # a lost scheduler does not answer
         cluster_or_client.close(timeout=5)
+
+
+def cgroup_cores(most: int, process: Path = _THIS_PROCESS) -> int:
+    """Return the tightest CPU quota, rounded up to whole cores, or `most` if that is less."""
+    for group in _groups(process, "cpu"):
+        words = _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+        if len(words) == 2 and words[0].isdigit():  # else "max" or -1
+            most = min(most, math.ceil(int(words[0]) / int(words[1])))
+    return most
+
+
+def cgroup_memory(most: int, process: Path = _THIS_PROCESS) -> int:
+    """Return the tightest memory limit in bytes, or `most` if that is less."""
+    words = _words(*(group / name for group in _groups(process, "memory") for name in _MEMORY_FILES))
+    return min([most, *(int(word) for word in words if word.isdigit())])
+
+
+def _groups(process: Path, controller: str) -> Iterator[Path]:
+    """Yield the directory of the process's cgroup, and of each ancestor that is mounted."""
+    memberships = [line.split(":", 2) for line in _lines(process / "cgroup")]
+    for line in _lines(process / "mountinfo"):
+        mount, _, file_system = line.partition(" - ")
+        kind, *_, options = file_system.split(" ")
+        if kind == "cgroup2":
+            own = [Path(path) for _, names, path in memberships if not names]
+        elif kind == "cgroup" and controller in options.split(","):
+            own = [Path(path) for _, names, path in memberships if controller in names.split(",")]
+        else:
+            continue
+        root, point = map(_unescaped, mount.split(" ")[3:5])  # a container mounts only its own branch
+        for path in own:
+            if path.is_relative_to(root) and ".." not in (below := path.relative_to(root)).parts:
+                yield from (point / each for each in (below, *below.parents))
+
+
+def _unescaped(path: str) -> Path:
+    return Path(re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), path))
+
+
+def _words(*files: Path) -> list[str]:
+    return [word for file in files for line in _lines(file) for word in line.split()]
+
+
+def _lines(file: Path) -> list[str]:
+    with suppress(OSError):  # not Linux, or the controller is off for this cgroup
+        return [os.fsdecode(line) for line in file.read_bytes().splitlines()]
+    return []
+
+
+class _Shared:
+    """A context manager that threads share: the first to enter makes a change, and the last to leave undoes it."""
+
+    def __init__(self, change: Callable[[], AbstractContextManager[None]]) -> None:
+        self._change, self._undo = change, ExitStack()
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(self._change())
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+@contextmanager
+def _spawning() -> Iterator[None]:
+    """Afterwards, restore the environment variables and the start method that starting a worker process sets."""
+    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), *internals.NANNY_VARIABLES]
+    variables = {name: os.environ.get(name) for name in names}
+    method = multiprocessing.get_start_method(allow_none=True)
+    try:
+        with internals.main_hidden(internals.WORKER_PROCESS):
+            yield
+    finally:
+        multiprocessing.set_start_method(method, force=True)
+        for name, value in variables.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+spawning = _Shared(_spawning)
+logs_silenced = _Shared(lambda: internals.logs_silenced(CRITICAL))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dungeon_batch.engine.cluster import cgroups
+from dungeon_batch.engine.cluster.local_cluster import cgroup_cores, cgroup_memory
 
 CORES, GB = 64, 2**30
 HOST = (CORES, 512 * GB)
@@ -77,8 +77,8 @@ def test_the_tightest_limit_of_the_cgroup_and_its_ancestors_counts(layout, tmp_p
     mounts = mounts.format(rf"{tmp_path}/a\040b")
     (tmp_path / "mountinfo").write_text(f"25 1 8:1 / / rw - ext4 /dev/sda1 rw\n{mounts}\n")
     (tmp_path / "cgroup").write_text(f"{memberships}\n")
-    assert (cgroups.cores(HOST[0], tmp_path), cgroups.memory(HOST[1], tmp_path)) == expected
+    assert (cgroup_cores(HOST[0], tmp_path), cgroup_memory(HOST[1], tmp_path)) == expected
 
 
 def test_a_system_with_no_cgroups_has_no_limits(tmp_path):
-    assert (cgroups.cores(HOST[0], tmp_path), cgroups.memory(HOST[1], tmp_path)) == HOST
+    assert (cgroup_cores(HOST[0], tmp_path), cgroup_memory(HOST[1], tmp_path)) == HOST
