@@ -90,7 +90,7 @@ def to_numpy(frame: Any, settings: SolveSettings, pad: int | None) -> Array:
     if is_a(frame, "dask.dataframe", "DataFrame"):
         from dask.delayed import delayed
 
-        from dungeon_batch.frames.dask_sources import with_arrow_sources
+        from dungeon_batch.frames.dask_internals import with_arrow_sources
 
         lazy = with_arrow_sources(frame).to_delayed()
         partitions = delayed([delayed(_batches)(partition, settings) for partition in lazy]).compute()

@@ -14,9 +14,8 @@ from dask.delayed import delayed
 
 from dungeon_batch.errors import DungeonBatchError, option, quoted
 from dungeon_batch.frames import dask_internals
-from dungeon_batch.frames.dask_sources import with_arrow_sources
+from dungeon_batch.frames.dask_internals import with_arrow_sources
 from dungeon_batch.frames.frame_columns import FrameColumns
-from dungeon_batch.frames.in_memory import added_to, solve_columns
 from dungeon_batch.frames.pandas_types import (
     common_type,
     to_arrow,
@@ -25,6 +24,7 @@ from dungeon_batch.frames.pandas_types import (
     with_arrays,
 )
 from dungeon_batch.frames.read_frame import PartitionReader
+from dungeon_batch.frames.solve_frame import added_to, solve_columns
 from dungeon_batch.grids.layout import columns_to_sample, detect, has_coordinates
 from dungeon_batch.inputs.formats.format import Piece
 from dungeon_batch.settings import SolveSettings

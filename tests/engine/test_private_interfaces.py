@@ -18,7 +18,7 @@ from dungeon_batch.engine.cluster import internals
 from dungeon_batch.engine.jit import compiling
 from dungeon_batch.engine.parquet.arrow_internals import LeafReader
 from dungeon_batch.frames import dask_internals
-from dungeon_batch.frames.dask_sources import with_arrow_sources
+from dungeon_batch.frames.dask_internals import with_arrow_sources
 
 
 def test_pyarrow_parquet_reader_selects_leaves_and_changes_its_batch_size():
