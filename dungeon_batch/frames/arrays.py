@@ -9,8 +9,7 @@ from dungeon_batch import codes
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError, UsageError, option
 from dungeon_batch.frames.frame_columns import FrameColumns, is_a
-from dungeon_batch.grids import cells
-from dungeon_batch.grids.batch import Batch, flag
+from dungeon_batch.grids.batch import Batch, cells_from_numpy, flag, shape_faults, worst_faults
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.solver import dp
 
@@ -67,12 +66,12 @@ def _solve(stack: Array, first: int = 0, where: str = "") -> Array:
 def _decode(stack: Array) -> Batch:
     rows, cols = np.full(len(stack), stack.shape[1]), np.full(len(stack), stack.shape[2])
     counts = rows * cols
-    shape_faults = cells.shape_faults(rows, cols, counts)
-    if shape_faults.any():
-        return Batch.rejected(shape_faults)
+    found = shape_faults(rows, cols, counts)
+    if found.any():
+        return Batch.rejected(found)
     starts = np.arange(len(stack)) * counts
-    values, faults = cells.from_numpy(np.asarray(stack).ravel())
-    batch = Batch.of(values, starts, rows, cols, cells.worst_faults(faults, starts))
+    values, faults = cells_from_numpy(np.asarray(stack).ravel())
+    batch = Batch.of(values, starts, rows, cols, worst_faults(faults, starts))
     if np.ma.is_masked(stack):
         masked = np.asarray(np.ma.getmaskarray(stack).any(axis=(1, 2)))
         return batch.rejecting(flag(masked, codes.NULL_CELL))

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
-from dungeon_batch.grids import objects
+from dungeon_batch.grids import headers, objects
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_ids, refuse_single_cells
 from dungeon_batch.grids.layout import (
@@ -24,7 +24,6 @@ from dungeon_batch.grids.layout import (
     first_values,
     has_coordinates,
 )
-from dungeon_batch.grids.text import headers
 from dungeon_batch.settings import SolveSettings
 
 _BATCH_BYTES, _MOST_ROWS, _OBJECT_ROWS = 2**23, 2**16, 1024

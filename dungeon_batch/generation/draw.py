@@ -15,8 +15,7 @@ from dungeon_batch.generation import advice, attempts, custom
 from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.generation.traits import Drawn, Traits
-from dungeon_batch.grids import lists, packed
-from dungeon_batch.grids.text import column
+from dungeon_batch.grids import lists, packed, text
 
 ALWAYS = ("id", "rows", "cols")  # the columns that cannot be dropped
 _TRIAL_CELLS = 2**14
@@ -87,7 +86,7 @@ def _nested(drawn: Drawn) -> pa.Array:
 _ENCODINGS = {
     "nested": GeneratedColumn(lists.NESTED_TYPE, _nested),
     "packed": GeneratedColumn(pa.binary(), lambda drawn: packed.encode(drawn.batch), "PLAIN"),
-    "json": GeneratedColumn(pa.string(), lambda drawn: column.encode(drawn.batch), "PLAIN"),
+    "json": GeneratedColumn(pa.string(), lambda drawn: text.encode(drawn.batch), "PLAIN"),
 }
 
 

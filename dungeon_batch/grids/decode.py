@@ -7,10 +7,9 @@ from dungeon_batch import codes
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError, option, quoted
-from dungeon_batch.grids import cells, lists, packed
-from dungeon_batch.grids.batch import Batch, flag
+from dungeon_batch.grids import lists, packed, text
+from dungeon_batch.grids.batch import UNKNOWN_SIDE, Batch, flag, sides_of
 from dungeon_batch.grids.layout import Layout, column_advice, has_coordinates, has_other_candidates
-from dungeon_batch.grids.text import column as text
 
 
 def decode(table: pa.RecordBatch, layout: Layout) -> Batch:
@@ -78,9 +77,9 @@ def _stated_shape(table: pa.RecordBatch, layout: Layout) -> tuple[Array, Array]:
     if layout.fixed_shape:
         return np.full(len(table), layout.fixed_shape[0]), np.full(len(table), layout.fixed_shape[1])
     if len(layout.shape) == 2:
-        return cells.side(table[layout.shape[0]]), cells.side(table[layout.shape[1]])
+        return sides_of(table[layout.shape[0]]), sides_of(table[layout.shape[1]])
     pairs = buffers.plain(table[layout.shape[0]])
     where = np.flatnonzero(buffers.lengths(pairs, if_null=0) == 2)
-    sides = np.full((2, len(pairs)), cells.UNKNOWN_SIDE)
-    sides[:, where] = cells.side(buffers.unwrapped(pairs.take(where).flatten())).reshape(-1, 2).T
+    sides = np.full((2, len(pairs)), UNKNOWN_SIDE)
+    sides[:, where] = sides_of(buffers.unwrapped(pairs.take(where).flatten())).reshape(-1, 2).T
     return sides[0], sides[1]

@@ -23,7 +23,7 @@ from dungeon_batch.engine.buffers import (
 )
 from dungeon_batch.engine.schemas import ray_tensor_shape
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
-from dungeon_batch.grids.text import grammar
+from dungeon_batch.grids import grammar
 
 Kind = Literal["nested", "tensor", "flat", "bytes", "text", "struct", "matrix"]
 # What precedes the cells in a text of plain numbers. The last three come only from `auto`: "range" is numbered column

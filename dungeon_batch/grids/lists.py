@@ -7,8 +7,7 @@ from dungeon_batch import codes
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array, kernel
-from dungeon_batch.grids import cells
-from dungeon_batch.grids.batch import Batch, flag
+from dungeon_batch.grids.batch import Batch, cells_from_arrow, flag, shape_faults, sides_of, worst_faults
 
 NESTED_TYPE = pa.list_(pa.list_(pa.int32()))
 _NOT_DENSE = "the matrix is not dense: convert it with toDense() in Spark"
@@ -27,7 +26,7 @@ def decode_nested(column: pa.Array) -> Batch:
 def decode_flat(column: pa.Array, rows: Array, cols: Array) -> Batch:
     counts = buffers.lengths(column, if_null=0)
     return _checked(
-        column, column.flatten(), offsets_of(counts)[:-1], rows, cols, cells.shape_faults(rows, cols, counts)
+        column, column.flatten(), offsets_of(counts)[:-1], rows, cols, shape_faults(rows, cols, counts)
     )
 
 
@@ -46,7 +45,7 @@ def decode_matrix(column: pa.Array) -> Batch:
     dense = pc.and_(pc.equal(fields["type"], 1), fields["isTransposed"].is_valid())
     unread = ~dense.fill_null(False).to_numpy(zero_copy_only=False)
     by_column = ~fields["isTransposed"].fill_null(True).to_numpy(zero_copy_only=False)
-    batch = decode_flat(fields["values"], cells.side(fields["numRows"]), cells.side(fields["numCols"]))
+    batch = decode_flat(fields["values"], sides_of(fields["numRows"]), sides_of(fields["numCols"]))
     found = np.maximum(flag(unread, codes.UNPARSABLE), flag(buffers.nulls(column), codes.MISSING))
     batch = batch.rejecting(found).stored_by_column(by_column)
     return batch.explained_by(lambda d, code: _NOT_DENSE if code == codes.UNPARSABLE else "")
@@ -55,8 +54,8 @@ def decode_matrix(column: pa.Array) -> Batch:
 def _checked(
     column: pa.Array, values: pa.Array, starts: Array, rows: Array, cols: Array, found: Array
 ) -> Batch:
-    own, faults = cells.from_arrow(buffers.unwrapped(values))
-    found = np.maximum(found, cells.worst_faults(faults, starts))
+    own, faults = cells_from_arrow(buffers.unwrapped(values))
+    found = np.maximum(found, worst_faults(faults, starts))
     return Batch.of(own, starts, rows, cols, np.maximum(found, flag(buffers.nulls(column), codes.MISSING)))
 
 

@@ -14,9 +14,8 @@ from dungeon_batch import codes
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.grids import cells
-from dungeon_batch.grids.batch import Batch
-from dungeon_batch.grids.text import column, grammar, headers
+from dungeon_batch.grids import grammar, headers, text
+from dungeon_batch.grids.batch import Batch, as_float, cells_from_numpy, shape_faults, worst_faults
 
 _MOST_FOR_PYTHON = 10_000  # characters or cells
 
@@ -43,9 +42,7 @@ def decode(values: Sequence[Any], header: str = "auto") -> Batch:
     pieces = []
     for dtype, group in groups.items():
         own = list(group.values())
-        batch = (
-            column.decode(pa.array(own, pa.large_binary()), header) if dtype is None else _from_arrays(own)
-        )
+        batch = text.decode(pa.array(own, pa.large_binary()), header) if dtype is None else _from_arrays(own)
         pieces.append((np.array(list(group)), batch))
     return Batch.merged(found, pieces)
 
@@ -101,7 +98,7 @@ def _as_array(value: Any) -> Array | int:
     if set(map(type, chain.from_iterable(filter(None, rows)))) != {int}:
         if not all(map(_is_cell, chain.from_iterable(filter(None, rows)))):
             return codes.UNPARSABLE
-        rows = [row and [None if is_null(cell) else cells.as_float(cell) for cell in row] for row in rows]
+        rows = [row and [None if is_null(cell) else as_float(cell) for cell in row] for row in rows]
     grid = grammar.validated(rows)
     return codes.NAMES.index(grid) if isinstance(grid, str) else np.array(grid)
 
@@ -113,6 +110,6 @@ def _is_cell(value: object) -> bool:
 def _from_arrays(grids: list[Array]) -> Batch:
     rows, cols = np.array([grid.shape for grid in grids]).T
     starts = offsets_of(rows * cols)[:-1]
-    own, faults = cells.from_numpy(np.concatenate([grid.ravel() for grid in grids]))
-    found = np.maximum(cells.shape_faults(rows, cols, rows * cols), cells.worst_faults(faults, starts))
+    own, faults = cells_from_numpy(np.concatenate([grid.ravel() for grid in grids]))
+    found = np.maximum(shape_faults(rows, cols, rows * cols), worst_faults(faults, starts))
     return Batch.of(own, starts, rows, cols, found)

@@ -14,8 +14,7 @@ from dungeon_batch.codes import CELL_TYPES
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array
-from dungeon_batch.grids import cells
-from dungeon_batch.grids.batch import Batch, flag
+from dungeon_batch.grids.batch import Batch, cells_from_numpy, flag, shape_faults, worst_faults
 
 _NPY_MAGIC = np.frombuffer(b"\x93NUMPY", np.uint8)
 _NPY_PREAMBLE = 12  # magic, version and the header's length
@@ -55,16 +54,16 @@ def _by_type(types: pa.Array | None, default: str | None) -> list[tuple[str | No
 
 def from_bytes(data: Array, starts: Array, sizes: Array, rows: Array, cols: Array, dtype: np.dtype) -> Batch:
     """Decode grids of one cell type, each in `sizes[d]` bytes of `data` from `starts[d]`."""
-    found = cells.shape_faults(rows, cols, sizes, dtype.itemsize)
+    found = shape_faults(rows, cols, sizes, dtype.itemsize)
     if found.any():
         sizes = np.where(found == codes.OK, sizes, 0)
     offsets = offsets_of(sizes)
     if offsets[-1] != len(data):  # there are other bytes between them
         scattered, data = data, np.empty(offsets[-1], np.uint8)
         buffers.gather(scattered, starts, sizes, data)
-    own, faults = cells.from_numpy(data.view(dtype))
+    own, faults = cells_from_numpy(data.view(dtype))
     starts = offsets[:-1] >> dtype.itemsize.bit_length() - 1
-    return Batch.of(own, starts, rows, cols, np.maximum(found, cells.worst_faults(faults, starts)))
+    return Batch.of(own, starts, rows, cols, np.maximum(found, worst_faults(faults, starts)))
 
 
 def encode(batch: Batch) -> pa.Array:

@@ -13,7 +13,9 @@ from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, option, quoted
+from dungeon_batch.grids import headers
 from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_single_cells
+from dungeon_batch.grids.grammar import REVISION
 from dungeon_batch.grids.layout import (
     NAMES,
     Layout,
@@ -23,8 +25,6 @@ from dungeon_batch.grids.layout import (
     detect,
     first_values,
 )
-from dungeon_batch.grids.text import headers
-from dungeon_batch.grids.text.grammar import REVISION
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import InputFile, distinct
 from dungeon_batch.inputs.formats.format import FirstPass, Hints, Request, format_named

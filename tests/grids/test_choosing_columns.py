@@ -15,8 +15,8 @@ from support.formats import grids_of, opened, saved
 
 import dungeon_batch as db
 from dungeon_batch.engine.storage.registry import Stores
+from dungeon_batch.grids.grammar import REVISION
 from dungeon_batch.grids.layout import Layout
-from dungeon_batch.grids.text.grammar import REVISION
 from dungeon_batch.inputs.describe import open_files
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.outputs.contents import inspect

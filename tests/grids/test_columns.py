@@ -13,8 +13,8 @@ from dungeon_batch import DungeonBatchError
 from dungeon_batch.engine.schemas import Schema, conform, unify
 from dungeon_batch.grids import objects
 from dungeon_batch.grids.decode import decode
+from dungeon_batch.grids.grammar import validated
 from dungeon_batch.grids.layout import detect
-from dungeon_batch.grids.text.grammar import validated
 from dungeon_batch.verification.reference import plain_decoding
 
 FLAVOURS = st.sampled_from([pa.list_, pa.large_list, pa.list_view, pa.large_list_view])

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from support.strategies import decoded, grids, small
 
 from dungeon_batch import DungeonBatchError, min_hp
-from dungeon_batch.grids import objects
+from dungeon_batch.grids import grammar, headers, objects
 from dungeon_batch.grids.layout import Header, Layout
-from dungeon_batch.grids.text import grammar, headers
 
 HEADERS = get_args(Header)
 

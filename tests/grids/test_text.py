@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from support.strategies import decoded, grids, int32s, small, unpacked
 
 from dungeon_batch import DungeonBatchError, codes, min_hp
-from dungeon_batch.grids import objects
+from dungeon_batch.engine import buffers
+from dungeon_batch.grids import grammar, objects
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import Layout
-from dungeon_batch.grids.text import column, fast, grammar
+from dungeon_batch.grids.text import BARE_LINES, PENDING, parse_plain
 
 GRID = [[-2, -3], [-5, 10]]
 NOTATIONS = [
@@ -80,15 +81,16 @@ def test_any_bytes_agree_with_the_plain_parser(texts):
     st.lists(grids(), min_size=1, max_size=3), st.sampled_from([NOTATIONS[k] for k in (0, 1, 2, 6, 10, 11)])
 )
 def test_what_programs_write_in_bulk_takes_the_fast_path(own, write):
-    data, offsets = column.buffers.byte_runs(pa.array(map(write, own)))
+    data, offsets = buffers.byte_runs(pa.array(map(write, own)))
     found = np.full(len(own), codes.UNPARSABLE, np.uint8)
-    fast.parse(
+    parse_plain(
         data,
         offsets,
         np.empty(len(data), np.int32),
         *np.zeros((3, len(own)), np.int64),
         found,
-        fast.BARE_LINES,
+        BARE_LINES,
+        np.empty(3 * PENDING, np.uint64),
     )
     assert not found.any()
 

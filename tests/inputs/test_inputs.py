@@ -13,8 +13,8 @@ import pytest
 from support.files import ANSWERS, GRIDS, results, write
 
 from dungeon_batch import DungeonBatchError, verify
+from dungeon_batch.grids.headers import SAMPLE_ROWS
 from dungeon_batch.grids.layout import CELLS_RECIPE
-from dungeon_batch.grids.text.headers import SAMPLE_ROWS
 
 SHAPES = {"rows": [len(grid) for grid in GRIDS], "cols": [len(grid[0]) for grid in GRIDS]}
 RAW = {"grid": [np.array(grid, np.int32).tobytes() for grid in GRIDS], **SHAPES}

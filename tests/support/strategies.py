@@ -4,9 +4,9 @@ import pyarrow as pa
 from hypothesis import strategies as st
 
 from dungeon_batch import codes
+from dungeon_batch.grids import headers
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import detect
-from dungeon_batch.grids.text import headers
 from dungeon_batch.verification.reference import plain_decoding
 
 small = st.integers(-9, 9)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from dungeon_batch.errors import DungeonBatchError, option
+from dungeon_batch.grids import grammar, sheet_labels
 from dungeon_batch.grids.layout import CELLS_RECIPE, NoDungeonsError
-from dungeon_batch.grids.text import grammar, sheet_labels
 from dungeon_batch.inputs.formats import streams, text
 from dungeon_batch.inputs.formats.format import RawFile
 from dungeon_batch.inputs.formats.text import Line

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from dungeon_batch.errors import DungeonBatchError, quoted
+from dungeon_batch.grids.grammar import CELL
 from dungeon_batch.grids.layout import NAMES
-from dungeon_batch.grids.text.grammar import CELL
 from dungeon_batch.inputs.formats import streams
 
 # These only tell a table's body from its header, and from the lines of a sheet.

@@ -1,6 +1,6 @@
 """Text files: one grid, a grid per line, blocks between blank lines, or the input format of coding contests.
 
-This module reads the file whole and cuts it into one text for each grid. `grids/text/` parses those texts.
+This module reads the file whole and cuts it into one text for each grid. `grids/text.py` parses those texts.
 """
 
 import re
@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError, option
-from dungeon_batch.grids.text import column, grammar, headers
+from dungeon_batch.grids import grammar, headers
+from dungeon_batch.grids.text import decode, encode
 from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, RawFile, Request, sequential_pass
 from dungeon_batch.outputs.receipts import Scan
@@ -82,7 +83,7 @@ def _grid_texts(path: str, blocks: Sequence[Sequence[Line]], header: str) -> lis
         header = headers.infer(texts) if header == "auto" else header
     except DungeonBatchError as error:
         raise DungeonBatchError(f"{path}: {error}") from None
-    batch = column.decode(pa.array(texts, pa.large_binary()), header)
+    batch = decode(pa.array(texts, pa.large_binary()), header)
     for d in np.flatnonzero(batch.codes).tolist() if header != "none" else ():
         # If this text were passed on unchanged, its header would be read as cells.
         if isinstance(grammar.parse(texts[d]), list):
@@ -90,7 +91,7 @@ def _grid_texts(path: str, blocks: Sequence[Sequence[Line]], header: str) -> lis
                 f"{path}: the grid at line {blocks[d][0].number} is {batch.rejection(d)}. "
                 f"Mend it, or pass {option('header', 'none')} if every number is a cell."
             )
-    valid = iter(column.encode(batch.take(np.flatnonzero(batch.codes == 0))).to_pylist())
+    valid = iter(encode(batch.take(np.flatnonzero(batch.codes == 0))).to_pylist())
     return [text.decode() if code else next(valid) for text, code in zip(texts, batch.codes, strict=True)]
 
 

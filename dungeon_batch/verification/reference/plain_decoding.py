@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from dungeon_batch.codes import MAX_CELLS
+from dungeon_batch.grids.grammar import Grid, is_whole, parse, validated
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.grids.packed import LONGEST_NPY_HEADER, npy_grid_header
-from dungeon_batch.grids.text.grammar import Grid, is_whole, parse, validated
 
 _FORMATS = {
     "int8": "b",

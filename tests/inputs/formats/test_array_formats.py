@@ -14,7 +14,7 @@ from hypothesis.extra import numpy as arrays
 from support.formats import batches_of, grids_of, opened, saved, table_of
 
 from dungeon_batch import DungeonBatchError
-from dungeon_batch.grids.text.grammar import validated
+from dungeon_batch.grids.grammar import validated
 from dungeon_batch.inputs.formats import arrow
 
 STACK = np.arange(-12, 12).reshape(4, 2, 3)

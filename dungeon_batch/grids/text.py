@@ -1,43 +1,86 @@
-"""The fast path for grids as text: integers in brackets or in lines. Also the writer of JSON grids.
+"""Grids as text: decode a column of them, and write them as JSON.
 
-It accepts a subset of `grids/text/grammar.py`, and gives up on any other text without saying why.
+A kernel parses the usual texts, which are integers in brackets or in lines. It leaves all other texts, and every
+error, to `grids/grammar.py`. A binary column may also hold `.npy` files, which go to `grids/packed.py`.
 """
 
+from functools import partial
+
 import numpy as np
+import pyarrow as pa
 
 from dungeon_batch import codes
+from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array, helper, inlined, kernel
 from dungeon_batch.engine.jit.intrinsics import BLOCK, load_word, matches, trailing_zeros
+from dungeon_batch.grids import grammar, packed
+from dungeon_batch.grids.batch import Batch, cells_from_numpy, flag
 
 OPEN_SQUARE, CLOSE_SQUARE, COMMA, MINUS, DOT, ZERO, NINE = b"[],-.09"
 SPACE, TAB, LF, CR = b" \t\n\r"
 NO_LINES, BARE_LINES, SIZED_LINES = range(3)  # how to read a text without brackets
+_PLAIN_LINES = {"none": BARE_LINES, "size": SIZED_LINES}
 _FAIL = -1
 _U = np.uint64
 _ZEROS, _OVER_NINE, _TOP_BITS = _U(0x3030303030303030), _U(0x7676767676767676), _U(0x8080808080808080)
 _BYTE = _U(0xFF)
-_PENDING = 512  # how many cells are recorded before they are converted
+PENDING = 512  # how many cells are recorded before they are converted
 # The offsets in `pending` of each cell's first eight bytes, its start and its end.
-_WORD, _START, _STOP = 0, _PENDING, 2 * _PENDING
+_WORD, _START, _STOP = 0, PENDING, 2 * PENDING
 _NOT_SHORT = codes.CELL_MIN  # a safe marker, since this number takes more than eight bytes
 
 
-def parse(
-    data: Array,
-    offsets: Array,
-    cells: Array,
-    starts: Array,
-    rows: Array,
-    cols: Array,
-    found: Array,
-    lines: int,
-) -> int:
-    """Parse the UNPARSABLE texts that are plain valid grids, set their code to OK, and return the cells used."""
-    return _parse(data, offsets, cells, starts, rows, cols, found, lines, np.empty(3 * _PENDING, np.uint64))
+def decode(column: pa.Array, header: str, revision: int = grammar.REVISION) -> Batch:
+    """Return the column's dungeons. `header` and `revision` come from its Layout."""
+    data, offsets = buffers.byte_runs(column)
+    found = np.maximum(flag(buffers.nulls(column), codes.MISSING), codes.UNPARSABLE)
+    files = packed.find_npy(data, offsets)
+    files = files[found[files] != codes.MISSING]
+    if len(files) == 0:
+        return _parse(data, offsets, found, header, revision)
+    pieces = [(files, packed.decode_npy(data, offsets[files], offsets[files + 1]))]
+    if len(others := np.setdiff1d(np.arange(len(column)), files)):
+        found[files] = codes.MISSING  # so that they are not parsed as text
+        pieces.append((others, _parse(data, offsets, found, header, revision).take(others)))
+    return Batch.merged(found, pieces)
+
+
+def _parse(data: Array, offsets: Array, found: Array, header: str, revision: int) -> Batch:
+    """Parse the common forms of text with the kernel, and the rest with the Python grammar."""
+    room = np.empty(len(data) // 2 + len(offsets), np.int32)  # a cell and its separator take two bytes
+    starts, rows, cols = np.zeros((3, len(found)), np.int64)
+    lines = _PLAIN_LINES.get(header, NO_LINES)
+    pending = np.empty(3 * PENDING, np.uint64)
+    used = parse_plain(data, offsets, room, starts, rows, cols, found, lines, pending)
+    for d in np.flatnonzero(found == codes.UNPARSABLE):
+        grid = grammar.parse(data[offsets[d] : offsets[d + 1]].tobytes(), header, revision)
+        if isinstance(grid, str):
+            found[d] = codes.NAMES.index(grid)
+            continue
+        starts[d], rows[d], cols[d], found[d] = used, len(grid), len(grid[0]), codes.OK
+        used += len(grid) * len(grid[0])
+        room[starts[d] : used].reshape(len(grid), -1)[:] = grid
+    batch = Batch.of(cells_from_numpy(room[:used])[0], starts, rows, cols, found)
+    return batch.explained_by(partial(_explanation, data, offsets, header, revision))
+
+
+def _explanation(data: Array, offsets: Array, header: str, revision: int, d: int, code: int) -> str:
+    if code == codes.MISSING:
+        return ""
+    return grammar.explain(data[offsets[d] : offsets[d + 1]].tobytes(), header, revision, codes.NAMES[code])
+
+
+def encode(batch: Batch) -> pa.Array:
+    """Return the grids as compact JSON."""
+    longest = len(str(np.iinfo(batch.cells.dtype).min)) + 1
+    data = np.empty(int((batch.counts * longest + 2 * batch.rows + 1).sum()), np.uint8)
+    offsets = np.empty(len(batch) + 1, np.int64)
+    _write(batch.cells, batch.starts, batch.rows, batch.cols, data, offsets)
+    return buffers.from_runs(pa.string(), data[: offsets[-1]].copy(), offsets)
 
 
 @kernel
-def _parse(
+def parse_plain(
     data: Array,
     offsets: Array,
     cells: Array,
@@ -48,6 +91,7 @@ def _parse(
     lines: int,
     pending: Array,
 ) -> int:
+    """Parse the UNPARSABLE texts that are plain valid grids, set their code to OK, and return the cells used."""
     used = 0
     for d in range(len(starts)):
         if found[d] == codes.UNPARSABLE:
@@ -74,7 +118,7 @@ def _grid(data: Array, at: int, end: int, cells: Array, pending: Array) -> tuple
         at = block = at + 1
         before, closing = count + waiting, _U(0)
         while not closing:
-            if waiting > _PENDING - BLOCK:
+            if waiting > PENDING - BLOCK:
                 if not _convert(data, pending, waiting, cells[count:]):
                     return 0, 0
                 count, waiting = count + waiting, 0
@@ -254,7 +298,7 @@ def _digits(word: np.uint64) -> int:
 
 
 @kernel
-def write(cells: Array, starts: Array, rows: Array, cols: Array, data: Array, offsets: Array) -> None:
+def _write(cells: Array, starts: Array, rows: Array, cols: Array, data: Array, offsets: Array) -> None:
     """Write each grid as compact JSON."""
     at = offsets[0] = 0
     for d in range(len(starts)):

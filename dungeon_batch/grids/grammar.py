@@ -1,6 +1,6 @@
 """The grammar of a grid's text (docs/reference/grids.md), in plain Python.
 
-This is the definition. `grids/text/fast.py` reads a subset of it faster, and leaves every error to this module.
+This is the definition. `grids/text.py` reads a subset of it faster, and leaves every error to this module.
 No pattern here repeats a group, so time and memory stay linear in the text.
 """
 
@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 
 from dungeon_batch.codes import CELL_MAX, CELL_MIN, EXPLANATIONS, MAX_CELLS
 from dungeon_batch.errors import option
-from dungeon_batch.grids.text import sheet_labels
+from dungeon_batch.grids import sheet_labels
 
 Grid: TypeAlias = list[list[int]]
 Cell: TypeAlias = int | float | Decimal | None

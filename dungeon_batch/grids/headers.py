@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.errors import DungeonBatchError, option
+from dungeon_batch.grids import grammar
 from dungeon_batch.grids.layout import Header, Layout
-from dungeon_batch.grids.text import grammar
 
 SAMPLE_ROWS, _SAMPLE_BYTES = 1000, 2**20  # the sample ends with the row that reaches either limit
 _BRACKETED_TEXTS = 16  # the sample ends early if this many first texts are JSON, as most are
