@@ -15,7 +15,7 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
 from dungeon_batch.grids import headers, objects
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_ids, refuse_single_cells
+from dungeon_batch.grids.decode import decode, refuse_ids, refuse_single_cells, refuse_untyped_bytes
 from dungeon_batch.grids.layout import (
     Layout,
     Sample,
@@ -104,7 +104,7 @@ class FrameColumns:
         if layout.holds_text and self.rows:
             sample = _first_rows(table)
             layout = headers.resolve_header(layout, sample, settings.header)
-            refuse_guessing(sample, layout)
+            refuse_untyped_bytes(sample, layout)
             if settings.column is None:
                 refuse_single_cells(sample, layout, self.schema)
         return _arrow_batches(table, layout)

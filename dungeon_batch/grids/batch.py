@@ -16,11 +16,11 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array, kernel
 
-Cells = tuple[Array, Array | None]  # the cells, and a code for each unless all are fine
+Cells = tuple[Array, Array | None]  # the cells, and an error code for each, or None if all are valid
 UNKNOWN_SIDE = -1
 
 
-def _nothing_more(d: int, code: int) -> str:
+def _no_details(d: int, code: int) -> str:
     return ""
 
 
@@ -33,35 +33,42 @@ class Batch:
     rows: Array
     cols: Array
     codes: Array  # uint8
-    explainer: Callable[[int, int], str] = _nothing_more  # from a dungeon and its code; called only on demand
+    explainer: Callable[[int, int], str] = _no_details  # gives the details for a dungeon's index and code
 
     @staticmethod
-    def of(cells: Array, starts: Array, rows: Array, cols: Array, found: Array | None = None) -> "Batch":
-        """Build a batch, converting the arrays' types. `found` has each dungeon's error code."""
-        if found is None:
-            found = np.zeros(len(starts), np.uint8)
-        elif found.any():
-            starts, rows, cols = (np.where(found == codes.OK, each, 0) for each in (starts, rows, cols))
+    def of(cells: Array, starts: Array, rows: Array, cols: Array, errors: Array | None = None) -> "Batch":
+        """Build a batch, converting the arrays' types. `errors` has each dungeon's code."""
+        if errors is None:
+            errors = np.zeros(len(starts), np.uint8)
+        elif errors.any():
+            starts, rows, cols = (np.where(errors == codes.OK, each, 0) for each in (starts, rows, cols))
         starts, rows, cols = (np.require(each, np.int64, ["C", "A", "W"]) for each in (starts, rows, cols))
-        return Batch(buffers.read_only(cells), starts, rows, cols, found.astype(np.uint8, copy=False))
+        return Batch(buffers.read_only(cells), starts, rows, cols, errors.astype(np.uint8, copy=False))
 
     @staticmethod
-    def rejected(found: Array) -> "Batch":
-        nothing = np.zeros(len(found), np.int64)
-        return Batch.of(np.empty(0, np.int16), nothing, nothing, nothing, found)
+    def checked(cells: Cells, starts: Array, rows: Array, cols: Array, errors: Array) -> "Batch":
+        """Build a batch from converted cells, and reject each dungeon that has an invalid one."""
+        values, faults = cells
+        return Batch.of(values, starts, rows, cols, np.maximum(errors, worst_faults(faults, starts)))
 
     @staticmethod
-    def merged(found: Array, pieces: Sequence[tuple[Array, "Batch"]]) -> "Batch":
-        """Combine (positions, batch) pairs into one batch. Other positions keep their code in `found`."""
+    def rejected(errors: Array) -> "Batch":
+        """Build a batch of dungeons that are all rejected, with these codes."""
+        nothing = np.zeros(len(errors), np.int64)
+        return Batch.of(np.empty(0, np.int16), nothing, nothing, nothing, errors)
+
+    @staticmethod
+    def merged(errors: Array, pieces: Sequence[tuple[Array, "Batch"]]) -> "Batch":
+        """Combine (positions, batch) pairs into one batch. Other positions keep their code in `errors`."""
         if not pieces:
-            return Batch.rejected(found)
-        if len(pieces[0][0]) == len(found):
+            return Batch.rejected(errors)
+        if len(pieces[0][0]) == len(errors):
             return pieces[0][1]
-        starts, rows, cols = np.zeros((3, len(found)), np.int64)
-        found, base = found.copy(), 0
+        starts, rows, cols = np.zeros((3, len(errors)), np.int64)
+        errors, base = errors.copy(), 0
         for where, piece in pieces:
             starts[where], rows[where], cols[where] = piece.starts + base, piece.rows, piece.cols
-            found[where] = piece.codes
+            errors[where] = piece.codes
             base += len(piece.cells)
         explainers = [(where, piece.explainer) for where, piece in pieces]
 
@@ -73,7 +80,7 @@ class Batch:
             )
 
         cells = np.concatenate([piece.cells for _, piece in pieces])
-        return Batch.of(cells, starts, rows, cols, found).explained_by(explainer)
+        return Batch.of(cells, starts, rows, cols, errors).explained_by(explainer)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -88,9 +95,9 @@ class Batch:
         """The first four arguments of most kernels."""
         return self.cells, self.starts, self.rows, self.cols
 
-    def rejecting(self, found: Array) -> "Batch":
+    def rejecting(self, errors: Array) -> "Batch":
         """Return the batch with these error codes added. Of two codes, the larger wins."""
-        worst = np.maximum(self.codes, found)
+        worst = np.maximum(self.codes, errors)
         return Batch.of(self.cells, self.starts, self.rows, self.cols, worst).explained_by(self.explainer)
 
     def explained_by(self, explainer: Callable[[int, int], str]) -> "Batch":
@@ -115,8 +122,8 @@ class Batch:
         places, explainer = np.arange(len(self))[where], self.explainer
         return taken.explained_by(lambda d, code: explainer(int(places[d]), code))
 
-    def stored_by_column(self, which: Array) -> "Batch":
-        """Return the batch with the dungeons in the mask converted from column-major order."""
+    def to_row_major(self, which: Array) -> "Batch":
+        """Return the batch with the dungeons in the mask, which are column-major, made row-major."""
         if not which.any():
             return self
         cells = self.cells.copy()
@@ -125,8 +132,8 @@ class Batch:
 
     def array(self, d: int) -> Array:
         """Return a copy of one dungeon as a 2-D array."""
-        own = self.cells[self.starts[d] : self.starts[d] + self.counts[d]]
-        return own.reshape(self.rows[d], self.cols[d]).copy()
+        cells = self.cells[self.starts[d] : self.starts[d] + self.counts[d]]
+        return cells.reshape(self.rows[d], self.cols[d]).copy()
 
     def grid(self, d: int) -> list[list[int]]:
         """Return one dungeon as nested Python lists."""
@@ -140,21 +147,22 @@ def flag(where: Array, code: int) -> Array:
 
 
 @kernel
-def _to_row_major(cells: Array, starts: Array, rows: Array, cols: Array, turned: Array) -> None:
-    """Write column-major grids to `turned` in row-major order."""
+def _to_row_major(cells: Array, starts: Array, rows: Array, cols: Array, result: Array) -> None:
+    """Write column-major grids to `result` in row-major order."""
     for d in range(len(starts)):
         for i in range(rows[d]):
             for j in range(cols[d]):
-                turned[starts[d] + i * cols[d] + j] = cells[starts[d] + j * rows[d] + i]
+                result[starts[d] + i * cols[d] + j] = cells[starts[d] + j * rows[d] + i]
 
 
 def cells_from_numpy(values: Array) -> Cells:
+    """Convert numbers of any type to cells of at most 32 bits."""
     values = np.require(values, values.dtype.newbyteorder("="), ["C", "A"])
     if values.dtype.kind == "i":
         if values.itemsize <= 2:
             return values, None
         values = buffers.read_only(values)
-        cells = np.empty(len(values), np.int16)  # the kernel is fastest on these
+        cells = np.empty(len(values), np.int16)  # the solver is fastest on int16
         if buffers.narrow(values, cells):
             return cells, None
         if values.itemsize == 4:
@@ -172,6 +180,7 @@ def cells_from_numpy(values: Array) -> Cells:
 
 
 def cells_from_arrow(values: pa.Array) -> Cells:
+    """Convert an Arrow array of numbers, which may hold nulls, to cells."""
     values = buffers.plain(values)
     if pa.types.is_decimal(values.type) or pa.types.is_null(values.type):
         cells, faults = _from_decimals(values)
@@ -237,7 +246,7 @@ def shape_faults(rows: Array, cols: Array, stored: Array, item_size: int = 1) ->
     """Return each dungeon's error code, from comparing its stated shape with its `stored` items or bytes."""
     claimed = rows * cols
     unknown = (rows < 0) | (cols < 0)
-    found = flag(unknown | (claimed * item_size != stored), codes.SHAPE_MISMATCH)
-    found[(claimed == 0) & (found == codes.OK)] = codes.EMPTY
-    found[(claimed > codes.MAX_CELLS) & ~unknown] = codes.TOO_LARGE
-    return found
+    errors = flag(unknown | (claimed * item_size != stored), codes.SHAPE_MISMATCH)
+    errors[(claimed == 0) & (errors == codes.OK)] = codes.EMPTY
+    errors[(claimed > codes.MAX_CELLS) & ~unknown] = codes.TOO_LARGE
+    return errors

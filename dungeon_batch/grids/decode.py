@@ -22,9 +22,8 @@ def decode(table: pa.RecordBatch, layout: Layout) -> Batch:
     if layout.kind == "matrix":
         return lists.decode_matrix(column)
     if layout.fields:
-        return decode(pa.RecordBatch.from_struct_array(column), layout.fields).rejecting(
-            flag(buffers.nulls(column), codes.MISSING)
-        )
+        batch = decode(pa.RecordBatch.from_struct_array(column), layout.fields)
+        return batch.rejecting(flag(buffers.nulls(column), codes.MISSING))
     if layout.kind == "nested":
         return lists.decode_nested(column)
     if layout.kind == "text" and not layout.shape:
@@ -43,13 +42,13 @@ def decode(table: pa.RecordBatch, layout: Layout) -> Batch:
     return batch.rejecting(flag(wrong & (batch.codes == codes.OK), codes.SHAPE_MISMATCH))
 
 
-def refuse_guessing(sample: pa.RecordBatch, layout: Layout) -> None:
+def refuse_untyped_bytes(sample: pa.RecordBatch, layout: Layout) -> None:
     """Refuse bytes of unknown cell type, unless they are text or `.npy`. Their length alone fits many types."""
     if not layout.untyped:
         return
     batch = decode(sample, layout)
     data, offsets = buffers.byte_runs(layout.cells_in(sample))
-    # One raw cell is too easily a digit.
+    # A grid of one cell proves nothing unless it is in brackets or `.npy`: a raw byte may look like a digit.
     proven = any(batch.counts[d] > 1 or data[offsets[d]] in b"[\x93" for d in np.flatnonzero(batch.counts))
     if not proven and (batch.codes != codes.MISSING).any():
         raise DungeonBatchError(
@@ -74,6 +73,7 @@ def refuse_ids(batch: Batch, layout: Layout, schema: pa.Schema) -> None:
 
 
 def _stated_shape(table: pa.RecordBatch, layout: Layout) -> tuple[Array, Array]:
+    """Return each grid's height and width, as its type or the columns beside it state them."""
     if layout.fixed_shape:
         return np.full(len(table), layout.fixed_shape[0]), np.full(len(table), layout.fixed_shape[1])
     if len(layout.shape) == 2:

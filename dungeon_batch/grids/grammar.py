@@ -27,15 +27,15 @@ HEADERS = ("size", "range", "index")  # the headers that `auto` can detect
 
 _pattern = partial(re.compile, flags=re.ASCII)
 _WHITE = " \t\r\n"
-_S, _NP = r"[ \t\r\n]*", r"(?:np\.|numpy\.)"
+_S, _NP = r"[ \t\r\n]*", r"(?:np\.|numpy\.)"  # parts of patterns: optional space, and NumPy's prefix
 _NUMBER = r"[-+\u2212]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?|nan|NaN|inf|Infinity)"
 CELL = _pattern(rf"null|None|{_NP}(?:u?int(?:8|16|32|64)|float32|float64)\({_NUMBER}\)|{_NUMBER}")
-LINE_END = _pattern(r"\r{0,2}\n|\r")
+LINE_END = _pattern(r"\r{0,2}\n|\r")  # on Windows, Python often ends a line in CR CR LF
 COMMENT = _pattern(r"(?<![^\r\n])[ \t]*#(?!N/A|[A-Z/0#]+[!?,;\t])[^\r\n]*")  # but not Excel's #N/A or #REF!
 _SHORT_INTEGER = _pattern(r"-?(?:0|[1-9][0-9]{0,9})")
 _INTEGER_ROW = _pattern(r"\[[-0-9, ]*\]")
 _NULL = _pattern("null|None")
-_NAME = _pattern(
+_ASSIGNMENT = _pattern(  # such as `grid =` or Java's `int[][] grid = new int[][]`
     rf"[A-Za-z_][\w \t.\[\]<>:]*={_S}(?:new(?![\w.]){_S}(?:[A-Za-z_]+{_S})?\[{_S}\]{_S}\[{_S}\]{_S})?"
 )
 _OPENING = _pattern(rf"({_NP}?array\({_S})?([\[({{]){_S}")
@@ -120,7 +120,9 @@ def _value(cell: str) -> Cell:
     if "n" in number:
         return float(number)
     mantissa, _, exponent = number.partition("e")
-    power = max(-(10**15), min(float(exponent or 0), 10**15))  # no text has the digits to make up for more
+    power = max(
+        -(10**15), min(float(exponent or 0), 10**15)
+    )  # Decimal refuses huge exponents; the code is the same
     return Decimal(f"{mantissa}e{int(power)}")
 
 
@@ -131,8 +133,8 @@ class _Parser:
     """Reads one text. Its methods raise _Fault."""
 
     def __init__(self, text: str, revision: int) -> None:
-        self._whole, self._revised = text, revision > 1
-        self._comments = list(COMMENT.finditer(text)) if self._revised and "#" in text else []
+        self._whole, self._since_revision_2 = text, revision > 1
+        self._comments = list(COMMENT.finditer(text)) if self._since_revision_2 and "#" in text else []
         if self._comments:
             text = COMMENT.sub(lambda comment: " " * len(comment[0]), text)
         self._text = text.rstrip(_WHITE)
@@ -145,8 +147,8 @@ class _Parser:
         start = self._at = self._take(_SPACE).end()
         if not text or _NULL.fullmatch(text, start):
             raise _Fault(start, code="missing" if text else "empty")
-        if name := _NAME.match(text, start):
-            start, header = name.end(), "none"
+        if assignment := _ASSIGNMENT.match(text, start):
+            start, header = assignment.end(), "none"
         if _BRACKETED.match(text, start):
             self._text, self._at = text.removesuffix(";").rstrip(_WHITE), start
             return self._validated(self._bracketed())
@@ -154,9 +156,13 @@ class _Parser:
             raise _Fault(inner[0], "a comment may end a grid or stand inside one: put a blank line before it")
         if octave := _OCTAVE.search(self._whole, 0, start):
             return self._octave(start, *octave.groups())
-        if self._revised and "\t" in text and (blank := sheet_labels.blank_cell(self._whole, header)) >= 0:
+        if (
+            self._since_revision_2
+            and "\t" in text
+            and (blank := sheet_labels.blank_cell(self._whole, header)) >= 0
+        ):
             raise _Fault(blank, code="null_cell")
-        return self._headed(start, header)
+        return self._with_header(start, header)
 
     def _validated(self, rows: Sequence[Sequence[Cell] | None]) -> Grid:
         """Return the valid grid, or raise at the first row or cell that is at fault."""
@@ -165,7 +171,8 @@ class _Parser:
             return code
         width = next((len(row) for row in rows if row is not None), 0)
         for row, start in zip(rows, self._row_starts, strict=True):
-            if code == "null_cell" if row is None else code == "ragged" and len(row) != width:
+            is_at_fault = (code == "null_cell") if row is None else (code == "ragged" and len(row) != width)
+            if is_at_fault:
                 raise _Fault(start, code=code)
             if row and code in ("null_cell", "not_integer", "out_of_range") and validated([row]) == code:
                 place = row.index(next(cell for cell in dict.fromkeys(row) if validated([[cell]]) == code))
@@ -187,6 +194,7 @@ class _Parser:
         return rows
 
     def _matlab(self, start: int) -> list[list[Cell]]:
+        """Parse MATLAB's `[1 2; 3 4]`, from its first cell."""
         end = len(self._text[:-1].rstrip(_WHITE))
         if self._text[-1] != "]":
             raise _Fault(len(self._text))
@@ -212,17 +220,18 @@ class _Parser:
             return None
         row: list[Cell] | None = None
         if " " not in self._cell_gaps and (match := _INTEGER_ROW.match(self._text, start)):
-            with suppress(ValueError):  # the commonest rows, many times as fast
+            with suppress(ValueError):  # `json` reads the commonest rows many times faster
                 row = list(json.loads(match[0]))
                 self._cell_gaps.update("," if len(row) > 1 else "")
                 self._at = match.end()
         if row is None:
             row = self._list(lambda: _value(self._take(CELL)[0]), self._cell_gaps)
-        if not row and len(self._row_starts) > _MOST_EMPTY_ROWS:  # the cap on cells would never end these
+        if not row and len(self._row_starts) > _MOST_EMPTY_ROWS:  # these escape the limit on cells
             raise _Fault(start, code="empty")
         return row
 
     def _list(self, item: Callable[[], Any], gaps: set[str]) -> list[Any]:
+        """Return the items between brackets. `gaps` collects the separators, which must all be the same."""
         in_array, opener = self._take(_OPENING).groups()
         items, gap = [], None
         while not self._text.startswith(_CLOSERS[opener], self._at):
@@ -255,7 +264,7 @@ class _Parser:
             semicolon_ends_row = len(lines) == 1
         rows, separators, seen = [], set[str](), set[str]()
         self._row_starts = []
-        may_have_thousands = self._revised and ".000" in self._text
+        may_have_thousands = self._since_revision_2 and ".000" in self._text
         for line in lines:
             at = sheet_labels.past_label(self._text, line.start()) if indexed else line.start()
             content = self._text[at : line.end()].rstrip(" \t").removesuffix(";").replace("\t", " ")
@@ -281,6 +290,7 @@ class _Parser:
         return rows
 
     def _values(self, cells: list[str]) -> list[Cell]:
+        """Return the values of the latest row's cells, or raise at the first that is no number."""
         at = self._row_starts[-1]
         try:
             if cells:
@@ -302,16 +312,16 @@ class _Parser:
             after = spacings.index(max(spacings)) + 1
             raise _Fault(lines[after].start(), "a second grid begins after a blank line")
 
-    def _headed(self, start: int, header: str) -> Grid:
+    def _with_header(self, start: int, header: str) -> Grid:
         if header == "size":
             return self._sized(start)
         if header in ("labels", "range", "index"):
             return self._labelled(start, header)
         grid = self._validated(self._lines(start, len(self._text)))
         if header == "unknown":
-            for other in HEADERS if self._revised else HEADERS[:2]:
+            for other in HEADERS if self._since_revision_2 else HEADERS[:2]:
                 try:
-                    self._headed(start, other)
+                    self._with_header(start, other)
                 except _Fault:
                     continue
                 cause = f"the first numbers could be cells or a header; say which with {option('header')}"
@@ -324,10 +334,8 @@ class _Parser:
         if not (first := _SIDE.match(text, start)) or not (second := _SIDE.match(text, first.end())):
             raise _Fault(start, "the text does not begin with its rows and columns")
         lines = self._validated(self._lines(second.end(), len(text))) if second.end() < len(text) else []
-        size, cells = (
-            validated([[_value(first[1]), _value(second[1])]]),
-            [cell for line in lines for cell in line],
-        )
+        size = validated([[_value(first[1]), _value(second[1])]])
+        cells = [cell for line in lines for cell in line]
         if isinstance(size, str) or min(size[0]) < 0 or size[0][0] * size[0][1] != len(cells):
             raise _Fault(start, code="shape_mismatch")
         if not cells:
@@ -338,6 +346,7 @@ class _Parser:
         return [cells[first : first + width] for first in range(0, len(cells), width)]
 
     def _labelled(self, start: int, header: str) -> Grid:
+        """Parse cells that stand below a line of column labels, beside an index, or both."""
         text, end = self._text, len(self._text)
         head, *body = _LINE.finditer(text, start)
         if not (lines := [line[0] for line in body]):
@@ -347,17 +356,17 @@ class _Parser:
                 raise _Fault(start, "the first column does not number the rows")
             return self._validated(self._lines(start, end, semicolon_ends_row=False, indexed=True))
         any_names = header == "labels"
-        if self._revised and sheet_labels.is_frame(head[0], lines, any_names):
+        if self._since_revision_2 and sheet_labels.is_frame(head[0], lines, any_names):
             return self._validated(self._lines(head.end(), end, semicolon_ends_row=False, indexed=True))
         labels = re.findall(r"[^ \t,;]+", head[0])
         is_named = any_names and all(
             sheet_labels.NAME.match(each) and not CELL.fullmatch(each) for each in labels
         )
-        is_numbered = all(map(CELL.fullmatch, labels)) and _counts(list(map(_value, labels)), any_names)
+        is_numbered = all(map(CELL.fullmatch, labels)) and _counts_up(list(map(_value, labels)), any_names)
         if not labels or not (is_named or is_numbered):
             raise _Fault(start, "the text does not begin with a line of column labels")
         grid = self._validated(self._lines(head.end(), end, semicolon_ends_row=False))
-        if len(grid[0]) == len(labels) + 1 and _counts([row[0] for row in grid], any_names):
+        if len(grid[0]) == len(labels) + 1 and _counts_up([row[0] for row in grid], any_names):
             return [row[1:] for row in grid]
         if len(grid[0]) != len(labels) or text[start] in ",;":  # an empty corner stands above an index
             raise _Fault(start, "the labels do not fit the columns", "shape_mismatch")
@@ -366,7 +375,7 @@ class _Parser:
     def _octave(self, start: int, kind: str, axes: str | None) -> Grid:
         """Parse Octave's `save` format: floats are row-major, and integers are column-major after their size."""
         if axes is None and re.fullmatch(r"(\w+ )?scalar|(float )?matrix", kind.strip()):
-            return self._headed(start, "none")
+            return self._with_header(start, "none")
         if axes != "2":
             raise _Fault(start, f"Octave's {kind.strip()} is not read: save a full matrix with csvwrite")
         grid = self._sized(start)
@@ -374,6 +383,6 @@ class _Parser:
         return [cells[i :: len(grid)] for i in range(len(grid))]
 
 
-def _counts(values: Sequence[Cell], from_one_too: bool) -> bool:
+def _counts_up(values: Sequence[Cell], from_one_too: bool) -> bool:
     """Return True if the values count up from 0, or from 1 if that is allowed."""
     return any(list(values) == list(range(k, k + len(values))) for k in range(1 + from_one_too))

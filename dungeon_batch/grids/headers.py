@@ -14,7 +14,7 @@ from dungeon_batch.grids import grammar
 from dungeon_batch.grids.layout import Header, Layout
 
 SAMPLE_ROWS, _SAMPLE_BYTES = 1000, 2**20  # the sample ends with the row that reaches either limit
-_BRACKETED_TEXTS = 16  # the sample ends early if this many first texts are JSON, as most are
+_BRACKETED_TEXTS = 16  # the sample also ends if it begins with this many texts in brackets
 _BRACKET = re.compile(rb"[\[({=]")
 # How a text must begin to have each header. Few do, which spares parsing the others.
 _BEGINNINGS = {
@@ -39,6 +39,7 @@ def resolve_header(layout: Layout, sample: pa.RecordBatch, header: str) -> Layou
 
 
 def with_stated(layout: Layout, header: str) -> Layout:
+    """Return the layout with a header that needs no inferring. Only text has one."""
     return layout.with_header(cast(Header, header)) if layout.holds_text else layout
 
 
@@ -51,37 +52,31 @@ def is_sample_enough(texts: pa.Array) -> bool:
 
 
 def infer(column: Iterable[bytes | None]) -> Header:
-    """Return a column's header, from the texts that have only one valid reading. Refuse if too few have."""
+    """Return a column's header, going by the texts that can be read in only one way. Refuse if too few can."""
     texts = [text for text in islice(column, SAMPLE_ROWS) if text]
     texts = texts[: 1 + sum(size < _SAMPLE_BYTES for size in accumulate(map(len, texts)))]
     if all(text.startswith(b"[") for text in texts[:_BRACKETED_TEXTS]):
         return "unknown"
     bodies = list(map(_body, texts))
-    is_plain = [not _BRACKET.search(body) or body.startswith(b"np.int") for body in bodies]
-    fits = {
-        header: {d for d, text in enumerate(texts) if is_plain[d] and _fits(text, bodies[d], header)}
-        for header in grammar.HEADERS
-    }
-    headed = set().union(*fits.values())
-    if not headed:
-        if len(texts) == 1 and is_plain[0]:  # it may be huge, and has nothing to disagree with
+    # Each set below holds indices of texts. Only a text without brackets can have a header.
+    plain = {d for d, body in enumerate(bodies) if not _BRACKET.search(body) or body.startswith(b"np.int")}
+    fitting = {header: {d for d in plain if _fits(texts[d], bodies[d], header)} for header in grammar.HEADERS}
+    with_header = set().union(*fitting.values())
+    if not with_header:
+        if len(texts) == 1 and plain:  # do not parse it: it may be huge, and no other text can disagree
             return "none"
-        return (
-            "none"
-            if any(plain and _is_grid(t) for t, plain in zip(texts, is_plain, strict=True))
-            else "unknown"
-        )
+        return "none" if any(_is_grid(texts[d]) for d in plain) else "unknown"
 
-    grids = {d for d, text in enumerate(texts) if _is_grid(text)}
-    bare = {d for d in grids if is_plain[d]}
-    only_bare, both_ways = len(bare - headed), len(bare & headed)
-    header = cast(Header, max(fits, key=lambda each: len(fits[each])))
-    if fits[header] - bare:
-        return header if len(fits[header]) > only_bare else "unknown"
-    # A truncated text fits no header, so a few texts that only read as cells are not enough to decide.
-    if both_ways > 2 * (only_bare + len(grids - bare)):
+    valid = {d for d, text in enumerate(texts) if _is_grid(text)}
+    without_header, bracketed = valid & plain, valid - plain
+    only_without, both_ways = len(without_header - with_header), len(without_header & with_header)
+    header = cast(Header, max(fitting, key=lambda each: len(fitting[each])))
+    if fitting[header] - without_header:  # some texts are valid only with this header
+        return header if len(fitting[header]) > only_without else "unknown"
+    # A truncated text fits no header, so a few texts that are valid only without one are not enough to decide.
+    if both_ways > 2 * (only_without + len(bracketed)):
         raise _ambiguous(header, several=len(texts) > 1)
-    return "none" if 0 < only_bare >= both_ways / 2 else "unknown"
+    return "none" if only_without and 2 * only_without >= both_ways else "unknown"
 
 
 def _body(text: bytes) -> bytes:
@@ -96,9 +91,9 @@ def _is_grid(text: bytes, header: str = "none") -> bool:
 
 def _fits(text: bytes, body: bytes, header: str) -> bool:
     """Return True if the text is a valid grid when it is read with this header."""
-    if not _BEGINNINGS[header].match(body) or b"# type: " in text[: len(text) - len(body)]:  # Octave's own
-        return False
-    return _could_be_sized(body) and _is_grid(text, header) if header == "size" else _is_grid(text, header)
+    if not _BEGINNINGS[header].match(body) or b"# type: " in text[: len(text) - len(body)]:
+        return False  # the second is Octave's format, which states its own layout
+    return (header != "size" or _could_be_sized(body)) and _is_grid(text, header)
 
 
 def _could_be_sized(body: bytes) -> bool:

@@ -31,7 +31,8 @@ Kind = Literal["nested", "tensor", "flat", "bytes", "text", "struct", "matrix"]
 Header = Literal["none", "size", "labels", "range", "index", "unknown"]
 Sample = Mapping[str, Sequence[Any]]  # the first values of some columns, as Python objects
 
-NAMES = ("dungeon", "grid", "cells", "level", "board", "matrix")
+_SURE_NAMES = ("dungeon", "grid", "cells")  # these seldom mean anything else
+NAMES = (*_SURE_NAMES, "level", "board", "matrix")  # the usual names of a column of dungeons
 _SAMPLED_VALUES, _LONGEST_PARSED = 20, 2**16
 _HOLDS_LISTS = re.compile(rb"[\[({]\s*(?:[\w.]*array\()?[\[({]\s*[-+]?\d")
 _FLAT_LIST = re.compile(r"\[\s*[-+]?\d")
@@ -42,11 +43,11 @@ _SPARK_MATRIX = {
     "type": pa.types.is_integer,
     "numRows": pa.types.is_integer,
     "numCols": pa.types.is_integer,
-    "values": lambda kind: _kind(kind) == "flat",
+    "values": lambda kind: _kind_of(kind) == "flat",
     "isTransposed": pa.types.is_boolean,
 }
 _COORDINATES = ({"row", "col"}, {"row", "column"}, {"x", "y"}, {"i", "j"}, {"r", "c"})
-CELLS_RECIPE = (
+CELLS_SQL = (  # for DuckDB: turns a row for each cell into a row for each grid
     "COPY (SELECT id, CASE WHEN count(DISTINCT (row, col)) FILTER (row + col IS NOT NULL) = count(*) "
     "THEN list(value ORDER BY row, col) END AS cells, max(row) - min(row) + 1 AS rows, "
     "max(col) - min(col) + 1 AS cols FROM 'cells.parquet' GROUP BY id) TO 'grids.parquet'"
@@ -61,7 +62,7 @@ class Candidate(NamedTuple):
     """A column, or a field within one, that could hold the dungeons."""
 
     path: tuple[str, ...]
-    is_clear: bool  # a doubtful one, as with "3 4", is never chosen, but makes the choice ambiguous
+    is_clear: bool  # False for values like "3 4"; such a column is never chosen, but counts as a rival
 
 
 class Layout(msgspec.Struct, frozen=True, omit_defaults=True, eq=False):
@@ -156,7 +157,7 @@ def detect(
     schema: pa.Schema, column: str | None, cell_type: str | None, sample: Sample | None = None
 ) -> Layout:
     """Return the layout of the column that `choose_column` chooses."""
-    return _layout(schema, _choose(schema, column, sample or {}), cell_type)
+    return _layout(schema, _choose_path(schema, column, sample or {}), cell_type)
 
 
 def choose_column(schema: pa.Schema, column: str | None, sample: Sample | None = None) -> str:
@@ -165,7 +166,7 @@ def choose_column(schema: pa.Schema, column: str | None, sample: Sample | None =
     `column` decides, in any letter case. Without it, a usual name (see NAMES) does. Failing that, there must be
     exactly one candidate. Text columns are judged by their values, so `sample` should hold the `columns_to_sample`.
     """
-    return ".".join(_choose(schema, column, sample or {}))
+    return ".".join(_choose_path(schema, column, sample or {}))
 
 
 def columns_to_sample(schema: pa.Schema, column: str | None) -> list[str]:
@@ -189,9 +190,9 @@ def first_values(table: pa.RecordBatch) -> Sample:
     return sample
 
 
-def _choose(schema: pa.Schema, column: str | None, sample: Sample) -> tuple[str, ...]:
+def _choose_path(schema: pa.Schema, column: str | None, sample: Sample) -> tuple[str, ...]:
     if column is not None:
-        if path := _named(schema, column):
+        if path := _path_of(schema, column):
             return path
         raise DungeonBatchError(f"There is no column {quoted(column)}. {column_advice(schema)}")
     found = candidates(schema, sample)
@@ -208,7 +209,7 @@ def _choose(schema: pa.Schema, column: str | None, sample: Sample) -> tuple[str,
 
 def candidates(schema: pa.Schema, sample: Sample) -> list[Candidate]:
     """Return the columns with a usual name, or else all that could hold grids."""
-    usual, others = _with_usual_name(schema), list(_by_contents(schema, sample))
+    usual, others = _with_usual_name(schema), list(_candidates_by_contents(schema, sample))
     if len(usual) > 1:
         usual = [field for field in usual if not _holds_labels(field, sample)] or usual
     if len(usual) > 1 and not sample:
@@ -218,26 +219,25 @@ def candidates(schema: pa.Schema, sample: Sample) -> list[Candidate]:
     return [Candidate((field.name,), True) for field in usual] or others
 
 
-def _named(fields: Iterable[pa.Field], column: str) -> tuple[str, ...]:
+def _path_of(fields: Iterable[pa.Field], column: str) -> tuple[str, ...]:
     """Return the path to the column that the user has named, or () if there is none. Exact letter case wins."""
     for field in sorted(fields, key=lambda field: (not column.startswith(field.name), -len(field.name))):
         if field.name.lower() == column.lower():
             return (field.name,)
-        is_above = column.lower().startswith(f"{field.name.lower()}.") and pa.types.is_struct(
-            plain_type(field.type)
-        )
-        if is_above and (below := _named(plain_type(field.type), column[len(field.name) + 1 :])):
+        kind = plain_type(field.type)
+        is_parent = pa.types.is_struct(kind) and column.lower().startswith(f"{field.name.lower()}.")
+        if is_parent and (below := _path_of(kind, column[len(field.name) + 1 :])):
             return (field.name, *below)
     return ()
 
 
 def _with_usual_name(schema: pa.Schema) -> list[pa.Field]:
-    return [field for field in schema if field.name.lower() in NAMES and _kind(field.type)]
+    return [field for field in schema if field.name.lower() in NAMES and _kind_of(field.type)]
 
 
 def _may_be_label(field: pa.Field) -> bool:
     """Return True for a text column named `level`, which holds "easy" more often than a grid."""
-    return bool(field.name.lower() == "level" and _kind(field.type) == "text")
+    return bool(field.name.lower() == "level" and _kind_of(field.type) == "text")
 
 
 def _holds_labels(field: pa.Field, sample: Sample) -> bool:
@@ -247,24 +247,23 @@ def _holds_labels(field: pa.Field, sample: Sample) -> bool:
 
 def _has_text(kind: pa.DataType) -> bool:
     kind = plain_type(kind)
-    if _kind(kind) == "struct":
+    if _kind_of(kind) == "struct":
         return any(_has_text(field.type) for field in kind)
     return is_string(plain_type(kind.value_type)) if is_list(kind) else is_string(kind) or is_binary(kind)
 
 
-def _by_contents(schema: pa.Schema, sample: Sample) -> Iterator[Candidate]:
+def _candidates_by_contents(schema: pa.Schema, sample: Sample) -> Iterator[Candidate]:
     """Yield the columns whose type or sampled values suggest grids."""
     shape = _shape_columns({field.name.lower(): field for field in schema})
     for field in (field for field in schema if field.name not in shape):
-        kind, values, name = _kind(field.type), sample.get(field.name, ()), field.name.lower()
+        kind, values, name = _kind_of(field.type), sample.get(field.name, ()), field.name.lower()
         if kind == "struct":
             fields = pa.schema(list(plain_type(field.type)))
             records = [value for value in values if isinstance(value, dict)]
             inner = {key: [record.get(key) for record in records] for key in fields.names}
-            for path, is_clear in _by_contents(fields, inner):
-                yield Candidate(
-                    (field.name, *path), is_clear and (len(fields) == 1 or path[-1].lower() in NAMES)
-                )
+            for path, is_clear in _candidates_by_contents(fields, inner):
+                stands_out = len(fields) == 1 or path[-1].lower() in NAMES
+                yield Candidate((field.name, *path), is_clear and stands_out)
         elif _is_grid_type(field) or (kind == "flat" and shape):
             yield Candidate((field.name,), True)
         elif kind is None:
@@ -279,17 +278,16 @@ def _by_contents(schema: pa.Schema, sample: Sample) -> Iterator[Candidate]:
             is_flat = kind == "bytes" or any(
                 _FLAT_LIST.match(value) for value in values if isinstance(value, str)
             )
-            if verdicts or (is_flat and shape) or name in NAMES[:3]:
+            if verdicts or (is_flat and shape) or name in _SURE_NAMES:
                 yield Candidate((field.name,), any(verdicts))
 
 
 def _has_lists_of_lists(kind: pa.DataType) -> bool:
     """Return True if, at any depth, the type has lists of lists, whatever their items are."""
     kind = plain_type(kind)
-    inner = (kind.field(k).type for k in range(kind.num_fields))
-    return (is_list(kind) and is_list(unwrapped_type(kind.value_type))) or any(
-        map(_has_lists_of_lists, inner)
-    )
+    if is_list(kind) and is_list(unwrapped_type(kind.value_type)):
+        return True
+    return any(_has_lists_of_lists(kind.field(k).type) for k in range(kind.num_fields))
 
 
 def _is_clearly_grid(value: str | bytes) -> bool | None:
@@ -299,8 +297,9 @@ def _is_clearly_grid(value: str | bytes) -> bool | None:
         return True
     has_lists = bool(_HOLDS_LISTS.search(data, 0, _LONGEST_PARSED))
     if len(data) > _LONGEST_PARSED:  # judged by how it begins
-        is_numbers = re.match(rb"[-+\d\s,;.\[\]]{1000}", data)
-        return True if is_numbers else False if has_lists else None
+        if re.match(rb"[-+\d\s,;.\[\]]{1000}", data):
+            return True
+        return False if has_lists else None
     for header in ("none", *grammar.HEADERS):
         grid = grammar.parse(data, header)
         if has_lists and grid != "unparsable":
@@ -311,11 +310,10 @@ def _is_clearly_grid(value: str | bytes) -> bool | None:
 
 
 def column_advice(schema: pa.Schema) -> str:
+    """Return the end of a message about a missing column: the columns that there are, and what to do."""
     advice = f"The columns are: {_list_columns(schema)}. Name the right one with {option('column')}."
     if has_coordinates(schema) or sum(is_number(field.type) for field in schema) >= 3:
-        advice += (
-            f" If each row is one cell, gather the grids in DuckDB, with your own names in: {CELLS_RECIPE}"
-        )
+        advice += f" If each row is one cell, gather the grids in DuckDB, with your own names in: {CELLS_SQL}"
     return advice
 
 
@@ -326,6 +324,7 @@ def has_other_candidates(schema: pa.Schema, column: str) -> bool:
 
 
 def has_coordinates(schema: pa.Schema) -> bool:
+    """Return True if the table seems to have a row for each cell, with columns such as x and y."""
     names = set(map(str.lower, schema.names))
     return any(pair <= names for pair in _COORDINATES)
 
@@ -336,13 +335,14 @@ def _list_columns(fields: Iterable[pa.Field]) -> str:
 
 def _is_grid_type(field: pa.Field) -> bool:
     """Return True for lists of lists, tensors, and grids as Spark, Ray or BigQuery write them."""
-    kind = _kind(field.type)
+    kind = _kind_of(field.type)
     if kind == "nested":  # an empty list of unknown type is not enough
         return is_list(unwrapped_type(plain_type(field.type).value_type))
     return kind in ("tensor", "matrix") or (kind == "flat" and bool(ray_tensor_shape(field)))
 
 
-def _kind(kind: pa.DataType) -> Kind | None:
+def _kind_of(kind: pa.DataType) -> Kind | None:
+    """Return how a column of this type would store grids, or None if it cannot."""
     if isinstance(kind, pa.FixedShapeTensorType):
         return "tensor" if len(kind.shape) == 2 and is_number(kind.value_type) else None
     if getattr(kind, "extension_name", "") == "arrow.variable_shape_tensor":
@@ -365,10 +365,11 @@ def _kind(kind: pa.DataType) -> Kind | None:
 
 
 def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> Layout:
+    """Return the layout of the column or struct field at this path, or raise if it can hold no grids."""
     column, below = path[0], path[1:]
     layout = partial(Layout, column, grammar=grammar.REVISION)
     stored = schema.field(column).type
-    kind = _kind(stored)
+    kind = _kind_of(stored)
     if kind is None:
         raise DungeonBatchError(
             f"Column {quoted(column)} is of type {stored}, which holds no grids. {column_advice(schema)}"
@@ -393,30 +394,30 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
     if kind == "text" or not shape:
         return layout("text", shape)
     types = others.get("cell_type")
-    type_column = types.name if types and _kind(types.type) == "text" else None
+    type_column = types.name if types and _kind_of(types.type) == "text" else None
     return layout(kind, shape, type_column, cell_type)
 
 
 def _shape_columns(fields: dict[str, pa.Field]) -> tuple[str, ...]:
     """Return the columns that state each grid's shape: two of counts, one of pairs, or none."""
 
-    def counts(name: str) -> bool:
+    def is_count(name: str) -> bool:
         return name in fields and (is_number(kind := plain_type(fields[name].type)) or is_string(kind))
 
-    pairs = [tuple(fields[name].name for name in pair) for pair in _SHAPE_NAMES if all(map(counts, pair))]
-    if not pairs and "shape" in fields and _kind(fields["shape"].type) == "flat":
+    pairs = [tuple(fields[name].name for name in pair) for pair in _SHAPE_NAMES if all(map(is_count, pair))]
+    if not pairs and "shape" in fields and _kind_of(fields["shape"].type) == "flat":
         return (fields["shape"].name,)
     return pairs[0] if pairs else ()
 
 
 def _cells_field(column: str, fields: pa.Schema) -> str:
     """Return the field of a struct column that holds the cells, or raise."""
-    usable = [f for f in fields if f.name.lower() != "shape" and _kind(f.type)]
+    usable = [f for f in fields if f.name.lower() != "shape" and _kind_of(f.type)]
     named = [f for f in usable if f.name.lower() in (*NAMES, "data", "values")]
     usual = [f for f in named if f.name.lower() in NAMES and not _may_be_label(f)]
-    for candidates in (usual, named, [f for f in usable if _kind(f.type) != "text"]):
-        if len(candidates) == 1:
-            return str(candidates[0].name)
+    for choice in (usual, named, [f for f in usable if _kind_of(f.type) != "text"]):
+        if len(choice) == 1:
+            return str(choice[0].name)
     raise DungeonBatchError(
         f"Column {quoted(column)} is a struct without one clear field of cells: {_list_columns(fields)}. "
         f"Name the field with {option('column', f'{column}.FIELD')}."

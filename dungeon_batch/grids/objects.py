@@ -15,9 +15,9 @@ from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids import grammar, headers, text
-from dungeon_batch.grids.batch import Batch, as_float, cells_from_numpy, shape_faults, worst_faults
+from dungeon_batch.grids.batch import Batch, as_float, cells_from_numpy, shape_faults
 
-_MOST_FOR_PYTHON = 10_000  # characters or cells
+_MOST_FOR_PYTHON = 10_000  # a grid of more characters or cells goes to the kernels
 
 
 def resolve_header(values: Iterable[Any], header: str) -> str:
@@ -30,24 +30,25 @@ def resolve_header(values: Iterable[Any], header: str) -> str:
 def decode(values: Sequence[Any], header: str = "auto") -> Batch:
     """Decode values that are each text, `.npy` bytes, a 2-D array or a sequence of rows."""
     header = resolve_header(values, header)
-    found = np.zeros(len(values), np.uint8)
-    groups: dict[np.dtype | None, dict[int, Any]] = defaultdict(dict)
+    errors = np.zeros(len(values), np.uint8)
+    texts: dict[int, bytes] = {}
+    by_type: dict[np.dtype, dict[int, Array]] = defaultdict(dict)
     for d, value in enumerate(values):
         if isinstance(value, str | bytes):
-            groups[None][d] = _as_bytes(value)
+            texts[d] = _as_bytes(value)
         elif isinstance(grid := _as_array(value), int):
-            found[d] = grid
+            errors[d] = grid
         else:
-            groups[grid.dtype][d] = grid
-    pieces = []
-    for dtype, group in groups.items():
-        own = list(group.values())
-        batch = text.decode(pa.array(own, pa.large_binary()), header) if dtype is None else _from_arrays(own)
-        pieces.append((np.array(list(group)), batch))
-    return Batch.merged(found, pieces)
+            by_type[grid.dtype][d] = grid
+    pieces = [(np.array(list(grids)), _from_arrays(list(grids.values()))) for grids in by_type.values()]
+    if texts:
+        column = pa.array(list(texts.values()), pa.large_binary())
+        pieces.append((np.array(list(texts)), text.decode(column, header)))
+    return Batch.merged(errors, pieces)
 
 
 def decode_one(value: Any, header: str = "auto") -> Batch:
+    """Return a batch of this one dungeon, or raise if it is invalid."""
     batch = decode([value], header)
     if batch.codes[0]:
         raise DungeonBatchError(f"Not a dungeon: {batch.rejection(0)}. One looks like [[-2, -3], [-5, 10]].")
@@ -110,6 +111,5 @@ def _is_cell(value: object) -> bool:
 def _from_arrays(grids: list[Array]) -> Batch:
     rows, cols = np.array([grid.shape for grid in grids]).T
     starts = offsets_of(rows * cols)[:-1]
-    own, faults = cells_from_numpy(np.concatenate([grid.ravel() for grid in grids]))
-    found = np.maximum(shape_faults(rows, cols, rows * cols), worst_faults(faults, starts))
-    return Batch.of(own, starts, rows, cols, found)
+    cells = cells_from_numpy(np.concatenate([grid.ravel() for grid in grids]))
+    return Batch.checked(cells, starts, rows, cols, shape_faults(rows, cols, rows * cols))

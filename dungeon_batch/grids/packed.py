@@ -14,7 +14,7 @@ from dungeon_batch.codes import CELL_TYPES
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array
-from dungeon_batch.grids.batch import Batch, cells_from_numpy, flag, shape_faults, worst_faults
+from dungeon_batch.grids.batch import Batch, cells_from_numpy, flag, shape_faults
 
 _NPY_MAGIC = np.frombuffer(b"\x93NUMPY", np.uint8)
 _NPY_PREAMBLE = 12  # magic, version and the header's length
@@ -26,16 +26,17 @@ def decode(column: pa.Array, rows: Array, cols: Array, types: pa.Array | None, d
     data, offsets = buffers.byte_runs(column)
     starts, sizes, missing = offsets[:-1], np.diff(offsets), buffers.nulls(column)
     pieces = []
-    for name, has in _by_type(types, default):
+    for name, has_type in _by_type(types, default):
         if name in CELL_TYPES:
-            where = np.flatnonzero(has & ~missing)
-            own = slice(None) if len(where) == len(column) else where
+            where = np.flatnonzero(has_type & ~missing)
+            at = slice(None) if len(where) == len(column) else where  # a slice copies nothing
             dtype = np.dtype(name).newbyteorder("<")
-            pieces.append((where, from_bytes(data, starts[own], sizes[own], rows[own], cols[own], dtype)))
+            pieces.append((where, _from_bytes(data, starts[at], sizes[at], rows[at], cols[at], dtype)))
     return Batch.merged(np.maximum(flag(missing, codes.MISSING), codes.UNPARSABLE), pieces)
 
 
 def _by_type(types: pa.Array | None, default: str | None) -> list[tuple[str | None, Array]]:
+    """Return each cell type in use, with a mask of the rows that have it."""
     if types is None or types.null_count == len(types):
         return [(default, np.array(True))]
     if not types.null_count and not pa.types.is_dictionary(types.type):
@@ -52,18 +53,17 @@ def _by_type(types: pa.Array | None, default: str | None) -> list[tuple[str | No
     return [(CELL_TYPES[k], known == k) for k in np.unique(known) if k >= 0]
 
 
-def from_bytes(data: Array, starts: Array, sizes: Array, rows: Array, cols: Array, dtype: np.dtype) -> Batch:
+def _from_bytes(data: Array, starts: Array, sizes: Array, rows: Array, cols: Array, dtype: np.dtype) -> Batch:
     """Decode grids of one cell type, each in `sizes[d]` bytes of `data` from `starts[d]`."""
-    found = shape_faults(rows, cols, sizes, dtype.itemsize)
-    if found.any():
-        sizes = np.where(found == codes.OK, sizes, 0)
+    errors = shape_faults(rows, cols, sizes, dtype.itemsize)
+    if errors.any():
+        sizes = np.where(errors == codes.OK, sizes, 0)
     offsets = offsets_of(sizes)
-    if offsets[-1] != len(data):  # there are other bytes between them
+    if offsets[-1] != len(data):  # other bytes lie between the grids
         scattered, data = data, np.empty(offsets[-1], np.uint8)
         buffers.gather(scattered, starts, sizes, data)
-    own, faults = cells_from_numpy(data.view(dtype))
-    starts = offsets[:-1] >> dtype.itemsize.bit_length() - 1
-    return Batch.of(own, starts, rows, cols, np.maximum(found, worst_faults(faults, starts)))
+    starts = offsets[:-1] >> dtype.itemsize.bit_length() - 1  # a shift is faster than a division
+    return Batch.checked(cells_from_numpy(data.view(dtype)), starts, rows, cols, errors)
 
 
 def encode(batch: Batch) -> pa.Array:
@@ -91,37 +91,37 @@ def decode_npy(data: Array, starts: Array, ends: Array) -> Batch:
     # Python looks at each distinct header once, not at each row.
     distinct = buffers.from_runs(pa.binary(), headers, offsets_of(sizes)).dictionary_encode()
     parsed = [npy_grid_header(header) for header in distinct.dictionary.to_pylist()]
-    dtypes, by_column, rows, cols = (
+    dtypes, column_major, rows, cols = (
         np.array(each)[buffers.numbers(distinct.indices)] for each in zip(*parsed, strict=True)
     )
     starts = starts + sizes
     pieces = []
     for dtype in sorted({dtype for dtype, *_ in parsed} - {""}):
         at = np.flatnonzero(dtypes == dtype)
-        piece = from_bytes(data, starts[at], (ends - starts)[at], rows[at], cols[at], np.dtype(dtype))
-        pieces.append((at, piece.stored_by_column(by_column[at])))
+        piece = _from_bytes(data, starts[at], (ends - starts)[at], rows[at], cols[at], np.dtype(dtype))
+        pieces.append((at, piece.to_row_major(column_major[at])))
     return Batch.merged(np.full(len(starts), codes.UNPARSABLE, np.uint8), pieces)
 
 
 def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """Return an array's shape, Fortran order and type, or raise ValueError. NumPy reads only literals."""
+    """Return an array's shape, Fortran order and type, or raise ValueError. No code in the header is run."""
     version = npy_format.read_magic(stream)
     if version not in ((1, 0), (2, 0), (3, 0)):
         raise ValueError(f"it is of version {version}")
     read = npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0
     try:
-        shape, by_column, dtype = read(stream)
+        shape, column_major, dtype = read(stream)
     except (SyntaxError, TokenError, TypeError, IndexError, RecursionError, MemoryError) as error:
         raise ValueError(str(error)) from None
     if not all(type(side) is int and side >= 0 for side in shape):
         raise ValueError(f"its shape is {shape}")
-    return shape, by_column, dtype
+    return shape, column_major, dtype
 
 
 def npy_grid_header(header: bytes) -> tuple[str, bool, int, int]:
-    """Return the type, the Fortran order, the rows and the columns. The type is empty unless this is a grid."""
+    """Return the cell type, whether it is column-major, and the shape. The type is "" if this is no grid."""
     with suppress(ValueError):
-        (rows, cols), by_column, dtype = read_npy_header(io.BytesIO(header))
+        (rows, cols), column_major, dtype = read_npy_header(io.BytesIO(header))
         if dtype.kind in "iuf" and dtype.itemsize <= 8:
-            return dtype.str, by_column, min(rows, codes.MAX_CELLS + 1), min(cols, codes.MAX_CELLS + 1)
+            return dtype.str, column_major, min(rows, codes.MAX_CELLS + 1), min(cols, codes.MAX_CELLS + 1)
     return "", False, 0, 0

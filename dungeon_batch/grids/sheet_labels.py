@@ -23,10 +23,10 @@ def is_name(label: str) -> bool:
 
 
 def is_index(lines: Sequence[str]) -> bool:
-    """Return True if the first column numbers the rows. Bare numbers from 1 are weak evidence, and need three."""
+    """Return True if the first column numbers the rows. Unquoted 1, 2 is too often cells, so it needs a 3."""
     labels = _first_labels(lines)
     least = {"0": 2, '"0"': 2, '"1"': 2, "1": 3}.get(labels[0])
-    return least is not None and len(labels) >= least and _counts(labels)
+    return least is not None and len(labels) >= least and _counts_up(labels)
 
 
 def is_frame(head: str, lines: Sequence[str], any_names: bool) -> bool:
@@ -41,22 +41,24 @@ def is_frame(head: str, lines: Sequence[str], any_names: bool) -> bool:
     if len(top) == width + 1 > 1 and not has_corner:
         corner = top.pop(0)
         names_index = _INDEX_NAME.match(corner) or (is_name(corner) and top[0].isdigit())
-        if not (has_corner := corner in ('""', "null") or bool(names_index and _counts(side))):
+        if not (has_corner := corner in ('""', "null") or bool(names_index and _counts_up(side))):
             return False
     if len(top) != width or not width:
         return False
-    has_row_labels = _counts(side) or all(map(is_name, side))
+    has_row_labels = _counts_up(side) or all(map(is_name, side))
     if any_names:
-        return (_counts(top) or all(map(is_name, top))) and (has_corner or has_row_labels)
+        return (_counts_up(top) or all(map(is_name, top))) and (has_corner or has_row_labels)
     # Without a corner, a lone "1" or "Level1" is more often a count of cases or a title.
-    return _counts(top) and has_row_labels and (has_corner or top[0] == "0" or (width > 1 and top[0] != "1"))
+    return (
+        _counts_up(top) and has_row_labels and (has_corner or top[0] == "0" or (width > 1 and top[0] != "1"))
+    )
 
 
 def _first_labels(lines: Sequence[str]) -> list[str]:
     return [label[0] if (label := _LABEL.match(line)) else "" for line in lines]
 
 
-def _counts(labels: Sequence[str]) -> bool:
+def _counts_up(labels: Sequence[str]) -> bool:
     """Return True if the labels count from 0 or 1, perhaps in quotes or after one prefix of letters."""
     first = re.fullmatch(r"([A-Za-z_]*)([01])", labels[0].strip('"'))
     return first is not None and all(

@@ -27,40 +27,40 @@ _BYTE = _U(0xFF)
 PENDING = 512  # how many cells are recorded before they are converted
 # The offsets in `pending` of each cell's first eight bytes, its start and its end.
 _WORD, _START, _STOP = 0, PENDING, 2 * PENDING
-_NOT_SHORT = codes.CELL_MIN  # a safe marker, since this number takes more than eight bytes
+_NOT_SHORT = codes.CELL_MIN  # marks a cell that `_short_cell` cannot read; its own text is over eight bytes
 
 
 def decode(column: pa.Array, header: str, revision: int = grammar.REVISION) -> Batch:
     """Return the column's dungeons. `header` and `revision` come from its Layout."""
     data, offsets = buffers.byte_runs(column)
-    found = np.maximum(flag(buffers.nulls(column), codes.MISSING), codes.UNPARSABLE)
-    files = packed.find_npy(data, offsets)
-    files = files[found[files] != codes.MISSING]
-    if len(files) == 0:
-        return _parse(data, offsets, found, header, revision)
-    pieces = [(files, packed.decode_npy(data, offsets[files], offsets[files + 1]))]
-    if len(others := np.setdiff1d(np.arange(len(column)), files)):
-        found[files] = codes.MISSING  # so that they are not parsed as text
-        pieces.append((others, _parse(data, offsets, found, header, revision).take(others)))
-    return Batch.merged(found, pieces)
+    errors = np.maximum(flag(buffers.nulls(column), codes.MISSING), codes.UNPARSABLE)
+    npy = packed.find_npy(data, offsets)
+    npy = npy[errors[npy] != codes.MISSING]
+    if len(npy) == 0:
+        return _parse(data, offsets, errors, header, revision)
+    pieces = [(npy, packed.decode_npy(data, offsets[npy], offsets[npy + 1]))]
+    if len(others := np.setdiff1d(np.arange(len(column)), npy)):
+        errors[npy] = codes.MISSING  # so that they are not parsed as text
+        pieces.append((others, _parse(data, offsets, errors, header, revision).take(others)))
+    return Batch.merged(errors, pieces)
 
 
-def _parse(data: Array, offsets: Array, found: Array, header: str, revision: int) -> Batch:
+def _parse(data: Array, offsets: Array, errors: Array, header: str, revision: int) -> Batch:
     """Parse the common forms of text with the kernel, and the rest with the Python grammar."""
-    room = np.empty(len(data) // 2 + len(offsets), np.int32)  # a cell and its separator take two bytes
-    starts, rows, cols = np.zeros((3, len(found)), np.int64)
+    cells = np.empty(len(data) // 2 + len(offsets), np.int32)  # a cell and its separator take two bytes
+    starts, rows, cols = np.zeros((3, len(errors)), np.int64)
     lines = _PLAIN_LINES.get(header, NO_LINES)
     pending = np.empty(3 * PENDING, np.uint64)
-    used = parse_plain(data, offsets, room, starts, rows, cols, found, lines, pending)
-    for d in np.flatnonzero(found == codes.UNPARSABLE):
+    used = parse_plain(data, offsets, cells, starts, rows, cols, errors, lines, pending)
+    for d in np.flatnonzero(errors == codes.UNPARSABLE):
         grid = grammar.parse(data[offsets[d] : offsets[d + 1]].tobytes(), header, revision)
         if isinstance(grid, str):
-            found[d] = codes.NAMES.index(grid)
+            errors[d] = codes.NAMES.index(grid)
             continue
-        starts[d], rows[d], cols[d], found[d] = used, len(grid), len(grid[0]), codes.OK
+        starts[d], rows[d], cols[d], errors[d] = used, len(grid), len(grid[0]), codes.OK
         used += len(grid) * len(grid[0])
-        room[starts[d] : used].reshape(len(grid), -1)[:] = grid
-    batch = Batch.of(cells_from_numpy(room[:used])[0], starts, rows, cols, found)
+        cells[starts[d] : used].reshape(len(grid), -1)[:] = grid
+    batch = Batch.checked(cells_from_numpy(cells[:used]), starts, rows, cols, errors)
     return batch.explained_by(partial(_explanation, data, offsets, header, revision))
 
 
@@ -75,7 +75,7 @@ def encode(batch: Batch) -> pa.Array:
     longest = len(str(np.iinfo(batch.cells.dtype).min)) + 1
     data = np.empty(int((batch.counts * longest + 2 * batch.rows + 1).sum()), np.uint8)
     offsets = np.empty(len(batch) + 1, np.int64)
-    _write(batch.cells, batch.starts, batch.rows, batch.cols, data, offsets)
+    _write(*batch.grids, data, offsets)
     return buffers.from_runs(pa.string(), data[: offsets[-1]].copy(), offsets)
 
 
@@ -87,25 +87,25 @@ def parse_plain(
     starts: Array,
     rows: Array,
     cols: Array,
-    found: Array,
+    errors: Array,
     lines: int,
     pending: Array,
 ) -> int:
     """Parse the UNPARSABLE texts that are plain valid grids, set their code to OK, and return the cells used."""
     used = 0
     for d in range(len(starts)):
-        if found[d] == codes.UNPARSABLE:
-            height, width = _grid(data, offsets[d], offsets[d + 1], cells[used:], pending)
+        if errors[d] == codes.UNPARSABLE:
+            height, width = _json_grid(data, offsets[d], offsets[d + 1], cells[used:], pending)
             if height == 0:
-                height, width = _spaced(data[offsets[d] : offsets[d + 1]], cells[used:], lines)
+                height, width = _any_spacing(data[offsets[d] : offsets[d + 1]], cells[used:], lines)
             if 0 < height * width <= codes.MAX_CELLS:
-                starts[d], rows[d], cols[d], found[d] = used, height, width, codes.OK
+                starts[d], rows[d], cols[d], errors[d] = used, height, width, codes.OK
                 used += height * width
     return used
 
 
 @helper
-def _grid(data: Array, at: int, end: int, cells: Array, pending: Array) -> tuple[int, int]:
+def _json_grid(data: Array, at: int, end: int, cells: Array, pending: Array) -> tuple[int, int]:
     """Parse a grid as `json.dumps` writes it, and return its shape, or 0, 0.
 
     It records the cells' positions a block of bytes at a time, and then converts many cells at once with SIMD.
@@ -198,7 +198,7 @@ def _peek(text: Array, at: int) -> int:
 
 @helper
 def _integer(text: Array, start: int) -> tuple[int, int]:
-    """Return a cell's value and end, which is _FAIL if it is no int32. It may end in "." or ".0"."""
+    """Return a cell's value and its end, or _FAIL for the end if it is no int32. "7." and "7.0" are 7."""
     first = at = start + (_peek(text, start) == MINUS)
     value = 0
     while ZERO <= _peek(text, at) <= NINE and at < first + 11:
@@ -244,7 +244,7 @@ def _row(text: Array, at: int, bracketed: bool, cells: Array, gap: int) -> tuple
 
 
 @helper
-def _spaced(text: Array, cells: Array, lines: int) -> tuple[int, int]:
+def _any_spacing(text: Array, cells: Array, lines: int) -> tuple[int, int]:
     """Parse a grid in brackets with any spacing, or in lines, and return its shape, or 0, 0."""
     at = _skip(text, 0, True)
     if _peek(text, at) == OPEN_SQUARE:

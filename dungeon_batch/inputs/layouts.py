@@ -14,7 +14,7 @@ from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, option, quoted
 from dungeon_batch.grids import headers
-from dungeon_batch.grids.decode import decode, refuse_guessing, refuse_single_cells
+from dungeon_batch.grids.decode import decode, refuse_single_cells, refuse_untyped_bytes
 from dungeon_batch.grids.grammar import REVISION
 from dungeon_batch.grids.layout import (
     NAMES,
@@ -139,7 +139,7 @@ def _with_header(stores: Stores, file: InputFile, layout: Layout, settings: Solv
     except DamagedFileError:  # the task that reads the file will report the damage
         return layout.with_header("unknown")
     layout = headers.resolve_header(layout, sample, settings.header)
-    refuse_guessing(sample, layout)
+    refuse_untyped_bytes(sample, layout)
     if settings.column is None:
         refuse_single_cells(sample, layout, file.schema.arrow)
     return layout

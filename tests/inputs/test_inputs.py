@@ -14,7 +14,7 @@ from support.files import ANSWERS, GRIDS, results, write
 
 from dungeon_batch import DungeonBatchError, verify
 from dungeon_batch.grids.headers import SAMPLE_ROWS
-from dungeon_batch.grids.layout import CELLS_RECIPE
+from dungeon_batch.grids.layout import CELLS_SQL
 
 SHAPES = {"rows": [len(grid) for grid in GRIDS], "cols": [len(grid[0]) for grid in GRIDS]}
 RAW = {"grid": [np.array(grid, np.int32).tobytes() for grid in GRIDS], **SHAPES}
@@ -171,12 +171,12 @@ def test_the_recipe_for_a_table_of_cells(solve, tmp_path, monkeypatch):
         cells += [{"id": id, "row": row, "col": col, "value": -1} for row, col in places]
     table = pa.Table.from_pylist(cells[::-1])
     for refused in (table, table.append_column("dungeon", table["id"].cast("string"))):
-        with pytest.raises(DungeonBatchError, match=re.escape(CELLS_RECIPE)):
+        with pytest.raises(DungeonBatchError, match=re.escape(CELLS_SQL)):
             solve(refused)
     manual = (Path(__file__).parents[2] / "docs/how-to/own-files.md").read_text()
-    assert CELLS_RECIPE in " ".join(manual.split())
+    assert CELLS_SQL in " ".join(manual.split())
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "cells.parquet", table)
-    duckdb.sql(CELLS_RECIPE)
+    duckdb.sql(CELLS_SQL)
     rejects = ["shape_mismatch", "missing", "missing"]
     assert results(solve(tmp_path / "grids.parquet").sort_by("id")) == [*ANSWERS, *rejects]

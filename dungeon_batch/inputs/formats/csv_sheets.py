@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.grids import grammar, sheet_labels
-from dungeon_batch.grids.layout import CELLS_RECIPE, NoDungeonsError
+from dungeon_batch.grids.layout import CELLS_SQL, NoDungeonsError
 from dungeon_batch.inputs.formats import streams, text
 from dungeon_batch.inputs.formats.format import RawFile
 from dungeon_batch.inputs.formats.text import Line
@@ -100,5 +100,5 @@ def _refuse_table(path: str, lines: Sequence[Line], header: str) -> None:
             f"{path} has names in line {lines[0].number}, but no column of grids. If the numbers below are one "
             f"grid, pass {option('header', 'labels')}. If a column holds the grids, name it with "
             f"{option('column')}. If there is a row for each cell, gather the grids in DuckDB, with your own "
-            f"names in: {CELLS_RECIPE}"
+            f"names in: {CELLS_SQL}"
         )

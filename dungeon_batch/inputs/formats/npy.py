@@ -43,7 +43,7 @@ class _StoredArray:
     path: str
     stream: IO[bytes]
     shape: tuple[int, ...]
-    by_column: bool
+    column_major: bool
     dtype: np.dtype[Any]
     is_one_row: bool = False  # the whole array is one row
 
@@ -63,7 +63,7 @@ class _StoredArray:
         return _to_arrow(np.empty((0, *self.row_shape), self.dtype)).type
 
     def read(self, rows: range, step: int) -> Iterator[Array]:
-        if self.by_column:
+        if self.column_major:
             whole = self._values(self.rows).reshape((self.rows, *self.row_shape), order="F")
             yield from (whole[start : min(start + step, rows.stop)] for start in rows[::step])
         else:
@@ -84,10 +84,10 @@ class _StoredArray:
 
 def _read_header(path: str, stream: IO[bytes]) -> _StoredArray:
     try:
-        shape, by_column, dtype = read_npy_header(stream)
+        shape, column_major, dtype = read_npy_header(stream)
     except ValueError as error:
         raise damaged(path, f"it has no readable NumPy header ({str(error)[:100]})") from None
-    return _StoredArray(path, stream, shape, by_column, dtype)
+    return _StoredArray(path, stream, shape, column_major, dtype)
 
 
 def _to_arrow(values: Array) -> pa.Array:
@@ -112,8 +112,8 @@ def _plain_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _refuse_unreadable(path: str, name: str, array: _StoredArray) -> None:
     if array.dtype.hasobject:
         raise _pickled(f"The array {quoted(name)} of {path}")
-    if array.row_bytes * (array.rows if array.by_column else 1) > _LARGEST_WHOLE:
-        if array.by_column:
+    if array.row_bytes * (array.rows if array.column_major else 1) > _LARGEST_WHOLE:
+        if array.column_major:
             way_out = "Save numpy.ascontiguousarray of it, which has no limit."
             raise streams.too_large(path, "an array in Fortran order", _LARGEST_WHOLE, way_out)
         raise streams.too_large(path, f"a row of {quoted(name)}", _LARGEST_WHOLE, "Save the file without it.")
@@ -151,7 +151,7 @@ def scan(file: RawFile, hints: Hints) -> Scan:
         if isinstance(grids.stream, io.BufferedReader) and not file.codec:
             if (end := grids.stream.tell() + size) != file.size:
                 raise _cut_short(file.path) if end > file.size else _more_follows(file.path)
-            if not grids.by_column:
+            if not grids.column_major:
                 step = -(-block_size(size) // grids.row_bytes)
         schema = pa.schema((key, array.arrow_type()) for key, array in arrays.items())
     return hints.scan(schema, [min(step, grids.rows - start) for start in range(0, grids.rows, step)], size)
