@@ -1,18 +1,27 @@
-"""Describe input files: read each one's schema and blocks. `solve`, `read`, `show` and `verify` all use this."""
+"""Describe input files: learn each one's schema and blocks. `solve`, `read`, `show` and `verify` all use this.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+A Parquet file has these in its footer. A file of another format needs a first pass: it is cut into byte ranges,
+each range is surveyed (on any worker), and the surveys are joined into a `Scan`.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
 
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.schemas import Schema
-from dungeon_batch.engine.storage.failures import damaged
+from dungeon_batch.engine.storage.failures import damaged, retrying
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.errors import DungeonBatchError, listed, quoted
-from dungeon_batch.inputs import find, first_pass, read
-from dungeon_batch.inputs.files import Failure, InputFile, distinct
+from dungeon_batch.engine.storage.store import Entry
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, listed, quoted
+from dungeon_batch.inputs import find, read
+from dungeon_batch.inputs.files import Failure, InputFile, distinct, unify_column_case
 from dungeon_batch.inputs.find import Listed
-from dungeon_batch.inputs.formats.format import FirstPass, Hints, format_named
-from dungeon_batch.inputs.letter_case import unify_column_case
+from dungeon_batch.inputs.formats import json_types
+from dungeon_batch.inputs.formats.format import REVISION, FirstPass, Hints, format_named
+from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.outputs.output import Output, find_output
 from dungeon_batch.outputs.receipts import Scan, Source
 
@@ -42,15 +51,13 @@ def describe_all(
     traced: bool = True,
 ) -> tuple[list[InputFile], list[Failure]]:
     """Return the described files, and the failures. Without `scans`, the first pass runs in this process."""
-    scanned = first_pass.scan_all(stores, listed_files, Hints()) if scans is None else scans
+    scanned = scan_all(stores, listed_files, Hints()) if scans is None else scans
     schemas: dict[object, Schema] = {}
 
     def attempt(listed_file: Listed) -> InputFile | Failure:
         if isinstance(scan := scanned.get(listed_file.entry.path), Failure):
             return scan
-        file: InputFile | Failure = first_pass.or_failure(
-            listed_file, describe, stores, listed_file, scan, traced
-        )
+        file: InputFile | Failure = or_failure(listed_file, describe, stores, listed_file, scan, traced)
         if isinstance(file, Failure):
             return file
         key = file.schema.arrow.serialize().to_pybytes(), file.schema.int96
@@ -95,7 +102,7 @@ def open_files(
                 Progress(quiet=True).warn(warning)
             found += listed_here.files
     found = list({file.entry.path: file for file in found}.values())
-    files, failures = describe_all(stores, found, first_pass.scan_all(stores, found, Hints(header, column)))
+    files, failures = describe_all(stores, found, scan_all(stores, found, Hints(header, column)))
     if failures:
         raise DungeonBatchError(listed((failure.message for failure in failures), between="\n"))
     return unify_column_case(files)
@@ -108,3 +115,103 @@ def _files_of(output: Output, unfinished: bool) -> list[Listed]:
     if not output.parts and output.contents.seal_file:
         return [Listed(output.contents.seal_file.entry, ())]
     return [Listed(part.file.entry, part.file.keys) for part in output.parts]
+
+
+@dataclass(frozen=True, slots=True)
+class SurveyTask:
+    """One byte range of a file, to be surveyed."""
+
+    file: Listed
+    hints: Hints
+    span: range
+
+    @property
+    def source(self) -> Source:
+        """The file as it was listed. Its row count is not known yet."""
+        entry = self.file.entry
+        return Source(entry.path, entry.size, entry.version, rows=0, stamp=entry.stamp)
+
+
+Surveyor: TypeAlias = Callable[[Sequence[SurveyTask]], Sequence[Any]]  # applies `survey` to each
+
+
+def survey(stores: Stores, task: SurveyTask) -> Any:
+    """Return the format's survey of the byte range, or a Failure."""
+    return or_failure(task.file, _survey, stores, task)
+
+
+@retrying
+def _survey(stores: Stores, task: SurveyTask) -> Any:
+    entry = task.file.entry
+    with read.unchanged(stores, task.source):
+        return _first_pass(task.file).survey(read.raw_file(stores, entry), task.hints, task.span)
+
+
+def _survey_here(stores: Stores, tasks: Sequence[SurveyTask]) -> Sequence[Any]:
+    store = stores.most_concurrent(task.file.entry.path for task in tasks)
+    return store.in_parallel(partial(survey, stores), tasks)
+
+
+def _needs_first_pass(file: Listed) -> bool:
+    return isinstance(format_named(file.format).describe, FirstPass)
+
+
+def scan_all(
+    stores: Stores,
+    files: Sequence[Listed],
+    hints: Hints,
+    output: Contents | None = None,
+    surveyor: Surveyor | None = None,
+) -> dict[str, Scan | Failure]:
+    """Return the scan of each file that has no footer, by path. Scans that `output` records are reused."""
+    known = _stored_scans(output or Contents(), hints)
+    scans: dict[str, Scan | Failure] = {}
+    tasks: list[SurveyTask] = []
+    for file in filter(_needs_first_pass, files):
+        entry = file.entry
+        if not entry.size:
+            continue  # `describe` reports an empty file
+        if scan := known.get((entry, file.format)):
+            scans[entry.path] = scan
+            continue
+        spans = or_failure(file, _first_pass(file).byte_ranges, read.raw_file(stores, entry))
+        if isinstance(spans, Failure):
+            scans[entry.path] = spans
+        else:
+            tasks += [SurveyTask(file, hints, span) for span in spans]
+
+    surveyed: dict[Listed, dict[int, Any]] = defaultdict(dict)
+    for task, found in zip(tasks, (surveyor or partial(_survey_here, stores))(tasks), strict=True):
+        surveyed[task.file][task.span.start] = found
+    for file, by_start in surveyed.items():
+        surveys = [by_start[start] for start in sorted(by_start)]
+        failure = next((found for found in surveys if isinstance(found, Failure)), None)
+        scans[file.entry.path] = failure or or_failure(
+            file, _first_pass(file).join, read.raw_file(stores, file.entry), hints, surveys
+        )
+    succeeded = {path: scan for path, scan in scans.items() if isinstance(scan, Scan)}
+    archived = [scan for (entry, _), scan in known.items() if entry.path not in scans]
+    return {**scans, **json_types.unified(succeeded, archived)}
+
+
+def _stored_scans(output: Contents, hints: Hints) -> dict[tuple[Entry, str], Scan]:
+    inputs = output.inputs.values()
+    return {
+        (each.entry, each.format): each.scan
+        for each in inputs
+        if each.scan and each.scan.revision == REVISION and Hints.of(each.scan) == hints
+    }
+
+
+def _first_pass(file: Listed) -> FirstPass[Any]:
+    describer = format_named(file.format).describe
+    assert isinstance(describer, FirstPass)
+    return describer
+
+
+def or_failure(file: Listed, function: Callable[..., Any], *arguments: object) -> Any:
+    """Call the function, and return a Failure if the file is damaged or unreachable. Other errors end the job."""
+    try:
+        return function(*arguments)
+    except (DamagedFileError, StorageError) as error:
+        return Failure(file.entry.path, str(error), isinstance(error, DamagedFileError))

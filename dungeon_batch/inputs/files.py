@@ -1,6 +1,7 @@
-"""A described input file, and how it is cut into pieces for tasks."""
+"""Input files as planning sees them: their schemas, blocks and pieces, and the spelling of their columns."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -110,3 +111,49 @@ def distinct(files: Sequence[InputFile]) -> list[InputFile]:
 def deciding_the_schema(files: Sequence[InputFile]) -> list[InputFile]:
     """Return one file for each schema. Empty files often have made-up types, so they count only if all are empty."""
     return distinct([file for file in files if file.source.rows] or files)
+
+
+def unify_column_case(files: Sequence[InputFile], *preferred: Iterable[str]) -> list[InputFile]:
+    """Return the files with one spelling for each column: the first in `preferred`, or else in the files.
+
+    If one list or file has a name in two spellings, those are two columns, and no file's is renamed.
+    """
+    examples = distinct(files)
+    spellings: dict[str, str] = {}
+    ambiguous: set[str] = set()
+    for names in [*map(set, preferred), *(file.schema.arrow.names for file in examples)]:
+        ambiguous |= {lower for lower, count in Counter(map(str.lower, names)).items() if count > 1}
+        for name in names:
+            spellings.setdefault(name.lower(), name)
+    wanted = [name for lower, name in spellings.items() if lower not in ambiguous]
+    respelt = {id(file.schema): respelt_as(file, wanted) for file in examples}
+
+    def renamed_like_example(file: InputFile) -> InputFile:
+        example = respelt[id(file.schema)]
+        if not example.implied.renamed:
+            return file
+        return replace(
+            file, schema=example.schema, implied=replace(file.implied, renamed=example.implied.renamed)
+        )
+
+    return list(map(renamed_like_example, files))
+
+
+def respelt_as(file: InputFile, names: Iterable[str]) -> InputFile:
+    """Return the file with its columns renamed to match the letter case of `names`."""
+    arrow, names = file.schema.arrow, set(names)
+    absent = {name.lower(): name for name in names if name not in arrow.names}
+    new_names = {
+        name: absent.pop(name.lower()) for name in arrow.names if name not in names and name.lower() in absent
+    }
+    if not new_names:
+        return file
+    fields = [field.with_name(new_names.get(field.name, field.name)) for field in arrow]
+    int96 = frozenset(new_names.get(name, name) for name in file.schema.int96)
+    stored = dict(file.implied.renamed)
+    renamed = {new_names.get(name, name): stored.get(name, name) for name in arrow.names}
+    return replace(
+        file,
+        schema=Schema(pa.schema(fields, arrow.metadata), int96),
+        implied=replace(file.implied, renamed=tuple(pair for pair in renamed.items() if pair[0] != pair[1])),
+    )

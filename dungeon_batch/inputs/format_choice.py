@@ -5,15 +5,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
+from dungeon_batch import codes
 from dungeon_batch.engine.parquet.structs import MAGIC
 from dungeon_batch.engine.storage.failures import DeniedError
 from dungeon_batch.engine.storage.paths import parent
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.store import Entry, Store
-from dungeon_batch.errors import DungeonBatchError, listed, option
+from dungeon_batch.errors import DungeonBatchError, StorageError, listed, option
 from dungeon_batch.file_formats import PARQUET, format_by_suffix, may_be_parquet
-from dungeon_batch.inputs.layouts import may_hold_dungeons
+from dungeon_batch.grids.decode import decode
+from dungeon_batch.grids.layout import NoDungeonsError
+from dungeon_batch.inputs import read
+from dungeon_batch.inputs.files import InputFile
+from dungeon_batch.inputs.formats.format import FirstPass, Hints, format_named
+from dungeon_batch.inputs.layouts import first_rows, with_layouts
 from dungeon_batch.inputs.searching import Matches
+from dungeon_batch.settings import SolveSettings
 
 ByFormat = dict[str | None, list[Entry]]
 
@@ -21,6 +28,7 @@ _DOCUMENT = re.compile(
     r"(read_?me|licen[cs]e|copying|notice|notes|authors|changelog|changes|citation|requirements)(\.\w+)?",
     re.I,
 )
+_GRID_LIKE = re.compile(rb"\[\s*\[\s*-?\d|^[-\d \t,;]*\d[ \t,;]+-?\d+\s*$", re.M)
 _HUGGING_FACE_INDEXES = ("dataset_info.json", "dataset_dict.json")
 _HUGGING_FACE_EXTRA = re.compile(r"(state|dataset_info|dataset_dict)\.json|cache-.*\.arrow")
 _TOOLS_DIRECTORY = re.compile(
@@ -57,7 +65,7 @@ def _format_with_dungeons(stores: Stores, given: str, by_format: dict[str, list[
     for name in (*lighter, heaviest):
         if holders or name != heaviest:  # read the largest only if another format holds dungeons too
             smallest_first = sorted(by_format[name], key=lambda entry: entry.size)
-            holding = (entry for entry in smallest_first if may_hold_dungeons(stores, entry, name))
+            holding = (entry for entry in smallest_first if _may_hold_dungeons(stores, entry, name))
             if entry := next(holding, None):
                 holders[name] = entry
     if len(holders) > 1:
@@ -67,6 +75,34 @@ def _format_with_dungeons(stores: Stores, given: str, by_format: dict[str, list[
             "or give a glob for each."
         )
     return next(iter(holders), heaviest)
+
+
+def _may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
+    """Return False if `solve` would find no grid of several cells in the file, as in a config.json."""
+    reader = format_named(format)
+    raw, describer, hints = read.raw_file(stores, entry), reader.describe, Hints()
+    if entry.is_special or not entry.size:
+        return False
+    try:
+        if isinstance(describer, FirstPass):
+            surveys = [describer.survey(raw, hints, describer.byte_ranges(raw)[0])]
+            file = InputFile.scanned(entry, (), format, describer.join(raw, hints, surveys))
+        else:
+            file = InputFile.of(entry, (), format, describer(raw))
+        (file,) = with_layouts(stores, [file], SolveSettings())
+        if file.layout is None or not file.layout.holds_text:
+            return file.layout is not None
+        batch = decode(first_rows(stores, file, file.layout), file.layout)
+        is_prose = (batch.codes == codes.UNPARSABLE) | ((batch.counts == 1) & reader.may_be_prose)
+        return not is_prose.all()
+    except NoDungeonsError:
+        return False
+    except StorageError:
+        raise
+    except DungeonBatchError:  # it may still be meant as data, so look for grids in its raw text
+        if not reader.is_text or raw.codec:
+            return True
+        return bool(_GRID_LIKE.search(raw.read(0, 2**16).replace(b"\0", b"")))
 
 
 def passed_over(matches: Matches, format: str, chosen: Sequence[Entry]) -> list[str]:

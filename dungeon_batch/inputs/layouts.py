@@ -1,25 +1,21 @@
 """Find each input file's layout: which column holds its dungeons, and how they are stored."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import pyarrow as pa
 
-from dungeon_batch import codes
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.store import Entry
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, option, quoted
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted
 from dungeon_batch.grids import headers
-from dungeon_batch.grids.decode import decode, refuse_single_cells, refuse_untyped_bytes
+from dungeon_batch.grids.decode import refuse_single_cells, refuse_untyped_bytes
 from dungeon_batch.grids.grammar import REVISION
 from dungeon_batch.grids.layout import (
     NAMES,
     Layout,
-    NoDungeonsError,
     Sample,
     columns_to_sample,
     detect,
@@ -27,11 +23,9 @@ from dungeon_batch.grids.layout import (
 )
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import InputFile, distinct
-from dungeon_batch.inputs.formats.format import FirstPass, Hints, Request, format_named
+from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.outputs.contents import Contents
 from dungeon_batch.settings import SolveSettings
-
-_GRID_LIKE = re.compile(rb"\[\s*\[\s*-?\d|^[-\d \t,;]*\d[ \t,;]+-?\d+\s*$", re.M)
 
 
 def with_layouts(
@@ -158,31 +152,3 @@ def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatc
 def _head(table: pa.RecordBatch, rows: int) -> pa.RecordBatch:
     """Return the first rows, with dictionaries decoded: two of them together may overflow their index type."""
     return pa.record_batch(list(map(buffers.plain, table[:rows].columns)), table.schema.names)
-
-
-def may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
-    """Return False if `solve` would find no grid of several cells in the file, as in a config.json."""
-    reader = format_named(format)
-    raw, describer, hints = read.raw_file(stores, entry), reader.describe, Hints()
-    if entry.is_special or not entry.size:
-        return False
-    try:
-        if isinstance(describer, FirstPass):
-            surveys = [describer.survey(raw, hints, describer.byte_ranges(raw)[0])]
-            file = InputFile.scanned(entry, (), format, describer.join(raw, hints, surveys))
-        else:
-            file = InputFile.of(entry, (), format, describer(raw))
-        (file,) = with_layouts(stores, [file], SolveSettings())
-        if file.layout is None or not file.layout.holds_text:
-            return file.layout is not None
-        batch = decode(first_rows(stores, file, file.layout), file.layout)
-        is_prose = (batch.codes == codes.UNPARSABLE) | ((batch.counts == 1) & reader.may_be_prose)
-        return not is_prose.all()
-    except NoDungeonsError:
-        return False
-    except StorageError:
-        raise
-    except DungeonBatchError:  # it may still be meant as data, so look for grids in its raw text
-        if not reader.is_text or raw.codec:
-            return True
-        return bool(_GRID_LIKE.search(raw.read(0, 2**16).replace(b"\0", b"")))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -16,9 +16,8 @@ from dungeon_batch.engine.storage.registry import Stores, are_portable, protocol
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.engine.storage.versions import stamps_differ
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.files import InputFile
+from dungeon_batch.inputs.files import InputFile, respelt_as
 from dungeon_batch.inputs.formats.format import Implied, Piece, RawFile, Request, format_named
-from dungeon_batch.inputs.letter_case import in_file_spelling, respelt_as
 from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.outputs.receipts import Source
 
@@ -85,6 +84,18 @@ def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.Recor
             request.digest.finish()
         if piece.source.scan and row != piece.first_row + piece.rows:
             raise DungeonBatchError(f"{path} has changed since its rows were counted. Run the command again.")
+
+
+def in_file_spelling(request: Request, piece: Piece) -> tuple[Request, dict[str, str]]:
+    """Return the request in the file's own letter case, and the mapping back to the job's names."""
+    stored = {name: in_file for name, in_file in piece.implied.renamed if name in request.names}
+    if not stored:
+        return request, {}
+    names = [stored.get(name, name) for name in request.names]
+    dungeons = request.dungeons and stored.get(request.dungeons, request.dungeons)
+    return replace(request, names=names, dungeons=dungeons), {
+        in_file: name for name, in_file in stored.items()
+    }
 
 
 def zip_batches(*streams: Iterable[Any]) -> Iterator[tuple[Any, ...]]:

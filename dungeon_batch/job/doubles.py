@@ -27,9 +27,8 @@ from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.describe import reopen
-from dungeon_batch.inputs.files import InputFile
+from dungeon_batch.inputs.files import InputFile, respelt_as
 from dungeon_batch.inputs.formats.format import Piece, Request
-from dungeon_batch.inputs.letter_case import respelt_as
 from dungeon_batch.job.history import History, looks_alike
 from dungeon_batch.job.workers import Workers
 from dungeon_batch.outputs.contents import Contents, Part

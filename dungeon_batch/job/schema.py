@@ -8,9 +8,8 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet import metadata
 from dungeon_batch.engine.schemas import Schema, enum_values, refuse_lacking_types, unify
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
-from dungeon_batch.inputs.files import InputFile, deciding_the_schema
+from dungeon_batch.inputs.files import InputFile, deciding_the_schema, unify_column_case
 from dungeon_batch.inputs.formats.format import Implied
-from dungeon_batch.inputs.letter_case import unify_column_case
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.names import Keys
 from dungeon_batch.outputs.receipts import Source

@@ -10,12 +10,11 @@ from dungeon_batch.engine.cluster.connection import Cluster
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import UsageError, listed, option, quoted
-from dungeon_batch.inputs import find, first_pass
-from dungeon_batch.inputs.describe import describe_all
-from dungeon_batch.inputs.files import Failure, InputFile
+from dungeon_batch.inputs import describe, find
+from dungeon_batch.inputs.describe import SurveyTask, describe_all, scan_all
+from dungeon_batch.inputs.files import Failure, InputFile, unify_column_case
 from dungeon_batch.inputs.formats.format import Hints
 from dungeon_batch.inputs.layouts import with_layouts
-from dungeon_batch.inputs.letter_case import unify_column_case
 from dungeon_batch.job import history
 from dungeon_batch.job.doubles import DoublesCheck
 from dungeon_batch.job.events import recorded
@@ -155,13 +154,13 @@ def _describe_inputs(
 ) -> tuple[list[InputFile], list[Failure]]:
     """Return the files that can be read, each with the layout of its dungeons, and those that cannot."""
 
-    def survey(stretches: Sequence[first_pass.SurveyTask]) -> list[Any]:
+    def survey(stretches: Sequence[SurveyTask]) -> list[Any]:
         return workers.map(
-            "Counting the rows in", first_pass.survey, stretches, lambda s: (s.source, len(s.span))
+            "Counting the rows in", describe.survey, stretches, lambda s: (s.source, len(s.span))
         )
 
     stores, hints = workers.stores, Hints(settings.header, settings.column)
-    scans = first_pass.scan_all(stores, listed_files, hints, contents, survey)
+    scans = scan_all(stores, listed_files, hints, contents, survey)
     traced = "source_file" not in settings.added.schema.names  # the label `source` adds the same columns
     files, unreadable = describe_all(stores, listed_files, scans, traced)
     files = unify_column_case(files, settings.named_columns, contents.columns)

@@ -14,9 +14,8 @@ from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.describe import reopen
-from dungeon_batch.inputs.files import InputFile
+from dungeon_batch.inputs.files import InputFile, respelt_as
 from dungeon_batch.inputs.formats.format import Request
-from dungeon_batch.inputs.letter_case import respelt_as
 from dungeon_batch.inputs.part_dungeons import Found, Location, locate_generated, locate_solved
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.receipts import GenerateReceipt, Source

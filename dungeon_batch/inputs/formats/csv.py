@@ -15,7 +15,7 @@ from msgspec import structs
 
 from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.inputs.formats import csv_sheets, csv_tables, streams
+from dungeon_batch.inputs.formats import csv_tables, streams
 from dungeon_batch.inputs.formats.csv_tables import CsvRecord, CsvTable
 from dungeon_batch.inputs.formats.format import (
     Format,
@@ -26,6 +26,7 @@ from dungeon_batch.inputs.formats.format import (
     schema_of,
     sequential_pass,
 )
+from dungeon_batch.inputs.formats.text import scan_of_texts, sheet_grids, text_batches
 from dungeon_batch.outputs.receipts import Scan
 
 LONGEST_LINE, _MOST_FIELDS = 2**26, 10_000
@@ -89,13 +90,13 @@ def _scan(file: RawFile, hints: Hints, backslashes: bool) -> Scan:
                     filled.update(place for place, cell in enumerate(cells) if cell and cell.strip())
             scan = hints.scan(table.schema(filled), [count], size)
             return structs.replace(scan, backslashes=dialect.backslashes)
-    return streams.scan_of_texts(csv_sheets.grids(file, hints.header), hints)
+    return scan_of_texts(sheet_grids(file, hints.header), hints)
 
 
 def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     scan = piece.scan
     if scan.bracketed:
-        yield from streams.text_batches(csv_sheets.grids(file, scan.header), request.names)
+        yield from text_batches(sheet_grids(file, scan.header), request.names)
         return
     with _text(file) as text:
         _, table, records = _detect_dialect(file.path, text, Hints.of(scan), scan.backslashes)

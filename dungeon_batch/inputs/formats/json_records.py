@@ -1,7 +1,9 @@
 """Convert lines of JSON to Arrow columns. Grids stay text, so that a bad grid rejects only its own row."""
 
+import dataclasses
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,18 +17,23 @@ from msgspec import Raw
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids.layout import Sample, choose_column
-from dungeon_batch.inputs.formats import json_kernels, json_rows, streams
-from dungeon_batch.inputs.formats.json_rows import ABSENT, JsonFields, NotJson
-from dungeon_batch.inputs.formats.json_types import GRIDS, FieldTypes
+from dungeon_batch.inputs.formats import json_fields, streams
+from dungeon_batch.inputs.formats.format import Hints, Piece, RawFile, Request, schema_of
+from dungeon_batch.inputs.formats.json_fields import ABSENT, JsonFields, NotJson
+from dungeon_batch.inputs.formats.json_types import GRIDS, FieldTypes, add_fields
+from dungeon_batch.outputs.receipts import Scan
 
 SAMPLE_ROWS = 100  # the first rows of a file, which decide its field of grids
 _MOST_FIELDS = 1000
 _NO_RECORD = "\0"  # in the sample, the field of the lines that are bare values
-_NULL, _PLACEHOLDER = Raw(b"null"), Raw(json_kernels.PLACEHOLDER)
+_NULL, _PLACEHOLDER = Raw(b"null"), Raw(json_fields.PLACEHOLDER)
 _TEXT_OR_NESTED = re.compile(rb'"|\[\s*\[')
 _MOST_OBJECTS = 2**22  # of one field in a batch; only a huge line has more, and its field stays JSON text
+
+LinesAt = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +41,7 @@ class ParsedLines:
     """Consecutive lines of JSON, parsed into fields."""
 
     data: Array  # their text
-    positions: Array  # the positions that `json_kernels.split` records for each non-blank line
+    positions: Array  # the positions that `json_fields.split` records for each non-blank line
     lines: int  # blank ones included
     fields: JsonFields
     grid_fields: Sequence[str]  # the kernel has cut the plain grids out of the first of these
@@ -75,9 +82,9 @@ class ParsedLines:
         if name != self.grid_fields[0]:
             return pa.array(map(_grid_text, self.fields.raws(name)), pa.string())
         starts, lengths = (
-            self.positions[k].copy() for k in (json_kernels.GRID_START, json_kernels.GRID_LENGTH)
+            self.positions[k].copy() for k in (json_fields.GRID_START, json_fields.GRID_LENGTH)
         )
-        lifted = json_rows.gathered(self.data, starts, lengths)
+        lifted = json_fields.gathered(self.data, starts, lengths)
         if lengths.all() and self._has_only_placeholders(name):
             return lifted
         pairs = zip(lifted.to_pylist(), self.fields.raws(name), strict=True)
@@ -88,7 +95,7 @@ class ParsedLines:
     def _has_only_placeholders(self, name: str) -> bool:
         """Return True if each row's value is the placeholder. A repeated field name can override it."""
         if name in self.fields.integers:
-            return bool((self.fields.integers[name] == int(json_kernels.PLACEHOLDER)).all())
+            return bool((self.fields.integers[name] == int(json_fields.PLACEHOLDER)).all())
         return self.fields.raws(name).count(_PLACEHOLDER) == len(self)
 
 
@@ -138,11 +145,11 @@ def parse(
     rest = np.empty(len(data) + most * (len(key) + 1), np.uint8)
     while len(data):
         positions = np.empty((4, most), np.int64)
-        count, lines, passed, used = json_kernels.split(data, key, rest, positions)
+        count, lines, passed, used = json_fields.split(data, key, rest, positions)
         remainder = rest[:used].tobytes()
         streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
-        rows = json_rows.read_by_template(remainder, count) if count else None
-        rows = rows or json_rows.decode(remainder, positions[json_kernels.NUMBER], bare)
+        rows = json_fields.read_by_template(remainder, count) if count else None
+        rows = rows or json_fields.decode(remainder, positions[json_fields.NUMBER], bare)
         yield ParsedLines(data[:passed], positions[:, :count], lines, rows, grid_fields)
         data = data[passed:]
 
@@ -203,3 +210,64 @@ def schema_from(fields: dict[str, FieldTypes], grid_fields: Sequence[str]) -> pa
 
 def grid_fields_of(schema: pa.Schema) -> list[str]:
     return [field.name for field in schema if field.metadata == GRIDS]
+
+
+@dataclass(slots=True)
+class Survey:
+    """What the first pass found in consecutive lines."""
+
+    grid_fields: list[str]
+    rows: Counter[int] = dataclasses.field(default_factory=Counter)  # by block
+    fields: dict[str, FieldTypes] = dataclasses.field(default_factory=dict)
+    lines: int = 0  # those before the fault, if there is one
+    size: int = 0
+    fault: str = ""
+
+
+def survey_lines(path: str, chunks: Iterable[LinesAt], grid_fields: list[str], step: int | None) -> Survey:
+    """Count the rows and collect the field types of these lines. `step` is a block's bytes, or None for one block."""
+    survey = Survey(grid_fields)
+    try:
+        for at, text in chunks:
+            for records in parse(path, text, grid_fields):
+                starts = at + records.positions[json_fields.START]
+                blocks, rows = np.unique(starts // step if step else 0 * starts, return_counts=True)
+                survey.rows.update(dict(zip(blocks.tolist(), rows.tolist(), strict=True)))
+                add_fields(survey.fields, records.field_types(path))
+                refuse_too_many(path, survey.fields)
+                survey.lines += records.lines
+                at += len(records.data)
+            survey.size += len(text)
+    except NotJson as error:
+        line, survey.fault = error.args
+        survey.lines += line
+    return survey
+
+
+def join(file: RawFile, hints: Hints, surveys: Sequence[Survey]) -> Scan:
+    """Merge a file's surveys into its scan, or raise for the first line that is not JSON."""
+    rows: Counter[int] = Counter()
+    fields: dict[str, FieldTypes] = {}
+    lines = 0
+    for survey in surveys:
+        lines += survey.lines
+        if survey.fault:
+            raise json_fields.refusal(file.path, lines, survey.fault)
+        rows.update(survey.rows)
+        add_fields(fields, survey.fields)
+    refuse_too_many(file.path, fields)
+    blocks = [rows[block] for block in range(max(rows, default=-1) + 1)]
+    schema = schema_from(fields, surveys[0].grid_fields)
+    scan = hints.scan(schema, blocks, sum(survey.size for survey in surveys))
+    return msgspec.structs.replace(scan, json_types=msgspec.json.encode(fields))
+
+
+def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[LinesAt]) -> Iterator[pa.RecordBatch]:
+    path, schema = piece.source.path, schema_of(piece.scan)
+    try:
+        for _, text in chunks:
+            for records in parse(path, text, grid_fields_of(schema)):
+                if len(records):
+                    yield records.batch(schema, request.names)
+    except NotJson:
+        raise damaged(path, "a line is no longer the JSON that the first pass read") from None

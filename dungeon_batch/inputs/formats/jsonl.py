@@ -1,16 +1,11 @@
 """JSON Lines. A block is the lines that begin in one byte range, so the blocks follow from the file's size."""
 
 from codecs import BOM_UTF8
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
-import msgspec
-import numpy as np
 import pyarrow as pa
 
-from dungeon_batch.engine.storage.failures import damaged
-from dungeon_batch.inputs.formats import json_documents, json_records, json_rows, streams
+from dungeon_batch.inputs.formats import json_records, streams
 from dungeon_batch.inputs.formats.format import (
     FirstPass,
     Format,
@@ -19,35 +14,19 @@ from dungeon_batch.inputs.formats.format import (
     RawFile,
     Request,
     block_size,
-    schema_of,
 )
-from dungeon_batch.inputs.formats.json_documents import LinesAt
-from dungeon_batch.inputs.formats.json_kernels import START
-from dungeon_batch.inputs.formats.json_rows import NotJson
-from dungeon_batch.inputs.formats.json_types import FieldTypes, add_fields
-from dungeon_batch.outputs.receipts import Scan
+from dungeon_batch.inputs.formats.json import as_lines, is_document
+from dungeon_batch.inputs.formats.json_records import LinesAt, Survey, batches_of_lines, join, survey_lines
 
 LONGEST_LINE = 2**27
 SURVEY_BYTES, _SAMPLE = 2**24, 2**18
 
 
-@dataclass(slots=True)
-class Survey:
-    """What the first pass found in consecutive lines."""
-
-    grid_fields: list[str]
-    rows: Counter[int] = field(default_factory=Counter)  # by block
-    fields: dict[str, FieldTypes] = field(default_factory=dict)
-    lines: int = 0  # those before the fault, if there is one
-    size: int = 0
-    fault: str = ""
-
-
 def _is_document(file: RawFile) -> bool:
     if not file.codec:
-        return json_documents.is_document(file.read(0, 64))
+        return is_document(file.read(0, 64))
     with streams.opened(file) as stream:
-        return json_documents.is_document(stream.read(64))
+        return is_document(stream.read(64))
 
 
 def _is_one_block(file: RawFile) -> bool:
@@ -67,65 +46,16 @@ def _survey(file: RawFile, hints: Hints, span: range) -> Survey:
     return survey_lines(file.path, _chunks(file, span), grid_fields, step)
 
 
-def survey_lines(path: str, chunks: Iterable[LinesAt], grid_fields: list[str], step: int | None) -> Survey:
-    """Count the rows and collect the field types of these lines. `step` is a block's bytes, or None for one block."""
-    survey = Survey(grid_fields)
-    try:
-        for at, text in chunks:
-            for records in json_records.parse(path, text, grid_fields):
-                starts = at + records.positions[START]
-                blocks, rows = np.unique(starts // step if step else 0 * starts, return_counts=True)
-                survey.rows.update(dict(zip(blocks.tolist(), rows.tolist(), strict=True)))
-                add_fields(survey.fields, records.field_types(path))
-                json_records.refuse_too_many(path, survey.fields)
-                survey.lines += records.lines
-                at += len(records.data)
-            survey.size += len(text)
-    except NotJson as error:
-        line, survey.fault = error.args
-        survey.lines += line
-    return survey
-
-
-def join(file: RawFile, hints: Hints, surveys: Sequence[Survey]) -> Scan:
-    """Merge a file's surveys into its scan, or raise for the first line that is not JSON."""
-    rows: Counter[int] = Counter()
-    fields: dict[str, FieldTypes] = {}
-    lines = 0
-    for survey in surveys:
-        lines += survey.lines
-        if survey.fault:
-            raise json_rows.refusal(file.path, lines, survey.fault)
-        rows.update(survey.rows)
-        add_fields(fields, survey.fields)
-    json_records.refuse_too_many(file.path, fields)
-    blocks = [rows[block] for block in range(max(rows, default=-1) + 1)]
-    schema = json_records.schema_from(fields, surveys[0].grid_fields)
-    scan = hints.scan(schema, blocks, sum(survey.size for survey in surveys))
-    return msgspec.structs.replace(scan, json_types=msgspec.json.encode(fields))
-
-
 def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     step = block_size(file.size)
     span = range(piece.blocks.start * step, min(piece.blocks.stop * step, file.size))
     return batches_of_lines(piece, request, _chunks(file, span))
 
 
-def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[LinesAt]) -> Iterator[pa.RecordBatch]:
-    path, schema = piece.source.path, schema_of(piece.scan)
-    try:
-        for _, text in chunks:
-            for records in json_records.parse(path, text, json_records.grid_fields_of(schema)):
-                if len(records):
-                    yield records.batch(schema, request.names)
-    except NotJson:
-        raise damaged(path, "a line is no longer the JSON that the first pass read") from None
-
-
 def _chunks(file: RawFile, span: range, size: int = streams.BATCH_BYTES) -> Iterator[LinesAt]:
     """Yield chunks of the lines that begin in the byte range. A file that cannot be split yields all its lines."""
     if _is_document(file):
-        yield from json_documents.as_lines(file)
+        yield from as_lines(file)
         return
     for at, text in _decompressed(file, size) if file.codec else _ranges(file, span, size):
         mark = len(BOM_UTF8) if at == 0 and text[:3] == BOM_UTF8 else 0

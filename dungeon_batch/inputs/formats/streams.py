@@ -6,19 +6,17 @@ import lzma
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any, TypeVar
 
 import pyarrow as pa
-from msgspec import structs
 from zlib_ng import gzip_ng, zlib_ng
 
 from dungeon_batch.engine.storage.failures import UnsupportedFileError, damaged
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.file_formats import MAGIC_BYTES, compression_of
-from dungeon_batch.inputs.formats.format import Hints, RawFile
-from dungeon_batch.outputs.receipts import Scan
+from dungeon_batch.inputs.formats.format import RawFile
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -171,14 +169,3 @@ def in_batches(sized: Iterable[tuple[S, int]]) -> Iterator[list[S]]:
             rows, held = [], 0
     if rows:
         yield rows
-
-
-def scan_of_texts(grids: Sequence[str], hints: Hints) -> Scan:
-    """Return the scan of a file that is read as one column of grid texts, with their headers removed."""
-    scan = hints.scan(pa.schema([(DUNGEON, pa.string())]), [len(grids)], sum(map(len, grids)))
-    return structs.replace(scan, bracketed=True)
-
-
-def text_batches(grids: Iterable[str], names: Collection[str]) -> Iterator[pa.RecordBatch]:
-    for texts in in_batches((grid, len(grid)) for grid in grids):
-        yield batch_of({DUNGEON: pa.array(texts, pa.string())} if DUNGEON in names else {}, len(texts))

@@ -1,19 +1,22 @@
-"""Text files: one grid, a grid per line, blocks between blank lines, or the input format of coding contests.
+"""Text files, and sheets: CSV files whose cells are the cells of one grid.
 
-This module reads the file whole and cuts it into one text for each grid. `grids/text.py` parses those texts.
+A text file holds one grid, a grid on each line, blocks between blank lines, or the input of a coding contest.
+This module reads a file whole and cuts it into one text for each grid, which `grids/text.py` parses later.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 
 from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError, option
-from dungeon_batch.grids import grammar, headers
+from dungeon_batch.grids import grammar, headers, sheet_labels
+from dungeon_batch.grids.layout import CELLS_SQL, NoDungeonsError
 from dungeon_batch.grids.text import decode, encode
 from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, RawFile, Request, sequential_pass
@@ -26,6 +29,10 @@ _GRID_BEGINS = re.compile(r"[\[({]\s*(?:[\w.]*array\()?[\[({]")
 _TWO_CELLS = re.compile(r"\d(?:[ \t]+(?!\d{3}\b)|,[ \t]+|,(?=[-+])|,\d+,)[-+]?\d")  # not 1,5 nor 1 500
 _COUNT = re.compile(r"\s*(\d{1,9})[\s,;]*", re.A)
 _SIZE = re.compile(r"\s*([1-9]\d{0,8})[\s,;]+([1-9]\d{0,8})(?:[\s,;]+|$)", re.A)
+_LONGEST_ROW = 2**22
+_PADDING = ' \t,;|"'
+_NUMERIC_CELL = re.compile(rf'(?:^|[\t,;|])[ "]*(?:{grammar.CELL.pattern})[ "]*(?=[\t,;|]|$)')
+_WORD = re.compile(r"[^\W\d_]{3}")
 
 
 class Line(NamedTuple):
@@ -42,11 +49,24 @@ class Line(NamedTuple):
 
 
 def scan(file: RawFile, hints: Hints) -> Scan:
-    return streams.scan_of_texts(grids(file.path, lines_of(file), hints.header), hints)
+    return scan_of_texts(grids(file.path, lines_of(file), hints.header), hints)
 
 
 def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    return streams.text_batches(grids(file.path, lines_of(file), piece.scan.header), request.names)
+    return text_batches(grids(file.path, lines_of(file), piece.scan.header), request.names)
+
+
+def scan_of_texts(grids: Sequence[str], hints: Hints) -> Scan:
+    """Return the scan of a file that is read as one column of grid texts, with their headers removed."""
+    scan = hints.scan(pa.schema([(streams.DUNGEON, pa.string())]), [len(grids)], sum(map(len, grids)))
+    return structs.replace(scan, bracketed=True)
+
+
+def text_batches(grids: Iterable[str], names: Collection[str]) -> Iterator[pa.RecordBatch]:
+    for texts in streams.in_batches((grid, len(grid)) for grid in grids):
+        yield streams.batch_of(
+            {streams.DUNGEON: pa.array(texts, pa.string())} if streams.DUNGEON in names else {}, len(texts)
+        )
 
 
 def lines_of(file: RawFile, what: str = "a text file", way_out: str = _WAY_OUT) -> list[Line]:
@@ -176,6 +196,90 @@ def _cut_by_brackets(path: str, lines: Sequence[Line]) -> list[str]:
     if count and int(count[1]) != len(found):
         raise damaged(path, f"its first line announces {count[1]} grids, but there are {len(found)}")
     return ["\n".join(grid).removesuffix(",") for grid in found]
+
+
+def sheet_grids(file: RawFile, header: str) -> list[str]:
+    path = file.path
+    way_out = f"Save one grid as .npy, or name a table's column of grids with {option('column')}."
+    lines = lines_of(file, "a sheet with no column of grids", way_out)
+    if any(len(line.text) > _LONGEST_ROW for line in lines):
+        raise streams.too_large(path, "a row of a sheet", _LONGEST_ROW, way_out)
+    lines = [line for line in lines if not re.fullmatch('"?sep=."?', line.text.rstrip())]
+    if not (filled := [line for line in lines if line.is_content and line.text.strip(_PADDING)]):
+        return []
+    delimiter = next((mark for mark in ";,|\t" if mark in filled[-1].text), None)
+    first, last = _first_grid_line(path, filled, delimiter), filled[-1].number
+    comments = [line for line in lines if line.number < first and grammar.COMMENT.match(line.text)]
+    lines = [line for line in lines if first <= line.number <= last]
+    if gap := next((line for line in lines if not line.text.strip(" ")), None):
+        raise DungeonBatchError(
+            f"{path} can be read in two ways: the empty line {gap.number} may stand between grids, or inside one. "
+            f"Pass {option('format', 'text')} for several grids, or remove the line."
+        )
+    if len(lines) == 1 and re.fullmatch(r"(?=.*;)(?=.*,)(?:[-+]?\d++(?:,\d++)?+;?)++", lines[0].text):
+        raise DungeonBatchError(f"{path} may have decimal commas. Save its numbers without decimals.")
+    if delimiter:
+        lines = _as_plain_numbers(lines, delimiter, header)
+    _refuse_table(path, lines, header)
+    return grids(path, comments + lines, header)
+
+
+def _first_grid_line(path: str, lines: Sequence[Line], delimiter: str | None) -> int:
+    """Return the number of the grid's first line. Lines above it are titles: short, with words and no numbers."""
+
+    def width(line: Line) -> int:
+        return sum(bool(cell.strip(_PADDING)) for cell in line.text.split(delimiter, 1000))
+
+    if not any(re.search(r"\d", line.text) for line in lines):
+        raise NoDungeonsError(
+            f"{path} holds neither a column of grids nor the numbers of one grid. "
+            f"If it is a table, name its column of grids with {option('column')}."
+        )
+    for line, below in pairwise(lines):
+        is_set_off = width(line) == 1 or below.number > line.number + 1
+        has_words = _WORD.search(line.text) and not _NUMERIC_CELL.search(line.text)
+        if not (has_words and is_set_off and width(line) < width(lines[-1])):
+            return line.number
+    return lines[-1].number
+
+
+def _as_plain_numbers(lines: Sequence[Line], delimiter: str, header: str) -> list[Line]:
+    """Return the lines without empty margins and needless quotes, and with `null` in each blank cell."""
+    mark = re.escape(delimiter)
+    # R quotes its row names and not its numbers. Those quotes stay, as the evidence of an index.
+    has_row_names = re.match(rf'"[^"]*"{mark}[-+\d]', lines[-1].text)
+    start = f"(?<={mark})" if has_row_names else f"(?<![^{mark}])"
+    quoted = re.compile(rf'{start} *" *([^"\s,;|]*) *" *(?![^{mark}])')
+    rows = [quoted.sub(r"\1", row) if '"' in row else row for _, row in lines]
+    filled = [row for row in rows if row.strip(delimiter + " ")]
+    left = min(len(row) - len(row.lstrip(delimiter)) for row in filled)
+    right = max(row.rstrip(delimiter + " ").count(delimiter) for row in filled)
+    rows = [row.rsplit(delimiter, max(row.count(delimiter) - right, 0))[0][left:] for row in rows]
+    if header == "size":  # the lines of sizes are padded
+        rows = [row.rstrip(delimiter) for row in rows]
+    blank = re.compile(rf"(?<![^{mark}]) *(?![^{mark}])")
+    rows = [blank.sub("null", row) if _has_blank(row, delimiter) else row for row in rows]
+    if not any("," in row or (delimiter == ";" and re.search(r"\d +[-\d]", row)) for row in rows):
+        rows = [row.replace(delimiter, ",") for row in rows]
+    return [Line(line.number, row) for line, row in zip(lines, rows, strict=True)]
+
+
+def _has_blank(row: str, delimiter: str) -> bool:
+    return 2 * delimiter in f"{delimiter}{row}{delimiter}".replace(" ", "")
+
+
+def _refuse_table(path: str, lines: Sequence[Line], header: str) -> None:
+    """Refuse names above numbers: they may be a table with a row per cell or per dungeon, and not one grid."""
+    head, *body = (line.text.strip() for line in lines)
+    names = re.split(r"[\s,;]+", head.removeprefix("null"), maxsplit=1000)
+    has_names = any(map(sheet_labels.is_name, names)) and not any(map(grammar.CELL.fullmatch, names))
+    if header == "auto" and has_names and not sheet_labels.is_frame(head, body, any_names=False):
+        raise NoDungeonsError(
+            f"{path} has names in line {lines[0].number}, but no column of grids. If the numbers below are one "
+            f"grid, pass {option('header', 'labels')}. If a column holds the grids, name it with "
+            f"{option('column')}. If there is a row for each cell, gather the grids in DuckDB, with your own "
+            f"names in: {CELLS_SQL}"
+        )
 
 
 FORMAT = Format(sequential_pass(scan), batches, is_text=True, may_be_prose=True)

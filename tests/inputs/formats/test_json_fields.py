@@ -5,18 +5,18 @@ import json
 import numpy as np
 import pytest
 
-from dungeon_batch.inputs.formats import json_rows
+from dungeon_batch.inputs.formats import json_fields
 
 PLAIN = '{"id": 7, "grid":0}'
 
 
 def read(*lines):
-    rows = json_rows.read_by_template("".join(line + "\n" for line in lines).encode(), len(lines))
+    rows = json_fields.read_by_template("".join(line + "\n" for line in lines).encode(), len(lines))
     if rows is None:
         return None
     columns = {name: {**rows.integers, **rows.texts}[name].tolist() for name in rows.names}
     assert columns == {name: [json.loads(bytes(raw)) for raw in rows.raws(name)] for name in rows.names}
-    assert [raw is json_rows.ABSENT for raw in rows.raws("other")] == [True] * len(lines)
+    assert [raw is json_fields.ABSENT for raw in rows.raws("other")] == [True] * len(lines)
     return [{name: values[k] for name, values in columns.items()} for k in range(len(lines))]
 
 

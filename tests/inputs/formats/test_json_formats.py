@@ -18,7 +18,7 @@ from dungeon_batch import DungeonBatchError
 from dungeon_batch.engine import schemas
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.inputs.describe import open_files
-from dungeon_batch.inputs.formats import json_records, json_rows, jsonl, streams
+from dungeon_batch.inputs.formats import json_fields, json_records, jsonl, streams
 from dungeon_batch.inputs.formats.format import block_size
 
 A, B = [[-2, -3], [5, 10]], [[0, -9, 1]]
@@ -289,8 +289,10 @@ KEYS = st.sampled_from(["a", "b", "", "é", '"', "\n", "field_0", "field_1"])
 @given(st.lists(st.dictionaries(KEYS, st.none() | st.integers(0, 3))), st.booleans())
 def test_rows_hold_each_field_whether_or_not_the_first_has_it(records, escaped):
     texts = [json.dumps(record, ensure_ascii=escaped).encode() for record in records]
-    rows = json_rows.decode(b"".join(text + b"\n" for text in texts), np.arange(len(texts)), "grid")
+    rows = json_fields.decode(b"".join(text + b"\n" for text in texts), np.arange(len(texts)), "grid")
     assert rows.names == list(dict.fromkeys(name for record in records for name in record))
     for name in [*rows.names, "other"]:
-        values = ["absent" if raw is json_rows.ABSENT else json.loads(bytes(raw)) for raw in rows.raws(name)]
+        values = [
+            "absent" if raw is json_fields.ABSENT else json.loads(bytes(raw)) for raw in rows.raws(name)
+        ]
         assert values == [record.get(name, "absent") for record in records]

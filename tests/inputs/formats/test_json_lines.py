@@ -7,14 +7,14 @@ import pyarrow as pa
 import pytest
 
 from dungeon_batch.engine.jit.intrinsics import BLOCK
-from dungeon_batch.inputs.formats import json_kernels, json_records, json_rows
+from dungeon_batch.inputs.formats import json_fields, json_records
 
 
 def parsed(line):
     """The grid's text, and whether it was lifted. The blank lines make the text a block long."""
     (records,) = json_records.parse("a", ("\n" * BLOCK + line).encode(), ["grid"], 1)
     text = records.batch(pa.schema({"grid": pa.string()}), ["grid"])[0][0].as_py()
-    return text, records.positions[json_kernels.GRID_LENGTH, 0] > 0
+    return text, records.positions[json_fields.GRID_LENGTH, 0] > 0
 
 
 @pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
@@ -28,7 +28,7 @@ def test_plain_grids_of_any_length_are_lifted(form, separators):
 def test_a_grid_that_is_cut_short_anywhere_is_refused():
     text = json.dumps([[-10, 0, 7]] * 12)
     for length in range(1, len(text)):
-        with pytest.raises(json_rows.NotJson, match=rf"^\({BLOCK}, .*(malformed|truncated)"):
+        with pytest.raises(json_fields.NotJson, match=rf"^\({BLOCK}, .*(malformed|truncated)"):
             parsed(text[:length])
 
 
@@ -42,7 +42,7 @@ def test_only_json_is_lifted():
         try:
             expected = json.loads(line)["grid"]
         except ValueError:
-            with pytest.raises(json_rows.NotJson, match=rf"^\({BLOCK}, .*(malformed|truncated)"):
+            with pytest.raises(json_fields.NotJson, match=rf"^\({BLOCK}, .*(malformed|truncated)"):
                 parsed(line)
         else:
             found, was_lifted = parsed(line)

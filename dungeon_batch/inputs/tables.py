@@ -12,9 +12,11 @@ from dungeon_batch.engine.storage.paths import base_name, is_top, is_web, is_wit
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DungeonBatchError, listed, option
 from dungeon_batch.inputs.searching import Matches, Tree, is_hidden, is_iceberg_log
-from dungeon_batch.inputs.tables import delta
-from dungeon_batch.inputs.tables.table import (
+from dungeon_batch.inputs.table_formats import (
     DATABRICKS,
+    DELTA,
+    DELTA_CHANGES,
+    DELTA_LOG,
     HUDI,
     HUGGING_FACE,
     ICEBERG,
@@ -28,7 +30,7 @@ from dungeon_batch.inputs.tables.table import (
 from dungeon_batch.outputs.names import Keys
 
 # Delta comes first, since a Delta table may also have an Iceberg or Hudi log.
-_FORMATS = (delta.FORMAT, HUDI, SPARK_SINK, ICEBERG)
+_FORMATS = (DELTA, HUDI, SPARK_SINK, ICEBERG)
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +126,7 @@ class TableLogs:
         if (directory, format) not in self._owners:
             table, name = self._rooted_at(directory, format), base_name(directory)
             # A hidden directory is no part of the table above it, unless the table itself writes there.
-            may_belong = not is_hidden(name) or name in (delta.LOG, delta.CHANGES, "_sidecars", HUDI.log)
+            may_belong = not is_hidden(name) or name in (DELTA_LOG, DELTA_CHANGES, "_sidecars", HUDI.log)
             if table is None and may_belong and not is_top(directory):
                 table = self._owner(parent(directory), format)
             self._owners[directory, format] = table
