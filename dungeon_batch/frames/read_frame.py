@@ -14,9 +14,9 @@ from dungeon_batch.errors import UsageError, listed, option, quoted
 from dungeon_batch.frames import dask_internals
 from dungeon_batch.frames.pandas_types import for_dask, to_pandas
 from dungeon_batch.inputs import read as reading
-from dungeon_batch.inputs.describe import open_files
 from dungeon_batch.inputs.files import InputFile, deciding_the_schema
 from dungeon_batch.inputs.filters import RowFilter, columns_named, expression_of
+from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.formats.format import Piece, Request
 
 _PARTITION_BYTES = 2**24  # as stored; nested lists grow several times over in memory

@@ -10,19 +10,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.failures import damaged, retrying
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.store import Entry
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, listed, quoted
-from dungeon_batch.inputs import find, read
-from dungeon_batch.inputs.files import Failure, InputFile, distinct, unify_column_case
-from dungeon_batch.inputs.find import Listed
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, quoted
+from dungeon_batch.inputs import read
+from dungeon_batch.inputs.files import Failure, InputFile, Listed, distinct
 from dungeon_batch.inputs.formats import json_types
 from dungeon_batch.inputs.formats.format import REVISION, FirstPass, Hints, format_named
 from dungeon_batch.outputs.contents import Contents
-from dungeon_batch.outputs.output import Output, find_output
 from dungeon_batch.outputs.receipts import Scan, Source
 
 
@@ -78,43 +75,6 @@ def _refuse_duplicate_columns(files: Sequence[InputFile]) -> None:
             raise DungeonBatchError(
                 f"{file.source.path} has two columns named {quoted(repeated[0])}. Rename one of them."
             )
-
-
-def open_files(
-    stores: Stores,
-    paths: Sequence[str],
-    *,
-    format: str | None = None,
-    as_files: bool = False,
-    unfinished: bool = False,
-    header: str = "auto",
-    column: str | None = None,
-) -> list[InputFile]:
-    """Find and describe the files at these paths, or fail if any is unreadable. An output gives its parts."""
-    found: list[Listed] = []
-    for path in paths:
-        directory = stores.resolve(path)
-        if not as_files and (output := find_output(stores.of(directory), directory)):
-            found += _files_of(output, unfinished)
-        else:
-            listed_here = find.find(stores, [path], format=format, as_files=as_files)
-            for warning in listed_here.warnings:
-                Progress(quiet=True).warn(warning)
-            found += listed_here.files
-    found = list({file.entry.path: file for file in found}.values())
-    files, failures = describe_all(stores, found, scan_all(stores, found, Hints(header, column)))
-    if failures:
-        raise DungeonBatchError(listed((failure.message for failure in failures), between="\n"))
-    return unify_column_case(files)
-
-
-def _files_of(output: Output, unfinished: bool) -> list[Listed]:
-    """Return an output's parts. If it has none, return its seal, which has the schema."""
-    if not unfinished:
-        output.require_finished("`unfinished=True` reads the parts that exist.")
-    if not output.parts and output.contents.seal_file:
-        return [Listed(output.contents.seal_file.entry, ())]
-    return [Listed(part.file.entry, part.file.keys) for part in output.parts]
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,23 @@ from msgspec import structs
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.engine.storage.versions import UNKNOWN
+from dungeon_batch.file_formats import PARQUET
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs.formats.format import Block, Implied, Numbering, Outline, Piece, schema_of
+from dungeon_batch.outputs.names import Keys
 from dungeon_batch.outputs.receipts import Scan, Source
 from dungeon_batch.settings import SolveSettings
 
 _SOURCE_FILE, _SOURCE_ROW = "source_file", "source_row"  # as the label `source` names them
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """A file to read."""
+
+    entry: Entry  # under its real path
+    keys: Keys  # from the hive directories above it, or its table's log
+    format: str = PARQUET
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from functools import cache, lru_cache
 from urllib.parse import unquote
 from uuid import uuid4
 
+from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.failures import DeniedError, special_file
 from dungeon_batch.engine.storage.paths import base_name, is_web, is_within, parent, require_utf8, split_token
 from dungeon_batch.engine.storage.registry import Stores
@@ -19,23 +20,17 @@ from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT
 from dungeon_batch.errors import DungeonBatchError, StorageError, counted, listed, option, printable
 from dungeon_batch.file_formats import PARQUET
 from dungeon_batch.inputs import format_choice
+from dungeon_batch.inputs.describe import describe_all, scan_all
+from dungeon_batch.inputs.files import InputFile, Listed, unify_column_case
+from dungeon_batch.inputs.formats.format import Hints
 from dungeon_batch.inputs.searching import Matches, Tree, input_in_output, search
 from dungeon_batch.inputs.tables import TableLogs
 from dungeon_batch.outputs.contents import Contents, inspect
 from dungeon_batch.outputs.names import DRAFT, JOURNAL, MARKER, PART, SEAL, Keys, hive_keys
-from dungeon_batch.outputs.output import RESUME, Output
+from dungeon_batch.outputs.output import RESUME, Output, find_output
 
 _LISTED_PATHS = 5  # how many paths a warning lists
 _ANY_PART = f"part-dungeons-{0:016}-{0:015}.parquet"
-
-
-@dataclass(frozen=True, slots=True)
-class Listed:
-    """A file to read."""
-
-    entry: Entry  # under its real path
-    keys: Keys  # from the hive directories above it, or its table's log
-    format: str = PARQUET
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +61,43 @@ def find(
     for given in inputs:
         finder.add(given)
     return finder.listing()
+
+
+def open_files(
+    stores: Stores,
+    paths: Sequence[str],
+    *,
+    format: str | None = None,
+    as_files: bool = False,
+    unfinished: bool = False,
+    header: str = "auto",
+    column: str | None = None,
+) -> list[InputFile]:
+    """Find and describe the files at these paths, or fail if any is unreadable. An output gives its parts."""
+    found: list[Listed] = []
+    for path in paths:
+        directory = stores.resolve(path)
+        if not as_files and (output := find_output(stores.of(directory), directory)):
+            found += _files_of(output, unfinished)
+        else:
+            listed_here = find(stores, [path], format=format, as_files=as_files)
+            for warning in listed_here.warnings:
+                Progress(quiet=True).warn(warning)
+            found += listed_here.files
+    found = list({file.entry.path: file for file in found}.values())
+    files, failures = describe_all(stores, found, scan_all(stores, found, Hints(header, column)))
+    if failures:
+        raise DungeonBatchError(listed((failure.message for failure in failures), between="\n"))
+    return unify_column_case(files)
+
+
+def _files_of(output: Output, unfinished: bool) -> list[Listed]:
+    """Return an output's parts. If it has none, return its seal, which has the schema."""
+    if not unfinished:
+        output.require_finished("`unfinished=True` reads the parts that exist.")
+    if not output.parts and output.contents.seal_file:
+        return [Listed(output.contents.seal_file.entry, ())]
+    return [Listed(part.file.entry, part.file.keys) for part in output.parts]
 
 
 class _Finder:

@@ -12,7 +12,7 @@ from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import UsageError, listed, option, quoted
 from dungeon_batch.inputs import describe, find
 from dungeon_batch.inputs.describe import SurveyTask, describe_all, scan_all
-from dungeon_batch.inputs.files import Failure, InputFile, unify_column_case
+from dungeon_batch.inputs.files import Failure, InputFile, Listed, unify_column_case
 from dungeon_batch.inputs.formats.format import Hints
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.job import history
@@ -148,7 +148,7 @@ def _limit_rejects(done: Summary, before: Contents, limit: float) -> None:
 
 def _describe_inputs(
     workers: Workers,
-    listed_files: Sequence[find.Listed],
+    listed_files: Sequence[Listed],
     contents: Contents,
     settings: SolveSettings,
 ) -> tuple[list[InputFile], list[Failure]]:

@@ -27,8 +27,9 @@ from dungeon_batch.errors import (
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import Layout, choose_column
 from dungeon_batch.inputs import read
-from dungeon_batch.inputs.describe import open_files, reopen
+from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.inputs.files import Failure, path_columns, respelt_as
+from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.job.doubles import telling_columns

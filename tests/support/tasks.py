@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.inputs.describe import open_files
+from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.job.plan import into_tasks
 from dungeon_batch.job.solve import SolveJob

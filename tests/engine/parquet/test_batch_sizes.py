@@ -9,7 +9,7 @@ from support.footers import edited_footer
 from dungeon_batch.engine.parquet.reader import BATCH_BYTES
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.inputs import read
-from dungeon_batch.inputs.describe import open_files
+from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.formats.format import Request
 
 SHORT, LONG = 70_000, 800

@@ -17,7 +17,7 @@ import dungeon_batch as db
 from dungeon_batch import DungeonBatchError
 from dungeon_batch.engine import schemas
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.inputs.describe import open_files
+from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.formats import json_fields, json_records, jsonl, streams
 from dungeon_batch.inputs.formats.format import block_size
 
