@@ -8,73 +8,98 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeVar
+
+import pyarrow as pa
 
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.failures import damaged, retrying
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, StorageError, quoted
 from dungeon_batch.inputs import read
-from dungeon_batch.inputs.files import Failure, InputFile, Listed, distinct
-from dungeon_batch.inputs.formats import json_types
-from dungeon_batch.inputs.formats.format import REVISION, FirstPass, Hints, format_named
+from dungeon_batch.inputs.files import SOURCE_FILE, SOURCE_ROW, Failure, InputFile, Listed, distinct
+from dungeon_batch.inputs.formats.format import (
+    REVISION,
+    Block,
+    FirstPass,
+    Hints,
+    Implied,
+    Numbering,
+    Outline,
+    format_named,
+    schema_of,
+)
 from dungeon_batch.outputs.contents import Contents
+from dungeon_batch.outputs.names import Keys
 from dungeon_batch.outputs.receipts import Scan, Source
 
+T = TypeVar("T")
 
-def describe(stores: Stores, file: Listed, scan: Scan | None = None, traced: bool = True) -> InputFile:
-    """Return the described file. `scan` is required for a format that has no footer."""
-    store, describer = stores.of(file.entry.path), format_named(file.format).describe
-    if isinstance(describer, FirstPass):
-        if not file.entry.size:
-            store.open(file.entry.path, 0).close()  # raises for a broken link, which also has size 0
-            raise damaged(file.entry.path, "it is empty, as a failed export leaves a file")
+
+def describe_all(
+    stores: Stores, files: Sequence[Listed], scans: Mapping[str, Scan | Failure], traced: bool = True
+) -> tuple[list[InputFile], list[Failure]]:
+    """Return the described files, and the failures. `scans` is what `scan_all` has returned for these files."""
+    schemas: dict[object, Schema] = {}
+
+    def attempt(listed: Listed) -> InputFile | Failure:
+        if isinstance(scan := scans.get(listed.entry.path), Failure):
+            return scan
+        if isinstance(file := _or_failure(listed, partial(describe, stores, listed, scan, traced)), Failure):
+            return file
+        key = file.schema.arrow.serialize().to_pybytes(), file.schema.int96
+        return replace(file, schema=schemas.setdefault(key, file.schema))
+
+    outcomes = stores.most_concurrent(file.entry.path for file in files).in_parallel(attempt, files)
+    described = [outcome for outcome in outcomes if isinstance(outcome, InputFile)]
+    for file in distinct(described):
+        names = file.schema.arrow.names
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise DungeonBatchError(
+                f"{file.source.path} has two columns named {quoted(repeated[0])}. Rename one of them."
+            )
+    return described, [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+
+
+def describe(stores: Stores, file: Listed, scan: Scan | None, traced: bool = True) -> InputFile:
+    """Describe a file from its footer, or from its scan if its format has no footer.
+
+    With `traced`, a scanned file of one column gains the columns source_file and source_row.
+    """
+    entry, keys = file.entry, file.keys
+    if read_outline := format_named(file.format).outline:
+        outline = read_outline(read.raw_file(stores, entry))
+    else:
         assert scan
-        return InputFile.scanned(file.entry, file.keys, file.format, scan, traced)
-    return InputFile.of(file.entry, file.keys, file.format, describer(read.raw_file(stores, file.entry)))
+        rows = max(sum(scan.blocks), 1)
+        blocks = tuple(Block(count, scan.size * count // rows) for count in scan.blocks)
+        outline = Outline(Schema(schema_of(scan)), blocks)
+        if traced and len(outline.schema.arrow) == 1:
+            outline = replace(outline, numbering=Numbering(SOURCE_ROW, 0, 1))
+            keys = tuple((dict(keys) | {SOURCE_FILE: entry.path}).items())
+    rows = sum(block.rows for block in outline.blocks)
+    source = Source(entry.path, entry.size, entry.version, rows, file.keys, file.format, scan, entry.stamp)
+    return InputFile(source, *_with_implied(outline, keys), outline.blocks, notes=outline.notes)
+
+
+def _with_implied(outline: Outline, keys: Keys) -> tuple[Schema, Implied]:
+    """Add the keys and the numbering to a file's schema. Of equal names, a stored column wins, then a key."""
+    arrow, numbering = outline.schema.arrow, outline.numbering
+    stored = {name.lower() for name in arrow.names}
+    constants = tuple((name, value) for name, value in keys if name.lower() not in stored)
+    for name, _ in constants:
+        arrow = arrow.append(pa.field(name, pa.string()))
+    if numbering and numbering.name.lower() in map(str.lower, arrow.names):
+        numbering = None
+    if numbering:
+        arrow = arrow.append(pa.field(numbering.name, pa.int64()))
+    return Schema(arrow, outline.schema.int96), Implied(constants, numbering)
 
 
 def reopen(stores: Stores, source: Source) -> InputFile:
     """Describe a part, or an input that a receipt records. Fail if the file has changed."""
     with read.unchanged(stores, source):
         return describe(stores, Listed(source.entry, source.keys, source.format), source.scan)
-
-
-def describe_all(
-    stores: Stores,
-    listed_files: Sequence[Listed],
-    scans: Mapping[str, Scan | Failure] | None = None,
-    traced: bool = True,
-) -> tuple[list[InputFile], list[Failure]]:
-    """Return the described files, and the failures. Without `scans`, the first pass runs in this process."""
-    scanned = scan_all(stores, listed_files, Hints()) if scans is None else scans
-    schemas: dict[object, Schema] = {}
-
-    def attempt(listed_file: Listed) -> InputFile | Failure:
-        if isinstance(scan := scanned.get(listed_file.entry.path), Failure):
-            return scan
-        file: InputFile | Failure = or_failure(listed_file, describe, stores, listed_file, scan, traced)
-        if isinstance(file, Failure):
-            return file
-        key = file.schema.arrow.serialize().to_pybytes(), file.schema.int96
-        return replace(file, schema=schemas.setdefault(key, file.schema))
-
-    outcomes = stores.most_concurrent(file.entry.path for file in listed_files).in_parallel(
-        attempt, listed_files
-    )
-    files = [outcome for outcome in outcomes if isinstance(outcome, InputFile)]
-    _refuse_duplicate_columns(files)
-    return files, [outcome for outcome in outcomes if isinstance(outcome, Failure)]
-
-
-def _refuse_duplicate_columns(files: Sequence[InputFile]) -> None:
-    for file in distinct(files):
-        names = file.schema.arrow.names
-        if repeated := [name for name in names if names.count(name) > 1]:
-            raise DungeonBatchError(
-                f"{file.source.path} has two columns named {quoted(repeated[0])}. Rename one of them."
-            )
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,19 +117,64 @@ class SurveyTask:
         return Source(entry.path, entry.size, entry.version, rows=0, stamp=entry.stamp)
 
 
-Surveyor: TypeAlias = Callable[[Sequence[SurveyTask]], Sequence[Any]]  # applies `survey` to each
+def scan_all(
+    stores: Stores,
+    files: Sequence[Listed],
+    hints: Hints,
+    output: Contents | None = None,
+    survey_all: Callable[[Sequence[SurveyTask]], Sequence[Any]] | None = None,
+) -> dict[str, Scan | Failure]:
+    """Return the scan of each file that has no footer, by path. Scans that `output` records are reused.
+
+    `survey_all` applies `survey` to each task, as on a cluster. By default that is done in this process.
+    """
+    files = [file for file in files if format_named(file.format).first_pass]
+    stored = {
+        (each.entry, each.format): each.scan
+        for each in (output.inputs.values() if output else ())
+        if each.scan and each.scan.revision == REVISION and Hints.of(each.scan) == hints
+    }
+    scans: dict[str, Scan | Failure] = {}
+    tasks: list[SurveyTask] = []
+    for file in files:
+        if scan := stored.get((file.entry, file.format)):
+            scans[file.entry.path] = scan
+        elif isinstance(spans := _or_failure(file, partial(_byte_ranges, stores, file)), Failure):
+            scans[file.entry.path] = spans
+        else:
+            tasks += [SurveyTask(file, hints, span) for span in spans]
+
+    surveys: dict[Listed, list[Any]] = defaultdict(list)
+    for task, result in zip(tasks, (survey_all or partial(_survey_here, stores))(tasks), strict=True):
+        surveys[task.file].append(result)
+    for file, results in surveys.items():
+        failure = next((result for result in results if isinstance(result, Failure)), None)
+        join = partial(_first_pass(file).join, read.raw_file(stores, file.entry), hints, results)
+        scans[file.entry.path] = failure or _or_failure(file, join)
+
+    of_gone_files = [scan for (entry, _), scan in stored.items() if entry.path not in scans]
+    for unify in filter(None, {format_named(file.format).unify for file in files}):
+        scans |= unify({path: scan for path, scan in scans.items() if isinstance(scan, Scan)}, of_gone_files)
+    return scans
+
+
+def _byte_ranges(stores: Stores, file: Listed) -> Sequence[range]:
+    raw = read.raw_file(stores, file.entry)
+    if not raw.size:
+        raw.store.open(raw.path, 0).close()  # raises for a broken link, which also has size 0
+        raise damaged(raw.path, "it is empty, as a failed export leaves a file")
+    return _first_pass(file).byte_ranges(raw)
 
 
 def survey(stores: Stores, task: SurveyTask) -> Any:
     """Return the format's survey of the byte range, or a Failure."""
-    return or_failure(task.file, _survey, stores, task)
+    return _or_failure(task.file, partial(_survey, stores, task))
 
 
 @retrying
 def _survey(stores: Stores, task: SurveyTask) -> Any:
-    entry = task.file.entry
     with read.unchanged(stores, task.source):
-        return _first_pass(task.file).survey(read.raw_file(stores, entry), task.hints, task.span)
+        return _first_pass(task.file).survey(read.raw_file(stores, task.source), task.hints, task.span)
 
 
 def _survey_here(stores: Stores, tasks: Sequence[SurveyTask]) -> Sequence[Any]:
@@ -112,66 +182,15 @@ def _survey_here(stores: Stores, tasks: Sequence[SurveyTask]) -> Sequence[Any]:
     return store.in_parallel(partial(survey, stores), tasks)
 
 
-def _needs_first_pass(file: Listed) -> bool:
-    return isinstance(format_named(file.format).describe, FirstPass)
-
-
-def scan_all(
-    stores: Stores,
-    files: Sequence[Listed],
-    hints: Hints,
-    output: Contents | None = None,
-    surveyor: Surveyor | None = None,
-) -> dict[str, Scan | Failure]:
-    """Return the scan of each file that has no footer, by path. Scans that `output` records are reused."""
-    known = _stored_scans(output or Contents(), hints)
-    scans: dict[str, Scan | Failure] = {}
-    tasks: list[SurveyTask] = []
-    for file in filter(_needs_first_pass, files):
-        entry = file.entry
-        if not entry.size:
-            continue  # `describe` reports an empty file
-        if scan := known.get((entry, file.format)):
-            scans[entry.path] = scan
-            continue
-        spans = or_failure(file, _first_pass(file).byte_ranges, read.raw_file(stores, entry))
-        if isinstance(spans, Failure):
-            scans[entry.path] = spans
-        else:
-            tasks += [SurveyTask(file, hints, span) for span in spans]
-
-    surveyed: dict[Listed, dict[int, Any]] = defaultdict(dict)
-    for task, found in zip(tasks, (surveyor or partial(_survey_here, stores))(tasks), strict=True):
-        surveyed[task.file][task.span.start] = found
-    for file, by_start in surveyed.items():
-        surveys = [by_start[start] for start in sorted(by_start)]
-        failure = next((found for found in surveys if isinstance(found, Failure)), None)
-        scans[file.entry.path] = failure or or_failure(
-            file, _first_pass(file).join, read.raw_file(stores, file.entry), hints, surveys
-        )
-    succeeded = {path: scan for path, scan in scans.items() if isinstance(scan, Scan)}
-    archived = [scan for (entry, _), scan in known.items() if entry.path not in scans]
-    return {**scans, **json_types.unified(succeeded, archived)}
-
-
-def _stored_scans(output: Contents, hints: Hints) -> dict[tuple[Entry, str], Scan]:
-    inputs = output.inputs.values()
-    return {
-        (each.entry, each.format): each.scan
-        for each in inputs
-        if each.scan and each.scan.revision == REVISION and Hints.of(each.scan) == hints
-    }
-
-
 def _first_pass(file: Listed) -> FirstPass[Any]:
-    describer = format_named(file.format).describe
-    assert isinstance(describer, FirstPass)
-    return describer
+    first_pass = format_named(file.format).first_pass
+    assert first_pass
+    return first_pass
 
 
-def or_failure(file: Listed, function: Callable[..., Any], *arguments: object) -> Any:
+def _or_failure(file: Listed, function: Callable[[], T]) -> T | Failure:
     """Call the function, and return a Failure if the file is damaged or unreachable. Other errors end the job."""
     try:
-        return function(*arguments)
+        return function()
     except (DamagedFileError, StorageError) as error:
         return Failure(file.entry.path, str(error), isinstance(error, DamagedFileError))

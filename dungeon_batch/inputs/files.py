@@ -5,19 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
-from msgspec import structs
 
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.engine.storage.versions import UNKNOWN
 from dungeon_batch.file_formats import PARQUET
 from dungeon_batch.grids.layout import Layout
-from dungeon_batch.inputs.formats.format import Block, Implied, Numbering, Outline, Piece, schema_of
+from dungeon_batch.inputs.formats.format import Block, Implied, Piece, schema_of
 from dungeon_batch.outputs.names import Keys
-from dungeon_batch.outputs.receipts import Scan, Source
+from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.settings import SolveSettings
 
-_SOURCE_FILE, _SOURCE_ROW = "source_file", "source_row"  # as the label `source` names them
+SOURCE_FILE, SOURCE_ROW = "source_file", "source_row"  # as the label `source` names them
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,46 +37,12 @@ class InputFile:
     implied: Implied
     blocks: tuple[Block, ...]
     layout: Layout | None = None  # set by `with_layouts`
-    notes: int = 0  # as `Outline.notes`
+    notes: int = 0  # a digest of the file's metadata, which its part inherits
 
     @property
     def is_stamped(self) -> bool:
         """Whether the file's stamp changes whenever its bytes do."""
         return not self.source.stamp.startswith(UNKNOWN)
-
-    @staticmethod
-    def of(
-        entry: Entry, keys: tuple[tuple[str, str | None], ...], format: str, outline: Outline
-    ) -> "InputFile":
-        """Describe a file from its outline. Of equal names, a stored column wins, then a hive key."""
-        arrow, numbering = outline.schema.arrow, outline.numbering
-        stored = {name.lower() for name in arrow.names}
-        constants = tuple((name, value) for name, value in keys if name.lower() not in stored)
-        for name, _ in constants:
-            arrow = arrow.append(pa.field(name, pa.string()))
-        if numbering and numbering.name.lower() in map(str.lower, arrow.names):
-            numbering = None
-        if numbering:
-            arrow = arrow.append(pa.field(numbering.name, pa.int64()))
-        rows = sum(block.rows for block in outline.blocks)
-        source = Source(entry.path, entry.size, entry.version, rows, keys, format, stamp=entry.stamp)
-        schema = Schema(arrow, outline.schema.int96)
-        return InputFile(source, schema, Implied(constants, numbering), outline.blocks, notes=outline.notes)
-
-    @staticmethod
-    def scanned(
-        entry: Entry, keys: tuple[tuple[str, str | None], ...], format: str, scan: Scan, traced: bool = True
-    ) -> "InputFile":
-        """Describe a file from its scan. With `traced`, a file of one column gains source_file and source_row."""
-        stored, rows = schema_of(scan), max(sum(scan.blocks), 1)
-        blocks = tuple(Block(count, scan.size * count // rows) for count in scan.blocks)
-        if traced and len(stored) == 1:
-            outline = Outline(Schema(stored), blocks, Numbering(_SOURCE_ROW, 0, 1))
-            constants = tuple((dict(keys) | {_SOURCE_FILE: entry.path}).items())
-            file = InputFile.of(entry, constants, format, outline)
-        else:
-            file = InputFile.of(entry, keys, format, Outline(Schema(stored), blocks))
-        return replace(file, source=structs.replace(file.source, keys=keys, scan=scan))
 
     def pieces(self, wanted: Sequence[bool] | None = None, target: float = float("inf")) -> Iterator[Piece]:
         """Yield runs of the `wanted` blocks (by default all), each of about `target` bytes. Skip empty blocks."""
@@ -105,9 +70,9 @@ class Failure:
 
 def path_columns(source: Source, settings: SolveSettings, output: pa.Schema) -> list[str]:
     """Return the output columns that the job has filled with the input file's path."""
-    names = [settings.prefix + _SOURCE_FILE] if "source" in settings.extras else []
+    names = [settings.prefix + SOURCE_FILE] if "source" in settings.extras else []
     if source.scan and len(schema_of(source.scan)) == 1:
-        names += [name for name in output.names if name.lower() == _SOURCE_FILE and name not in names]
+        names += [name for name in output.names if name.lower() == SOURCE_FILE and name not in names]
     return names
 
 
@@ -127,7 +92,8 @@ def deciding_the_schema(files: Sequence[InputFile]) -> list[InputFile]:
 def unify_column_case(files: Sequence[InputFile], *preferred: Iterable[str]) -> list[InputFile]:
     """Return the files with one spelling for each column: the first in `preferred`, or else in the files.
 
-    If one list or file has a name in two spellings, those are two columns, and no file's is renamed.
+    So `id` in one file and `ID` in another are one column, as in DuckDB and Spark. But if one list or file has
+    both, they are two columns, and neither is renamed anywhere.
     """
     examples = distinct(files)
     spellings: dict[str, str] = {}
@@ -143,9 +109,8 @@ def unify_column_case(files: Sequence[InputFile], *preferred: Iterable[str]) -> 
         example = respelt[id(file.schema)]
         if not example.implied.renamed:
             return file
-        return replace(
-            file, schema=example.schema, implied=replace(file.implied, renamed=example.implied.renamed)
-        )
+        implied = replace(file.implied, renamed=example.implied.renamed)
+        return replace(file, schema=example.schema, implied=implied)
 
     return list(map(renamed_like_example, files))
 
@@ -162,9 +127,6 @@ def respelt_as(file: InputFile, names: Iterable[str]) -> InputFile:
     fields = [field.with_name(new_names.get(field.name, field.name)) for field in arrow]
     int96 = frozenset(new_names.get(name, name) for name in file.schema.int96)
     stored = dict(file.implied.renamed)
-    renamed = {new_names.get(name, name): stored.get(name, name) for name in arrow.names}
-    return replace(
-        file,
-        schema=Schema(pa.schema(fields, arrow.metadata), int96),
-        implied=replace(file.implied, renamed=tuple(pair for pair in renamed.items() if pair[0] != pair[1])),
-    )
+    pairs = ((new_names.get(name, name), stored.get(name, name)) for name in arrow.names)
+    implied = replace(file.implied, renamed=tuple((new, old) for new, old in pairs if new != old))
+    return replace(file, schema=Schema(pa.schema(fields, arrow.metadata), int96), implied=implied)

@@ -16,8 +16,9 @@ from dungeon_batch.file_formats import PARQUET, format_by_suffix, may_be_parquet
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import NoDungeonsError
 from dungeon_batch.inputs import read
-from dungeon_batch.inputs.files import InputFile
-from dungeon_batch.inputs.formats.format import FirstPass, Hints, format_named
+from dungeon_batch.inputs.describe import describe
+from dungeon_batch.inputs.files import Listed
+from dungeon_batch.inputs.formats.format import Hints, format_named
 from dungeon_batch.inputs.layouts import first_rows, with_layouts
 from dungeon_batch.inputs.searching import Matches
 from dungeon_batch.settings import SolveSettings
@@ -31,6 +32,7 @@ _DOCUMENT = re.compile(
 _GRID_LIKE = re.compile(rb"\[\s*\[\s*-?\d|^[-\d \t,;]*\d[ \t,;]+-?\d+\s*$", re.M)
 _HUGGING_FACE_INDEXES = ("dataset_info.json", "dataset_dict.json")
 _HUGGING_FACE_EXTRA = re.compile(r"(state|dataset_info|dataset_dict)\.json|cache-.*\.arrow")
+_HADOOP_DIRECTORY = "_$folder$"  # the suffix of an empty object that stands for a directory
 _TOOLS_DIRECTORY = re.compile(
     r"_delta_log|_change_data|_spark_metadata|__pycache__|__MACOSX|\.(hoodie|git|dvc|cache|ipynb_checkpoints)"
 )
@@ -77,30 +79,28 @@ def _format_with_dungeons(stores: Stores, given: str, by_format: dict[str, list[
     return next(iter(holders), heaviest)
 
 
-def _may_hold_dungeons(stores: Stores, entry: Entry, format: str) -> bool:
+def _may_hold_dungeons(stores: Stores, entry: Entry, format_name: str) -> bool:
     """Return False if `solve` would find no grid of several cells in the file, as in a config.json."""
-    reader = format_named(format)
-    raw, describer, hints = read.raw_file(stores, entry), reader.describe, Hints()
     if entry.is_special or not entry.size:
         return False
+    format, raw, scan = format_named(format_name), read.raw_file(stores, entry), None
     try:
-        if isinstance(describer, FirstPass):
-            surveys = [describer.survey(raw, hints, describer.byte_ranges(raw)[0])]
-            file = InputFile.scanned(entry, (), format, describer.join(raw, hints, surveys))
-        else:
-            file = InputFile.of(entry, (), format, describer(raw))
+        if first_pass := format.first_pass:  # its first byte range is enough
+            survey = first_pass.survey(raw, Hints(), first_pass.byte_ranges(raw)[0])
+            scan = first_pass.join(raw, Hints(), [survey])
+        file = describe(stores, Listed(entry, (), format_name), scan)
         (file,) = with_layouts(stores, [file], SolveSettings())
         if file.layout is None or not file.layout.holds_text:
             return file.layout is not None
         batch = decode(first_rows(stores, file, file.layout), file.layout)
-        is_prose = (batch.codes == codes.UNPARSABLE) | ((batch.counts == 1) & reader.may_be_prose)
+        is_prose = (batch.codes == codes.UNPARSABLE) | ((batch.counts == 1) & format.may_be_prose)
         return not is_prose.all()
     except NoDungeonsError:
         return False
     except StorageError:
         raise
     except DungeonBatchError:  # it may still be meant as data, so look for grids in its raw text
-        if not reader.is_text or raw.codec:
+        if not format.is_text or raw.codec:
             return True
         return bool(_GRID_LIKE.search(raw.read(0, 2**16).replace(b"\0", b"")))
 
@@ -113,17 +113,18 @@ def passed_over(matches: Matches, format: str, chosen: Sequence[Entry]) -> list[
         for entry in (*matches.explicit_files, *matches.discovered_files)
         if entry.path not in accounted_for
     ]
-    hidden = [entry for entry in matches.hidden if _may_hold_data(entry, format)]
-    return [entry.path for entry in visible + hidden if not entry.name.endswith("_$folder$")]
+    hidden = [entry for entry in matches.hidden if _may_be_hidden_data(entry, format)]
+    return [entry.path for entry in visible + hidden if not entry.name.endswith(_HADOOP_DIRECTORY)]
 
 
-def _may_hold_data(hidden: Entry, format: str) -> bool:
+def _may_be_hidden_data(hidden: Entry, format: str) -> bool:
     if hidden.is_dir:
         return not _TOOLS_DIRECTORY.fullmatch(hidden.name)
     return format_by_suffix(hidden.name) == format and not hidden.name.startswith("._")  # macOS's attributes
 
 
 def _by_format(store: Store, entries: Sequence[Entry]) -> ByFormat:
+    """Group files by their suffix's format, or by their first bytes if their names may be Parquet's."""
     by_format: ByFormat = defaultdict(list)
     doubtful = []
     for entry in entries:
@@ -153,7 +154,7 @@ def _begins_as_parquet(store: Store, entry: Entry) -> bool:
 
 
 def _files_of_format(by_format: ByFormat, format: str) -> list[Entry]:
-    """Return the files to read as `format`. If all have one other suffix, take them: Spark names JSON Lines .json."""
+    """Return the files to read as `format`. If all are of one other format, take them, as for Spark's .json lines."""
     if format != PARQUET and len(by_format) == 1 and PARQUET not in by_format:
         return next(iter(by_format.values()))
     return by_format[format]

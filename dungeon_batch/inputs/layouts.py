@@ -25,6 +25,7 @@ from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import InputFile, distinct
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.outputs.contents import Contents
+from dungeon_batch.outputs.receipts import Source
 from dungeon_batch.settings import SolveSettings
 
 
@@ -35,26 +36,26 @@ def with_layouts(
 
     Detecting a layout may read a file's first rows, so up-to-date layouts that `output` records are reused.
     """
-    stored = (
-        {
-            output.inputs[segment.input].source: segment.layout
-            for part in output.all_parts
-            if part.receipt.settings == settings
-            for segment in part.receipt.segments
-            if not segment.carried and segment.layout.grammar == REVISION
-        }
-        if output
-        else {}
-    )
+    stored = _stored_layouts(output, settings) if output else {}
     known = {
         file.source: replace(file, layout=layout)
         for file in files
         if (layout := stored.get(file.source)) and set(layout.columns) <= set(file.schema.arrow.names)
     }
-    fresh = iter(_detect_all(stores, [file for file in files if file.source not in known], settings))
-    files = [known.get(file.source) or next(fresh) for file in files]
+    detected = iter(_detect_all(stores, [file for file in files if file.source not in known], settings))
+    files = [known.get(file.source) or next(detected) for file in files]
     _refuse_wrong_guesses(files)
     return files
+
+
+def _stored_layouts(output: Contents, settings: SolveSettings) -> dict[Source, Layout]:
+    return {
+        output.inputs[segment.input].source: segment.layout
+        for part in output.all_parts
+        if part.receipt.settings == settings
+        for segment in part.receipt.segments
+        if not segment.carried and segment.layout.grammar == REVISION
+    }
 
 
 def _refuse_wrong_guesses(files: Sequence[InputFile]) -> None:
@@ -77,9 +78,8 @@ def _detect_all(stores: Stores, files: Sequence[InputFile], settings: SolveSetti
         schema = file.schema.arrow
         with _prefixing_errors(file):
             needs_values = columns_to_sample(schema, settings.column)
-            by_schema[id(file.schema)] = (
-                None if needs_values else detect(schema, settings.column, settings.cell_type)
-            )
+            layout = None if needs_values else detect(schema, settings.column, settings.cell_type)
+            by_schema[id(file.schema)] = layout
             settings.added.check_route_column(schema)
 
     def with_layout(file: InputFile) -> InputFile:
@@ -91,7 +91,7 @@ def _detect_all(stores: Stores, files: Sequence[InputFile], settings: SolveSetti
         return replace(file, layout=layout)
 
     if all(layout and not layout.holds_text for layout in by_schema.values()):
-        return list(map(with_layout, files))
+        return list(map(with_layout, files))  # no rows are read, so threads would only slow it
     store = stores.most_concurrent(file.source.path for file in files)
     return list(store.in_parallel(with_layout, files, slow=True))
 
@@ -150,5 +150,5 @@ def first_rows(stores: Stores, file: InputFile, layout: Layout) -> pa.RecordBatc
 
 
 def _head(table: pa.RecordBatch, rows: int) -> pa.RecordBatch:
-    """Return the first rows, with dictionaries decoded: two of them together may overflow their index type."""
+    """Return the first rows, with dictionaries decoded, since joining two may overflow their index type."""
     return pa.record_batch(list(map(buffers.plain, table[:rows].columns)), table.schema.names)

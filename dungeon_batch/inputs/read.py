@@ -21,7 +21,7 @@ from dungeon_batch.inputs.formats.format import Implied, Piece, RawFile, Request
 from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.outputs.receipts import Source
 
-_PROBED_FILES = 8  # each task checks its own file too
+_PROBED_FILES = 8  # a sample is enough, since each task checks its own file too
 _SHARING_ADVICE = (
     "Every worker needs the input and the output at the client's paths: "
     "use a shared file system or object store."
@@ -71,31 +71,38 @@ def raw_file(stores: Stores, file: Entry | Source) -> RawFile:
 
 def batches(stores: Stores, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     """Yield the piece's rows in order, with the requested columns that the file has, stored or implied."""
-    path, row = piece.source.path, piece.first_row
-    request, job_names = in_file_spelling(request, piece)
-    with unchanged(stores, piece.source):
-        for batch in format_named(piece.source.format).batches(
-            raw_file(stores, piece.source), piece, request
-        ):
+    source, row = piece.source, piece.first_row
+    in_file = {name: stored for name, stored in piece.implied.renamed if name in request.names}
+    in_job = {stored: name for name, stored in in_file.items()}
+    if in_file:  # the file spells some names in another letter case
+        dungeons = request.dungeons and in_file.get(request.dungeons, request.dungeons)
+        request = replace(
+            request, names=[in_file.get(name, name) for name in request.names], dungeons=dungeons
+        )
+    with unchanged(stores, source):
+        for batch in format_named(source.format).batches(raw_file(stores, source), piece, request):
             batch = _with_implied(batch, piece.implied, row, request.names)
-            yield batch.rename_columns(job_names) if job_names else batch
+            yield batch.rename_columns(in_job) if in_job else batch
             row += len(batch)
         if request.digest:
             request.digest.finish()
-        if piece.source.scan and row != piece.first_row + piece.rows:
-            raise DungeonBatchError(f"{path} has changed since its rows were counted. Run the command again.")
+        if source.scan and row != piece.first_row + piece.rows:
+            raise DungeonBatchError(
+                f"{source.path} has changed since its rows were counted. Run the command again."
+            )
 
 
-def in_file_spelling(request: Request, piece: Piece) -> tuple[Request, dict[str, str]]:
-    """Return the request in the file's own letter case, and the mapping back to the job's names."""
-    stored = {name: in_file for name, in_file in piece.implied.renamed if name in request.names}
-    if not stored:
-        return request, {}
-    names = [stored.get(name, name) for name in request.names]
-    dungeons = request.dungeons and stored.get(request.dungeons, request.dungeons)
-    return replace(request, names=names, dungeons=dungeons), {
-        in_file: name for name, in_file in stored.items()
-    }
+def _with_implied(
+    batch: pa.RecordBatch, implied: Implied, first_row: int, names: Collection[str]
+) -> pa.RecordBatch:
+    count = len(batch)
+    for name, value in implied.constants:
+        if name in names:
+            column = pa.nulls(count, pa.string()) if value is None else buffers.repeated(value, count)
+            batch = batch.append_column(name, column)
+    if implied.numbering and implied.numbering.name in names:
+        batch = batch.append_column(implied.numbering.name, implied.numbering.column(first_row, count))
+    return batch
 
 
 def zip_batches(*streams: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
@@ -121,19 +128,6 @@ def cut(tables: Iterable[pa.RecordBatch], lengths: Iterable[int]) -> Iterator[tu
     return ((int(run[0]), table) for run, table in zip_batches(runs, tables))
 
 
-def _with_implied(
-    batch: pa.RecordBatch, implied: Implied, first_row: int, names: Collection[str]
-) -> pa.RecordBatch:
-    count = len(batch)
-    for name, value in implied.constants:
-        if name in names:
-            column = pa.nulls(count, pa.string()) if value is None else buffers.repeated(value, count)
-            batch = batch.append_column(name, column)
-    if implied.numbering and implied.numbering.name in names:
-        batch = batch.append_column(implied.numbering.name, implied.numbering.column(first_row, count))
-    return batch
-
-
 class Selection(NamedTuple):
     """A batch that holds some of the requested rows."""
 
@@ -148,13 +142,13 @@ def rows_at(stores: Stores, file: InputFile, names: Collection[str], rows: Array
     holds_some = np.diff(np.searchsorted(rows, ends)) > 0
     for piece in respelt_as(file, names).pieces(holds_some.tolist()):
         first = piece.first_row
-        done, wanted = np.searchsorted(rows, [first, first + piece.rows])
+        done, end = np.searchsorted(rows, [first, first + piece.rows])  # indices into `rows`
         for table in batches(stores, piece, Request(names)):
             stop = np.searchsorted(rows, first + len(table))
             if stop > done:
                 yield Selection(rows[done:stop], table, rows[done:stop] - first)
             first, done = first + len(table), stop
-            if done == wanted:
+            if done == end:
                 break
 
 

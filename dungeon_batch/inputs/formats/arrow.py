@@ -197,4 +197,4 @@ def _large_batch(path: str) -> DungeonBatchError:
     return streams.too_large(path, "a record batch", LARGEST_BATCH, way_out)
 
 
-FORMAT = Format(sequential_pass(scan), batches)
+FORMAT = Format(first_pass=sequential_pass(scan), batches=batches)

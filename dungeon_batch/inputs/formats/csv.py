@@ -173,4 +173,4 @@ def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dia
             raise _BadQuotes(f"a value in line {number} goes on after its closing quote")
 
 
-FORMAT = Format(sequential_pass(scan), batches, is_text=True, may_be_prose=True)
+FORMAT = Format(first_pass=sequential_pass(scan), batches=batches, is_text=True, may_be_prose=True)

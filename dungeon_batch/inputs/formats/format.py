@@ -1,6 +1,6 @@
 """The interface of a file format: describe a file, and yield the batches of a piece of it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 REVISION = 2  # raise it when a reader's results change, so that stored scans are not reused
-MOST_BLOCKS = 512  # of a file that has no footer, since each of its receipts lists them all
+MOST_BLOCKS = 512  # in a file with no footer; few, since each of the file's receipts lists them all
 
 
 @dataclass(frozen=True)
 class RawFile:
-    """The bytes of an input file, as a format is given them."""
+    """An input file as stored bytes. A format's functions read from this."""
 
     store: Store
     path: str
@@ -72,12 +72,12 @@ class Outline:
     schema: Schema
     blocks: tuple[Block, ...]
     numbering: Numbering | None = None
-    notes: int = 0  # a digest of the metadata that its part inherits
+    notes: int = 0  # a digest of the file's metadata, which its part inherits
 
 
 @dataclass(frozen=True, slots=True)
 class Implied:
-    """The columns that are added to a file's stored ones, and the renaming of those."""
+    """How a job's view of a file differs from what the file stores: added columns, and renamed ones."""
 
     constants: tuple[tuple[str, str | None], ...]  # from hive directories, and the file's own path
     numbering: Numbering | None
@@ -130,12 +130,13 @@ class Hints:
 
     @staticmethod
     def of(scan: Scan) -> "Hints":
+        """Return the options that a file was scanned with."""
         return Hints(scan.header, scan.column)
 
     def scan(self, schema: pa.Schema, blocks: Sequence[int], size: int) -> Scan:
-        return Scan(
-            schema.serialize().to_pybytes(), tuple(blocks), size, self.header, self.column, revision=REVISION
-        )
+        """Return the scan of a file, given the rows in each block and the bytes of all the rows."""
+        stored = schema.serialize().to_pybytes()
+        return Scan(stored, tuple(blocks), size, self.header, self.column, revision=REVISION)
 
 
 def block_size(size: int) -> int:
@@ -149,7 +150,7 @@ def schema_of(scan: Scan) -> pa.Schema:
 
 @dataclass(frozen=True, slots=True)
 class FirstPass(Generic[T]):
-    """Describes a file with no footer: workers survey byte ranges of it, and the client joins the surveys."""
+    """How to describe a file with no footer: workers survey byte ranges of it, and the client joins the surveys."""
 
     byte_ranges: Callable[[RawFile], Sequence[range]]
     survey: Callable[[RawFile, Hints, range], T]
@@ -165,12 +166,16 @@ def sequential_pass(scan: Callable[[RawFile, Hints], Scan]) -> FirstPass[Scan]:
     )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Format:
     """What a format's module exports as `FORMAT`. The functions raise DamagedFileError for unreadable bytes."""
 
-    describe: Callable[[RawFile], Outline] | FirstPass[Any]
+    # A format has one of these two: its footer gives a file's outline, or the file must be read once.
+    outline: Callable[[RawFile], Outline] | None = None
+    first_pass: FirstPass[Any] | None = None
     batches: Callable[[RawFile, Piece, Request], Iterator[pa.RecordBatch]]  # a few megabytes each
+    # Makes the types in a job's scans (by path) agree with each other, and with the scans of files that are gone.
+    unify: Callable[[Mapping[str, Scan], Sequence[Scan]], Mapping[str, Scan]] | None = None
     open_parquet: Callable[[Store, Source], Reader] | None = None  # for a part to copy column chunks from
     matching_blocks: Callable[[Store, Source, Condition], Collection[int]] | None = None  # by statistics
     is_text: bool = False  # the file can be searched for grids as raw text

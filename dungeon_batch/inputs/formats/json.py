@@ -15,6 +15,7 @@ from dungeon_batch.grids.layout import NAMES, candidates
 from dungeon_batch.inputs.formats import json_fields, json_records, streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, RawFile, Request, sequential_pass
 from dungeon_batch.inputs.formats.json_records import LinesAt
+from dungeon_batch.inputs.formats.json_types import unified
 from dungeon_batch.outputs.receipts import Scan
 
 LARGEST, _MOST_OBJECTS = 2**27, 2**22
@@ -132,4 +133,4 @@ def _in_chunks(lines: bytes) -> Iterator[LinesAt]:
         at = end
 
 
-FORMAT = Format(sequential_pass(scan), batches, is_text=True)
+FORMAT = Format(first_pass=sequential_pass(scan), batches=batches, unify=unified, is_text=True)

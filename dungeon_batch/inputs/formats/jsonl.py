@@ -17,6 +17,7 @@ from dungeon_batch.inputs.formats.format import (
 )
 from dungeon_batch.inputs.formats.json import as_lines, is_document
 from dungeon_batch.inputs.formats.json_records import LinesAt, Survey, batches_of_lines, join, survey_lines
+from dungeon_batch.inputs.formats.json_types import unified
 
 LONGEST_LINE = 2**27
 SURVEY_BYTES, _SAMPLE = 2**24, 2**18
@@ -101,4 +102,6 @@ def _refuse_long_line(file: RawFile, length: int) -> None:
         raise streams.too_large(file.path, "a line", LONGEST_LINE, "Write one dungeon a line, or use .npy.")
 
 
-FORMAT = Format(FirstPass(_byte_ranges, _survey, join), batches, is_text=True)
+FORMAT = Format(
+    first_pass=FirstPass(_byte_ranges, _survey, join), batches=batches, unify=unified, is_text=True
+)

@@ -258,4 +258,4 @@ def _column_arrays(path: str, arrays: Mapping[str, _StoredArray], name: str) -> 
     return kept
 
 
-FORMAT = Format(sequential_pass(scan), batches)
+FORMAT = Format(first_pass=sequential_pass(scan), batches=batches)

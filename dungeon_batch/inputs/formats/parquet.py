@@ -23,7 +23,7 @@ from dungeon_batch.inputs.formats.format import (
 from dungeon_batch.outputs.receipts import Source
 
 
-def describe(file: RawFile) -> Outline:
+def outline(file: RawFile) -> Outline:
     footer = read_footer(file.store, file.path, file.size)
     with decoding(file.store, file.path):
         schema, blocks = footer.columns.schema, tuple(map(Block, footer.group_rows, footer.group_sizes))
@@ -57,4 +57,4 @@ def _footer(store: Store, source: Source) -> Footer:
     return read_footer(store, source.path, source.size)
 
 
-FORMAT = Format(describe, batches, open_parquet, matching_blocks)
+FORMAT = Format(outline=outline, batches=batches, open_parquet=open_parquet, matching_blocks=matching_blocks)

@@ -282,4 +282,4 @@ def _refuse_table(path: str, lines: Sequence[Line], header: str) -> None:
         )
 
 
-FORMAT = Format(sequential_pass(scan), batches, is_text=True, may_be_prose=True)
+FORMAT = Format(first_pass=sequential_pass(scan), batches=batches, is_text=True, may_be_prose=True)
