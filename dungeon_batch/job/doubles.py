@@ -11,11 +11,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.storage.failures import retrying
@@ -29,79 +28,29 @@ from dungeon_batch.inputs import read
 from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.inputs.files import InputFile, respelt_as
 from dungeon_batch.inputs.formats.format import Piece, Request
+from dungeon_batch.job.dispatch import FilePasses
 from dungeon_batch.job.history import History, looks_alike
-from dungeon_batch.job.workers import Workers
+from dungeon_batch.job.stats import (
+    GRID,
+    SAMPLED_ROWS,
+    Samples,
+    as_samples,
+    hash_grids,
+    hash_rows,
+    hash_value,
+    hash_values,
+    telling_columns,
+)
 from dungeon_batch.outputs.contents import Contents, Part
 from dungeon_batch.outputs.names import Keys
 from dungeon_batch.outputs.receipts import Input, Segment, SolveReceipt
 from dungeon_batch.solver import dp
-from dungeon_batch.solver.labels.facts import grid_hashes
 
-SAMPLED_ROWS = 7  # of a segment
-_SAMPLED_SEGMENTS, _SAMPLED_COLUMNS = 3, 16
-# The keys of a sample's grid and answer. Its other keys are column names in lower case.
-_GRID, _ANSWER = "", "min_hp "
-# These columns are not compared, since rewriting a file changes them.
-_ROW_LABELS = ("source_file", "source_row", "__index_level_0__", "__null_dask_index__")
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_SAMPLED_SEGMENTS = 3  # of an input
+_ANSWER = "min_hp "  # the key of a sample's answer, beside the columns' names
 _PIECE_BYTES = 2**26
 # Of the files that are solved already, a run reads this many bytes, or this many times the size of those just gone.
 _LEAST_REREAD, _REREAD_FACTOR = 2**29, 4
-
-Samples: TypeAlias = dict[str, bytes]  # by column, a little-endian 32-bit hash of each sampled row
-
-
-def sampled_rows(rows: int) -> list[int]:
-    """Return the rows of a segment to sample, spread evenly."""
-    count = min(rows, SAMPLED_ROWS)
-    return [(2 * k + 1) * rows // (2 * count) for k in range(count)]
-
-
-def telling_columns(names: Iterable[str], piece: Piece, layout: Layout) -> list[str]:
-    """Return the stored columns that tell equal dungeons apart, such as an id."""
-    implied = [name for name, _ in piece.implied.constants]
-    implied += [piece.implied.numbering.name] if piece.implied.numbering else []
-    others = {name.lower() for name in (*layout.columns, *implied, *_ROW_LABELS)}
-    return [name for name in names if name.lower() not in others][:_SAMPLED_COLUMNS]
-
-
-def hash_rows(
-    table: pa.RecordBatch, names: Collection[str], dungeons: Batch | None, places: Array
-) -> dict[str, Array]:
-    """Return, by column, a hash of each of these rows. It does not depend on the file's format or types."""
-    hashes = {
-        name.lower(): _hash_values(table[name], places.tolist())
-        for name in names
-        if name in table.schema.names
-    }
-    return hashes if dungeons is None else hashes | {_GRID: _hash_grids(dungeons, places)}
-
-
-def _hash_grids(dungeons: Batch, places: Array) -> Array:
-    chosen = Batch.of(dungeons.cells, dungeons.starts[places], dungeons.rows[places], dungeons.cols[places])
-    return grid_hashes(chosen).astype("<u4")
-
-
-def _hash_values(column: pa.Array, places: Sequence[int]) -> Array:
-    scale = _NANOSECONDS[column.type.unit] if pa.types.is_timestamp(column.type) else 0
-    column = column.view(pa.int64()) if scale else column
-    try:
-        values = [column[place].as_py() for place in places]
-    except (OverflowError, ValueError, pa.ArrowException):  # Python cannot hold them
-        values = [None] * len(places)
-    return np.array([_hash_value(value * scale if scale and value else value) for value in values], "<u4")
-
-
-def _hash_value(value: object) -> int:
-    """Return a 32-bit hash of a value's text, or 0 for null."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return 0 if value is None else xxhash.xxh32_intdigest(str(value).encode(errors="replace"))
-
-
-def as_samples(hashes: Mapping[str, bytes]) -> Samples:
-    """Return the hashes without the columns that are all null, since the input may never have had those."""
-    return {name: column for name, column in hashes.items() if any(column)}
 
 
 class _Match(NamedTuple):
@@ -123,11 +72,11 @@ class _Wanted:
     def add(self, input: Input, samples: Samples) -> None:
         columns = {name: np.frombuffer(hashes, "<u4").tolist() for name, hashes in samples.items()}
         count = max(map(len, columns.values()), default=0)
-        ids = [name for name, hashes in columns.items() if name != _GRID and 1 < len(set(hashes)) == count]
-        keys = {key.lower(): [_hash_value(value)] * count for key, value in input.keys}
+        ids = [name for name, hashes in columns.items() if name != GRID and 1 < len(set(hashes)) == count]
+        keys = {key.lower(): [hash_value(value)] * count for key, value in input.keys}
         columns |= keys
-        matches = [_Match(tuple(columns), (_GRID,) if _GRID in columns else tuple(samples))]
-        matches += [_Match((_GRID, id, *keys), (_GRID, id)) for id in ids if _GRID in columns]
+        matches = [_Match(tuple(columns), (GRID,) if GRID in columns else tuple(samples))]
+        matches += [_Match((GRID, id, *keys), (GRID, id)) for id in ids if GRID in columns]
         for match in matches if count else ():
             hashes = zip(*(columns[name] for name in match.columns), strict=True)
             self.rows.setdefault(match, []).extend(enumerate(hashes, start=len(self.owners)))
@@ -135,9 +84,9 @@ class _Wanted:
 
     def index_grids(self) -> None:
         found = [
-            row[match.columns.index(_GRID)]
+            row[match.columns.index(GRID)]
             for match, rows in self.rows.items()
-            if _GRID in match.columns
+            if GRID in match.columns
             for _, row in rows
         ]
         self.grids = np.unique(np.array(found, "<u4"))
@@ -150,7 +99,7 @@ class _Wanted:
         """Return the numbers of the sampled rows that the table holds."""
         places, sampled = np.flatnonzero(dungeons.codes == 0), self.columns
         if _ANSWER not in sampled:  # every sample has its grid, which rules out nearly all rows at once
-            grids = _hash_grids(dungeons, places)
+            grids = hash_grids(dungeons, places)
             places = places[self.grids[np.searchsorted(self.grids, grids) % len(self.grids)] == grids]
         if not len(places):
             return set()
@@ -158,7 +107,7 @@ class _Wanted:
             table, [name for name in table.schema.names if name.lower() in sampled], dungeons, places
         )
         if _ANSWER in sampled:
-            hashes[_ANSWER] = np.array(list(map(_hash_value, dp.min_hps(dungeons)[places].tolist())))
+            hashes[_ANSWER] = np.array(list(map(hash_value, dp.min_hps(dungeons)[places].tolist())))
         found: set[int] = set()
         for match in self.rows:
             if all(name in hashes for name in match.needed):
@@ -181,7 +130,7 @@ class _Wanted:
 class DoublesCheck:
     """Reads files, and refuses the job if they hold the rows of an input whose results are kept."""
 
-    workers: Workers
+    passes: FilePasses
     output: str
     contents: Contents
     history: History
@@ -218,7 +167,7 @@ class DoublesCheck:
     def _search(self, kept: Mapping[str, Input], files: Sequence[InputFile]) -> None:
         if not (kept and files):
             return
-        wanted = _sampled(self.workers.stores, self.contents, kept)
+        wanted = _sampled(self.passes.stores, self.contents, kept)
         self._ask_about_old_formats(kept.values(), set(wanted.owners), files)
         columns = wanted.columns
         pieces = [
@@ -227,7 +176,7 @@ class DoublesCheck:
             if file.layout and wanted.owners
             for piece in file.pieces(None, _PIECE_BYTES)
         ]
-        found = self.workers.map(
+        found = self.passes.map(
             "Looking for archived rows in", _search, pieces, lambda item: (item[0].source, item[0].size)
         )
         rows_found: dict[str, set[int]] = defaultdict(set)
@@ -341,5 +290,5 @@ def _sample_now(stores: Stores, part: Part, offset: int, segment: Segment) -> Sa
     if not has_dungeons:
         if not any(column.all() and len(set(column)) == len(column) for column in hashes.values()):
             return {}
-        hashes[_ANSWER] = _hash_values(table[answer], places.tolist())
+        hashes[_ANSWER] = hash_values(table[answer], places.tolist())
     return as_samples({name: column.tobytes() for name, column in hashes.items()})

@@ -22,10 +22,10 @@ from dungeon_batch.generation.recipe import Recipe, RecipeOptions, recipe_of
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.part_dungeons import generated_dungeons
+from dungeon_batch.job.dispatch import FilePasses
 from dungeon_batch.job.events import recorded
 from dungeon_batch.job.plan import IdPartition, Plan, fits, refuse_other_job, refuse_too_many, target_size
 from dungeon_batch.job.run import Run
-from dungeon_batch.job.workers import Workers
 from dungeon_batch.outputs import names
 from dungeon_batch.outputs.contents import Contents, Coverage, Part, inspect
 from dungeon_batch.outputs.receipts import RECIPE, GenerateReceipt, hash_of
@@ -88,9 +88,9 @@ def generate(options: GenerateOptions, cluster: Cluster, stores: Stores) -> Summ
         warnings = draw.warnings(recipe, shipped)
         for warning in warnings:
             progress.warn(warning)
-        workers = Workers(stores, None if options.dry_run else cluster, progress)
+        passes = FilePasses(stores, None if options.dry_run else cluster, progress)
         job = GenerateJob(
-            workers=workers,
+            passes=passes,
             output=output,
             settings=settings,
             count=options.count,
@@ -126,7 +126,7 @@ def _stored_recipe(contents: Contents) -> Recipe | None:
 class GenerateJob:
     """Plans a run of `generate`: which parts are reused, and which ids are still to be drawn."""
 
-    workers: Workers
+    passes: FilePasses
     output: str
     settings: GenerateSettings
     count: int
@@ -183,7 +183,7 @@ class GenerateJob:
                 self._matches[digest] = True
             elif digest not in self._matches:
                 to_redraw.append((part, function))
-        verdicts = self.workers.map(
+        verdicts = self.passes.map(
             "Drawing again", _redraw_matches, to_redraw, lambda i: (i[0].file, i[0].entry.size)
         )
         self._matches |= {

@@ -17,13 +17,12 @@ from dungeon_batch.errors import DungeonBatchError, FatalError, listed, option
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.read import Probe
 from dungeon_batch.job import manifests, summary
-from dungeon_batch.job.dispatch import dispatch
+from dungeon_batch.job.dispatch import FilePasses, dispatch
 from dungeon_batch.job.events import Advanced, Event, Events, WorkerLost
 from dungeon_batch.job.plan import FilePartition, Job, Plan, StoredPartition
 from dungeon_batch.job.stats import rejection
 from dungeon_batch.job.summary import Work
 from dungeon_batch.job.task import Task
-from dungeon_batch.job.workers import Workers
 from dungeon_batch.outputs import names
 from dungeon_batch.outputs.contents import Contents, Part, inspect
 from dungeon_batch.outputs.lock import OutputLock
@@ -179,7 +178,7 @@ class _Change:
         taken_from = [each.part for each in partitions if isinstance(each, StoredPartition)]
         parts = taken_from if partitions else self._never_sealed()
         unchecked = {part.footer_digest: part for part in parts if part.footer_digest not in self._sound}
-        altered = Workers(run.stores, run.cluster, run.progress).altered(list(unchecked.values()))
+        altered = FilePasses(run.stores, run.cluster, run.progress).altered(list(unchecked.values()))
         self._sound |= unchecked.keys() - {part.footer_digest for part in altered}
         return altered
 

@@ -16,12 +16,12 @@ from dungeon_batch.inputs.files import Failure, InputFile, Listed, unify_column_
 from dungeon_batch.inputs.formats.format import Hints
 from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.job import history
+from dungeon_batch.job.dispatch import FilePasses
 from dungeon_batch.job.doubles import DoublesCheck
 from dungeon_batch.job.events import recorded
 from dungeon_batch.job.plan import Plan, refuse_other_job
 from dungeon_batch.job.plan_solve import SolvePlanner
 from dungeon_batch.job.run import Run, unfinished
-from dungeon_batch.job.workers import Workers
 from dungeon_batch.options import ON_MISSING
 from dungeon_batch.outputs.contents import Contents, inspect
 from dungeon_batch.outputs.receipts import Source
@@ -61,7 +61,7 @@ def solve(options: SolveOptions, cluster: Cluster, stores: Stores) -> Summary:
             f"{option('partition_by')} and {option('drop')} both name {listed(map(quoted, both))}."
         )
     progress = Progress(options.quiet)
-    workers = Workers(stores, None if options.dry_run else cluster, progress)
+    passes = FilePasses(stores, None if options.dry_run else cluster, progress)
     contents = cache(lambda: inspect(stores.of(output), output))
 
     def solved_paths() -> list[str]:
@@ -73,7 +73,7 @@ def solve(options: SolveOptions, cluster: Cluster, stores: Stores) -> Summary:
         found = find.find(stores, options.inputs, output, options.format, options.as_files, solved_paths)
         for warning in found.warnings:
             progress.warn(warning)
-        files, unreadable = _describe_inputs(workers, found.files, contents(), settings)
+        files, unreadable = _describe_inputs(passes, found.files, contents(), settings)
         if (
             unreadable
             and not files
@@ -81,7 +81,7 @@ def solve(options: SolveOptions, cluster: Cluster, stores: Stores) -> Summary:
         ):
             raise unfinished(unreadable)
         job = SolveJob(
-            workers=workers,
+            passes=passes,
             output=output,
             settings=settings,
             files=files,
@@ -147,7 +147,7 @@ def _limit_rejects(done: Summary, before: Contents, limit: float) -> None:
 
 
 def _describe_inputs(
-    workers: Workers,
+    passes: FilePasses,
     listed_files: Sequence[Listed],
     contents: Contents,
     settings: SolveSettings,
@@ -155,11 +155,11 @@ def _describe_inputs(
     """Return the files that can be read, each with the layout of its dungeons, and those that cannot."""
 
     def survey(stretches: Sequence[SurveyTask]) -> list[Any]:
-        return workers.map(
+        return passes.map(
             "Counting the rows in", describe.survey, stretches, lambda s: (s.source, len(s.span))
         )
 
-    stores, hints = workers.stores, Hints(settings.header, settings.column)
+    stores, hints = passes.stores, Hints(settings.header, settings.column)
     scans = scan_all(stores, listed_files, hints, contents, survey)
     traced = "source_file" not in settings.added.schema.names  # the label `source` adds the same columns
     files, unreadable = describe_all(stores, listed_files, scans, traced)
@@ -171,7 +171,7 @@ def _describe_inputs(
 class SolveJob:
     """Plans a run of `solve`. A run plans several times, so what is read from the inputs is cached."""
 
-    workers: Workers
+    passes: FilePasses
     output: str
     settings: SolveSettings
     files: Sequence[InputFile]
@@ -193,7 +193,7 @@ class SolveJob:
         undigested = [
             each for each in history.files_to_digest(self.files, contents) if each not in self._digests
         ]
-        self._digests |= self.workers.digests(undigested)
+        self._digests |= self.passes.digests(undigested)
         digests = {source.path: found for source, found in self._digests.items() if isinstance(found, str)}
         unreadable = [
             *self.unreadable,
@@ -210,7 +210,7 @@ class SolveJob:
             digests=digests,
             unreadable=unreadable,
             is_dead=self.is_dead,
-            exists=lambda path: self.workers.stores.stat(path) is not None,
+            exists=lambda path: self.passes.stores.stat(path) is not None,
             on_missing=self.on_missing,
             on_changed=self.on_changed,
             forget=self.forget,
@@ -227,6 +227,6 @@ class SolveJob:
         ).plan(cores)
         arrivals, kept = frozenset(decided.arrivals), frozenset(decided.kept)
         if not (self.allow_doubles or (arrivals <= self._compared[0] and kept <= self._compared[1])):
-            DoublesCheck(self.workers, self.output, contents, decided, self.on_missing).run()
+            DoublesCheck(self.passes, self.output, contents, decided, self.on_missing).run()
             self._compared = arrivals, kept
         return plan

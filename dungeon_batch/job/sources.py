@@ -32,10 +32,9 @@ from dungeon_batch.inputs.files import Failure, path_columns, respelt_as
 from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.inputs.layouts import with_layouts
-from dungeon_batch.job.doubles import telling_columns
 from dungeon_batch.job.plan import FilePartition, InputPiece, Partition, StoredPartition, StoredSegment
 from dungeon_batch.job.schema import check_stored_keys, partition_of
-from dungeon_batch.job.stats import PartStats, SegmentStats
+from dungeon_batch.job.stats import PartStats, SegmentStats, telling_columns
 from dungeon_batch.outputs.receipts import Segment, SolveReceipt
 from dungeon_batch.settings import SolveSettings
 

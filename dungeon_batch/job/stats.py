@@ -1,23 +1,37 @@
-"""The counts and times of a part in the making, which become its receipt."""
+"""The counts, times and sampled rows of a part in the making, which become its receipt.
+
+`doubles.py` looks for the sampled rows in other files, once their own input is gone.
+"""
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 from msgspec.structs import replace
 
 from dungeon_batch import codes
-from dungeon_batch.engine.jit.compiling import work_clock
+from dungeon_batch.engine.jit.compiling import Array, work_clock
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.errors import FatalError, option
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.job import doubles
+from dungeon_batch.grids.layout import Layout
+from dungeon_batch.inputs.formats.format import Piece
 from dungeon_batch.job.plan import IdPartition, Partition
 from dungeon_batch.outputs.receipts import EXAMPLES, FORMAT, GenerateReceipt, Receipt, Segment, SolveReceipt
+from dungeon_batch.solver.labels.facts import grid_hashes
 from dungeon_batch.version import __version__
+
+SAMPLED_ROWS, _SAMPLED_COLUMNS = 7, 16  # of a segment
+GRID = ""  # the key of a sample's grid; its other keys are column names in lower case
+# These columns are not sampled, since rewriting a file changes them.
+_ROW_LABELS = ("source_file", "source_row", "__index_level_0__", "__null_dask_index__")
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+Samples: TypeAlias = dict[str, bytes]  # by column, a little-endian 32-bit hash of each sampled row
 
 
 def rejection(path: str, row: int, code: int, explanation: str = "") -> FatalError:
@@ -35,7 +49,7 @@ class SegmentStats:
         self._errors: Counter[str] = Counter()
         self._examples: list[tuple[int, str]] = []
         self._explanations: list[str] = []
-        self._to_sample, self._samples = doubles.sampled_rows(blank.rows), defaultdict[str, bytes](bytes)
+        self._to_sample, self._samples = _sampled_rows(blank.rows), defaultdict[str, bytes](bytes)
         self._cells = self._rows = 0
 
     @property
@@ -49,7 +63,7 @@ class SegmentStats:
             self._count_rejects(dungeons, places, stop_at_reject)
         ahead = [row - self._rows for row in self._to_sample if 0 <= row - self._rows < len(places)]
         if sampled := [places.start + place for place in ahead if not own[place]]:
-            for name, hashes in doubles.hash_rows(table, self._telling, dungeons, np.array(sampled)).items():
+            for name, hashes in hash_rows(table, self._telling, dungeons, np.array(sampled)).items():
                 self._samples[name] += hashes.tobytes()
         self._cells += int(dungeons.counts[places.start : places.stop].sum())
         self._rows += len(places)
@@ -77,7 +91,7 @@ class SegmentStats:
             errors=dict(self._errors),
             examples=tuple(self._examples),
             explanations=tuple(self._explanations) if any(self._explanations) else (),
-            samples=doubles.as_samples(self._samples),
+            samples=as_samples(self._samples),
         )
 
 
@@ -125,3 +139,56 @@ class PartStats:
             generator_check=function.check if function else "",
             generator_source=function.source if function else "",
         )
+
+
+def _sampled_rows(rows: int) -> list[int]:
+    """Return the rows of a segment to sample, spread evenly."""
+    count = min(rows, SAMPLED_ROWS)
+    return [(2 * k + 1) * rows // (2 * count) for k in range(count)]
+
+
+def telling_columns(names: Iterable[str], piece: Piece, layout: Layout) -> list[str]:
+    """Return the stored columns that tell equal dungeons apart, such as an id."""
+    implied = [name for name, _ in piece.implied.constants]
+    implied += [piece.implied.numbering.name] if piece.implied.numbering else []
+    others = {name.lower() for name in (*layout.columns, *implied, *_ROW_LABELS)}
+    return [name for name in names if name.lower() not in others][:_SAMPLED_COLUMNS]
+
+
+def hash_rows(
+    table: pa.RecordBatch, names: Collection[str], dungeons: Batch | None, places: Array
+) -> dict[str, Array]:
+    """Return, by column, a hash of each of these rows. It does not depend on the file's format or types."""
+    hashes = {
+        name.lower(): hash_values(table[name], places.tolist())
+        for name in names
+        if name in table.schema.names
+    }
+    return hashes if dungeons is None else hashes | {GRID: hash_grids(dungeons, places)}
+
+
+def hash_grids(dungeons: Batch, places: Array) -> Array:
+    chosen = Batch.of(dungeons.cells, dungeons.starts[places], dungeons.rows[places], dungeons.cols[places])
+    return grid_hashes(chosen).astype("<u4")
+
+
+def hash_values(column: pa.Array, places: Sequence[int]) -> Array:
+    scale = _NANOSECONDS[column.type.unit] if pa.types.is_timestamp(column.type) else 0
+    column = column.view(pa.int64()) if scale else column
+    try:
+        values = [column[place].as_py() for place in places]
+    except (OverflowError, ValueError, pa.ArrowException):  # Python cannot hold them
+        values = [None] * len(places)
+    return np.array([hash_value(value * scale if scale and value else value) for value in values], "<u4")
+
+
+def hash_value(value: object) -> int:
+    """Return a 32-bit hash of a value's text, or 0 for null."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return 0 if value is None else xxhash.xxh32_intdigest(str(value).encode(errors="replace"))
+
+
+def as_samples(hashes: Mapping[str, bytes]) -> Samples:
+    """Return the hashes without the columns that are all null, since the input may never have had those."""
+    return {name: column for name, column in hashes.items() if any(column)}

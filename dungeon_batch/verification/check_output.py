@@ -13,8 +13,8 @@ from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.inputs.part_dungeons import Found, look_for
 from dungeon_batch.inputs.read import FileState, Probe
+from dungeon_batch.job.dispatch import FilePasses
 from dungeon_batch.job.plan import bundled
-from dungeon_batch.job.workers import Workers
 from dungeon_batch.outputs.contents import Coverage
 from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import RECIPE
@@ -40,7 +40,7 @@ def verify(
     findings: list[Finding] = []
     rows = sum(part.receipt.rows for part in output.parts)
     with cluster.shared():
-        inputs = _inputs(Workers(stores, cluster, progress), output)
+        inputs = _inputs(FilePasses(stores, cluster, progress), output)
         proved = every_part if sample is None else set(prove)
         if checks := list(_checks(output, inputs, sample, proved)):
             probe = Probe.of(stores, [part.file for part in output.parts])
@@ -72,10 +72,10 @@ def verify(
     return result
 
 
-def _inputs(workers: Workers, output: Output) -> dict[str, Found]:
+def _inputs(passes: FilePasses, output: Output) -> dict[str, Found]:
     """Return the state of each input file. A changed file that the seal lists as skipped counts as damaged."""
     ids = {segment.input for part in output.parts for segment in part.receipt.segments}
-    found = look_for(workers.stores, [output.contents.inputs[id] for id in sorted(ids)], workers.digests)
+    found = look_for(passes.stores, [output.contents.inputs[id] for id in sorted(ids)], passes.digests)
     skipped = {each.path for each in output.contents.seal.skipped} if output.contents.seal else set()
     return {
         id: Found(FileState.DAMAGED, source)

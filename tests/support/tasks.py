@@ -9,10 +9,10 @@ from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.layouts import with_layouts
+from dungeon_batch.job.dispatch import FilePasses
 from dungeon_batch.job.plan import into_tasks
 from dungeon_batch.job.solve import SolveJob
 from dungeon_batch.job.task import Task, make_parts
-from dungeon_batch.job.workers import Workers
 from dungeon_batch.outputs.contents import inspect
 from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.settings import SolveSettings
@@ -22,7 +22,7 @@ def plan(path, out, *, cores=1, partition_size=None, overwrite=False, **settings
     """Return the plan for solving a file or a directory into `out`, given what `out` already holds."""
     stores, settings, out = Stores(), SolveSettings(**settings), str(out)
     job = SolveJob(
-        workers=Workers(stores, None, Progress(quiet=True)),
+        passes=FilePasses(stores, None, Progress(quiet=True)),
         output=out,
         settings=settings,
         files=with_layouts(stores, open_files(stores, [str(path)]), settings),
