@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from dungeon_batch.engine.cluster.connection import Cluster
     from dungeon_batch.engine.storage.registry import Stores
+    from dungeon_batch.job.run import Run
     from dungeon_batch.reporting.drawing import Drawing
 
 Frame = TypeVar("Frame")
@@ -107,7 +108,6 @@ def generate(
         hard=opt.HARD(hard),
     )
     options = job.GenerateOptions(
-        output=opt.OUTPUT(output),
         count=opt.COUNT(count),
         seed=opt.SEED(seed),
         recipe=recipe,
@@ -118,12 +118,6 @@ def generate(
         extras=opt.EXTRAS(extras),
         split=opt.SPLIT(split),
         no_timing=opt.NO_TIMING(no_timing),
-        partition_size=opt.PARTITION_SIZE(partition_size),
-        compression=opt.COMPRESSION(compression),
-        log=opt.LOG(log),
-        overwrite=opt.OVERWRITE(overwrite),
-        dry_run=opt.DRY_RUN(dry_run),
-        quiet=opt.QUIET(quiet),
     )
     opt.refuse_conflicts(
         {
@@ -139,7 +133,8 @@ def generate(
         }
     )
     cluster = _cluster(client, scheduler, scheduler_file, workers, threads, wait, dashboard)
-    return job.generate(options, cluster, _stores(storage_options))
+    run = _run(output, partition_size, compression, log, overwrite, dry_run, cluster, storage_options, quiet)
+    return job.generate(run, options)
 
 
 @_public
@@ -205,7 +200,6 @@ def solve(
     )
     options = job.SolveOptions(
         inputs=opt.INPUTS(inputs),
-        output=opt.OUTPUT(output),
         settings=settings,
         format=opt.FORMAT(format),
         as_files=opt.AS_FILES(as_files),
@@ -216,16 +210,11 @@ def solve(
         on_changed=opt.ON_CHANGED(on_changed),
         forget=opt.FORGET(forget) or [],
         allow_doubles=opt.ALLOW_DOUBLES(allow_doubles),
-        partition_size=opt.PARTITION_SIZE(partition_size),
-        compression=opt.COMPRESSION(compression),
-        log=opt.LOG(log),
-        overwrite=opt.OVERWRITE(overwrite),
-        dry_run=opt.DRY_RUN(dry_run),
-        quiet=opt.QUIET(quiet),
     )
     opt.refuse_conflicts({opt.KEEP: settings.keep, opt.DROP: settings.drop or None})
     cluster = _cluster(client, scheduler, scheduler_file, workers, threads, wait, dashboard)
-    return job.solve(options, cluster, _stores(storage_options))
+    run = _run(output, partition_size, compression, log, overwrite, dry_run, cluster, storage_options, quiet)
+    return job.solve(run, options)
 
 
 @_public
@@ -446,6 +435,34 @@ def to_numpy(
         header=opt.HEADER(header), column=opt.COLUMN(column), cell_type=opt.CELL_TYPE(cell_type)
     )
     return arrays.to_numpy(frame, settings, opt.PAD(pad))
+
+
+def _run(
+    output: opt.Output,
+    partition_size: opt.PartitionSize,
+    compression: opt.Compression,
+    log: opt.Log,
+    overwrite: opt.Overwrite,
+    dry_run: opt.DryRun,
+    cluster: "Cluster",
+    storage_options: opt.StorageOptions,
+    quiet: opt.Quiet,
+) -> "Run":
+    from dungeon_batch.engine.progress import Progress
+    from dungeon_batch.job.run import Run
+
+    stores = _stores(storage_options)
+    return Run(
+        output=stores.resolve(opt.OUTPUT(output)),
+        partition_size=opt.PARTITION_SIZE(partition_size),
+        compression=opt.COMPRESSION(compression),
+        log=opt.LOG(log),
+        overwrite=opt.OVERWRITE(overwrite),
+        dry_run=opt.DRY_RUN(dry_run),
+        cluster=cluster,
+        stores=stores,
+        progress=Progress(opt.QUIET(quiet)),
+    )
 
 
 def _cluster(

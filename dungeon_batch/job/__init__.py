@@ -1,6 +1,6 @@
 """The batch job. `run.py` is the client's side of it, and `task.py` the workers'.
 
-A call enters at `solve.py` or `generate.py`, which list the inputs or work out the recipe, and then start a `Run`.
+`solve.py` and `generate.py` hold what differs between the two commands: listing inputs or a recipe, and planning.
 
 An input is cut into *partitions* of work, and each becomes a *part* of the output: a Parquet file with a *receipt* in
 its footer. A part's rows from one input are a *segment*. The *seal* lists the parts of a finished output, and so

@@ -1,7 +1,6 @@
-"""The `generate` job: work out the recipe, plan the ids that the output lacks, and start the run."""
+"""The `generate` job: work out the recipe, and plan the ids that the output lacks."""
 
 import secrets
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,9 +9,7 @@ import pyarrow as pa
 import xxhash
 
 from dungeon_batch.checks import GridFunction
-from dungeon_batch.engine.cluster.connection import Cluster
 from dungeon_batch.engine.parquet import metadata
-from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, option
@@ -22,12 +19,10 @@ from dungeon_batch.generation.recipe import Recipe, RecipeOptions, recipe_of
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.part_dungeons import generated_dungeons
-from dungeon_batch.job.dispatch import FilePasses
-from dungeon_batch.job.events import recorded
 from dungeon_batch.job.plan import IdPartition, Plan, fits, refuse_other_job, refuse_too_many, target_size
 from dungeon_batch.job.run import Run
 from dungeon_batch.outputs import names
-from dungeon_batch.outputs.contents import Contents, Coverage, Part, inspect
+from dungeon_batch.outputs.contents import Contents, Coverage, Part
 from dungeon_batch.outputs.receipts import RECIPE, GenerateReceipt, hash_of
 from dungeon_batch.results import Summary
 from dungeon_batch.settings import GenerateSettings
@@ -39,9 +34,8 @@ _SEED_BITS = 48  # TOML and every reader of JSON take such a number exactly
 
 @dataclass(frozen=True, kw_only=True)
 class GenerateOptions:
-    """The checked options of `generate`."""
+    """The checked options that only `generate` takes."""
 
-    output: str
     count: int
     seed: int | None
     recipe: RecipeOptions
@@ -52,18 +46,11 @@ class GenerateOptions:
     extras: tuple[str, ...]
     split: Sides
     no_timing: bool
-    partition_size: int | None
-    compression: str
-    log: str | None
-    overwrite: bool
-    dry_run: bool
-    quiet: bool
 
 
-def generate(options: GenerateOptions, cluster: Cluster, stores: Stores) -> Summary:
+def generate(run: Run, options: GenerateOptions) -> Summary:
     """Work out the recipe, run the job, and return its summary."""
-    began, output, progress = time.monotonic(), stores.resolve(options.output), Progress(options.quiet)
-    contents = inspect(stores.of(output), output)
+    contents = run.contents
     stored = _stored_recipe(contents)
     known_seed = options.seed
     if known_seed is None:
@@ -82,36 +69,16 @@ def generate(options: GenerateOptions, cluster: Cluster, stores: Stores) -> Summ
         split=options.split,
     )
     settings.check()
-    with recorded("generate", output, None if options.dry_run else options.log) as events, cluster.shared():
+
+    def try_out() -> GenerateJob:
         draw.try_out(recipe, options.count)
         shipped = None if function is None else custom.ship(recipe, function, options.count)
-        warnings = draw.warnings(recipe, shipped)
-        for warning in warnings:
-            progress.warn(warning)
-        passes = FilePasses(stores, None if options.dry_run else cluster, progress)
-        job = GenerateJob(
-            passes=passes,
-            output=output,
-            settings=settings,
-            count=options.count,
-            partition_size=options.partition_size,
-            overwrite=options.overwrite,
-            function=shipped,
-        )
-        run = Run(
-            stores=stores,
-            output=output,
-            job=job,
-            cluster=cluster,
-            progress=progress,
-            events=events,
-            verb="Generating",
-            began=began,
-            dry_run=options.dry_run,
-            compression=options.compression,
-        )
-        # The real run will draw another seed than a dry one.
-        return replace(run.execute(contents), warnings=warnings, seed=known_seed if options.dry_run else seed)
+        for warning in draw.warnings(recipe, shipped):
+            run.progress.warn(warning)
+        return GenerateJob(run, settings, options.count, shipped)
+
+    done = run.execute("generate", try_out)
+    return replace(done, seed=known_seed) if run.dry_run else done  # the real run will draw another seed
 
 
 def _stored_recipe(contents: Contents) -> Recipe | None:
@@ -122,22 +89,27 @@ def _stored_recipe(contents: Contents) -> Recipe | None:
     )
 
 
-@dataclass(kw_only=True)
+@dataclass
 class GenerateJob:
     """Plans a run of `generate`: which parts are reused, and which ids are still to be drawn."""
 
-    passes: FilePasses
-    output: str
+    run: Run
     settings: GenerateSettings
     count: int
-    partition_size: int | None = None
-    overwrite: bool = False
-    function: Shipped | None = None
+    function: Shipped | None
     # By footer digest: whether `function` gives that part.
     _matches: dict[str, bool] = field(default_factory=dict)
 
+    stops_at_reject = False
+
+    def may_skip(self, failure: Failure) -> bool:
+        return False
+
+    def conclude(self, done: Summary) -> Summary:
+        return replace(done, warnings=draw.warnings(self.settings.recipe, self.function))
+
     def plan(self, contents: Contents, cores: int, unreadable: Sequence[Failure]) -> Plan:
-        refuse_other_job(contents, self.output, self.settings, self.overwrite)
+        refuse_other_job(contents, self.run.output, self.settings, self.run.overwrite)
         schema, covered = self._schema(), Coverage()
         self._refuse_shrinking(contents)
         usable = [
@@ -157,13 +129,13 @@ class GenerateJob:
 
     def _refuse_shrinking(self, contents: Contents) -> None:
         stored_ids = (
-            0 if self.overwrite else max((_ids(part).stop for part in contents.parts.values()), default=0)
+            0 if self.run.overwrite else max((_ids(part).stop for part in contents.parts.values()), default=0)
         )
         if stored_ids > self.count:
             raise DungeonBatchError(
-                f"{self.output} holds dungeons up to id {stored_ids - 1:,}, and {option('count', self.count)} would "
-                f"remove some. Raise {option('count')}, choose another {option('output')}, or pass "
-                f"{option('overwrite', True)}."
+                f"{self.run.output} holds dungeons up to id {stored_ids - 1:,}, and "
+                f"{option('count', self.count)} would remove some. Raise {option('count')}, choose another "
+                f"{option('output')}, or pass {option('overwrite', True)}."
             )
 
     def _matching_the_function(self, parts: list[Part], contents: Contents) -> list[Part]:
@@ -183,16 +155,16 @@ class GenerateJob:
                 self._matches[digest] = True
             elif digest not in self._matches:
                 to_redraw.append((part, function))
-        verdicts = self.passes.map(
+        verdicts = self.run.passes.map(
             "Drawing again", _redraw_matches, to_redraw, lambda i: (i[0].file, i[0].entry.size)
         )
         self._matches |= {
             part.footer_digest: matches for (part, _), matches in zip(to_redraw, verdicts, strict=True)
         }
         others = [part for part in parts if not self._matches[part.footer_digest]]
-        if any(contents.parts.get(part.name) is part for part in others) and not self.overwrite:
+        if any(contents.parts.get(part.name) is part for part in others) and not self.run.overwrite:
             raise DungeonBatchError(
-                f"The generator {self.settings.recipe.generator} now gives other grids than {self.output} holds. "
+                f"The generator {self.settings.recipe.generator} now gives other grids than {self.run.output} holds. "
                 f"Restore the function and its version of NumPy, choose another {option('output')}, or pass "
                 f"{option('overwrite', True)}."
             )
@@ -207,7 +179,7 @@ class GenerateJob:
         """Cut the missing ranges of ids into partitions of about the target size."""
         recipe, job_hash = self.settings.recipe, hash_of(self.settings, None)
         row_size = (self.function or recipe).mean_cells * recipe.cell_dtype.itemsize + _ROW_OVERHEAD
-        target = target_size(int(sum(map(len, missing)) * row_size), cores, self.partition_size)
+        target = target_size(int(sum(map(len, missing)) * row_size), cores, self.run.partition_size)
         step = int(target / row_size) + 1
         if self.function:  # a block that two partitions share is drawn twice
             step += -step % BLOCK_IDS

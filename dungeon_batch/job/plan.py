@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
@@ -138,13 +138,6 @@ class Plan:
     def unused(self, parts: Mapping[str, Part]) -> list[Part]:
         reused = {part.entry.path for part in self.reused}
         return [part for part in parts.values() if part.entry.path not in reused]
-
-
-class Job(Protocol):
-    """What makes a run's plans: `SolveJob` in `solve.py`, or `GenerateJob` in `generate.py`."""
-
-    def plan(self, contents: Contents, cores: int, unreadable: Sequence[Failure]) -> Plan:
-        """Return the plan, or refuse the job. `unreadable` has the inputs that this run's tasks found damaged."""
 
 
 def refuse_other_job(contents: Contents, output: str, settings: Settings, overwrite: bool) -> None:

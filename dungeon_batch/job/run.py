@@ -1,12 +1,15 @@
-"""The client's side of `generate` and `solve`: plan, lock the output, make the parts, swap them in, and seal.
+"""The client's side of `generate` and `solve`: list, plan, submit, seal.
 
-`solve.py` and `generate.py` call `Run.execute`. They supply the `Job` that makes the plans, and `solve.py` has listed
-the inputs by then. `dispatch.py` sends the partitions to `task.py`.
+`Run.execute` is the whole of it. What differs between the two commands is a `Job`, from `solve.py` or `generate.py`.
+`dispatch.py` sends the partitions to `task.py`.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Protocol
 
 from dungeon_batch import codes
 from dungeon_batch.engine.cluster.connection import Cluster
@@ -18,8 +21,8 @@ from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.read import Probe
 from dungeon_batch.job import manifests, summary
 from dungeon_batch.job.dispatch import FilePasses, dispatch
-from dungeon_batch.job.events import Advanced, Event, Events, WorkerLost
-from dungeon_batch.job.plan import FilePartition, Job, Plan, StoredPartition
+from dungeon_batch.job.events import Advanced, Event, Events, WorkerLost, recorded
+from dungeon_batch.job.plan import FilePartition, Plan, StoredPartition
 from dungeon_batch.job.stats import rejection
 from dungeon_batch.job.summary import Work
 from dungeon_batch.job.task import Task
@@ -29,50 +32,83 @@ from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.outputs.receipts import Removal
 from dungeon_batch.outputs.status import Heartbeat, beating
 from dungeon_batch.results import Summary
+from dungeon_batch.settings import GenerateSettings
 
 
-@dataclass(kw_only=True)
-class Run:
-    """One call of `generate` or `solve`."""
+class Job(Protocol):
+    """What a run asks of its command, once the inputs are listed or the recipe is known."""
 
-    stores: Stores
-    output: str
-    job: Job
-    cluster: Cluster
-    progress: Progress
-    events: Events
-    verb: str
-    began: float
-    dry_run: bool = False
-    on_error: str = "keep"
-    skip_unreadable: bool = False
-    compression: str = "snappy"
-    _work: Work = field(default_factory=Work)
+    @property
+    def stops_at_reject(self) -> bool:
+        """Whether an invalid row fails the run."""
 
-    def execute(self, contents: Contents) -> Summary:
-        """Bring the output to what the job asks for. `contents` is what it held when the caller looked."""
-        if contents.journal and contents.journal.swapping and not self.dry_run:
-            with self._new_lock().announced() as lock:
-                contents = _take_over(lock, contents, self.events, self._work)
-        cores = self.cluster.expected_cores
-        plan = self.job.plan(contents, cores, ())  # every refusal comes before anything is touched
-        if self.on_error == "fail":
-            _refuse_rejects(plan)
-        if self.dry_run:
-            return summary.of_plan(self.output, self.began, plan, contents, cores)
-        if not (manifests.is_sealed_as_planned(plan, contents) and all(map(self.may_skip, plan.unreadable))):
-            with ExitStack() as stack:
-                lock = stack.enter_context(self._new_lock().announced())
-                change = _Change(self, stack, lock, plan, contents, cores, self._work)
-                change.take_over()
-                change.make_parts()
-                change.swap_and_seal()
-            plan = change.plan
-        self.events.summary = summary.of_run(self.output, self.began, plan, self._work)
-        return self.events.summary
+    def plan(self, contents: Contents, cores: int, unreadable: Sequence[Failure]) -> Plan:
+        """Return the plan, or refuse the job. `unreadable` has the inputs that this run's tasks found damaged."""
 
     def may_skip(self, failure: Failure) -> bool:
-        return failure.damaged and self.skip_unreadable
+        """Whether the output may be sealed without the input that failed."""
+
+    def conclude(self, done: Summary) -> Summary:
+        """Return the summary with the command's own fields filled in."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One call of `generate` or `solve`, with the checked options that both take."""
+
+    output: str  # resolved
+    partition_size: int | None
+    compression: str
+    log: str | None
+    overwrite: bool
+    dry_run: bool
+    cluster: Cluster
+    stores: Stores
+    progress: Progress
+    began: float = field(default_factory=time.monotonic)
+
+    def execute(self, command: str, prepare: Callable[[], Job]) -> Summary:
+        """Bring the output to what the job asks for, and return the summary."""
+        with (
+            recorded(command, self.output, None if self.dry_run else self.log) as events,
+            self.cluster.shared(),
+        ):
+            job, work = prepare(), Work()  # list
+            contents, cores = self._without_pending_swap(events, work), self.cluster.expected_cores
+            plan = job.plan(contents, cores, ())  # every refusal comes before anything is touched
+            if job.stops_at_reject:
+                _refuse_rejects(plan)
+            if self.dry_run:
+                return job.conclude(summary.of_plan(self.output, self.began, plan, contents, cores))
+
+            if not (
+                manifests.is_sealed_as_planned(plan, contents) and all(map(job.may_skip, plan.unreadable))
+            ):
+                with ExitStack() as stack:
+                    lock = stack.enter_context(self._new_lock().announced())
+                    change = _Change(self, job, events, work, stack, lock, plan, contents, cores)
+                    change.take_over()
+                    change.make_parts()  # submit
+                    change.swap_and_seal()
+                plan = change.plan
+            events.summary = job.conclude(summary.of_run(self.output, self.began, plan, work))
+            return events.summary
+
+    @cached_property
+    def contents(self) -> Contents:
+        """What the output held when this run first looked."""
+        return inspect(self.stores.of(self.output), self.output)
+
+    @property
+    def passes(self) -> FilePasses:
+        return FilePasses(self.stores, None if self.dry_run else self.cluster, self.progress)
+
+    def _without_pending_swap(self, events: Events, work: Work) -> Contents:
+        """Return the output's contents, after finishing any swap that a killed run had begun."""
+        if self.dry_run or not (self.contents.journal and self.contents.journal.swapping):
+            return self.contents
+        with self._new_lock().announced() as lock:
+            return _take_over(lock, self.contents, events, work)
 
     def _new_lock(self) -> OutputLock:
         return OutputLock(self.stores.of(self.output), self.output)
@@ -83,12 +119,14 @@ class _Change:
     """The three steps by which a run changes its output. It plans again whenever it learns something new."""
 
     run: Run
+    job: Job
+    events: Events
+    work: Work
     stack: ExitStack  # ends the heartbeat, the cluster and the lock
     lock: OutputLock
     plan: Plan
     contents: Contents
     cores: int
-    work: Work
     _pool: Pool | None = None
     _skipped: list[Failure] = field(default_factory=list)  # the inputs that tasks have found damaged
     _sound: set[str] = field(default_factory=set)  # footer digests of the parts that need no check
@@ -102,11 +140,11 @@ class _Change:
         # Workers may have been long in coming. What another run has made meanwhile may call for a refusal.
         seen, now = self.contents, inspect(self.lock.store, self.run.output, self.contents.all_parts)
         if now.all_parts != seen.all_parts:
-            self.run.job.plan(now, self.cores, ())
-        self.contents = _take_over(self.lock, now, self.run.events, self.work)
+            self.job.plan(now, self.cores, ())
+        self.contents = _take_over(self.lock, now, self.events, self.work)
         if _has_changed(self.contents, seen) or self.cores != self.run.cluster.expected_cores:
             self._plan_again()
-        self.run.events.emit(*self.plan.unreadable)
+        self.events.emit(*self.plan.unreadable)
 
     def make_parts(self) -> None:
         """Make parts until the plan has none left. An altered part or a damaged input means one more round."""
@@ -136,7 +174,7 @@ class _Change:
         if successors or plan.unused(contents.parts):
             journal = manifests.swap_journal(plan, contents, successors)
             lock.record(journal)
-            _report(journal.removals, self.run.events, self.work)
+            _report(journal.removals, self.events, self.work)
             lock.swap(journal, successors)
         else:
             lock.remove([names.SUCCESS, *([contents.seal.name] if contents.seal else ())])
@@ -144,7 +182,7 @@ class _Change:
         lock.seal(manifests.seal(plan, contents), plan.schema)
 
     def _plan_again(self) -> None:
-        self.plan = self.run.job.plan(self.contents, self.cores, self._skipped)
+        self.plan = self.job.plan(self.contents, self.cores, self._skipped)
 
     def _start_heartbeat(self) -> None:
         counts = _counts(self.plan)
@@ -156,13 +194,27 @@ class _Change:
                 heartbeat.parts = event.parts
 
         self.stack.enter_context(beating(self.lock.store, self.run.output, heartbeat))
-        self.stack.enter_context(self.run.events.heard_by(update))
+        self.stack.enter_context(self.events.heard_by(update))
+
+    @contextmanager
+    def _progress_bar(self, rows: int) -> Iterator[None]:
+        verb = "Generating" if isinstance(self.plan.settings, GenerateSettings) else "Solving"
+        with self.run.progress.counting(verb, rows) as advance:
+
+            def update(event: Event) -> None:
+                if isinstance(event, Advanced):
+                    advance(event.rows_tried)
+
+            with self.events.heard_by(update):
+                yield
 
     def _open_pool(self) -> Pool:
         run, partitions = self.run, [each for each in self.plan.partitions if isinstance(each, FilePartition)]
         files = dict.fromkeys(each.piece.source for partition in partitions for each in partition.pieces)
         probe = Probe.of(run.stores, list(files), self.lock)
-        pool = open_pool(run.cluster, probe, run.progress, lambda worker: run.events.emit(WorkerLost(worker)))
+        pool = open_pool(
+            run.cluster, probe, run.progress, lambda worker: self.events.emit(WorkerLost(worker))
+        )
         self._pool = self.stack.enter_context(pool)
         self.stack.callback(self.lock.withdraw)  # before the cluster closes, so that its tasks stop at once
         self.stack.enter_context(self.lock.blaming_newer_run())  # while the marker is still there
@@ -174,11 +226,11 @@ class _Change:
 
     def _altered_parts(self) -> list[Part]:
         """Check the parts that rows are taken from, and in the last round those that will get their first seal."""
-        run, partitions = self.run, self.plan.partitions
+        partitions = self.plan.partitions
         taken_from = [each.part for each in partitions if isinstance(each, StoredPartition)]
         parts = taken_from if partitions else self._never_sealed()
         unchecked = {part.footer_digest: part for part in parts if part.footer_digest not in self._sound}
-        altered = FilePasses(run.stores, run.cluster, run.progress).altered(list(unchecked.values()))
+        altered = self.run.passes.altered(list(unchecked.values()))
         self._sound |= unchecked.keys() - {part.footer_digest for part in altered}
         return altered
 
@@ -189,14 +241,14 @@ class _Change:
         unseals = bool(damaged) or not all(partition.waits for partition in plan.partitions)
         if unseals:
             lock.remove([names.SUCCESS])
-        _report(summary.removals_of_damaged(contents), self.run.events, self.work)
+        _report(summary.removals_of_damaged(contents), self.events, self.work)
         unused = [names.waiting(part.name) for part in plan.unused(contents.waiting)]
         lock.remove([*contents.damaged, *unused])
         lock.record(manifests.journal(plan, contents))
         if unseals and contents.seal:
             lock.remove([contents.seal.name])
             lock.sync([contents.seal.name])
-        self.run.events.emit(_counts(plan))
+        self.events.emit(_counts(plan))
 
     def _submit(self) -> tuple[list[Part], list[Failure]]:
         """Have the workers make the plan's partitions, and return the parts and the failures."""
@@ -204,11 +256,11 @@ class _Change:
         made: list[Part] = []
         failures: list[Failure] = []
         model = Task(
-            run.stores, self.lock, plan.schema, run.on_error == "fail", (), run.compression, pool.is_fixed
+            run.stores, self.lock, plan.schema, self.job.stops_at_reject, (), run.compression, pool.is_fixed
         )
         rows_planned, rows_done, parts, *_ = _counts(plan)
-        with _progress_bar(run, rows_planned - rows_done):
-            for partition, (part, own_failures) in dispatch(pool, model, plan.partitions, run.events):
+        with self._progress_bar(rows_planned - rows_done):
+            for partition, (part, own_failures) in dispatch(pool, model, plan.partitions, self.events):
                 failures += own_failures
                 if part:
                     made.append(replace(part, schema=plan.schema))  # one copy of the schema is enough
@@ -216,14 +268,14 @@ class _Change:
                     self.work.add(part, solved=not isinstance(partition, StoredPartition) or partition.solves)
                     rows_done, parts = rows_done + part.receipt.rows, parts + 1
                 receipt = part.receipt if part else None
-                run.events.emit(
+                self.events.emit(
                     *own_failures, Advanced(rows_planned, rows_done, parts, partition.rows, receipt)
                 )
         self.lock.remove_drafts()
         return made, failures
 
     def _raise_unless_skipped(self, failures: Sequence[Failure]) -> None:
-        skipped = {failure.path for failure in failures if self.run.may_skip(failure)}
+        skipped = {failure.path for failure in failures if self.job.may_skip(failure)}
         if fatal := [failure for failure in failures if failure.path not in skipped]:
             state = [*summary.removal_lines("Removed", self.work.removals)]
             state.append(f"The rest is done, but {self.run.output} is not finished. ")
@@ -254,18 +306,6 @@ def _report(removals: Sequence[Removal], events: Events, work: Work) -> None:
     """Put removals in the log and the summary."""
     work.removals += removals
     events.emit(*removals)
-
-
-@contextmanager
-def _progress_bar(run: Run, rows: int) -> Iterator[None]:
-    with run.progress.counting(run.verb, rows) as advance:
-
-        def update(event: Event) -> None:
-            if isinstance(event, Advanced):
-                advance(event.rows_tried)
-
-        with run.events.heard_by(update):
-            yield
 
 
 def _counts(plan: Plan) -> Advanced:

@@ -5,33 +5,44 @@ The classes of `job` are built here, so that no test has to know them.
 
 from contextlib import contextmanager
 
+from dungeon_batch.engine.cluster.connection import Cluster
 from dungeon_batch.engine.progress import Progress
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.inputs.find import open_files
-from dungeon_batch.inputs.layouts import with_layouts
-from dungeon_batch.job.dispatch import FilePasses
 from dungeon_batch.job.plan import into_tasks
-from dungeon_batch.job.solve import SolveJob
+from dungeon_batch.job.run import Run
+from dungeon_batch.job.solve import SolveOptions, list_inputs
 from dungeon_batch.job.task import Task, make_parts
-from dungeon_batch.outputs.contents import inspect
 from dungeon_batch.outputs.lock import OutputLock
 from dungeon_batch.settings import SolveSettings
 
 
 def plan(path, out, *, cores=1, partition_size=None, overwrite=False, **settings):
     """Return the plan for solving a file or a directory into `out`, given what `out` already holds."""
-    stores, settings, out = Stores(), SolveSettings(**settings), str(out)
-    job = SolveJob(
-        passes=FilePasses(stores, None, Progress(quiet=True)),
-        output=out,
-        settings=settings,
-        files=with_layouts(stores, open_files(stores, [str(path)]), settings),
-        unreadable=(),
-        is_dead=lambda path: False,
-        overwrite=overwrite,
+    run = Run(
+        output=str(out),
         partition_size=partition_size,
+        compression="snappy",
+        log=None,
+        overwrite=overwrite,
+        dry_run=True,
+        cluster=Cluster(),
+        stores=Stores(),
+        progress=Progress(quiet=True),
     )
-    return job.plan(inspect(stores.of(out), out), cores, ())
+    options = SolveOptions(
+        inputs=[str(path)],
+        settings=SolveSettings(**settings),
+        format=None,
+        as_files=False,
+        on_error="keep",
+        max_reject_share=None,
+        skip_unreadable=False,
+        on_missing="refuse",
+        on_changed=None,
+        forget=(),
+        allow_doubles=False,
+    )
+    return list_inputs(run, options).plan(run.contents, cores, ())
 
 
 def task_sizes(planned, cores):
