@@ -30,7 +30,7 @@ from dungeon_batch.outputs.names import DRAFT, JOURNAL, MARKER, PART, SEAL, Keys
 from dungeon_batch.outputs.output import RESUME, Output, find_output
 
 _LISTED_PATHS = 5  # how many paths a warning lists
-_ANY_PART = f"part-dungeons-{0:016}-{0:015}.parquet"
+_ANY_PART = f"part-dungeons-{0:016}-{0:015}.parquet"  # a part's name, to try a glob on
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,10 +80,10 @@ def open_files(
         if not as_files and (output := find_output(stores.of(directory), directory)):
             found += _files_of(output, unfinished)
         else:
-            listed_here = find(stores, [path], format=format, as_files=as_files)
-            for warning in listed_here.warnings:
+            listing = find(stores, [path], format=format, as_files=as_files)
+            for warning in listing.warnings:
                 Progress(quiet=True).warn(warning)
-            found += listed_here.files
+            found += listing.files
     found = list({file.entry.path: file for file in found}.values())
     files, failures = describe_all(stores, found, scan_all(stores, found, Hints(header, column)))
     if failures:
@@ -101,6 +101,8 @@ def _files_of(output: Output, unfinished: bool) -> list[Listed]:
 
 
 class _Finder:
+    """Collects the files of the inputs, one input at a time."""
+
     def __init__(
         self, tree: Tree, format: str | None, as_files: bool, solved_paths: Callable[[], Collection[str]]
     ) -> None:
@@ -122,9 +124,7 @@ class _Finder:
             self._outputs.check(matches)
         format, entries = format_choice.choose(self._tree.stores, given, matches, self._format)
         passed_over = format_choice.passed_over(matches, format, entries)
-        live = (
-            {entry.path: () for entry in entries} if self._as_files else self._live(matches, format, entries)
-        )
+        live = self._live(matches, format, entries)
         if not entries and not self._is_archived(matches.root):
             others = f" Passed over: {_some_paths(passed_over)}." if passed_over else ""
             raise DungeonBatchError(
@@ -143,6 +143,8 @@ class _Finder:
 
     def _live(self, matches: Matches, format: str, entries: list[Entry]) -> dict[str, Keys]:
         """Return the paths that are current data, with the partition keys that a table's log gives them."""
+        if self._as_files:
+            return {entry.path: () for entry in entries}
         if not matches.is_file:
             self._outputs.refuse_unlisted(entries)
         live = self._tables.live(matches, format, entries, self._outputs.holds)
@@ -151,6 +153,7 @@ class _Finder:
         return live
 
     def _take(self, entry: Entry, format: str, directory_keys: Keys, logged_keys: Keys) -> None:
+        """Add a file under its real path, unless it was added already. Refuse one that cannot be read."""
         path = self._tree.real_file(entry)
         if path in self._files:
             self._second_links.add(entry.path)
@@ -172,6 +175,7 @@ class _Finder:
         self._taken.add(entry.path)
 
     def listing(self) -> Listing:
+        """Return the result, after the last input has been added."""
         self._tables.refuse_missing()
         dead = self._tables.left_out()
         if dead and not self._files:
@@ -221,7 +225,7 @@ class _EarlierOutputs:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._checked: set[str] = set()
-        self._of_named_parts: set[str] = set()
+        self._of_named_parts: set[str] = set()  # the directories of parts that the user has named
         self._sealed: dict[str, Collection[str]] = {}  # by directory, the names that a seal lists there
         self._unsealed: set[str] = set()
 

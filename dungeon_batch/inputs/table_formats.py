@@ -16,16 +16,18 @@ import pyarrow as pa
 from dungeon_batch.engine.storage.paths import is_top, parent
 from dungeon_batch.errors import missing_extra
 from dungeon_batch.file_formats import PARQUET
-from dungeon_batch.inputs.searching import Tree
+from dungeon_batch.inputs.searching import Tree, is_iceberg_log
 from dungeon_batch.outputs.names import Keys
 
 _SINK_LOG = "_spark_metadata"
 _SINK_BATCH = re.compile(r"(\d+)(\.compact)?")  # a compact log file includes all earlier ones
 TRANSACTION = re.compile(r"-tid-(\d+)-")  # in the name of a file that Databricks wrote
-_STATE, _INFO, _SPLITS = "state.json", "dataset_info.json", "dataset_dict.json"
-DELTA_LOG, DELTA_CHANGES = "_delta_log", "_change_data"
-# Reader features that are safe for reading live files directly. The first two are safe only while unused.
-_KNOWN_FEATURES = {
+_STATE, _INFO, _SPLITS = "state.json", "dataset_info.json", "dataset_dict.json"  # Hugging Face's
+# The hidden directories that belong to the table above them. Any other hidden one does not.
+OWN_DIRECTORIES = ("_delta_log", "_change_data", "_sidecars", ".hoodie")
+_DELTA_LOG = "_delta_log"
+# Delta's reader features that are safe for reading live files directly. The first two are safe only while unused.
+_DELTA_FEATURES = {
     *("columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"),
     *("typeWidening", "typeWidening-preview", "variantType", "variantType-preview"),
 }
@@ -49,18 +51,30 @@ class Snapshot:
 
 @dataclass(frozen=True, slots=True)
 class TableFormat:
+    """A kind of table, and how to find its live files."""
+
     title: str
-    log: str  # the name of the log in a table's root directory
-    snapshot: Callable[[Tree, str], Snapshot]
+    snapshot: Callable[[Tree, str], Snapshot]  # given the table's root; may raise NotPlainFiles
     data_format: str | None = PARQUET  # files of other formats are no part of the table; None for any
+
+
+def format_at(tree: Tree, directory: str, data_format: str) -> TableFormat | None:
+    """Return the format of the table whose root is this directory, or None if it is no table's root."""
+    if data_format == _HUGGING_FACE.data_format and _is_hugging_face_root(tree, directory):
+        return _HUGGING_FACE
+    found = tree.entries_named(directory, list(_BY_LOG))
+    # In an object store, an empty object may stand for the directory of its name.
+    logs = {name for name, entry in found.items() if entry.is_dir or not entry.size}
+    if "metadata" in logs and not is_iceberg_log(tree, f"{directory}/metadata"):
+        logs.remove("metadata")
+    return next((format for log, format in _BY_LOG.items() if log in logs), None)
 
 
 def _refuse(_tree: Tree, _root: str) -> Snapshot:
     raise NotPlainFiles("only its own engine can tell which of its files and rows are current")
 
 
-HUDI = TableFormat("a Hudi table", ".hoodie", _refuse)
-ICEBERG = TableFormat("an Iceberg table", "metadata", _refuse)
+# Spark and Databricks
 
 
 class _SinkFile(msgspec.Struct):
@@ -118,8 +132,7 @@ def _databricks_files(tree: Tree, directory: str) -> Snapshot:
     return Snapshot(dict.fromkeys(live & entries.keys(), ()), skips_dead=True, lists_files=False)
 
 
-SPARK_SINK = TableFormat("a Spark streaming sink", _SINK_LOG, _sink_files, data_format=None)
-DATABRICKS = TableFormat("a Databricks folder", "_committed_", _databricks_files, data_format=None)
+# Hugging Face
 
 
 class _Shard(msgspec.Struct):
@@ -134,7 +147,7 @@ class _Splits(msgspec.Struct):
     splits: list[str]
 
 
-def is_hugging_face_root(tree: Tree, directory: str) -> bool:
+def _is_hugging_face_root(tree: Tree, directory: str) -> bool:
     """Return True for the top folder of a saved dataset. One split of a dataset is not a root."""
     if not _is_dataset(tree, directory):
         return _has_splits(tree, directory)
@@ -170,11 +183,11 @@ def _text(tree: Tree, root: str, name: str) -> bytes:
     return tree.contents(entry)
 
 
-HUGGING_FACE = TableFormat("a Hugging Face dataset", _STATE, _hugging_face_files, data_format="arrow")
+# Delta Lake
 
 
 def _delta_files(tree: Tree, root: str) -> Snapshot:
-    """Return the live files. deltalake reads a copy of the log, so it needs no credentials on any store."""
+    """Return the live files. deltalake reads a local copy of the log, so it needs no credentials."""
     if find_spec("deltalake") is None:
         raise NotPlainFiles(
             "only its log says which files are live", str(missing_extra("Reading it", "delta"))
@@ -183,7 +196,7 @@ def _delta_files(tree: Tree, root: str) -> Snapshot:
     from deltalake.exceptions import DeltaError
 
     with tempfile.TemporaryDirectory() as copy:
-        _copy_log(tree, f"{root}/{DELTA_LOG}", Path(copy, DELTA_LOG))
+        _copy_log(tree, f"{root}/{_DELTA_LOG}", Path(copy, _DELTA_LOG))
         try:
             table = DeltaTable(copy)
             _require_plain_files(table)
@@ -210,7 +223,7 @@ def _require_plain_files(table: Any) -> None:
     from deltalake.exceptions import DeltaError
 
     features = set(table.protocol().reader_features or ())
-    if unknown := features - _KNOWN_FEATURES:
+    if unknown := features - _DELTA_FEATURES:
         raise NotPlainFiles(f"it uses {', '.join(sorted(unknown))}, which dungeon-batch does not know")
     if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
         raise NotPlainFiles("it uses column mapping, so its files do not name their columns")
@@ -229,9 +242,9 @@ def _live_files(table: Any, root: str) -> Snapshot:
     values = [added[f"partition.{key}"].cast(pa.string()).to_pylist() for key in keys]
     files = {
         _within(root, unquote(path)): tuple(
-            (key, value or None) for key, value in zip(keys, own, strict=True)
+            (key, value or None) for key, value in zip(keys, row, strict=True)
         )
-        for path, *own in zip(added["path"].to_pylist(), *values, strict=True)
+        for path, *row in zip(added["path"].to_pylist(), *values, strict=True)
     }
     return Snapshot(files, skips_dead=True)
 
@@ -244,4 +257,12 @@ def _within(root: str, path: str) -> str:
     return path
 
 
-DELTA = TableFormat("a Delta table", DELTA_LOG, _delta_files)
+# The formats by the name of their log's directory. Delta is first, since its table may have other logs too.
+_BY_LOG = {
+    _DELTA_LOG: TableFormat("a Delta table", _delta_files),
+    ".hoodie": TableFormat("a Hudi table", _refuse),
+    _SINK_LOG: TableFormat("a Spark streaming sink", _sink_files, data_format=None),
+    "metadata": TableFormat("an Iceberg table", _refuse),
+}
+_HUGGING_FACE = TableFormat("a Hugging Face dataset", _hugging_face_files, data_format="arrow")
+DATABRICKS = TableFormat("a Databricks folder", _databricks_files, data_format=None)  # known by TRANSACTION

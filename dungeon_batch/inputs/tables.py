@@ -11,30 +11,25 @@ from dungeon_batch.engine.storage.failures import DeniedError
 from dungeon_batch.engine.storage.paths import base_name, is_top, is_web, is_within, parent
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DungeonBatchError, listed, option
-from dungeon_batch.inputs.searching import Matches, Tree, is_hidden, is_iceberg_log
+from dungeon_batch.inputs.searching import Matches, Tree, is_hidden
 from dungeon_batch.inputs.table_formats import (
     DATABRICKS,
-    DELTA,
-    DELTA_CHANGES,
-    DELTA_LOG,
-    HUDI,
-    HUGGING_FACE,
-    ICEBERG,
-    SPARK_SINK,
+    OWN_DIRECTORIES,
     TRANSACTION,
     NotPlainFiles,
     Snapshot,
     TableFormat,
-    is_hugging_face_root,
+    format_at,
 )
 from dungeon_batch.outputs.names import Keys
 
-# Delta comes first, since a Delta table may also have an Iceberg or Hudi log.
-_FORMATS = (DELTA, HUDI, SPARK_SINK, ICEBERG)
+_UNREADABLE_LOG = (DeniedError, ValueError, msgspec.DecodeError, pa.ArrowException, OSError, EOFError)
 
 
 @dataclass(frozen=True, slots=True)
-class _TableRoot:
+class _Table:
+    """A table that some inputs belong to."""
+
     format: TableFormat
     root: str
 
@@ -51,11 +46,11 @@ class TableLogs:
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._owners: dict[tuple[str, str], _TableRoot | None] = {}  # by directory and format
-        self._snapshots: dict[_TableRoot, Snapshot] = {}
-        self._dead: dict[_TableRoot, set[str]] = defaultdict(set)
+        self._owners: dict[tuple[str, str], _Table | None] = {}  # by directory and format
+        self._snapshots: dict[_Table, Snapshot] = {}
+        self._dead: dict[_Table, set[str]] = defaultdict(set)
         self._found: dict[str, set[str]] = defaultdict(set)  # the names in each table, by its real root
-        self._walked: set[str] = set()
+        self._walked: set[str] = set()  # the real directories that were read whole
 
     def live(
         self, matches: Matches, format: str, entries: Sequence[Entry], is_ours: Callable[[str], bool]
@@ -64,24 +59,23 @@ class TableLogs:
 
         A file outside any table is live, and so is one in a directory that `is_ours` accepts as our own output.
         """
-        by_directory: dict[str, list[tuple[str, Entry]]] = {
-            directory: [] for directory in matches.walked.values()
-        }
+        # A directory without entries is looked at too, since it may lack the files that its log lists.
+        by_directory: dict[str, list[tuple[str, str]]] = {each: [] for each in matches.walked.values()}
         for entry in entries:
             path = entry.path
             if entry.is_link and not self._table_of(parent(path), format)[0]:  # it may lead into a table
                 path = self._tree.real_file(entry)
-            by_directory.setdefault(parent(path), []).append((base_name(path), entry))
+            by_directory.setdefault(parent(path), []).append((base_name(path), entry.path))
         live: dict[str, Keys] = {}
-        by_table: dict[_TableRoot, dict[str, str]] = defaultdict(dict)
+        by_table: dict[_Table, dict[str, str]] = defaultdict(dict)
         for directory, files in by_directory.items():
             table, below = (None, "") if is_ours(directory) else self._table_of(directory, format)
             if table and table.format.data_format in (format, None):
-                by_table[table].update((below + name, file.path) for name, file in files)
+                by_table[table].update((below + name, path) for name, path in files)
             elif any(TRANSACTION.search(name) for name, _ in files) and not is_web(directory):
-                by_table[_TableRoot(DATABRICKS, directory)].update((name, file.path) for name, file in files)
+                by_table[_Table(DATABRICKS, directory)].update(files)
             else:
-                live.update((file.path, ()) for _, file in files)
+                live.update((path, ()) for _, path in files)
         for table, paths in by_table.items():
             live |= self._live_in(table, paths)
         self._walked.update(matches.walked)
@@ -99,7 +93,7 @@ class TableLogs:
 
     def is_dead(self, path: str) -> bool:
         """Return True if this real path is inside a table that was read, and is not a live file of it."""
-        if base_name(path) in self._dead.get(_TableRoot(DATABRICKS, parent(path)), ()):
+        if base_name(path) in self._dead.get(_Table(DATABRICKS, parent(path)), ()):
             return True
         for table, snapshot in self._snapshots.items():
             if is_within(path, root := self._tree.real(table.root)) and snapshot.lists_files:
@@ -114,52 +108,35 @@ class TableLogs:
             for table, paths in self._dead.items()
         ]
 
-    def _table_of(self, directory: str, format: str) -> tuple[_TableRoot | None, str]:
+    def _table_of(self, directory: str, format: str) -> tuple[_Table | None, str]:
         """Return the directory's table and its path within it, trying the path as given and then resolved."""
         for path in (directory, self._tree.real(directory)):
             if table := self._owner(path, format):
                 return table, f"{path}/"[len(table.root) + 1 :]
         return None, ""
 
-    def _owner(self, directory: str, format: str) -> _TableRoot | None:
+    def _owner(self, directory: str, format: str) -> _Table | None:
         """Return the table whose root is at or above the directory."""
         if (directory, format) not in self._owners:
-            table, name = self._rooted_at(directory, format), base_name(directory)
-            # A hidden directory is no part of the table above it, unless the table itself writes there.
-            may_belong = not is_hidden(name) or name in (DELTA_LOG, DELTA_CHANGES, "_sidecars", HUDI.log)
-            if table is None and may_belong and not is_top(directory):
+            table, name = None, base_name(directory)
+            if table_format := format_at(self._tree, directory, format):
+                table = _Table(table_format, directory)
+            elif not is_top(directory) and (not is_hidden(name) or name in OWN_DIRECTORIES):
                 table = self._owner(parent(directory), format)
             self._owners[directory, format] = table
         return self._owners[directory, format]
 
-    def _rooted_at(self, directory: str, format: str) -> _TableRoot | None:
-        if format == HUGGING_FACE.data_format and is_hugging_face_root(self._tree, directory):
-            return _TableRoot(HUGGING_FACE, directory)
-        found = self._tree.entries_named(directory, [kind.log for kind in _FORMATS])
-        # In an object store, an empty object may stand for the directory of its name.
-        logs = {name for name, entry in found.items() if entry.is_dir or not entry.size}
-        if ICEBERG.log in logs and not is_iceberg_log(self._tree, f"{directory}/{ICEBERG.log}"):
-            logs.remove(ICEBERG.log)
-        return next((_TableRoot(kind, directory) for kind in _FORMATS if kind.log in logs), None)
-
-    def _snapshot(self, table: _TableRoot) -> Snapshot:
+    def _snapshot(self, table: _Table) -> Snapshot:
         if table not in self._snapshots:
             try:
                 self._snapshots[table] = table.format.snapshot(self._tree, table.root)
             except NotPlainFiles as error:
                 raise table.refusal(*error.args) from None
-            except (
-                DeniedError,
-                ValueError,
-                msgspec.DecodeError,
-                pa.ArrowException,
-                OSError,
-                EOFError,
-            ) as error:
+            except _UNREADABLE_LOG as error:
                 raise table.refusal(f"its log cannot be read ({str(error).strip()[:200]})") from None
         return self._snapshots[table]
 
-    def _live_in(self, table: _TableRoot, paths: dict[str, str]) -> dict[str, Keys]:
+    def _live_in(self, table: _Table, paths: dict[str, str]) -> dict[str, Keys]:
         """Return the live ones of `paths`, which maps names within the table to the paths that were found."""
         snapshot = self._snapshot(table)
         dead = sorted(name for name in paths if name not in snapshot.files)
