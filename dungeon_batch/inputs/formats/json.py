@@ -30,8 +30,8 @@ _LIST_OF_TUPLES = re.compile(rb'\[\s*\[(?:[^\[\]{]*,\s*"?\[\s*\[|\s*"\[\s*\[|\s*
 
 def scan(file: RawFile, hints: Hints) -> Scan:
     chunks = as_lines(file)
-    grid_fields = json_records.find_grid_fields(file.path, (text for _, text in chunks), hints.column)
-    return json_records.join(file, hints, [json_records.survey_lines(file.path, chunks, grid_fields, None)])
+    grid_field = json_records.find_grid_field(file.path, chunks, hints.column)
+    return json_records.join(file, hints, [json_records.survey_lines(file.path, chunks, grid_field)])
 
 
 def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
@@ -39,21 +39,23 @@ def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.Record
 
 
 def as_lines(file: RawFile) -> list[LinesAt]:
+    """Return the whole file as chunks of JSON Lines, with a record or a grid on each line."""
     way_out = (
         f"Write one dungeon a line, with no list around them, as .jsonl or for {option('format', 'jsonl')}."
     )
     data = streams.text_of(file.path, streams.read_whole(file, "a JSON file", LARGEST, way_out)).encode()
     first, _, rest = data.strip().partition(b"\n")
-    if not first or (
-        rest and json_fields.is_one_value(first) and not is_document(first) and not is_document(rest)
-    ):
+    is_lines = (
+        bool(rest) and json_fields.is_one_value(first) and not is_document(first) and not is_document(rest)
+    )
+    if is_lines or not first:
         return list(_in_chunks(data))  # Spark and pandas name JSON Lines .json
-    del first, rest
+    del first, rest  # they are a copy of the file
     if data.count(b"{") > _MOST_OBJECTS:
         raise DungeonBatchError(
             f"{file.path}: a JSON file may have at most {_MOST_OBJECTS:,} objects. {way_out}"
         )
-    data = json_fields.with_placeholders(data)
+    data = json_fields.made_standard(data)
     try:
         values = msgspec.json.Decoder(Raw).decode_lines(data)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -61,7 +63,7 @@ def as_lines(file: RawFile) -> list[LinesAt]:
         line = data.count(b"\n", 0, int(named[1]) if named else len(data.rstrip()))
         raise json_fields.refusal(file.path, line, error) from None
     items = (item for value in values for item in _items(file.path, value))
-    lines = (json_fields.without_placeholders(msgspec.json.format(item, indent=0)) for item in items)
+    lines = (json_fields.with_nan_restored(msgspec.json.format(item, indent=0)) for item in items)
     return [(0, b"\n".join(batch)) for batch in streams.in_batches((line, len(line)) for line in lines)]
 
 
@@ -75,7 +77,7 @@ def _items(path: str, value: Raw) -> list[Raw]:
     if re.match(rb"\{", value):
         return _of_object(path, value)
     if _LIST_OF_TUPLES.match(value):
-        raise _other_orientation(path, "rows without names", f'pd.read_json({quoted(path)}, orient="values")')
+        raise _not_records(path, "rows without names", f'pd.read_json({quoted(path)}, orient="values")')
     if re.match(rb"\[", value) and (_HAS_ITEMS.search(value) or re.fullmatch(rb"\[\s*\]", value)):
         return msgspec.json.decode(value, type=list[Raw])
     return [value]
@@ -89,22 +91,21 @@ def _of_object(path: str, value: Raw) -> list[Raw]:
         return [value]
     read = f"pd.read_json({quoted(path)}"
     if {"columns", "data"} <= fields.keys():
-        raise _other_orientation(path, "columns and data", f'{read}, orient="split")')
+        raise _not_records(path, "columns and data", f'{read}, orient="split")')
     if fields and all(re.match(rb"\{", raw) for raw in fields.values()):
         inner = [msgspec.json.decode(raw, type=dict[str, Raw]).keys() for raw in fields.values()]
         is_table = len(inner) > 1 and all(keys == inner[0] for keys in inner)
         if all(map(str.isdigit, fields)) or (is_table and all(map(_HAS_GRID.search, fields.values()))):
-            raise _other_orientation(
-                path, "a record under each index", f'{read}, orient="index").reset_index()'
-            )
+            raise _not_records(path, "a record under each index", f'{read}, orient="index").reset_index()')
         if is_table or all(keys and all(map(str.isdigit, keys)) for keys in inner):
-            raise _other_orientation(path, "columns", f"{read})")
+            raise _not_records(path, "columns", f"{read})")
     if not lists:
         return [value]
     are_records = bool(re.match(rb"\[\s*\{", fields[lists[0]]))
     if not are_records and len(fields) > 1 and all(re.match(rb"\[", raw) for raw in fields.values()):
-        raise _other_orientation(path, "columns", f"{read})")
-    # Let the list compete with the other fields as a column of grids. It gets a usual name if its records use one.
+        raise _not_records(path, "columns", f"{read})")
+    # Choose between the list and the other fields as if they were columns. If the list's records have a field
+    # with a usual name, the list counts as having that name.
     is_named = lists[0].lower() in NAMES or _NAMED_GRID.search(fields[lists[0]])
     others = {name: [raw] for name, raw in fields.items() if name not in lists}
     sample = json_records.as_sample({NAMES[0] if is_named else lists[0]: [Raw(b"[[0]]")]} | others)
@@ -119,7 +120,7 @@ def _of_object(path: str, value: Raw) -> list[Raw]:
     return msgspec.json.decode(fields[lists[0]], type=list[Raw])
 
 
-def _other_orientation(path: str, what: str, read: str) -> DungeonBatchError:
+def _not_records(path: str, what: str, read: str) -> DungeonBatchError:
     return DungeonBatchError(
         f'{path} holds {what}, and not records. Convert it: {read}.to_json("records.json", orient="records")'
     )

@@ -27,11 +27,11 @@ from dungeon_batch.errors import DungeonBatchError
 ABSENT = Raw(b"null")  # a missing field; compare with `is` to tell it from a written null
 _RECORD, _VALUE = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Raw)
 _SEVERAL = "holds several JSON values"
-_MOST_ATTRIBUTES = 100  # msgspec searches a struct's fields one by one
+_MOST_ATTRIBUTES = 100  # beyond this, dicts are faster: msgspec searches a struct's fields one by one
 _FLAT_RECORD = msgspec.json.Decoder(dict[str, int | str])
 _FIELD = re.compile(rb'"(?:[^"\\]|\\.)*"\s*:\s*(?:(?P<integer>-?\d+)|"(?P<text>(?:[^"\\]|\\.)*)")')
 # Python and DuckDB write these words, which msgspec refuses. They are swapped for numbers that nobody writes.
-_PLACEHOLDERS = {b"NaN": b"-0.0E-00011011", b"Infinity": b"0.0E-00011022"}
+_STAND_INS = {b"NaN": b"-0.0E-00011011", b"Infinity": b"0.0E-00011022"}
 _SURROGATES = re.compile(rb"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
 _LF, _CR, _TAB, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _MINUS, _ZERO, _NINE = map(np.uint8, b'\n\r\t "\\,-09')
 _OPEN, _CLOSE, _OPEN_CURLY, _CLOSE_CURLY = map(np.uint8, b"[]{}")
@@ -69,7 +69,7 @@ def read_by_template(text: bytes, count: int) -> JsonFields | None:
         return None
     data, ends = np.frombuffer(text, np.uint8), np.cumsum([len(piece) for piece in template])
     values, lengths = np.empty((2, len(record), count), np.int64)
-    if not read_fields(data, np.frombuffer(b"".join(template), np.uint8), ends, values, lengths):
+    if not _read_fields(data, np.frombuffer(b"".join(template), np.uint8), ends, values, lengths):
         return None
     integers, texts = {}, {}
     for place, (name, sample) in enumerate(record.items()):
@@ -103,46 +103,46 @@ def gathered(data: Array, starts: Array, lengths: Array) -> pa.Array:
     return buffers.from_runs(pa.string(), text, offsets_of(lengths))
 
 
-def decode(text: bytes, numbers: Array, bare: str) -> JsonFields:
+def decode(text: bytes, line_numbers: Array, bare: str) -> JsonFields:
     """Return the fields of the lines. A line that is not an object becomes the value of the field `bare`."""
-    standard = with_placeholders(text)
+    standard = made_standard(text)
     lines = standard.split(b"\n")[:-1]
     if not (rows := _as_structs(lines)):
-        records = _records(lines, numbers, bare)
+        records = _records(lines, line_numbers, bare)
         names = list(dict.fromkeys(chain.from_iterable(records)))
         rows = JsonFields(names, lambda name: [record.get(name, ABSENT) for record in records])
     if len(standard) == len(text):
         return rows
-    spellings, raws = {without_placeholders(name.encode()).decode(): name for name in rows.names}, rows.raws
+    spellings, raws = {with_nan_restored(name.encode()).decode(): name for name in rows.names}, rows.raws
 
     def restored_raws(name: str) -> list[Raw]:
         return [
-            raw if raw is ABSENT else Raw(without_placeholders(bytes(raw)))
+            raw if raw is ABSENT else Raw(with_nan_restored(bytes(raw)))
             for raw in raws(spellings.get(name, name))
         ]
 
     return JsonFields(list(spellings), restored_raws)
 
 
-def with_placeholders(text: bytes) -> bytes:
-    """Return the text with placeholders for NaN and Infinity, and U+FFFD for half a surrogate pair."""
-    for word, placeholder in _PLACEHOLDERS.items():
-        text = text.replace(word, placeholder)
+def made_standard(text: bytes) -> bytes:
+    """Return the text as standard JSON, with numbers for NaN and Infinity, and U+FFFD for half a surrogate pair."""
+    for word, number in _STAND_INS.items():
+        text = text.replace(word, number)
     return (
         _SURROGATES.sub(lambda match: rb"\ufffd" if match[1] else match[0], text) if b"\\" in text else text
     )
 
 
-def without_placeholders(text: bytes) -> bytes:
-    """Turn the placeholders of `with_placeholders` back into NaN and Infinity."""
-    for word, placeholder in _PLACEHOLDERS.items():
-        text = text.replace(placeholder, word)
+def with_nan_restored(text: bytes) -> bytes:
+    """Turn the numbers that `made_standard` has put in back into NaN and Infinity."""
+    for word, number in _STAND_INS.items():
+        text = text.replace(number, word)
     return text
 
 
 def is_one_value(line: bytes) -> bool:
     try:
-        _VALUE.decode(with_placeholders(line))
+        _VALUE.decode(made_standard(line))
     except (msgspec.DecodeError, RecursionError):
         return False
     return True
@@ -174,11 +174,11 @@ def _decoder(*names: str) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind)
 
 
-def _records(lines: list[bytes], numbers: Array, bare: str) -> list[dict[str, Raw]]:
+def _records(lines: list[bytes], line_numbers: Array, bare: str) -> list[dict[str, Raw]]:
     with suppress(msgspec.DecodeError, RecursionError):
         return list(map(_RECORD.decode, lines))
     rows = []
-    for line, number in zip(lines, numbers, strict=False):
+    for line, number in zip(lines, line_numbers, strict=False):
         try:
             rows.append(_RECORD.decode(line) if line.startswith(b"{") else {bare: _VALUE.decode(line)})
         except (msgspec.DecodeError, RecursionError) as error:
@@ -249,9 +249,8 @@ def _line(data: Array, at: int, key: Array, rest: Array, used: int) -> tuple[int
                     continue
             in_string = True
         else:
-            depth += int((byte == _OPEN) | (byte == _OPEN_CURLY)) - int(
-                (byte == _CLOSE) | (byte == _CLOSE_CURLY)
-            )
+            depth += int((byte == _OPEN) | (byte == _OPEN_CURLY))
+            depth -= int((byte == _CLOSE) | (byte == _CLOSE_CURLY))
         rest[_U(used)] = byte
         at, used = at + 1, used + 1
     rest[used] = _LF
@@ -317,11 +316,12 @@ def _allowed(data: Array, at: int) -> np.uint64:
 
 @inlined
 def _after(places: np.uint64) -> np.uint64:
+    """Return the mask of the bytes that follow those in this mask."""
     return places << _U(1)
 
 
 @kernel
-def read_fields(lines: Array, template: Array, ends: Array, values: Array, lengths: Array) -> bool:
+def _read_fields(lines: Array, template: Array, ends: Array, values: Array, lengths: Array) -> bool:
     """Read lines that match a template. Fill `values[field, line]`, and return False if any line does not match.
 
     `template` is the text around the values, and `ends` has the end of each of its pieces. The last piece includes

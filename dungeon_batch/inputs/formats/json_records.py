@@ -1,14 +1,15 @@
-"""Convert lines of JSON to Arrow columns. Grids stay text, so that a bad grid rejects only its own row."""
+"""What JSON and JSON Lines share: survey lines of JSON, and convert them to Arrow columns.
+
+Grids stay text, so that a bad grid rejects only its own row.
+"""
 
 import dataclasses
-import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -22,16 +23,31 @@ from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids.layout import Sample, choose_column
 from dungeon_batch.inputs.formats import json_fields, streams
 from dungeon_batch.inputs.formats.format import Hints, Piece, RawFile, Request, schema_of
-from dungeon_batch.inputs.formats.json_fields import ABSENT, JsonFields, NotJson
-from dungeon_batch.inputs.formats.json_types import GRIDS, FieldTypes, add_fields
+from dungeon_batch.inputs.formats.json_fields import (
+    ABSENT,
+    GRID_LENGTH,
+    GRID_START,
+    NUMBER,
+    PLACEHOLDER,
+    START,
+    JsonFields,
+    NotJson,
+)
+from dungeon_batch.inputs.formats.json_types import (
+    GRIDS,
+    FieldTypes,
+    add_fields,
+    decoded,
+    refuse_too_many,
+    types_of,
+)
 from dungeon_batch.outputs.receipts import Scan
 
-SAMPLE_ROWS = 100  # the first rows of a file, which decide its field of grids
-_MOST_FIELDS = 1000
+_SAMPLE_ROWS = 100  # the first rows of a file, which decide its field of grids
+ONE_BLOCK = 2**62  # the size of a block in a file that is not split
 _NO_RECORD = "\0"  # in the sample, the field of the lines that are bare values
-_NULL, _PLACEHOLDER = Raw(b"null"), Raw(json_fields.PLACEHOLDER)
+_NULL, _PLACEHOLDER = Raw(b"null"), Raw(PLACEHOLDER)
 _TEXT_OR_NESTED = re.compile(rb'"|\[\s*\[')
-_MOST_OBJECTS = 2**22  # of one field in a batch; only a huge line has more, and its field stays JSON text
 
 LinesAt = tuple[int, bytes | memoryview]  # whole lines, and the byte of the file at which they begin
 
@@ -44,7 +60,7 @@ class ParsedLines:
     positions: Array  # the positions that `json_fields.split` records for each non-blank line
     lines: int  # blank ones included
     fields: JsonFields
-    grid_fields: Sequence[str]  # the kernel has cut the plain grids out of the first of these
+    grid_field: str | None  # the field that the kernel has cut the plain grids out of
 
     def __len__(self) -> int:
         return int(self.positions.shape[1])
@@ -53,14 +69,14 @@ class ParsedLines:
         """Return the types found in each field, in order of first appearance."""
         names = self.fields.names
         refuse_too_many(path, names)
-        return {name: FieldTypes() if name in self.grid_fields else self._types_of(name) for name in names}
+        return {name: FieldTypes() if name == self.grid_field else self._types_of(name) for name in names}
 
     def _types_of(self, name: str) -> FieldTypes:
         if (integers := self.fields.integers.get(name)) is not None:
             return FieldTypes.of([int(integers.min()), int(integers.max())])
         if name in self.fields.texts:
             return FieldTypes(["str"])
-        return _types_of(self.fields.raws(name))
+        return types_of(self.fields.raws(name))
 
     def batch(self, schema: pa.Schema, names: Collection[str]) -> pa.RecordBatch:
         wanted = {field.name: self._column(field) for field in schema if field.name in names}
@@ -69,25 +85,23 @@ class ParsedLines:
     def _column(self, field: pa.Field) -> pa.Array:
         if field.type == pa.string() and field.name in self.fields.texts:
             return self.fields.texts[field.name]
-        if field.name in self.grid_fields:
+        if field.metadata == GRIDS:
             return self._grids(field.name)
         if field.type == pa.int64() and field.name in self.fields.integers:
             return buffers.from_numbers(self.fields.integers[field.name])
         if field.type == pa.json_():
             texts = [None if raw == _NULL else bytes(raw) for raw in self.fields.raws(field.name)]
             return pa.array(texts, pa.string()).cast(field.type)
-        return pa.array(_values(msgspec.json.encode(self.fields.raws(field.name))), field.type)
+        return pa.array(decoded(msgspec.json.encode(self.fields.raws(field.name))), field.type)
 
     def _grids(self, name: str) -> pa.Array:
-        if name != self.grid_fields[0]:
+        if name != self.grid_field:  # a stored scan may mark several fields
             return pa.array(map(_grid_text, self.fields.raws(name)), pa.string())
-        starts, lengths = (
-            self.positions[k].copy() for k in (json_fields.GRID_START, json_fields.GRID_LENGTH)
-        )
-        lifted = json_fields.gathered(self.data, starts, lengths)
+        starts, lengths = self.positions[[GRID_START, GRID_LENGTH]]
+        cut_out = json_fields.gathered(self.data, starts, lengths)
         if lengths.all() and self._has_only_placeholders(name):
-            return lifted
-        pairs = zip(lifted.to_pylist(), self.fields.raws(name), strict=True)
+            return cut_out
+        pairs = zip(cut_out.to_pylist(), self.fields.raws(name), strict=True)
         return pa.array(
             [grid if grid and raw == _PLACEHOLDER else _grid_text(raw) for grid, raw in pairs], pa.string()
         )
@@ -95,82 +109,63 @@ class ParsedLines:
     def _has_only_placeholders(self, name: str) -> bool:
         """Return True if each row's value is the placeholder. A repeated field name can override it."""
         if name in self.fields.integers:
-            return bool((self.fields.integers[name] == int(json_fields.PLACEHOLDER)).all())
+            return bool((self.fields.integers[name] == int(PLACEHOLDER)).all())
         return self.fields.raws(name).count(_PLACEHOLDER) == len(self)
 
 
-def _values(text: bytes) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:  # NaN or Infinity; a number beyond the floats fails again
-        return json.loads(text, parse_float=msgspec.json.decode)
-
-
-def _types_of(raws: Sequence[Raw]) -> FieldTypes:
-    text = msgspec.json.encode(raws)
-    if len(text) <= _MOST_OBJECTS or sum(map(text.count, b'[{"')) <= _MOST_OBJECTS:
-        with suppress(ValueError, msgspec.DecodeError, RecursionError):
-            return FieldTypes.of(_values(text))
-    return FieldTypes(["str" if all(bytes(raw)[:1] in b'"n' for raw in raws) else "object"])
-
-
 def _grid_text(raw: Raw) -> str | bytes | None:
+    """Return the text that a value stands for in a column of grids."""
     text = bytes(raw)
     if text.startswith(b'"'):
         return msgspec.json.decode(text, type=str)
     if text[0] in b"-0123456789":
-        return b"[%b]" % text  # a number is no grid, but its text alone would pass for one
+        return b"[%b]" % text  # so that it is rejected: the text "7" would be a valid grid
     return None if text in (b"null", b"NaN") else text
-
-
-def refuse_too_many(path: str, names: Collection[str]) -> None:
-    if len(names) > _MOST_FIELDS:
-        raise DungeonBatchError(
-            f"The records of {path} have more than {_MOST_FIELDS:,} fields. Write a record for each dungeon, "
-            'such as {"name": "cave", "grid": [[1]]}, with the same fields in all.'
-        )
 
 
 def parse(
     path: str,
     text: bytes | memoryview,
-    grid_fields: Sequence[str],
+    grid_field: str | None,
     most: int = streams.BATCH_ROWS,
     bare: str = streams.DUNGEON,
 ) -> Iterator[ParsedLines]:
-    """Yield the parsed lines, at most `most` at a time. A line that is not an object is taken as a grid."""
+    """Yield the parsed lines, at most `most` at a time. A line that is not an object becomes a record.
+
+    That record's only field is `grid_field`, or else `bare`.
+    """
     data = np.frombuffer(text, np.uint8)
-    bare = grid_fields[0] if grid_fields else bare
-    key = np.frombuffer(msgspec.json.encode(bare) + b":" if grid_fields else b"", np.uint8)
+    bare = bare if grid_field is None else grid_field
+    key = np.frombuffer(b"" if grid_field is None else msgspec.json.encode(bare) + b":", np.uint8)
     rest = np.empty(len(data) + most * (len(key) + 1), np.uint8)
     while len(data):
         positions = np.empty((4, most), np.int64)
-        count, lines, passed, used = json_fields.split(data, key, rest, positions)
+        count, lines, consumed, used = json_fields.split(data, key, rest, positions)
         remainder = rest[:used].tobytes()
-        streams.text_of(path, remainder)  # msgspec does not look into what it leaves raw
-        rows = json_fields.read_by_template(remainder, count) if count else None
-        rows = rows or json_fields.decode(remainder, positions[json_fields.NUMBER], bare)
-        yield ParsedLines(data[:passed], positions[:, :count], lines, rows, grid_fields)
-        data = data[passed:]
+        streams.text_of(path, remainder)  # checks the UTF-8, which msgspec skips in values that it leaves raw
+        fields = json_fields.read_by_template(remainder, count) if count else None
+        fields = fields or json_fields.decode(remainder, positions[NUMBER], bare)
+        yield ParsedLines(data[:consumed], positions[:, :count], lines, fields, grid_field)
+        data = data[consumed:]
 
 
-def find_grid_fields(path: str, texts: Iterable[bytes | memoryview], column: str | None) -> list[str]:
+def find_grid_field(path: str, chunks: Iterable[LinesAt], column: str | None) -> str | None:
     """Return the field that holds the grids, going by the first rows, if it should be kept as text.
 
-    The list is empty if the grids are flat lists or objects, or if the first rows do not decide.
+    Return None if the grids are flat lists or objects, or if the first rows do not decide.
     """
-    values = _first_values(path, texts)
+    values = _first_values(path, chunks)
     if values.pop(_NO_RECORD, None) and not values:
-        return [column or streams.DUNGEON]
+        return column or streams.DUNGEON
     schema, sample = as_sample(values)
     try:
         chosen = choose_column(schema, column, sample)
     except DungeonBatchError:  # the job will choose among all the file's fields, or ask
-        return []
+        return None
     if chosen not in schema.names:
-        return []
+        return None
     kind = schema.field(chosen).type
-    return [chosen] if not pa.types.is_nested(kind) or kind == pa.list_(pa.null()) else []
+    return chosen if not pa.types.is_nested(kind) or kind == pa.list_(pa.null()) else None
 
 
 def as_sample(values: Mapping[str, Sequence[Raw]]) -> tuple[pa.Schema, Sample]:
@@ -180,17 +175,19 @@ def as_sample(values: Mapping[str, Sequence[Raw]]) -> tuple[pa.Schema, Sample]:
         if any(map(_TEXT_OR_NESTED.match, raws)):
             fields[name], sample[name] = pa.string(), list(map(_grid_text, raws))
         else:
-            fields[name] = _types_of(raws).arrow_type()
+            fields[name] = types_of(raws).arrow_type()
             is_text = fields[name] == pa.json_()
-            sample[name] = list(map(bytes, raws)) if is_text else _values(msgspec.json.encode(raws))
+            sample[name] = list(map(bytes, raws)) if is_text else decoded(msgspec.json.encode(raws))
     return pa.schema(fields), sample
 
 
-def _first_values(path: str, texts: Iterable[bytes | memoryview]) -> dict[str, list[Raw]]:
+def _first_values(path: str, chunks: Iterable[LinesAt]) -> dict[str, list[Raw]]:
     values: dict[str, list[Raw]] = {}
-    wanted = SAMPLE_ROWS
+    wanted = _SAMPLE_ROWS
     with suppress(NotJson):  # the first pass will name the line
-        for records in chain.from_iterable(parse(path, text, [], SAMPLE_ROWS, _NO_RECORD) for text in texts):
+        for records in chain.from_iterable(
+            parse(path, text, None, _SAMPLE_ROWS, _NO_RECORD) for _, text in chunks
+        ):
             for name in records.fields.names:
                 if present := [raw for raw in records.fields.raws(name)[:wanted] if raw is not ABSENT]:
                     values.setdefault(name, []).extend(present)
@@ -199,24 +196,11 @@ def _first_values(path: str, texts: Iterable[bytes | memoryview]) -> dict[str, l
     return values
 
 
-def schema_from(fields: dict[str, FieldTypes], grid_fields: Sequence[str]) -> pa.Schema:
-    return pa.schema(
-        pa.field(name, pa.string(), metadata=GRIDS)
-        if name in grid_fields
-        else pa.field(name, seen.arrow_type())
-        for name, seen in fields.items()
-    )
-
-
-def grid_fields_of(schema: pa.Schema) -> list[str]:
-    return [field.name for field in schema if field.metadata == GRIDS]
-
-
 @dataclass(slots=True)
 class Survey:
     """What the first pass found in consecutive lines."""
 
-    grid_fields: list[str]
+    grid_field: str | None
     rows: Counter[int] = dataclasses.field(default_factory=Counter)  # by block
     fields: dict[str, FieldTypes] = dataclasses.field(default_factory=dict)
     lines: int = 0  # those before the fault, if there is one
@@ -224,14 +208,16 @@ class Survey:
     fault: str = ""
 
 
-def survey_lines(path: str, chunks: Iterable[LinesAt], grid_fields: list[str], step: int | None) -> Survey:
-    """Count the rows and collect the field types of these lines. `step` is a block's bytes, or None for one block."""
-    survey = Survey(grid_fields)
+def survey_lines(
+    path: str, chunks: Iterable[LinesAt], grid_field: str | None, block_bytes: int = ONE_BLOCK
+) -> Survey:
+    """Count the rows that begin in each block, and collect the types of their fields."""
+    survey = Survey(grid_field)
     try:
         for at, text in chunks:
-            for records in parse(path, text, grid_fields):
-                starts = at + records.positions[json_fields.START]
-                blocks, rows = np.unique(starts // step if step else 0 * starts, return_counts=True)
+            for records in parse(path, text, grid_field):
+                starts = at + records.positions[START]
+                blocks, rows = np.unique(starts // block_bytes, return_counts=True)
                 survey.rows.update(dict(zip(blocks.tolist(), rows.tolist(), strict=True)))
                 add_fields(survey.fields, records.field_types(path))
                 refuse_too_many(path, survey.fields)
@@ -257,16 +243,23 @@ def join(file: RawFile, hints: Hints, surveys: Sequence[Survey]) -> Scan:
         add_fields(fields, survey.fields)
     refuse_too_many(file.path, fields)
     blocks = [rows[block] for block in range(max(rows, default=-1) + 1)]
-    schema = schema_from(fields, surveys[0].grid_fields)
+    schema = pa.schema(
+        pa.field(name, pa.string(), metadata=GRIDS)
+        if name == surveys[0].grid_field
+        else (name, types.arrow_type())
+        for name, types in fields.items()
+    )
     scan = hints.scan(schema, blocks, sum(survey.size for survey in surveys))
     return msgspec.structs.replace(scan, json_types=msgspec.json.encode(fields))
 
 
 def batches_of_lines(piece: Piece, request: Request, chunks: Iterable[LinesAt]) -> Iterator[pa.RecordBatch]:
+    """Yield the requested columns of a piece's lines, in the types of its scan."""
     path, schema = piece.source.path, schema_of(piece.scan)
+    grid_field = next((field.name for field in schema if field.metadata == GRIDS), None)
     try:
         for _, text in chunks:
-            for records in parse(path, text, grid_fields_of(schema)):
+            for records in parse(path, text, grid_field):
                 if len(records):
                     yield records.batch(schema, request.names)
     except NotJson:

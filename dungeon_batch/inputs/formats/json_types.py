@@ -1,18 +1,24 @@
 """Find the Arrow type that holds a JSON field's values exactly, across batches and files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import msgspec
 import pyarrow as pa
+from msgspec import Raw
 
 from dungeon_batch.engine.schemas import wider
+from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.inputs.formats.format import schema_of
 from dungeon_batch.outputs.receipts import Scan
 
 GRIDS = {b"dungeon_batch": b"grids"}  # the metadata of the field that holds the text of the grids
 _DEEPEST, _MOST_KEYS = 16, 256  # beyond these, a field stays JSON text
+_MOST_FIELDS = 1000
+_MOST_OBJECTS = 2**22  # of one field in a batch; only a huge line has more, and its field stays JSON text
 _EXACT_IN_A_FLOAT = 2**53
 _SCALARS = {"bool": pa.bool_(), "str": pa.string(), "float": pa.float64()}
 
@@ -28,14 +34,14 @@ class FieldTypes(msgspec.Struct, omit_defaults=True):
 
     @staticmethod
     def of(values: Sequence[Any], depth: int = 0) -> "FieldTypes":
+        if depth > _DEEPEST:
+            return FieldTypes(["object"])
         types = set(map(type, values))
         seen = FieldTypes(sorted(kind.__name__ for kind in types - {type(None)}))
 
         def only(kind: type) -> Sequence[Any]:
             return values if len(types) == 1 else [value for value in values if type(value) is kind]
 
-        if depth > _DEEPEST:
-            return FieldTypes(["object"])
         if int in types:
             integers = only(int)
             seen.least, seen.greatest = max(min(integers), -(2**63) - 1), min(max(integers), 2**64)
@@ -84,7 +90,33 @@ class FieldTypes(msgspec.Struct, omit_defaults=True):
         return _SCALARS.get(kind)
 
 
+def decoded(text: bytes) -> Any:
+    """Return the value of a JSON text, which may hold NaN and Infinity."""
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:  # NaN or Infinity; a number beyond the floats fails again
+        return json.loads(text, parse_float=msgspec.json.decode)
+
+
+def types_of(raws: Sequence[Raw]) -> FieldTypes:
+    """Return the types of undecoded values. Those that are too many or too odd to decode stay text."""
+    text = msgspec.json.encode(raws)
+    if len(text) <= _MOST_OBJECTS or sum(map(text.count, b'[{"')) <= _MOST_OBJECTS:
+        with suppress(ValueError, msgspec.DecodeError, RecursionError):
+            return FieldTypes.of(decoded(text))
+    return FieldTypes(["str" if all(bytes(raw)[:1] in b'"n' for raw in raws) else "object"])
+
+
+def refuse_too_many(path: str, names: Collection[str]) -> None:
+    if len(names) > _MOST_FIELDS:
+        raise DungeonBatchError(
+            f"The records of {path} have more than {_MOST_FIELDS:,} fields. Write a record for each dungeon, "
+            'such as {"name": "cave", "grid": [[1]]}, with the same fields in all.'
+        )
+
+
 def add_fields(fields: dict[str, FieldTypes], others: dict[str, FieldTypes]) -> None:
+    """Merge the types of `others` into `fields`."""
     for name, seen in others.items():
         fields.setdefault(name, FieldTypes()).add(seen)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from dungeon_batch.inputs.formats import json_records, streams
+from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import (
     FirstPass,
     Format,
@@ -16,11 +16,20 @@ from dungeon_batch.inputs.formats.format import (
     block_size,
 )
 from dungeon_batch.inputs.formats.json import as_lines, is_document
-from dungeon_batch.inputs.formats.json_records import LinesAt, Survey, batches_of_lines, join, survey_lines
+from dungeon_batch.inputs.formats.json_records import (
+    ONE_BLOCK,
+    LinesAt,
+    Survey,
+    batches_of_lines,
+    find_grid_field,
+    join,
+    survey_lines,
+)
 from dungeon_batch.inputs.formats.json_types import unified
 
 LONGEST_LINE = 2**27
-SURVEY_BYTES, _SAMPLE = 2**24, 2**18
+SURVEY_BYTES = 2**24  # of one task of the first pass
+_SAMPLE_BYTES = 2**18  # read at a time from the start of the file, to find the field of grids
 
 
 def _is_document(file: RawFile) -> bool:
@@ -41,10 +50,9 @@ def _byte_ranges(file: RawFile) -> list[range]:
 
 
 def _survey(file: RawFile, hints: Hints, span: range) -> Survey:
-    head = (text for _, text in _chunks(file, range(file.size), _SAMPLE))
-    grid_fields = json_records.find_grid_fields(file.path, head, hints.column)
-    step = None if _is_one_block(file) else block_size(file.size)
-    return survey_lines(file.path, _chunks(file, span), grid_fields, step)
+    grid_field = find_grid_field(file.path, _chunks(file, range(file.size), _SAMPLE_BYTES), hints.column)
+    block_bytes = ONE_BLOCK if _is_one_block(file) else block_size(file.size)
+    return survey_lines(file.path, _chunks(file, span), grid_field, block_bytes)
 
 
 def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
@@ -58,7 +66,7 @@ def _chunks(file: RawFile, span: range, size: int = streams.BATCH_BYTES) -> Iter
     if _is_document(file):
         yield from as_lines(file)
         return
-    for at, text in _decompressed(file, size) if file.codec else _ranges(file, span, size):
+    for at, text in _decompressed(file, size) if file.codec else _uncompressed(file, span, size):
         mark = len(BOM_UTF8) if at == 0 and text[:3] == BOM_UTF8 else 0
         yield at + mark, memoryview(text)[mark:]
 
@@ -73,7 +81,7 @@ def _decompressed(file: RawFile, size: int) -> Iterator[LinesAt]:
             at += len(text) + len(end_of_line)
 
 
-def _ranges(file: RawFile, span: range, size: int) -> Iterator[LinesAt]:
+def _uncompressed(file: RawFile, span: range, size: int) -> Iterator[LinesAt]:
     at = _next_line(file, span.start - 1) if span.start else 0
     while at < span.stop:
         text = file.read(at, min(size, span.stop - at))

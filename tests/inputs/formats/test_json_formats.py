@@ -226,7 +226,7 @@ def test_an_odd_record_after_many_of_only_integers(tmp_path, last, kind, grid, b
 
 def test_many_records_of_only_integers_are_read_by_the_kernel():
     text = lines(*({"id": k, "grid": A} for k in range(999)))
-    (records,) = json_records.parse("a", text.encode(), ["grid"])
+    (records,) = json_records.parse("a", text.encode(), "grid")
     assert records.fields.integers["id"].tolist() == list(range(999))
 
 

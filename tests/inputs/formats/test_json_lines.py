@@ -8,18 +8,19 @@ import pytest
 
 from dungeon_batch.engine.jit.intrinsics import BLOCK
 from dungeon_batch.inputs.formats import json_fields, json_records
+from dungeon_batch.inputs.formats.json_types import GRIDS
 
 
 def parsed(line):
-    """The grid's text, and whether it was lifted. The blank lines make the text a block long."""
-    (records,) = json_records.parse("a", ("\n" * BLOCK + line).encode(), ["grid"], 1)
-    text = records.batch(pa.schema({"grid": pa.string()}), ["grid"])[0][0].as_py()
+    """The grid's text, and whether it was cut out. The blank lines make the text a block long."""
+    (records,) = json_records.parse("a", ("\n" * BLOCK + line).encode(), "grid", 1)
+    text = records.batch(pa.schema([pa.field("grid", pa.string(), metadata=GRIDS)]), ["grid"])[0][0].as_py()
     return text, records.positions[json_fields.GRID_LENGTH, 0] > 0
 
 
 @pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
 @pytest.mark.parametrize("form", ["%s", '{"grid": %s}', '{"grid":%s, "doors": [[1, 2]]}\n'])
-def test_plain_grids_of_any_length_are_lifted(form, separators):
+def test_plain_grids_of_any_length_are_cut_out(form, separators):
     for digits in range(1, 2 * BLOCK + 9):
         text = json.dumps([[10 ** (digits - 1)], [0, -10], [-1]], separators=separators)
         assert parsed(form % text) == (text, True)
