@@ -28,20 +28,19 @@ from dungeon_batch.inputs.formats.format import (
 from dungeon_batch.outputs.receipts import Scan
 
 LARGEST_BATCH = 2**28
-_FILE, _FEATHER_1 = b"ARROW1", b"FEA1"
+_FILE, _FEATHER_1 = b"ARROW1", b"FEA1"  # the first bytes of an IPC file, and of Feather version 1
+_NOT_IN_PARQUET = re.compile(r"(sparse_union|dense_union|run_end_encoded)(?=<)|month_day_nano_interval")
 _OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 def scan(file: RawFile, hints: Hints) -> Scan:
     with _reader(file) as reader:
         _check_names(file.path, reader.schema)
-        blocks, size = [], 0
-        for block in range(
-            -(-reader.num_record_batches // _batches_per_block(reader)) if _is_file(reader) else 1
-        ):
-            blocks.append(0)
+        count = -(-reader.num_record_batches // _batches_per_block(reader)) if _is_file(reader) else 1
+        blocks, size = [0] * count, 0
+        for block in range(count):
             for batch in _stored_batches(file.path, reader, range(block, block + 1)):
-                blocks[-1] += len(batch)
+                blocks[block] += len(batch)
                 size += batch.get_total_buffer_size()
         schema = _writable(reader.schema)
         if index := _index(schema, sum(blocks)):
@@ -78,12 +77,9 @@ def _writable(schema: pa.Schema) -> pa.Schema:
 
 def _marked_if_unwritable(field: pa.Field) -> pa.Field:
     """Mark a field whose type Parquet lacks, so that the job asks for `drop` before any work."""
-    kind = re.search(r"(sparse_union|dense_union|run_end_encoded)<|month_day_nano_interval", str(field.type))
-    return (
-        noted(field, LACKING_TYPE, f"it cannot write {kind[0].rstrip('<')} to Parquet".encode())
-        if kind
-        else field
-    )
+    if kind := _NOT_IN_PARQUET.search(str(field.type)):
+        return noted(field, LACKING_TYPE, f"it cannot write {kind[0]} to Parquet".encode())
+    return field
 
 
 def _writable_field(field: pa.Field) -> pa.Field:
@@ -141,15 +137,14 @@ def _stored_batches(path: str, reader: Any, blocks: range) -> Iterator[pa.Record
     stored = reader
     if _is_file(reader):
         step = _batches_per_block(reader)
-        stored = map(
-            reader.get_batch, range(reader.num_record_batches)[blocks.start * step : blocks.stop * step]
-        )
+        numbers = range(reader.num_record_batches)[blocks.start * step : blocks.stop * step]
+        stored = map(reader.get_batch, numbers)
     try:
         for batch in filter(len, stored):  # pyarrow crashes on measuring an empty union
             if batch.get_total_buffer_size() > LARGEST_BATCH:
                 raise _large_batch(path)
             yield batch
-    except MemoryError:  # a compressed buffer states its own size
+    except MemoryError:  # a compressed buffer may claim any size
         raise DungeonBatchError(
             f"A record batch of {path} does not fit in memory. Unless the file is damaged, write smaller ones."
         ) from None
@@ -157,6 +152,7 @@ def _stored_batches(path: str, reader: Any, blocks: range) -> Iterator[pa.Record
 
 @contextmanager
 def _reader(file: RawFile) -> Iterator[Any]:
+    """Yield pyarrow's reader of an IPC file or of a stream, whichever this is."""
     stream: Any
     with streams.opened(file) as stream:
         head = stream.peek(len(_FILE))
@@ -193,8 +189,8 @@ class _BoundedReads:
 
 
 def _large_batch(path: str) -> DungeonBatchError:
-    way_out = "Write smaller ones, as with pyarrow's `max_chunksize`, or write Parquet."
-    return streams.too_large(path, "a record batch", LARGEST_BATCH, way_out)
+    advice = "Write smaller ones, as with pyarrow's `max_chunksize`, or write Parquet."
+    return streams.too_large(path, "a record batch", LARGEST_BATCH, advice)
 
 
 FORMAT = Format(first_pass=sequential_pass(scan), batches=batches)

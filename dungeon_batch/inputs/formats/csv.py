@@ -38,7 +38,7 @@ _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,2}\n|\r|\Z)")  # on Windows, Python ofte
 class _Dialect:
     """A delimiter and a way to escape quotes: doubled, or after a backslash as Spark and R write them."""
 
-    def __init__(self, delimiter: str, backslashes: bool = False) -> None:
+    def __init__(self, delimiter: str, backslashes: bool) -> None:
         self.delimiter, self.backslashes = delimiter, backslashes
         mark = re.escape(delimiter)
         inside = r'(?:[^"\\]++|\\.)*+' if backslashes else r'(?:[^"]++|"")*+'
@@ -79,27 +79,28 @@ def scan(file: RawFile, hints: Hints) -> Scan:
 
 
 def _scan(file: RawFile, hints: Hints, backslashes: bool) -> Scan:
+    """Scan the file as a table, or else as a sheet."""
     with _text(file) as text:
-        dialect, table, records = _detect_dialect(file.path, text, hints, backslashes)
+        table, records = _table_and_records(file.path, text, hints, backslashes)
         if table:
             count = size = 0
-            filled: set[int] = set()
+            filled: set[int] = set()  # the columns that have a value
             for cells in table.body(file.path, records):
                 count, size = count + 1, size + _size(cells)
                 if len(filled) < len(cells):
                     filled.update(place for place, cell in enumerate(cells) if cell and cell.strip())
             scan = hints.scan(table.schema(filled), [count], size)
-            return structs.replace(scan, backslashes=dialect.backslashes)
+            return structs.replace(scan, backslashes=backslashes)
     return scan_of_texts(sheet_grids(file, hints.header), hints)
 
 
 def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
     scan = piece.scan
-    if scan.bracketed:
+    if scan.bracketed:  # a sheet
         yield from text_batches(sheet_grids(file, scan.header), request.names)
         return
     with _text(file) as text:
-        _, table, records = _detect_dialect(file.path, text, Hints.of(scan), scan.backslashes)
+        table, records = _table_and_records(file.path, text, Hints.of(scan), scan.backslashes)
         wanted = [name for name in schema_of(scan).names if name in request.names]
         if table is None or not set(wanted) <= set(table.names):
             raise DungeonBatchError(
@@ -121,10 +122,10 @@ def _text(file: RawFile) -> Iterator[io.TextIOWrapper]:
         yield io.TextIOWrapper(stream, "utf-8-sig", newline="")
 
 
-def _detect_dialect(
+def _table_and_records(
     path: str, text: io.TextIOWrapper, hints: Hints, backslashes: bool
-) -> tuple[_Dialect, CsvTable | None, Iterator[CsvRecord]]:
-    """Return the dialect that best fits the first lines, the table (None for a sheet), and all the records."""
+) -> tuple[CsvTable | None, Iterator[CsvRecord]]:
+    """Return the table (None for a sheet) and all the records, in the dialect that best fits the first lines."""
     head = text.read(_CHUNK) + text.readline(LONGEST_LINE)
     if "\0" in head[:4]:  # UTF-16 without a byte order mark
         raise streams.not_utf8(path)
@@ -132,7 +133,7 @@ def _detect_dialect(
     for dialect in (_Dialect(mark, backslashes) for mark in _DELIMITERS):
         tables[dialect] = csv_tables.find(list(islice(_sample(head, dialect), _SAMPLE_RECORDS)), hints.column)
     dialect, table = max(tables.items(), key=lambda pair: pair[1].evidence if pair[1] else ())
-    return dialect, table, _records(path, head, text.read, dialect)
+    return table, _records(path, head, text.read, dialect)
 
 
 def _sample(head: str, dialect: _Dialect) -> Iterator[list[str]]:
@@ -156,8 +157,8 @@ def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dia
         if has_more and (is_open or (record and record.end() + 2 >= len(buffered))):
             # The record may continue in the text that has not been read yet.
             if len(buffered) - at > LONGEST_LINE:
-                way_out = f"Check the quotes of line {number}, or save such grids as .npy."
-                raise streams.too_large(path, "a record", LONGEST_LINE, way_out)
+                advice = f"Check the quotes of line {number}, or save such grids as .npy."
+                raise streams.too_large(path, "a record", LONGEST_LINE, advice)
             more = read(max(_CHUNK, len(buffered) - at))
             buffered, at, has_more = buffered[at:] + more, 0, bool(more)
         elif record:

@@ -13,7 +13,7 @@ from dungeon_batch.grids.grammar import CELL
 from dungeon_batch.grids.layout import NAMES
 from dungeon_batch.inputs.formats import streams
 
-# These only tell a table's body from its header, and from the lines of a sheet.
+# These are rough: they only tell a table's body from its header, and from the lines of a sheet.
 _BRACKETED = re.compile(r"[\w. =]*[\[({]\s*(?:[\w.]*array\()?[\[({].*[\])}]\s*[\])}][\w.=, ]*\)?;?", re.S)
 _ROWS_OF_NUMBERS = re.compile(r"\[?[-\d \t,]+(?:[\r\n][-\d\s,]+|; ?-?\d+,? [-\d ,;]+)\]?")
 _VALUE = re.compile(r"[\[({].*|[-+\d][-+\d\s,;.eE]*|null|none|nan|na|#?n/a|\\n", re.I | re.S)
@@ -33,13 +33,13 @@ class CsvTable:
 
     first: int  # the number of records before the data
     header: tuple[str, ...]  # blank where a column has no name
-    grids: tuple[int, ...]  # the columns that seem to hold grids
-    evidence: tuple[int, int]  # grids in the sample and names in the header; ranks the dialects
+    grid_columns: tuple[int, ...]  # the columns that seem to hold grids
+    evidence: tuple[int, int]  # the counts of grids and of names; the dialect with the most is chosen
 
     @property
     def names(self) -> list[str]:
         return [
-            name or (streams.DUNGEON if (place,) == self.grids else f"column_{place + 1}")
+            name or (streams.DUNGEON if (place,) == self.grid_columns else f"column_{place + 1}")
             for place, name in enumerate(self.header)
         ]
 
@@ -53,7 +53,7 @@ class CsvTable:
         width = len(self.header)
         for number, cells in islice(records, self.first, None):
             filled = [cell for cell in cells if cell and not cell.isspace()]
-            if not filled and not (cells == [""] and width == 1):  # pandas' null in a table of one column
+            if not filled and not (cells == [""] and width == 1):  # "" is how pandas writes a lone null
                 continue
             could_be_data = len(cells) == width > 1
             if (cells[0] or "").startswith("#") and not could_be_data and not any(map(_is_grid, filled)):
@@ -64,7 +64,7 @@ class CsvTable:
                     "Put quotes around a value that holds the delimiter."
                 )
             cells = cells[:width] + [None] * (width - len(cells))
-            for place in self.grids:
+            for place in self.grid_columns:
                 cells[place] = cells[place] or None
             yield cells
 
@@ -73,37 +73,42 @@ def find(rows: Sequence[Row], column: str | None) -> CsvTable | None:
     """Return the table that these first rows of a file belong to, or None if the file is a sheet."""
     grids = [(k, place) for k, row in enumerate(rows) for place, cell in enumerate(row) if _is_grid(cell)]
     places = tuple(sorted({place for _, place in grids}))
-    start = grids[0][0] if grids else len(rows)
+    start = grids[0][0] if grids else len(rows)  # the first row that has a grid
     wanted = NAMES if column is None else (column.lower(),)
     above = [
         _with_row_name_column(row, rows[start:], places, wanted) for row in rows[: min(start, _TITLE_ROWS)]
     ]
 
-    def named(k: int) -> tuple[int, ...]:
-        """Return the columns of row k that have a wanted name. "Level,3" above a sheet is only a title."""
-        found = [place for place, name in enumerate(above[k]) if name.lower() in wanted]
-        if column is not None or not found or (grids and len(above[k]) == len(rows[start])):
-            return tuple(found)
-        below = [row for row in rows[k + 1 :] if any(row)]
-        if grids or not below:
-            return tuple(place for place in found if place in places or not grids)
-        texts = (
-            p for p in found if any(cell and not CELL.fullmatch(cell) for r in below for cell in r[p : p + 1])
-        )
-        return tuple(texts) if _width(above[k]) > 1 else ()
+    def named(k: int) -> list[int]:
+        """Return the columns of grids that row k would name, if it were the header."""
+        matching = [place for place, name in enumerate(above[k]) if name.lower() in wanted]
+        if column is not None or not matching:
+            return matching
+        if grids:
+            return matching if len(above[k]) == len(rows[start]) else [p for p in matching if p in places]
+        if not (below := [row for row in rows[k + 1 :] if any(row)]):
+            return matching
+        # "Level,3" above a sheet is only a title, so there must be more than numbers below the name.
+        return [place for place in matching if _width(above[k]) > 1 and _has_text(below, place)]
 
     headers = list(filter(named, range(len(above))))
     top = max(headers, key=lambda k: (not _is_comment(above[k]), _width(above[k])), default=None)
     if top is None and grids:
         top = _header(above, rows[start], places[0])
     if top is not None:
-        own = tuple(place for place in sorted({*places, *named(top)}) if place < len(above[top]))
-        return CsvTable(top + 1, tuple(above[top]), own, (len(grids), _width(above[top])))
+        columns = tuple(place for place in sorted({*places, *named(top)}) if place < len(above[top]))
+        return CsvTable(top + 1, tuple(above[top]), columns, (len(grids), _width(above[top])))
     if not grids:
         return None
+    # The table has no header.
     first = next(k for k, row in enumerate(rows) if k == start or not _is_title(row))
     width = max(len(row) for k, row in enumerate(rows) if k == start or not _is_comment(row))
     return CsvTable(first, ("",) * width, tuple(p for p in places if p < width), (len(grids), 0))
+
+
+def _has_text(rows: Sequence[Row], place: int) -> bool:
+    """Return True if this column has a value that is not a number."""
+    return any(row[place] and not CELL.fullmatch(row[place]) for row in rows if place < len(row))
 
 
 def _with_row_name_column(
@@ -151,10 +156,12 @@ def _could_be_header(row: Row, record: Row, place: int) -> bool:
 
 
 def _width(row: Row) -> int:
+    """Return how many cells are not empty."""
     return sum(map(bool, row))
 
 
 def _is_grid(cell: str) -> bool:
+    """Return True if the cell looks like a grid. Of a long one, only the ends are looked at."""
     ends = cell if len(cell) < 4000 else cell[:2000] + cell[-2000:]
     return bool(_BRACKETED.fullmatch(ends) or _ROWS_OF_NUMBERS.fullmatch(ends))
 

@@ -40,10 +40,10 @@ def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.Record
 
 def as_lines(file: RawFile) -> list[LinesAt]:
     """Return the whole file as chunks of JSON Lines, with a record or a grid on each line."""
-    way_out = (
+    advice = (
         f"Write one dungeon a line, with no list around them, as .jsonl or for {option('format', 'jsonl')}."
     )
-    data = streams.text_of(file.path, streams.read_whole(file, "a JSON file", LARGEST, way_out)).encode()
+    data = streams.text_of(file.path, streams.read_whole(file, "a JSON file", LARGEST, advice)).encode()
     first, _, rest = data.strip().partition(b"\n")
     is_lines = (
         bool(rest) and json_fields.is_one_value(first) and not is_document(first) and not is_document(rest)
@@ -53,7 +53,7 @@ def as_lines(file: RawFile) -> list[LinesAt]:
     del first, rest  # they are a copy of the file
     if data.count(b"{") > _MOST_OBJECTS:
         raise DungeonBatchError(
-            f"{file.path}: a JSON file may have at most {_MOST_OBJECTS:,} objects. {way_out}"
+            f"{file.path}: a JSON file may have at most {_MOST_OBJECTS:,} objects. {advice}"
         )
     data = json_fields.made_standard(data)
     try:

@@ -1,8 +1,7 @@
-"""NumPy's `.npy` and `.npz`, read a batch at a time. An uncompressed stack is split. Nothing is unpickled."""
+"""NumPy's `.npy` and `.npz`, read a batch at a time. Only an uncompressed `.npy` is split. Nothing is unpickled."""
 
 import io
 import math
-import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -17,7 +16,7 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
-from dungeon_batch.grids.layout import NAMES, NoDungeonsError, choose_column
+from dungeon_batch.grids.layout import NAMES, NoDungeonsError, candidates
 from dungeon_batch.grids.packed import read_npy_header
 from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import (
@@ -32,7 +31,10 @@ from dungeon_batch.inputs.formats.format import (
 from dungeon_batch.outputs.receipts import Scan
 
 _LARGEST_WHOLE = 2**28  # of an array in Fortran order, of one row, and of an archive that is compressed again
-_TEXT_TYPES = {"S": pa.binary(), "U": pa.string()}  # straight from NumPy, pyarrow ends each value at a NUL
+_TEXT_TYPES = {
+    "S": pa.binary(),
+    "U": pa.string(),
+}  # converted through Python: pyarrow would end a value at a NUL
 _BATCH_CELLS = 2**20
 
 
@@ -63,11 +65,12 @@ class _StoredArray:
         return _to_arrow(np.empty((0, *self.row_shape), self.dtype)).type
 
     def read(self, rows: range, step: int) -> Iterator[Array]:
+        """Yield these rows, `step` at a time."""
         if self.column_major:
             whole = self._values(self.rows).reshape((self.rows, *self.row_shape), order="F")
             yield from (whole[start : min(start + step, rows.stop)] for start in rows[::step])
         else:
-            if rows.start:  # a compressed stream cannot seek, and is never cut
+            if rows.start:  # only an uncompressed file, which can seek, has a later block
                 self.stream.seek(rows.start * self.row_bytes, io.SEEK_CUR)
             for start in rows[::step]:
                 count = min(step, rows.stop - start)
@@ -80,6 +83,32 @@ class _StoredArray:
         if len(data) < rows * self.row_bytes:
             raise _cut_short(self.path)
         return np.frombuffer(data, self.dtype)
+
+
+def scan(file: RawFile, hints: Hints) -> Scan:
+    with _arrays(file, hints.column) as (name, arrays):
+        grids = arrays[name]
+        size = sum(array.rows * array.row_bytes for array in arrays.values())
+        step = max(grids.rows, 1)
+        if isinstance(grids.stream, io.BufferedReader) and not file.codec:  # a plain `.npy`
+            if (end := grids.stream.tell() + size) != file.size:
+                raise _cut_short(file.path) if end > file.size else _more_follows(file.path)
+            if not grids.column_major:
+                step = -(-block_size(size) // grids.row_bytes)
+        schema = pa.schema((key, array.arrow_type()) for key, array in arrays.items())
+    return hints.scan(schema, [min(step, grids.rows - start) for start in range(0, grids.rows, step)], size)
+
+
+def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
+    rows = range(piece.first_row, piece.first_row + piece.rows)
+    with _arrays(file, piece.scan.column) as (name, arrays):
+        row_bytes = sum(array.row_bytes for array in arrays.values())
+        cells = math.prod(arrays[name].row_shape)
+        step = max(min(streams.BATCH_BYTES // row_bytes, _BATCH_CELLS // cells, streams.BATCH_ROWS), 1)
+        readers = {key: array.read(rows, step) for key, array in arrays.items() if key in request.names}
+        for start, *values in zip(rows[::step], *readers.values(), strict=True):
+            wanted = dict(zip(readers, map(_to_arrow, values), strict=True))
+            yield streams.batch_of(wanted, min(step, rows.stop - start))
 
 
 def _read_header(path: str, stream: IO[bytes]) -> _StoredArray:
@@ -114,8 +143,8 @@ def _refuse_unreadable(path: str, name: str, array: _StoredArray) -> None:
         raise _pickled(f"The array {quoted(name)} of {path}")
     if array.row_bytes * (array.rows if array.column_major else 1) > _LARGEST_WHOLE:
         if array.column_major:
-            way_out = "Save numpy.ascontiguousarray of it, which has no limit."
-            raise streams.too_large(path, "an array in Fortran order", _LARGEST_WHOLE, way_out)
+            advice = "Save numpy.ascontiguousarray of it, which has no limit."
+            raise streams.too_large(path, "an array in Fortran order", _LARGEST_WHOLE, advice)
         raise streams.too_large(path, f"a row of {quoted(name)}", _LARGEST_WHOLE, "Save the file without it.")
     try:
         array.arrow_type()
@@ -141,32 +170,6 @@ def _more_follows(path: str) -> DungeonBatchError:
     return DungeonBatchError(
         f"{path} goes on after its array, as when numpy.save is called twice on one file. Save one stack a file."
     )
-
-
-def scan(file: RawFile, hints: Hints) -> Scan:
-    with _arrays(file, hints.column) as (name, arrays):
-        grids = arrays[name]
-        size = sum(array.rows * array.row_bytes for array in arrays.values())
-        step = max(grids.rows, 1)
-        if isinstance(grids.stream, io.BufferedReader) and not file.codec:
-            if (end := grids.stream.tell() + size) != file.size:
-                raise _cut_short(file.path) if end > file.size else _more_follows(file.path)
-            if not grids.column_major:
-                step = -(-block_size(size) // grids.row_bytes)
-        schema = pa.schema((key, array.arrow_type()) for key, array in arrays.items())
-    return hints.scan(schema, [min(step, grids.rows - start) for start in range(0, grids.rows, step)], size)
-
-
-def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    rows = range(piece.first_row, piece.first_row + piece.rows)
-    with _arrays(file, piece.scan.column) as (name, arrays):
-        row_bytes = sum(array.row_bytes for array in arrays.values())
-        cells = math.prod(arrays[name].row_shape)
-        step = max(min(streams.BATCH_BYTES // row_bytes, _BATCH_CELLS // cells, streams.BATCH_ROWS), 1)
-        readers = {key: array.read(rows, step) for key, array in arrays.items() if key in request.names}
-        for start, *values in zip(rows[::step], *readers.values(), strict=True):
-            wanted = dict(zip(readers, map(_to_arrow, values), strict=True))
-            yield streams.batch_of(wanted, min(step, rows.stop - start))
 
 
 @contextmanager
@@ -200,31 +203,35 @@ def _members(path: str, stream: IO[bytes], stack: ExitStack) -> dict[str, _Store
 
 
 def _choose(path: str, arrays: Mapping[str, _StoredArray], column: str | None) -> str:
-    """Return the array of grids, chosen as a table's column is."""
+    """Return the name of the array of grids, chosen as a table's column is."""
     stacks = [name for name, array in arrays.items() if len(array.shape) == 3]
 
     def as_column(name: str, array: _StoredArray) -> pa.DataType:
-        """Return a column type for the chooser. A 2-D array as long as a stack is a list per row, not a grid."""
+        """Return the array's type as a column. A 2-D array as long as a stack is a list per row, not a grid."""
         is_grid = name.lower() in NAMES or all(array.shape[:1] != arrays[key].shape[:1] for key in stacks)
         if array.dtype.kind not in "iuf" or len(array.shape) not in (2, 3):
             return pa.int64()
         return pa.list_(pa.list_(pa.int64()) if is_grid or name in stacks else pa.int64())
 
-    try:
-        name = choose_column(
-            pa.schema((name, as_column(name, array)) for name, array in arrays.items()), column
+    shapes = listed((f"{name} {array.shape}" for name, array in arrays.items()), most=50) or "none"
+    advice = f"The arrays are: {shapes}. Name the right one with {option('column')}."
+    if column is not None:
+        if names := [name for name in arrays if name.lower() == column.lower()]:
+            return column if column in names else names[0]
+        raise DungeonBatchError(f"{path}: There is no array {quoted(column)}. {advice}")
+    schema = pa.schema((name, as_column(name, array)) for name, array in arrays.items())
+    names = [candidate.path[0] for candidate in candidates(schema, {})]
+    if len(names) > 1:
+        raise DungeonBatchError(
+            f"{path}: Several arrays could hold the dungeons: {listed(map(quoted, names))}. {advice}"
         )
-    except DungeonBatchError as error:
-        if isinstance(error, NoDungeonsError) and any(array.dtype.hasobject for array in arrays.values()):
-            raise _pickled(path) from None
-        problem = re.split(r"\. (?:The columns|Name the)", str(error))[0].replace("column", "array")
-        shapes = listed((f"{name} {array.shape}" for name, array in arrays.items()), most=50) or "none"
-        raise type(error)(
-            f"{path}: {problem}. The arrays are: {shapes}. Name the right one with {option('column')}."
-        ) from None
-    shape = arrays[name].shape
+    if not names and any(array.dtype.hasobject for array in arrays.values()):
+        raise _pickled(path)
+    if not names:
+        raise NoDungeonsError(f"{path}: No array looks like dungeons. {advice}")
+    name, shape = names[0], arrays[names[0]].shape
     rivals = stacks + [key for key, array in arrays.items() if array.shape == shape[:1] != (1,)]
-    if column is None and len(shape) == 2 and rivals:  # a stack, or an id or a size for each row
+    if len(shape) == 2 and rivals:  # a stack, or an id or a size for each row
         raise DungeonBatchError(
             f"{path} can be read in two ways: beside {quoted(rivals[0])}, {quoted(name)} {shape} may not be one "
             "grid. If its rows are flattened grids, save them with the shape (count, rows, cols). "

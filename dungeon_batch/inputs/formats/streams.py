@@ -27,7 +27,7 @@ BATCH_BYTES = 2**22
 BATCH_ROWS = 2**15
 
 _LONGEST_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # that of `zstd --long=31`
-_BROKEN: tuple[Any, ...] = (
+_DAMAGE: tuple[Any, ...] = (
     EOFError,
     zlib.error,
     zlib_ng.error,
@@ -44,25 +44,28 @@ def not_utf8(path: str) -> DungeonBatchError:
     return DungeonBatchError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").')
 
 
-def too_large(path: str, what: str, most: int, way_out: str) -> DungeonBatchError:
+def too_large(path: str, what: str, most: int, advice: str) -> DungeonBatchError:
     return DungeonBatchError(
-        f"{path}: {what} is held whole, and may have at most {most >> 20} MiB. {way_out}"
+        f"{path}: {what} may have at most {most >> 20} MiB, as it is kept in memory. {advice}"
     )
 
 
 @contextmanager
 def opened(file: RawFile, unzip: bool = True) -> Iterator[IO[bytes]]:
-    """Yield the decompressed bytes. Only a file that is not compressed seeks cheaply."""
+    """Yield a stream of the decompressed bytes. Seeking is cheap only if the file is not compressed.
+
+    Errors that reading raises in the block are turned into ours, with the file's path.
+    """
     store, codec = file.store, file.codec
     try:
         with store.open(file.path, file.size) as stored:
             stream = io.BufferedReader(stored, store.least_read)
             if codec and (unzip or codec != "zip"):
                 stream = io.BufferedReader(_decompressing(file.path, stream, codec))
-                if (inner := compression_of(stream.peek(MAGIC_BYTES))) not in (None, "zip"):  # .npz is one
+                if (inner := compression_of(stream.peek(MAGIC_BYTES))) not in (None, "zip"):  # as .npz is
                     raise UnsupportedFileError(f"{file.path} holds {inner} inside {codec}. Unpack it.")
             yield stream
-    except _BROKEN as error:
+    except _DAMAGE as error:
         raise damaged(file.path, str(error) or "it is cut short") from None
     except UnicodeDecodeError:
         raise not_utf8(file.path) from None
@@ -130,7 +133,7 @@ def _only_member(path: str, archive: zipfile.ZipFile) -> IO[bytes]:
         raise UnsupportedFileError(f"{path} cannot be unpacked here ({error}). Unpack it first.") from None
 
 
-def read_whole(file: RawFile, what: str, most: int, way_out: str) -> bytes:
+def read_whole(file: RawFile, what: str, most: int, advice: str) -> bytes:
     """Return all the decompressed bytes, or refuse the file if they are more than `most`."""
     chunks, size = [], 0
     if file.size <= most:
@@ -139,7 +142,7 @@ def read_whole(file: RawFile, what: str, most: int, way_out: str) -> bytes:
                 chunks.append(chunk)
                 size += len(chunk)
     if max(file.size, size) > most:
-        raise too_large(file.path, what, most, way_out)
+        raise too_large(file.path, what, most, advice)
     return b"".join(chunks)
 
 

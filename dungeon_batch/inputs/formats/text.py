@@ -22,11 +22,11 @@ from dungeon_batch.inputs.formats import streams
 from dungeon_batch.inputs.formats.format import Format, Hints, Piece, RawFile, Request, sequential_pass
 from dungeon_batch.outputs.receipts import Scan
 
-LARGEST, _MOST_LINES = 2**25, 1_000_000
-_WAY_OUT = "Split it, or write JSON Lines or .npy, which have no limit."
-_OPENING = re.compile(r"[\[{(](?<!\d\()")  # but not that of np.int64(
+_LARGEST, _MOST_LINES = 2**25, 1_000_000
+_ADVICE = "Split it, or write JSON Lines or .npy, which have no limit."
+_OPENING = re.compile(r"[\[{(](?<!\d\()")  # an opening bracket, but not that of np.int64(
 _GRID_BEGINS = re.compile(r"[\[({]\s*(?:[\w.]*array\()?[\[({]")
-_TWO_CELLS = re.compile(r"\d(?:[ \t]+(?!\d{3}\b)|,[ \t]+|,(?=[-+])|,\d+,)[-+]?\d")  # not 1,5 nor 1 500
+_TWO_CELLS = re.compile(r"\d(?:[ \t]+(?!\d{3}\b)|,[ \t]+|,(?=[-+])|,\d+,)[-+]?\d")  # but not 1,5 or 1 500
 _COUNT = re.compile(r"\s*(\d{1,9})[\s,;]*", re.A)
 _SIZE = re.compile(r"\s*([1-9]\d{0,8})[\s,;]+([1-9]\d{0,8})(?:[\s,;]+|$)", re.A)
 _LONGEST_ROW = 2**22
@@ -35,7 +35,9 @@ _NUMERIC_CELL = re.compile(rf'(?:^|[\t,;|])[ "]*(?:{grammar.CELL.pattern})[ "]*(
 _WORD = re.compile(r"[^\W\d_]{3}")
 
 
-class Line(NamedTuple):
+class _Line(NamedTuple):
+    """A line of the file, with its number from 1."""
+
     number: int
     text: str
 
@@ -45,19 +47,20 @@ class Line(NamedTuple):
 
     @property
     def width(self) -> int:
+        """How many values the line has."""
         return len(self.text.replace(",", " ").replace(";", " ").split())
 
 
 def scan(file: RawFile, hints: Hints) -> Scan:
-    return scan_of_texts(grids(file.path, lines_of(file), hints.header), hints)
+    return scan_of_texts(_cut_into_grids(file.path, _lines_of(file), hints.header), hints)
 
 
 def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.RecordBatch]:
-    return text_batches(grids(file.path, lines_of(file), piece.scan.header), request.names)
+    return text_batches(_cut_into_grids(file.path, _lines_of(file), piece.scan.header), request.names)
 
 
 def scan_of_texts(grids: Sequence[str], hints: Hints) -> Scan:
-    """Return the scan of a file that is read as one column of grid texts, with their headers removed."""
+    """Return the scan of a file that is read as one column of these texts, which have no header left."""
     scan = hints.scan(pa.schema([(streams.DUNGEON, pa.string())]), [len(grids)], sum(map(len, grids)))
     return structs.replace(scan, bracketed=True)
 
@@ -69,14 +72,14 @@ def text_batches(grids: Iterable[str], names: Collection[str]) -> Iterator[pa.Re
         )
 
 
-def lines_of(file: RawFile, what: str = "a text file", way_out: str = _WAY_OUT) -> list[Line]:
-    text = streams.text_of(file.path, streams.read_whole(file, what, LARGEST, way_out))
+def _lines_of(file: RawFile, what: str = "a text file", advice: str = _ADVICE) -> list[_Line]:
+    text = streams.text_of(file.path, streams.read_whole(file, what, _LARGEST, advice))
     if max(text.count("\n"), text.count("\r")) > _MOST_LINES:
-        raise DungeonBatchError(f"{file.path}: {what} may have at most {_MOST_LINES:,} lines. {way_out}")
-    return [Line(*each) for each in enumerate(grammar.LINE_END.split(text), 1)]
+        raise DungeonBatchError(f"{file.path}: {what} may have at most {_MOST_LINES:,} lines. {advice}")
+    return [_Line(*each) for each in enumerate(grammar.LINE_END.split(text), 1)]
 
 
-def grids(path: str, lines: Sequence[Line], header: str) -> list[str]:
+def _cut_into_grids(path: str, lines: Sequence[_Line], header: str) -> list[str]:
     """Return a text for each grid. Valid grids of plain numbers are rewritten in brackets, without their header."""
     content = [line for line in lines if line.is_content]
     if not content:
@@ -96,7 +99,7 @@ def grids(path: str, lines: Sequence[Line], header: str) -> list[str]:
     return _grid_texts(path, blocks, header)
 
 
-def _grid_texts(path: str, blocks: Sequence[Sequence[Line]], header: str) -> list[str]:
+def _grid_texts(path: str, blocks: Sequence[Sequence[_Line]], header: str) -> list[str]:
     """Return each block as a bracketed grid, or unchanged if it is invalid, so that its row is rejected later."""
     texts = ["\n".join(line.text for line in block).encode() for block in blocks]
     try:
@@ -115,16 +118,16 @@ def _grid_texts(path: str, blocks: Sequence[Sequence[Line]], header: str) -> lis
     return [text.decode() if code else next(valid) for text, code in zip(texts, batch.codes, strict=True)]
 
 
-def _ambiguous(path: str, doubt: str, way_out: str) -> DungeonBatchError:
+def _ambiguous(path: str, doubt: str, advice: str) -> DungeonBatchError:
     return DungeonBatchError(
         f"{path} can be read in two ways: {doubt}. Pass {option('header', 'none')} if each block of numbers is "
-        f"a grid, or else {way_out}."
+        f"a grid, or else {advice}."
     )
 
 
 def _contest_cases(
-    path: str, content: Sequence[Line], blocks: Sequence[Sequence[Line]], header: str
-) -> list[list[Line]]:
+    path: str, content: Sequence[_Line], blocks: Sequence[Sequence[_Line]], header: str
+) -> list[list[_Line]]:
     """Return each grid's lines in a contest file: an optional count, each size and its cells, an optional "0 0".
 
     Return an empty list if the file has another form, or holds a single grid, whose header `headers.infer` decides.
@@ -138,26 +141,30 @@ def _contest_cases(
         cases, fault = _cut_by_sizes(content[bool(count) : -1])
     if count and not fault and int(count[1]) != len(cases):
         fault = f"line {first.number} announces {count[1]} grids, but there are {len(cases)}"
-    if not fault and len(cases[0] if cases else ()) == len(content):
+    if not fault and cases and len(cases[0]) == len(content):
         return []
+    # The other way to read the file is as plain grids between blank lines.
     are_grids = all(len({line.width for line in block if line.is_content}) == 1 for block in blocks)
     if not fault and not (are_grids and header == "auto"):
         return cases
-    stands_alone = len(blocks) > 1 and first.width <= 2 and sum(line.is_content for line in blocks[0]) == 1
-    begins_well = bool(cases) and (bool(count) or len(cases[0]) > 2)
-    if not are_grids and (begins_well or (count and _SIZE.fullmatch(content[1].text))):
+    # Either both ways fit, or the contest's has a fault. These two are signs that a contest's file was meant.
+    first_stands_alone = (
+        len(blocks) > 1 and first.width <= 2 and sum(line.is_content for line in blocks[0]) == 1
+    )
+    first_case_fits = bool(cases) and (bool(count) or len(cases[0]) > 2)
+    if not are_grids and (first_case_fits or (count and _SIZE.fullmatch(content[1].text))):
         raise damaged(path, fault)
-    if header == "auto" and (not fault or stands_alone or (begins_well and len(blocks) > 1)):
-        way_out = f"mend it: {fault}" if fault else option("header", "size")
-        raise _ambiguous(path, f"line {first.number} may be a size or a count", way_out)
-    if stands_alone:
+    if header == "auto" and (not fault or first_stands_alone or (first_case_fits and len(blocks) > 1)):
+        advice = f"mend it: {fault}" if fault else option("header", "size")
+        raise _ambiguous(path, f"line {first.number} may be a size or a count", advice)
+    if first_stands_alone:
         raise damaged(path, fault)
     return []
 
 
-def _cut_by_sizes(lines: Sequence[Line]) -> tuple[list[list[Line]], str]:
+def _cut_by_sizes(lines: Sequence[_Line]) -> tuple[list[list[_Line]], str]:
     """Cut the lines into grids by their stated sizes. Return those, and what is wrong with any lines left over."""
-    cases: list[list[Line]] = []
+    cases: list[list[_Line]] = []
     rest = iter(lines)
     for head in rest:
         if not (size := _SIZE.match(head.text)):
@@ -169,15 +176,12 @@ def _cut_by_sizes(lines: Sequence[Line]) -> tuple[list[list[Line]], str]:
             missing -= line.width
         widths = {line.width for line in case[1:]}
         if missing or (widths and (head.width > 2 or widths not in ({cols}, {1}, {rows * cols}))):
-            return (
-                cases,
-                f"line {head.number} announces {rows} rows of {cols} cells, which is not what follows",
-            )
+            return cases, f"line {head.number} announces {rows} rows of {cols} cells, which do not follow"
         cases.append(case)
     return cases, ""
 
 
-def _cut_by_brackets(path: str, lines: Sequence[Line]) -> list[str]:
+def _cut_by_brackets(path: str, lines: Sequence[_Line]) -> list[str]:
     """Cut bracketed lines into grids. An unclosed bracket spoils only its own grid, not those after it."""
     found: list[list[str]] = []
     count, depth = _COUNT.fullmatch(lines[0].text), 0
@@ -198,12 +202,16 @@ def _cut_by_brackets(path: str, lines: Sequence[Line]) -> list[str]:
     return ["\n".join(grid).removesuffix(",") for grid in found]
 
 
+# Sheets
+
+
 def sheet_grids(file: RawFile, header: str) -> list[str]:
+    """Remove a sheet's titles, margins and quotes, and cut the rest into grids as a text file is."""
     path = file.path
-    way_out = f"Save one grid as .npy, or name a table's column of grids with {option('column')}."
-    lines = lines_of(file, "a sheet with no column of grids", way_out)
+    advice = f"Save one grid as .npy, or name a table's column of grids with {option('column')}."
+    lines = _lines_of(file, "a sheet with no column of grids", advice)
     if any(len(line.text) > _LONGEST_ROW for line in lines):
-        raise streams.too_large(path, "a row of a sheet", _LONGEST_ROW, way_out)
+        raise streams.too_large(path, "a row of a sheet", _LONGEST_ROW, advice)
     lines = [line for line in lines if not re.fullmatch('"?sep=."?', line.text.rstrip())]
     if not (filled := [line for line in lines if line.is_content and line.text.strip(_PADDING)]):
         return []
@@ -221,13 +229,13 @@ def sheet_grids(file: RawFile, header: str) -> list[str]:
     if delimiter:
         lines = _as_plain_numbers(lines, delimiter, header)
     _refuse_table(path, lines, header)
-    return grids(path, comments + lines, header)
+    return _cut_into_grids(path, comments + lines, header)
 
 
-def _first_grid_line(path: str, lines: Sequence[Line], delimiter: str | None) -> int:
+def _first_grid_line(path: str, lines: Sequence[_Line], delimiter: str | None) -> int:
     """Return the number of the grid's first line. Lines above it are titles: short, with words and no numbers."""
 
-    def width(line: Line) -> int:
+    def width(line: _Line) -> int:
         return sum(bool(cell.strip(_PADDING)) for cell in line.text.split(delimiter, 1000))
 
     if not any(re.search(r"\d", line.text) for line in lines):
@@ -243,7 +251,7 @@ def _first_grid_line(path: str, lines: Sequence[Line], delimiter: str | None) ->
     return lines[-1].number
 
 
-def _as_plain_numbers(lines: Sequence[Line], delimiter: str, header: str) -> list[Line]:
+def _as_plain_numbers(lines: Sequence[_Line], delimiter: str, header: str) -> list[_Line]:
     """Return the lines without empty margins and needless quotes, and with `null` in each blank cell."""
     mark = re.escape(delimiter)
     # R quotes its row names and not its numbers. Those quotes stay, as the evidence of an index.
@@ -261,14 +269,14 @@ def _as_plain_numbers(lines: Sequence[Line], delimiter: str, header: str) -> lis
     rows = [blank.sub("null", row) if _has_blank(row, delimiter) else row for row in rows]
     if not any("," in row or (delimiter == ";" and re.search(r"\d +[-\d]", row)) for row in rows):
         rows = [row.replace(delimiter, ",") for row in rows]
-    return [Line(line.number, row) for line, row in zip(lines, rows, strict=True)]
+    return [_Line(line.number, row) for line, row in zip(lines, rows, strict=True)]
 
 
 def _has_blank(row: str, delimiter: str) -> bool:
     return 2 * delimiter in f"{delimiter}{row}{delimiter}".replace(" ", "")
 
 
-def _refuse_table(path: str, lines: Sequence[Line], header: str) -> None:
+def _refuse_table(path: str, lines: Sequence[_Line], header: str) -> None:
     """Refuse names above numbers: they may be a table with a row per cell or per dungeon, and not one grid."""
     head, *body = (line.text.strip() for line in lines)
     names = re.split(r"[\s,;]+", head.removeprefix("null"), maxsplit=1000)

@@ -174,7 +174,7 @@ def test_a_large_record_batch_is_refused(tmp_path, compression):
         pa.ipc.new_file(file, table.schema, options=options) as writer,
     ):
         writer.write_table(table)
-    with pytest.raises(DungeonBatchError, match=r"a record batch is held whole.*max_chunksize"):
+    with pytest.raises(DungeonBatchError, match=r"a record batch may have at most.*max_chunksize"):
         opened(tmp_path / "a.arrow")
 
 

@@ -97,7 +97,7 @@ def test_no_stream_after_the_first_is_lost(tmp_path, compress, padding):
         ("a.jsonl", tarred(FILES["a.jsonl"]), "with tar"),
         ("a.jsonl.gz", gzip.compress(tarred(FILES["a.jsonl"])), "tar inside gzip"),
         ("a.jsonl.gz", gzip.compress(gzip.compress(FILES["a.jsonl"])), "gzip inside gzip"),
-        ("a.csv", b"1," * 2**22, "a row of a sheet is held whole"),
+        ("a.csv", b"1," * 2**22, "a row of a sheet may have at most"),
         ("a.parquet.gz", gzip.compress(b"PAR1"), "compressed as a whole"),
         ("a.data", FILES["a.jsonl"], "looks like JSON"),
         ("a.parquet", FILES["a.arrow"], "looks like an Arrow file"),
