@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypedDict, TypeVar
 
 from dungeon_batch.errors import DungeonBatchError
-from dungeon_batch.views.templates import render
 
 R = TypeVar("R")
 
@@ -129,7 +128,7 @@ class Summary:
     new_parts: list[str] = field(default_factory=list)  # the parts that no earlier seal listed
 
     def _repr_html_(self) -> str:
-        return render("summary", summary=self)
+        return _html("summary", summary=self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,7 +144,7 @@ class Verification:
     seconds: float
 
     def _repr_html_(self) -> str:
-        return render("verification", verification=self)
+        return _html("verification", verification=self)
 
 
 class _ErrorWithResult(DungeonBatchError, Generic[R]):
@@ -178,7 +177,7 @@ class Status:
     reason: str | None = None  # why a stopped run stopped, if it could record that
 
     def _repr_html_(self) -> str:
-        return render("status", status=self)
+        return _html("status", status=self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,4 +207,11 @@ class Report:
     partitions: list[PartFigures] = field(default_factory=list)
 
     def _repr_html_(self) -> str:
-        return render("report", report=self)
+        return _html("report", report=self)
+
+
+def _html(template: str, **values: object) -> str:
+    """Return a result as a notebook shows it."""
+    from dungeon_batch.reporting.rendering import render  # a higher layer, which only notebooks need here
+
+    return render(template, **values)

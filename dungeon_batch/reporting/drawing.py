@@ -11,10 +11,10 @@ from rich.text import Text
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import in_command, option, printable
 from dungeon_batch.grids.batch import Batch
+from dungeon_batch.reporting.rendering import render
 from dungeon_batch.solver.labels.context import LabelContext
 from dungeon_batch.solver.labels.routes import bottleneck, optimal_routes
 from dungeon_batch.verification.reference import plain_labels
-from dungeon_batch.views.templates import render
 
 PLAIN_CELLS = 10_000  # up to this size, plain Python is quicker than compiling the kernels
 _MOST_SIDE = 48  # the squares along a heat map's side

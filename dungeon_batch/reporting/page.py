@@ -12,10 +12,10 @@ from dungeon_batch.inputs.part_dungeons import dungeon_at
 from dungeon_batch.outputs.names import SEAL, SUCCESS
 from dungeon_batch.outputs.output import Output
 from dungeon_batch.outputs.receipts import Receipt
+from dungeon_batch.reporting import rendering
 from dungeon_batch.reporting.drawing import Walk, heat_map
 from dungeon_batch.reporting.passes import HardRow
 from dungeon_batch.results import Report
-from dungeon_batch.views import templates
 
 _MOST_BARS, _MOST_WORKERS = 3000, 64
 _LONGEST_PAUSE = 5.0  # seconds; a longer one, as between two runs, is cut from the timeline
@@ -23,7 +23,7 @@ _HEAD_BYTES = 1024  # enough to tell whether a file is a page
 
 
 def render(report: Report, receipts: Sequence[Receipt], hardest: Sequence[Walk]) -> str:
-    return templates.render(
+    return rendering.render(
         "page",
         report=report,
         workers=report.workers[:_MOST_WORKERS],
@@ -101,6 +101,6 @@ def walks(stores: Stores, output: Output, hardest: Sequence[HardRow]) -> list[Wa
     for hard in hardest:
         part = parts[hard.part]
         if not isinstance(batch := dungeon_at(stores, output, part, hard.row), str):
-            title = output.origin(part, hard.row) if hard.name is None else templates.key_label(hard.name)
+            title = output.origin(part, hard.row) if hard.name is None else rendering.key_label(hard.name)
             result.append(Walk.of(title, batch.array(0)))
     return result

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from dungeon_batch.codes import EXPLANATIONS
 from dungeon_batch.errors import counted, printable
-from dungeon_batch.results import Example, Report, Status, Summary, Verification
-from dungeon_batch.views.templates import (
+from dungeon_batch.reporting.rendering import (
     bar_label,
     key_label,
     number,
@@ -14,6 +13,7 @@ from dungeon_batch.views.templates import (
     quantile_label,
     route_cells,
 )
+from dungeon_batch.results import Example, Report, Status, Summary, Verification
 
 _MOST_LINES, _BAR_WIDTH = 20, 40
 _UNLIMITED = 2**20  # columns: a table is never squeezed

@@ -1,4 +1,7 @@
-"""Fill the HTML templates, lay out their chart, and format figures for both the terminal and the page."""
+"""Fill the HTML templates, lay out their chart, and format figures for both the terminal and the page.
+
+The templates use no scripts, fetch nothing and escape user text.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +14,7 @@ from dungeon_batch.errors import counted, printable
 
 if TYPE_CHECKING:
     import jinja2
+
 _WIDTH, _HEIGHT = 1000, 100  # of a group's viewBox
 _NARROWEST, _LOWEST = 2.0, 3.0  # in the same units, so that every bar that has a dungeon can be seen
 _LABEL_ROOM = 44  # the characters that fit along the axis, with gaps
@@ -25,7 +29,7 @@ def _environment() -> "jinja2.Environment":
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("dungeon_batch.views", "."),
+        loader=jinja2.PackageLoader("dungeon_batch.reporting"),
         autoescape=True,
         finalize=_visible,
         undefined=jinja2.StrictUndefined,
