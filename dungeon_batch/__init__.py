@@ -52,13 +52,13 @@ if TYPE_CHECKING:
         to_numpy,
         verify,
     )
-    from dungeon_batch.cli.script import Script
+    from dungeon_batch.cli.main import Script
 else:
     # These load on first use, since schedulers and workers import the package and need none of them.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "cli.script" if name == "Script" else "api"
+        module = "cli.main" if name == "Script" else "api"
         return getattr(import_module(f"{__name__}.{module}"), name)
 
     def __dir__() -> list[str]:

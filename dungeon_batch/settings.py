@@ -10,7 +10,7 @@ from typing import TypeAlias
 import msgspec
 
 from dungeon_batch.errors import DungeonBatchError, UsageError, listed, option, quoted
-from dungeon_batch.generation import limits
+from dungeon_batch.generation import feasibility
 from dungeon_batch.generation.draw import ALWAYS, GeneratedColumn, all_columns
 from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.options import ENCODING
@@ -94,7 +94,7 @@ class GenerateSettings(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def check(self) -> None:
         """Refuse options that make sense alone, but not together."""
-        limits.check(self.recipe)
+        feasibility.check(self.recipe)
         if "dungeon" in self.drop and not self.recipe.is_built_in:
             raise UsageError(
                 f"The dungeons of {option('generator')} are always stored, since reading an output never runs its "

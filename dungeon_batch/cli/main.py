@@ -1,8 +1,9 @@
-"""The `dungeon-batch` command. Heavy modules load only once a command runs."""
+"""The `dungeon-batch` command, and `Script`, which runs several commands. Heavy modules load only once one runs."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -28,7 +29,7 @@ def _example(command: str) -> str:
     return f"dungeon-batch {command} {flags.COMMANDS[command][1]}"
 
 
-def run(command: str, keywords: Table) -> Any:
+def _run(command: str, keywords: Table) -> Any:
     """Call a command's function, print its result, and return it."""
     keywords = dict(keywords)
     expect_json(as_json := keywords.pop("json", False))
@@ -59,7 +60,7 @@ def run(command: str, keywords: Table) -> Any:
     return result
 
 
-def status_of(result: object, keywords: Table) -> int:
+def _status_of(result: object, keywords: Table) -> int:
     """Return the exit status of a command that has finished. Rejects within a given threshold count as success."""
     if not isinstance(result, Summary) or result.dry_run:
         return DONE
@@ -77,7 +78,7 @@ def _invoke(**values: Any) -> int:
             value = values[option.name]
             typed[option.name] = ",".join(value) if option.metavar.endswith(",..") else value
     keywords = merged(config.keywords(command), typed)
-    return status_of(run(command, keywords), keywords)
+    return _status_of(_run(command, keywords), keywords)
 
 
 def _command(name: str) -> click.Command:
@@ -113,3 +114,36 @@ click.version_option(__version__, prog_name="dungeon-batch", message="%(prog)s %
 def main() -> NoReturn:
     with owning_the_process():
         group.main()
+
+
+class Script:
+    """Runs commands with the options of some config files. Each prints as it does on the command line."""
+
+    def __init__(self, configs: Sequence[str]) -> None:
+        self._config, self._status = Config(configs), DONE
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of the tables that the configs have."""
+        return list(self._config.tables)
+
+    def run(self, command: str, **defaults: Any) -> Any:
+        """Run a command with its keys from the configs, and return its result. The configs win over `defaults`."""
+        keywords = merged(defaults, self._config.keywords(command))
+        result = _run(command, keywords)
+        self._status = max(self._status, _status_of(result, keywords))
+        return result
+
+    @classmethod
+    def main(cls, body: Callable[["Script"], None]) -> NoReturn:
+        """Call `body` with the configs that the command line names, and exit as the command would."""
+
+        def status() -> int:
+            configs = sys.argv[1:]
+            if not configs or configs[0].startswith("-"):
+                raise UsageError(f"Usage: python {Path(sys.argv[0])} CONFIG.toml [CONFIG.toml ...]")
+            body(script := cls(configs))
+            return script._status
+
+        with owning_the_process():
+            sys.exit(exit_status(status))

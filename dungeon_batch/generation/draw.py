@@ -11,7 +11,7 @@ import pyarrow as pa
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import option
-from dungeon_batch.generation import advice, attempts, custom
+from dungeon_batch.generation import attempts, custom, feasibility
 from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.generation.traits import Drawn, Traits
@@ -66,7 +66,7 @@ def _draw(recipe: Recipe, traits: Traits) -> Drawn:
         return Drawn(traits, attempts.grids(recipe, traits, np.zeros_like(traits.ids)), len(traits.ids))
     found = attempts.first_hits(recipe, traits)
     if isinstance(found, attempts.Exhausted):
-        raise advice.out_of_reach(recipe, found)
+        raise feasibility.out_of_reach(recipe, found)
     return found
 
 

@@ -20,7 +20,6 @@ from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.engine.storage.versions import add_digests
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError
 from dungeon_batch.outputs import names, receipts
-from dungeon_batch.outputs import seal_file as sealing
 from dungeon_batch.outputs.receipts import (
     Input,
     Journal,
@@ -251,7 +250,7 @@ def read_own_file(
     key_values = footer.key_values
     record = receipts.decode(key_values, entry.path)
     if isinstance(record, Seal) and record.annex:
-        record = receipts.decode(sealing.read_annex(store, entry.path, entry.size, record.annex), entry.path)
+        record = receipts.decode(receipts.read_annex(store, entry.path, entry.size, record.annex), entry.path)
     # A record of another name came along when someone copied or rewrote a part.
     if record is None or name not in (record.name, names.waiting(record.name)):
         return None

@@ -16,10 +16,9 @@ from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.paths import parent
 from dungeon_batch.engine.storage.store import Store
 from dungeon_batch.errors import DungeonBatchError, FatalError, StorageError
-from dungeon_batch.outputs import seal_file
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.names import DRAFT, HEARTBEAT, JOURNAL, MARKER, SUCCESS, WAITING, waiting
-from dungeon_batch.outputs.receipts import Journal, Receipt, Seal
+from dungeon_batch.outputs.receipts import Journal, Receipt, Seal, write_seal
 from dungeon_batch.settings import Settings
 
 _SWEEPS = 3  # a task that saw the marker just before it went may still make a draft
@@ -211,7 +210,7 @@ class OutputLock:
         """Write the seal and _SUCCESS. The parts reach the disk before the seal, and the seal before _SUCCESS."""
         self.sync(seal.parts)
         with self.published(seal.name) as sink:
-            seal_file.write(sink, seal, schema)
+            write_seal(sink, seal, schema)
         self.sync([seal.name])
         self.remove([JOURNAL])
         with self.published(SUCCESS):

@@ -1,14 +1,19 @@
 """The records that parts and seals hold about themselves. They are the stored format: add, never change."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from functools import cache
 from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
+import cramjam
 import msgspec
 import xxhash
 
+from dungeon_batch.engine.parquet.writer import Sink, Writer
+from dungeon_batch.engine.schemas import Schema
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.engine.storage.paths import base_name
-from dungeon_batch.engine.storage.store import Entry
+from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.outputs.names import SEAL, Keys
@@ -18,6 +23,7 @@ FORMAT = 3
 KEY = b"dungeon_batch"
 EXAMPLES = 5  # the rejects that a segment lists
 RECIPE = ""  # stands for an input's id in a generated output
+_MOST_IN_FOOTER = 2**20  # bytes; every reader of the output parses the seal's footer
 
 S = TypeVar("S", bound=Settings, covariant=True)
 
@@ -269,3 +275,33 @@ def _text_defaults(kind: type[msgspec.Struct]) -> dict[str, str]:
     return {
         field.name: field.default for field in msgspec.structs.fields(kind) if isinstance(field.default, str)
     }
+
+
+def write_seal(sink: Sink, seal: Seal[Settings], schema: Schema) -> None:
+    """Write a seal, as a Parquet file of no rows.
+
+    Its lists grow with the job, and Parquet's readers refuse a footer past 100 MB. So long lists lie compressed
+    before the footer, where no reader of an empty file looks.
+    """
+    with closing(Writer(sink, schema, {})) as writer:
+        writer.end_data()
+        key_values = encode(seal)
+        if len(key_values[KEY]) > _MOST_IN_FOOTER:
+            packed = bytes(cramjam.zstd.compress(key_values[KEY], level=1))
+            annex = Annex(sink.tell(), len(packed), xxhash.xxh3_64_hexdigest(packed))
+            sink.write(packed)
+            key_values = encode(
+                msgspec.structs.replace(
+                    seal, inputs=(), parts={}, skipped=(), footers={}, moved=(), annex=annex
+                )
+            )
+        writer.write_footer(key_values)
+
+
+def read_annex(store: Store, path: str, size: int, annex: Annex) -> Mapping[bytes, bytes]:
+    """Return the whole record of a large seal, as the footer would have held it."""
+    inside = 0 <= annex.start <= annex.start + annex.size <= size
+    packed = store.read(path, annex.start, annex.size) if inside else b""
+    if xxhash.xxh3_64_hexdigest(packed) != annex.digest:
+        raise damaged(path, "its list of parts does not match its digest")
+    return {KEY: bytes(cramjam.zstd.decompress(packed))}

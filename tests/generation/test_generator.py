@@ -12,7 +12,7 @@ import pytest
 from support.files import cli, read, results
 
 import dungeon_batch as db
-from dungeon_batch.generation import custom, limits
+from dungeon_batch.generation import custom, feasibility
 from dungeon_batch.generation.recipe import Recipe
 
 
@@ -241,4 +241,4 @@ def test_a_bad_generator_is_refused_before_the_output_exists(tmp_path, function,
 def test_a_recipe_has_one_way_of_drawing():
     recipe = Recipe(0, (2, 2), (2, 2), (-9, 9), potions=(0.5,), generator="levels:draw")
     with pytest.raises(db.UsageError, match="`generator` and `potions` exclude"):
-        limits.check(recipe)
+        feasibility.check(recipe)
