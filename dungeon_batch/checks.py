@@ -27,7 +27,6 @@ Given = TypeVar("Given")
 Checked = TypeVar("Checked")
 
 DEFAULT_SIDE, DEFAULT_CELLS = 16, (-15, 5)
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
 
 def optional(check: Callable[[str, Given], Checked]) -> Callable[[str, Given | None], Checked | None]:
@@ -109,6 +108,7 @@ def _items(value: Any, separator: str) -> list[Any]:
 
 
 def shares(name: str, value: Shares) -> tuple[float, ...]:
+    """Return one or more shares from 0 to 1, or none for None."""
     if value is None:
         return ()
     try:
@@ -236,7 +236,10 @@ def paths(name: str, value: Paths) -> list[str]:
 
 def size(name: str, value: int | str) -> int:
     """Return the number of bytes in a size such as 64MB or 1.5GiB."""
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([kmg]i?)?b?", str(value).strip().lower())
-    if not found or (count := int(float(found[1]) * _UNITS[found[2] or ""])) < 1:
-        raise _refusal(name, "a size such as 64MB", value)
-    return count
+    from dask.utils import parse_bytes  # `--help` does not load Dask
+
+    typed = str(value).strip()
+    with suppress(ValueError, OverflowError):
+        if typed[:1].isdigit() and (count := parse_bytes(typed)) > 0:  # Dask would take "" for 1 byte
+            return count
+    raise _refusal(name, "a size such as 64MB", value)

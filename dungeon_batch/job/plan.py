@@ -6,6 +6,7 @@ from typing import TypeAlias, TypeVar
 
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
+from dungeon_batch.file_formats import PARQUET
 from dungeon_batch.generation.custom import Shipped
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs.files import Failure
@@ -33,7 +34,7 @@ class InputPiece:
 
     def __str__(self) -> str:
         piece, path = self.piece, self.piece.source.path
-        if piece.source.format == "parquet":
+        if piece.source.format == PARQUET:
             return f"{path}, row groups {piece.blocks.start} to {piece.blocks[-1]}"
         return f"{path}, rows {piece.first_row} to {piece.first_row + piece.rows - 1}"
 

@@ -8,7 +8,8 @@ from itertools import zip_longest
 
 from dungeon_batch import codes
 from dungeon_batch.engine.storage.paths import base_name, split_token
-from dungeon_batch.errors import listed
+from dungeon_batch.errors import counted, listed
+from dungeon_batch.file_formats import PARQUET
 from dungeon_batch.job.history import REDONE
 from dungeon_batch.job.plan import FilePartition, IdPartition, Partition, Plan
 from dungeon_batch.outputs import names
@@ -119,7 +120,7 @@ def _idle_cores(partitions: Sequence[Partition], cores: int) -> list[str]:
     largest = max(single_blocks, key=lambda piece: piece.size, default=None)
     if largest is None or largest.size * cores < 1.5 * sum(piece.size for piece in pieces):
         return []
-    if largest.source.format != "parquet":
+    if largest.source.format != PARQUET:
         return [
             f"{largest.source.path} holds {largest.rows:,} rows that cannot be split, so the job will not keep "
             f"{cores} cores busy. Write several files, or JSON Lines or .npy without compression."
@@ -167,10 +168,10 @@ def removal_lines(verb: str, removals: Sequence[Removal]) -> Iterator[str]:
     for reason in dict.fromkeys(removal.reason for removal in removals):
         own = [removal for removal in removals if removal.reason == reason]
         parts = dict.fromkeys(name for removal in own for name in removal.parts)
-        counted = "1 part" if len(parts) == 1 else f"{len(parts):,} parts"
+        how_many = counted(len(parts), "part")
         if own[0].rows is None:
-            yield f"{verb} {counted}, {reason}: {listed(parts, most=3)}."
+            yield f"{verb} {how_many}, {reason}: {listed(parts, most=3)}."
         else:
             sources = listed(dict.fromkeys(removal.source or "the recipe" for removal in own), most=3)
             rows = sum(removal.rows or 0 for removal in own)
-            yield f"{verb} the results (rows {rows:,}, in {counted}) {reason}: {sources}."
+            yield f"{verb} the results (rows {rows:,}, in {how_many}) {reason}: {sources}."

@@ -40,10 +40,7 @@ def _timeline(receipts: Sequence[Receipt]) -> dict[str, Any]:
     for receipt in shown:
         if receipt.started - origin > end + _LONGEST_PAUSE:
             origin, cut = receipt.started - end * 1.02, True
-        start, seconds = (
-            receipt.started - origin,
-            receipt.read_seconds + receipt.solve_seconds + receipt.write_seconds,
-        )
+        start, seconds = receipt.started - origin, receipt.seconds
         of_worker = lanes[receipt.worker]
         lane = next((lane for lane in of_worker if lane[-1]["start"] + lane[-1]["seconds"] <= start), None)
         if lane is None:
