@@ -6,25 +6,33 @@ The blocks of a page run in order, in one directory, and Python blocks share the
     sh        each line is a command, which must exit 0 or as its comment says: `# exits 3`
     console   the same for lines after `$ `, and the output must match. `...` stands for any text
     sql       runs in DuckDB
-    toml      must load as a config
-    text      is no example
+    text      is no example, and is only for the generated pages and the grammar
 
-An HTML comment on the line above a block changes that. `file: NAME` saves the block, and `not run: REASON` skips it.
+An HTML comment on the line above a block changes that:
+
+    file: NAME      saves the block, for a later block that names it
+    run by: TEST    leaves it to that test in this folder, which gets it from the fixture `marked`. This is for a block
+                    that needs a server, other hosts or a fresh environment
 """
 
+import ast
 import dataclasses
 import doctest
 import re
 import runpy
 import shlex
 import sys
+from functools import cache
 from pathlib import Path
 
 import duckdb
+import fsspec
+import markdown
 import pytest
 from click.testing import CliRunner
-from support.files import ROOT, cli
-from support.manual import blocks
+from support import s3, servers
+from support.files import ROOT, cli, random_table, write
+from support.manual import MANUAL, blocks
 
 import dungeon_batch as db
 from dungeon_batch import codes
@@ -32,18 +40,15 @@ from dungeon_batch.cli.main import group
 from dungeon_batch.outputs.receipts import Seal, Segment, SolveReceipt
 from dungeon_batch.solver.labels.catalogue import LABELS
 
-MANUAL = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
 PAGES = {page: (ROOT / page).read_text("utf-8") for page in [*MANUAL, "CONTRIBUTING.md", "CHANGELOG.md"]}
 TARGETS = re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.M)
+GENERATED = runpy.run_path(str(ROOT / "docs/write_reference.py"))["pages"]()
 
 
 def run_command(line):
     """Run a line of an example, and return what it prints."""
     program, *arguments = shlex.split(line, comments=True)
     status = int(stated[1]) if (stated := re.search(r"# exits (\d+)", line)) else 0
-    if program == "make":  # these build an environment, or run this very test
-        assert arguments[0] in TARGETS
-        return ""
     if program == "python":
         return cli(*arguments, command=[sys.executable], status=status).stdout
     assert program == "dungeon-batch"
@@ -65,19 +70,15 @@ def run_block(block, variables):
             line, _, shown = step.partition("\n")
             printed, loosely = run_command(line), doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
             assert doctest.OutputChecker().check_output(shown, printed, loosely), printed
-    elif block.language == "sql":
+    else:
+        assert block.language == "sql"
         with duckdb.connect() as connection:
             connection.execute(block.code)
-    else:
-        assert block.language == "toml"
-        Path("example.toml").write_text(block.code)
-        assert db.Script(["example.toml"]).tables
 
 
 def examples(page):
-    return [
-        each for each in blocks(page) if each.language != "text" and not each.mark.startswith("not run: ")
-    ]
+    """Return the blocks that `test_the_examples_run` runs."""
+    return [each for each in blocks(page) if each.language != "text" and not each.mark.startswith("run by: ")]
 
 
 @pytest.mark.parametrize("page", [page for page in MANUAL if examples(page)])
@@ -90,13 +91,58 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         run_block(block, variables)
 
 
+def test_the_credentials_reach_their_stores(marked, tmp_path, monkeypatch):
+    """Only the example's host is changed, to servers on loopback."""
+    config, command = marked
+    assert re.findall(r"https?://[\w.]+", config + command) == [
+        "https://s3.example.org",
+        "https://example.org",
+    ]
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "site/levels.parquet", random_table(3))
+    with s3.moto_server() as options, servers.web_server(tmp_path / "site") as (site, manners):
+        manners.token = "Bearer ..."
+        (store := fsspec.filesystem("s3", **options)).mkdir("bucket")
+        Path("stores.toml").write_text(config.replace("https://s3.example.org", options["endpoint_url"]))
+        assert "Solved 3" in run_command(command.replace("https://example.org", site))
+        assert store.exists("bucket/solved/_SUCCESS")
+
+
+@cache
+def users_of_marked():
+    """Return the names of the tests in this folder that use the fixture `marked`."""
+    trees = [ast.parse(path.read_text("utf-8")) for path in Path(__file__).parent.rglob("test_*.py")]
+    functions = [node for tree in trees for node in tree.body if isinstance(node, ast.FunctionDef)]
+    return {
+        function.name
+        for function in functions
+        if function.name.startswith("test_")
+        and any(isinstance(node, ast.Name) and node.id == "marked" for node in ast.walk(function))
+    }
+
+
 @pytest.mark.parametrize("page", MANUAL)
-def test_no_example_escapes_the_runner_by_being_indented(page):
-    assert not re.findall(r"\n\n {4}\S.*", re.sub(r"(?ms)^```.*?^```", "", PAGES[page]))
+def test_every_block_is_run_by_some_test(page):
+    found = blocks(page)
+    rendered = markdown.markdown(PAGES[page], extensions=["fenced_code"])
+    fences = re.findall(r"```|~~~", PAGES[page])
+    assert rendered.count("<pre") == len(fences) / 2 == len(found), "Fence each block with ``` at the margin."
+    for place, block in enumerate(found):
+        kind, _, name = block.mark.partition(": ")
+        if kind == "run by":
+            assert name in users_of_marked()
+        elif kind == "file":
+            assert any(name in later.code for later in found[place + 1 :]), f"No example uses {name}."
+        elif block.language == "text":
+            assert ROOT / page in GENERATED or block.code.startswith("text    = "), block.code
+        else:
+            assert not block.mark, block.mark
+            assert block.language in ("python", "sh", "console", "sql"), f"Nothing runs this:\n{block.code}"
+            assert block.language != "console" or block.code.startswith("$ "), block.code
 
 
 def test_the_generated_pages_are_current():
-    for path, text in runpy.run_path(str(ROOT / "docs/write_reference.py"))["pages"]().items():
+    for path, text in GENERATED.items():
         assert path.read_text("utf-8") == text, "Run: python docs/write_reference.py"
 
 

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import dask
 from distributed import Client, LocalCluster
@@ -30,10 +30,16 @@ def wait_until(condition, seconds=120):
     return found
 
 
+def free_ports(count):
+    """Return different ports that nothing listens on."""
+    with ExitStack() as stack:
+        return [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return free_ports(1)[0]
 
 
 @contextmanager
@@ -64,7 +70,8 @@ class Processes:
             self.started.remove(process)
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            process.communicate()
+            with process:  # closes its pipes
+                process.wait()
 
     def __enter__(self):
         return self

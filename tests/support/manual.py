@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from support.files import ROOT
 
+MANUAL = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
+
 
 class Block(NamedTuple):
     heading: str  # the last one before it
@@ -29,3 +31,8 @@ def example(page, heading):
     """Return the code of the only block under a heading."""
     (code,) = (block.code for block in blocks(page) if block.heading == heading)
     return code
+
+
+def marked_for(test):
+    """Return the code of the blocks whose mark names this test, in order."""
+    return [block.code for page in MANUAL for block in blocks(page) if block.mark == f"run by: {test}"]

@@ -15,7 +15,7 @@ from support.manual import example
 pytestmark = pytest.mark.real_services
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 FILES, ROWS = 200, 50
-SMALLER = {"cores=32, processes=8": "cores=2, processes=2", "maximum_jobs=10": "maximum_jobs=2"}
+SMALLER = {"cores=8, processes=2": "cores=2, processes=2", "maximum_jobs=10": "maximum_jobs=2"}
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +35,7 @@ def recipe(replacements):
 def clusters(tmp_path, monkeypatch):
     """The queue clusters that the recipe starts. Its input is written too."""
     clusters = []
+    monkeypatch.chdir(tmp_path)
     for k in range(FILES):
         write(tmp_path / f"dungeons/{k:03}.parquet", random_table(ROWS, first=ROWS * k))
 
@@ -56,7 +57,7 @@ def clusters(tmp_path, monkeypatch):
 
 def test_an_idle_worker_does_not_end_its_busy_neighbour(tmp_path, clusters):
     out, log = tmp_path / "solved", tmp_path / "log"
-    code = recipe({**SMALLER, "/shared": str(tmp_path), "wait=3600": f"wait=120, log={str(log)!r}"})
+    code = recipe({**SMALLER, "wait=3600": f"wait=120, log={str(log)!r}"})
     open_gate(out, parts=0)  # the small files share one task, which now lasts
     with ThreadPoolExecutor() as threads:
         job = threads.submit(exec, code, {})
@@ -72,13 +73,13 @@ def test_an_idle_worker_does_not_end_its_busy_neighbour(tmp_path, clusters):
 
 def test_the_recipe_scales_from_zero(tmp_path, clusters):
     out = tmp_path / "solved"
-    code = recipe({**SMALLER, "/shared": str(tmp_path), "wait=3600": "wait=120, partition_size=1"})
+    code = recipe({**SMALLER, "wait=3600": "wait=120, partition_size=1"})
     others = set(psutil.Process().children(recursive=True))
     open_gate(out, parts=0)  # the work takes as long as the second job needs to arrive
     with ThreadPoolExecutor() as threads:
         job = threads.submit(exec, code, {})
         try:
-            wait_until(lambda: job.done() or (clusters and len(clusters[0].scheduler.workers) == 4))
+            wait_until(lambda: job.done() or len(list(out.glob(".draft-*"))) == 4)  # one for each worker
             started = set(psutil.Process().children(recursive=True)) - others
             assert not parts(out)
         finally:

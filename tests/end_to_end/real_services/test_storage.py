@@ -7,7 +7,7 @@ from urllib.request import urlopen
 
 import pytest
 from support import s3
-from support.clusters import Processes, free_port, wait_until
+from support.clusters import Processes, free_ports, wait_until
 from support.files import assert_solved, parts, random_table, write
 
 import dungeon_batch as db
@@ -33,11 +33,8 @@ def test_a_real_s3_server(process_client, tmp_path):
         "actions": ["Admin"],
     }
     (tmp_path / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {
-        f"{role}.port{kind}": free_port()
-        for role in ("master", "volume", "filer", "s3")
-        for kind in ("", ".grpc")
-    }
+    names = [f"{role}.port{kind}" for role in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
     flags = {
         "dir": tmp_path,
         "ip": "127.0.0.1",
