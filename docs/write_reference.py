@@ -18,6 +18,13 @@ from dungeon_batch.cli.main import group
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Generated from the code by docs/write_reference.py. Do not edit. -->"
 
+# The flags that several commands share are listed once, under these names.
+_SHARED_FLAGS: dict[tuple[str, ...], str] = {
+    ("solve", "show"): "input",
+    ("generate", "solve"): "output",
+    ("generate", "solve", "verify", "report"): "cluster",
+}
+
 _Row = tuple[str, str]  # a flag or a keyword, and its meaning
 
 
@@ -28,30 +35,28 @@ def pages() -> dict[Path, str]:
 
 
 def _commands_page() -> Iterator[str]:
-    yield "# Commands"
-    yield "[Configs and logs](configs.md) has the rules for lists and configs, and the exit statuses."
     flags = {name: list(_flags(command)) for name, command in group.commands.items()}
-    shared: dict[tuple[str, ...], list[_Row]] = {}
+    by_commands: dict[tuple[str, ...], list[_Row]] = {}
     for row in dict.fromkeys(row for own in flags.values() for row in own):
-        shared.setdefault(tuple(name for name in flags if row in flags[name]), []).append(row)
-    headings = {names: f"Flags of {_listed(names)}" for names in shared if len(names) > 1}
+        by_commands.setdefault(tuple(name for name in flags if row in flags[name]), []).append(row)
 
+    yield "# Commands"
+    yield "[Configs and logs](configs.md) has the rules for lists, and the exit statuses. Every command takes:"
+    yield _table(by_commands.pop(tuple(flags)))
+    shared = {names: _SHARED_FLAGS[names] for names in by_commands if len(names) > 1}
     for name, command in group.commands.items():
-        yield f"## {name}"
+        arguments = [each.metavar or "" for each in command.params if isinstance(each, click.Argument)]
+        yield " ".join(["##", name, *arguments])
         yield inspect.cleandoc(command.help or "")
-        arguments = [
-            each.metavar or each.name or "" for each in command.params if isinstance(each, click.Argument)
-        ]
-        yield f"```text\n{' '.join(['dungeon-batch', name, *arguments, '[FLAGS]'])}\n```"
-        if own := shared.get((name,)):
-            yield _table("flag", own)
-        links = [f"[{text.lower()}](#{_anchor(text)})" for names, text in headings.items() if name in names]
-        yield f"It also takes the {'; the '.join(links)}."
         if examples := re.findall(r"dungeon-batch .*", command.epilog or ""):
             yield "\n".join(["```sh", *examples, "```"])
-    for names, text in headings.items():
-        yield f"## {text}"
-        yield _table("flag", shared[names])
+        if own := by_commands.get((name,)):
+            yield _table(own)
+        if links := [f"[{kind}](#{kind}-flags)" for names, kind in shared.items() if name in names]:
+            yield f"More flags: {', '.join(links)}."
+    for names, kind in shared.items():
+        yield f"## {kind.capitalize()} flags"
+        yield _table(by_commands[names])
 
 
 def _flags(command: click.Command) -> Iterator[_Row]:
@@ -59,15 +64,15 @@ def _flags(command: click.Command) -> Iterator[_Row]:
     for parameter in command.params:
         if isinstance(parameter, click.Option) and (record := parameter.get_help_record(context)):
             # Markdown dialects disagree on how a table escapes a bar inside code.
-            yield " or ".join(f"`{each}`" for each in record[0].split("|")), record[1]
+            yield ", ".join(f"`{each}`" for each in record[0].split("|")), record[1]
 
 
 def _python_page() -> Iterator[str]:
     yield "# Python API"
     yield (
-        "These names, from `import dungeon_batch`, are the whole public API. A keyword is explained here "
-        "once, and only if it is not a [flag](commands.md) with underscores for dashes. `extras` is `--with`. "
-        "[Results](results.md) has the fields of what is returned."
+        "These names in `dungeon_batch`, and `__version__`, are the whole public API. Most keywords are "
+        "[flags](commands.md) with underscores for dashes, and `extras` is `--with`. The others are explained "
+        "where they first appear. [Results](results.md) has the returned fields."
     )
     options = [
         each for own in group.commands.values() for each in own.params if isinstance(each, click.Option)
@@ -83,13 +88,12 @@ def _python_page() -> Iterator[str]:
             yield text.strip()
             rows = [(f"`{key}`", meaning) for key, meaning in _arguments(arguments) if key not in flags]
             if new := [row for row in rows if row not in explained]:
-                yield _table("keyword", new)
+                yield _list(new)
                 explained.update(new)
 
     yield "## Classes"
     classes = {name: each for name, each in public.items() if inspect.isclass(each)}
-    yield _table("class", [row for name, each in classes.items() for row in _class_rows(name, each)])
-    yield "`__version__` is the release."
+    yield _list([row for name, each in classes.items() for row in _class_rows(name, each)])
 
 
 def _signature(name: str, function: Callable[..., Any]) -> str:
@@ -123,17 +127,13 @@ def _first_line(documented: object) -> str:
     return (inspect.getdoc(documented) or "").partition("\n")[0]
 
 
-def _table(heading: str, rows: Iterable[_Row]) -> str:
+def _list(rows: Iterable[_Row]) -> str:
+    return "\n".join(f"- {name}: {' '.join(meaning.split())}" for name, meaning in rows)
+
+
+def _table(rows: Iterable[_Row]) -> str:
     lines = [f"| {name} | {' '.join(meaning.split()).replace('|', '&#124;')} |" for name, meaning in rows]
-    return "\n".join([f"| {heading} | meaning |", "| --- | --- |", *lines])
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    return "all commands" if len(names) == len(group.commands) else f"{', '.join(names[:-1])} and {names[-1]}"
-
-
-def _anchor(heading: str) -> str:
-    return heading.lower().replace(",", "").replace(" ", "-")
+    return "\n".join(["| flag | meaning |", "| --- | --- |", *lines])
 
 
 if __name__ == "__main__":
