@@ -15,7 +15,8 @@ from dungeon_batch.generation import attempts, custom, feasibility
 from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.generation.traits import Drawn, Traits
-from dungeon_batch.grids import lists, packed, text
+from dungeon_batch.grids import packed, text
+from dungeon_batch.grids.batch import NESTED_TYPE, nested_lists
 
 ALWAYS = ("id", "rows", "cols")  # the columns that cannot be dropped
 _TRIAL_CELLS = 2**14
@@ -80,11 +81,11 @@ class GeneratedColumn(NamedTuple):
 
 def _nested(drawn: Drawn) -> pa.Array:
     """Return the grids as lists of the cells' own type. Parts store int32, and the writer needs no widened copy."""
-    return lists.encode(drawn.batch.cells, drawn.batch.rows, drawn.batch.cols)
+    return nested_lists(drawn.batch.cells, drawn.batch.rows, drawn.batch.cols)
 
 
 _ENCODINGS = {
-    "nested": GeneratedColumn(lists.NESTED_TYPE, _nested),
+    "nested": GeneratedColumn(NESTED_TYPE, _nested),
     "packed": GeneratedColumn(pa.binary(), lambda drawn: packed.encode(drawn.batch), "PLAIN"),
     "json": GeneratedColumn(pa.string(), lambda drawn: text.encode(drawn.batch), "PLAIN"),
 }

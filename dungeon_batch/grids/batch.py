@@ -1,6 +1,7 @@
 """The batch: many dungeons in flat arrays, which is the form that all kernels take.
 
-The functions below it convert stored numbers to a batch's cells and shapes, with an error code for each invalid one.
+The functions below it convert stored numbers to a batch's cells and shapes, with an error code for each invalid one,
+and convert grids back to Arrow's nested lists.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from dungeon_batch.engine.jit.compiling import Array, kernel
 
 Cells = tuple[Array, Array | None]  # the cells, and an error code for each, or None if all are valid
 UNKNOWN_SIDE = -1
+NESTED_TYPE = pa.list_(pa.list_(pa.int32()))
 
 
 def _no_details(d: int, code: int) -> str:
@@ -250,3 +252,23 @@ def shape_faults(rows: Array, cols: Array, stored: Array, item_size: int = 1) ->
     errors[(claimed == 0) & (errors == codes.OK)] = codes.EMPTY
     errors[(claimed > codes.MAX_CELLS) & ~unknown] = codes.TOO_LARGE
     return errors
+
+
+def nested_lists(values: Array, rows: Array, cols: Array, valid: Array | None = None) -> pa.Array:
+    """Return grids that are stored back to back in `values` as a column of nested lists."""
+    grids = offsets_of(rows)
+    lines = np.empty(grids[-1] + 1, np.int32)
+    _line_offsets(rows, cols, lines)
+    return buffers.from_lists(buffers.from_lists(buffers.from_numbers(values), lines), grids, valid)
+
+
+@kernel
+def _line_offsets(rows: Array, cols: Array, offsets: Array) -> None:
+    """Fill `offsets` with the start of each row of these grids, and the end of the last."""
+    line = start = 0
+    for d in range(len(rows)):
+        line_starts, width = offsets[line : line + rows[d]], cols[d]
+        for i in range(len(line_starts)):
+            line_starts[i] = start + i * width
+        line, start = line + rows[d], start + rows[d] * width
+    offsets[line] = start

@@ -8,7 +8,6 @@ from functools import partial
 from dungeon_batch import codes
 from dungeon_batch.engine.parquet.structs import MAGIC
 from dungeon_batch.engine.storage.failures import DeniedError
-from dungeon_batch.engine.storage.paths import parent
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.engine.storage.store import Entry, Store
 from dungeon_batch.errors import DungeonBatchError, StorageError, listed, option
@@ -21,6 +20,7 @@ from dungeon_batch.inputs.files import Listed
 from dungeon_batch.inputs.formats.format import Hints, format_named
 from dungeon_batch.inputs.layouts import first_rows, with_layouts
 from dungeon_batch.inputs.searching import Matches
+from dungeon_batch.inputs.table_formats import hugging_face_extras
 from dungeon_batch.settings import SolveSettings
 
 ByFormat = dict[str | None, list[Entry]]
@@ -30,8 +30,6 @@ _DOCUMENT = re.compile(
     re.I,
 )
 _GRID_LIKE = re.compile(rb"\[\s*\[\s*-?\d|^[-\d \t,;]*\d[ \t,;]+-?\d+\s*$", re.M)
-_HUGGING_FACE_INDEXES = ("dataset_info.json", "dataset_dict.json")
-_HUGGING_FACE_EXTRA = re.compile(r"(state|dataset_info|dataset_dict)\.json|cache-.*\.arrow")
 _HADOOP_DIRECTORY = "_$folder$"  # the suffix of an empty object that stands for a directory
 _TOOLS_DIRECTORY = re.compile(
     r"_delta_log|_change_data|_spark_metadata|__pycache__|__MACOSX|\.(hoodie|git|dvc|cache|ipynb_checkpoints)"
@@ -41,7 +39,7 @@ _TOOLS_DIRECTORY = re.compile(
 def choose(stores: Stores, given: str, matches: Matches, format: str | None) -> tuple[str, list[Entry]]:
     """Return the input's format, and its files of that format. One input has only one format."""
     store = stores.of(matches.root)
-    extras = _hugging_face_extras(matches.discovered_files)
+    extras = hugging_face_extras(matches.discovered_files)
     data = [
         entry
         for entry in matches.discovered_files
@@ -107,7 +105,7 @@ def _may_hold_dungeons(stores: Stores, entry: Entry, format_name: str) -> bool:
 
 def passed_over(matches: Matches, format: str, chosen: Sequence[Entry]) -> list[str]:
     """Return the matched paths that will not be read, except for the metadata files of known tools."""
-    accounted_for = {entry.path for entry in chosen} | _hugging_face_extras(matches.discovered_files)
+    accounted_for = {entry.path for entry in chosen} | hugging_face_extras(matches.discovered_files)
     visible = [
         entry
         for entry in (*matches.explicit_files, *matches.discovered_files)
@@ -162,13 +160,3 @@ def _files_of_format(by_format: ByFormat, format: str) -> list[Entry]:
 
 def _is_document(name: str) -> bool:
     return bool(_DOCUMENT.fullmatch(name)) and format_by_suffix(name) in (None, "text")
-
-
-def _hugging_face_extras(entries: Sequence[Entry]) -> set[str]:
-    """Return the paths of the metadata and cache files that Hugging Face's `save_to_disk` writes."""
-    saved_datasets = {parent(entry.path) for entry in entries if entry.name in _HUGGING_FACE_INDEXES}
-    return {
-        entry.path
-        for entry in entries
-        if _HUGGING_FACE_EXTRA.fullmatch(entry.name) and parent(entry.path) in saved_datasets
-    }

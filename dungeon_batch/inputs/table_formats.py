@@ -3,7 +3,7 @@
 import json
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +14,7 @@ import msgspec
 import pyarrow as pa
 
 from dungeon_batch.engine.storage.paths import is_top, parent
+from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import missing_extra
 from dungeon_batch.file_formats import PARQUET
 from dungeon_batch.inputs.searching import Tree, is_iceberg_log
@@ -23,6 +24,7 @@ _SINK_LOG = "_spark_metadata"
 _SINK_BATCH = re.compile(r"(\d+)(\.compact)?")  # a compact log file includes all earlier ones
 TRANSACTION = re.compile(r"-tid-(\d+)-")  # in the name of a file that Databricks wrote
 _STATE, _INFO, _SPLITS = "state.json", "dataset_info.json", "dataset_dict.json"  # Hugging Face's
+_HUGGING_FACE_EXTRA = re.compile(r"(state|dataset_info|dataset_dict)\.json|cache-.*\.arrow")
 # The hidden directories that belong to the table above them. Any other hidden one does not.
 OWN_DIRECTORIES = ("_delta_log", "_change_data", "_sidecars", ".hoodie")
 _DELTA_LOG = "_delta_log"
@@ -145,6 +147,16 @@ class _State(msgspec.Struct):
 
 class _Splits(msgspec.Struct):
     splits: list[str]
+
+
+def hugging_face_extras(entries: Sequence[Entry]) -> set[str]:
+    """Return the paths of the metadata and cache files that Hugging Face's `save_to_disk` writes."""
+    saved_datasets = {parent(entry.path) for entry in entries if entry.name in (_INFO, _SPLITS)}
+    return {
+        entry.path
+        for entry in entries
+        if _HUGGING_FACE_EXTRA.fullmatch(entry.name) and parent(entry.path) in saved_datasets
+    }
 
 
 def _is_hugging_face_root(tree: Tree, directory: str) -> bool:

@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array, inlined, kernel
-from dungeon_batch.grids import lists
-from dungeon_batch.grids.batch import Batch
+from dungeon_batch.grids.batch import Batch, nested_lists
 from dungeon_batch.solver.dp import WALL, entering
 from dungeon_batch.solver.labels.context import LabelContext
 
@@ -107,7 +106,7 @@ def table(context: LabelContext) -> list[pa.Array]:
     batch = context.batch
     need = np.empty(int(batch.counts.sum()), np.int64)
     _write_tables(*batch.grids, need)
-    return [lists.encode(need, batch.rows, batch.cols, context.valid)]
+    return [nested_lists(need, batch.rows, batch.cols, context.valid)]
 
 
 @kernel

@@ -15,7 +15,7 @@ from dungeon_batch.engine.parquet.footer import read_footer
 from dungeon_batch.engine.parquet.writer import Sink, Writer
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.local import LocalStore
-from dungeon_batch.grids import lists
+from dungeon_batch.grids.batch import NESTED_TYPE, nested_lists
 
 PLAIN = {"a": "PLAIN"}
 COMPRESSIONS = st.sampled_from(["snappy", "zstd", "none"])
@@ -61,7 +61,7 @@ def random_grids(random, count, dtype, low, high, side, busy=1.0, nulls=0.0):
     valid[0] = True
     cells = random.integers(low, high, (rows * valid * cols).sum(), dtype, endpoint=True)
     cells[random.random(len(cells)) > busy] = low
-    return lists.encode(cells, rows * valid, cols, valid)
+    return nested_lists(cells, rows * valid, cols, valid)
 
 
 @FEWER
@@ -96,7 +96,7 @@ def test_grids(path, seed, dtype, bits, side, busy, nulls, compression):
 
 def test_a_dictionary_of_sixteen_bits(path):
     cells = np.random.default_rng(0).permutation(np.arange(-(2**15), 2**15, dtype=np.int16).repeat(2))
-    batch = lists.encode(cells, np.full(2, 256), np.full(2, 256))
+    batch = nested_lists(cells, np.full(2, 256), np.full(2, 256))
     field = pa.field("a", batch.type)
     assert write(path, [batch], field)
     assert_every_reader_gives(path, [batch], field)
@@ -108,7 +108,7 @@ def test_a_dictionary_of_sixteen_bits(path):
 def test_a_huge_grid_has_our_pages_whatever_its_range(path, shape, dtype):
     random = np.random.default_rng(0)
     cells = random.integers(-(2**31), 2**31, 2**20, dtype)
-    huge = lists.encode(cells, *np.array(shape)[:, None])
+    huge = nested_lists(cells, *np.array(shape)[:, None])
     batches = [huge, random_grids(random, 50, dtype, -9, 9, (1, 5), nulls=0.3)]
     field = pa.field("a", pa.list_(pa.list_(pa.from_numpy_dtype(dtype))))
     assert write(path, batches, field)
@@ -132,8 +132,8 @@ def test_other_kinds_of_list(path, kind):
 
 @pytest.mark.parametrize("odd", [[], [[]], [None], [[None]], [[2**16 + 1]]])
 def test_unusual_grids_are_left_to_pyarrow(path, odd):
-    batches = [pa.array([[[1, 2]]], pa.list_(pa.list_(pa.int8()))), pa.array([[[1]], odd], lists.NESTED_TYPE)]
-    field = pa.field("a", lists.NESTED_TYPE)
+    batches = [pa.array([[[1, 2]]], pa.list_(pa.list_(pa.int8()))), pa.array([[[1]], odd], NESTED_TYPE)]
+    field = pa.field("a", NESTED_TYPE)
     assert not write(path, batches, field)
     assert_every_reader_gives(path, batches, field)
 
@@ -181,9 +181,9 @@ def test_files_are_no_larger_than_pyarrows(path, low, high, side, busy, compress
     batches = [
         random_grids(np.random.default_rng(k), count, np.int16, low, high, side, busy) for k in range(2)
     ]
-    assert write(path, batches, pa.field("a", lists.NESTED_TYPE), compression)
+    assert write(path, batches, pa.field("a", NESTED_TYPE), compression)
     ours = path.stat().st_size
-    table = pa.table({"a": pa.chunked_array(batches).cast(lists.NESTED_TYPE)})
+    table = pa.table({"a": pa.chunked_array(batches).cast(NESTED_TYPE)})
     pq.write_table(table, path, compression=compression, write_page_checksum=True)
     luck = 1.01 if (compression, busy) == ("zstd", 0.02) else 1  # there its own choices outweigh ours
     assert ours <= path.stat().st_size * luck
