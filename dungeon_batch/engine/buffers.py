@@ -1,11 +1,18 @@
 """Convert between Arrow arrays and NumPy, mostly without copying, with slices and nulls accounted for."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.engine.jit.compiling import Array, kernel
 
 _T = pa.types
+
+
+class UnequalStreams(ValueError):
+    """The streams of `zip_batches` hold different numbers of rows."""
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -25,6 +32,19 @@ def is_binary(kind: pa.DataType) -> bool:
 def is_number(kind: pa.DataType) -> bool:
     """Return True for a numeric type, or for null, which writers give to lists that hold nothing."""
     return bool(_T.is_integer(kind) or _T.is_floating(kind) or _T.is_decimal(kind) or _T.is_null(kind))
+
+
+def is_nested_integers(kind: pa.DataType) -> bool:
+    """Return True for lists of lists of integers that fit int64."""
+    if not (is_list(kind) and is_list(kind.value_type)):
+        return False
+    item = kind.value_type.value_type
+    return bool(_T.is_integer(item) and item != pa.uint64())
+
+
+def is_plain_bytes(kind: pa.DataType) -> bool:
+    """Return True for strings or bytes that are stored as offsets into one buffer."""
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -73,6 +93,34 @@ def unwrapped(array: pa.Array) -> pa.Array:
         return array
     # In a part, the struct also has the fields of other files, all null.
     return unwrapped(min(array.flatten(), key=lambda field: field.null_count))
+
+
+def leaf_arrays(array: pa.Array, path: str = "") -> Iterator[tuple[str, pa.Array]]:
+    """Yield the innermost arrays of lists, maps and structs, each with a path that tells it from the others."""
+    if _T.is_struct(array.type):
+        for number, field in enumerate(array.flatten()):
+            yield from leaf_arrays(field, f"{path}.{number}")
+    elif array.type.num_fields and hasattr(array, "values"):
+        yield from leaf_arrays(array.values, path)
+    else:
+        yield path, array
+
+
+def zip_batches(*streams: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
+    """Yield slices of equal length, one from each stream of batches or arrays.
+
+    Every stream is read to its end, where a reader makes some of its checks.
+    """
+    iterators = [filter(len, stream) for stream in streams]
+    heads: list[Any] = [next(iterator, ()) for iterator in iterators]
+    while count := min(map(len, heads)):
+        yield tuple(head[:count] for head in heads)
+        heads = [
+            head[count:] if len(head) > count else next(iterator, ())
+            for head, iterator in zip(heads, iterators, strict=True)
+        ]
+    if any(map(len, heads)):
+        raise UnequalStreams("The streams hold different numbers of rows.")
 
 
 def read_only(values: Array) -> Array:
@@ -138,7 +186,7 @@ def list_offsets(lists: pa.Array) -> Array:
 def byte_runs(array: pa.Array) -> tuple[Array, Array]:
     """Return the bytes of a string or binary array, and int64 offsets into them."""
     array = plain(array)
-    if array.type not in (pa.binary(), pa.string(), pa.large_binary(), pa.large_string()):
+    if not is_plain_bytes(array.type):
         array = array.cast(pa.large_binary())
     width = np.dtype(np.int32 if array.type in (pa.binary(), pa.string()) else np.int64)
     _, offsets, data = array.buffers()

@@ -7,7 +7,7 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from dungeon_batch.engine.parquet.page_writer import is_nested_integers
+from dungeon_batch.engine.buffers import is_nested_integers
 from dungeon_batch.engine.schemas import Schema, conform, unify, wider
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import UsageError, listed, option, quoted

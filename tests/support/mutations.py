@@ -55,7 +55,7 @@ def regions(path):
     footer = read_footer(Stores().of(str(path)), str(path), len(data))
     headers, pages = [], []
     for group in footer.stated.row_groups:
-        for leaf in (leaf for column in footer.tree for leaf in column.leaves):
+        for leaf in (leaf for column in footer.columns for leaf in column.leaves):
             stated = group.columns[leaf.number].meta_data
             at = stated.start
             for page in Chunk(lambda at, count: data[at : at + count], 1, stated, leaf, b"").pages():

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.parquet import thrift
 from dungeon_batch.engine.parquet.footer import noted_elements
-from dungeon_batch.engine.parquet.page_writer import Encodable, encodable, is_bytes_type, is_nested_integers
+from dungeon_batch.engine.parquet.page_writer import Encodable, encodable
 from dungeon_batch.engine.parquet.structs import (
     Column,
     Converted,
@@ -110,7 +110,7 @@ class _OwnPageEncoder(ColumnEncoder):
 
 def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
     """Return True if both are nested integer lists, and `wanted` differs only by integers that are no narrower."""
-    if not (is_nested_integers(own) and is_nested_integers(wanted)) or own != pa.list_(
+    if not (buffers.is_nested_integers(own) and buffers.is_nested_integers(wanted)) or own != pa.list_(
         pa.list_(own.value_type.value_type)
     ):
         return False
@@ -120,8 +120,8 @@ def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
 
 
 def _writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
-    is_plain_text = is_bytes_type(field.type) and tuned.get(field.name) == "PLAIN"
-    return (is_nested_integers(field.type) or is_plain_text) and not noted_elements(field)
+    is_plain_text = buffers.is_plain_bytes(field.type) and tuned.get(field.name) == "PLAIN"
+    return (buffers.is_nested_integers(field.type) or is_plain_text) and not noted_elements(field)
 
 
 def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray) -> list[SchemaElement]:

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -30,7 +29,6 @@ from dungeon_batch.engine.parquet.structs import (
     Leaf,
     Physical,
     SchemaElement,
-    Statistics,
     columns_of,
 )
 from dungeon_batch.engine.parquet.thrift import Malformed
@@ -68,21 +66,13 @@ _LIMITS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class FileColumns:
-    """A file's top-level columns, as Arrow and as Parquet see them."""
-
-    schema: Schema
-    leaves: dict[str, list[Leaf]]  # the Parquet columns of each top-level column
-
-
 @dataclass(frozen=True)
 class Footer:
-    """A footer that has been checked for contradictions. `columns` can still fail, so use it within `decoding`."""
+    """A footer that has been checked for contradictions. `schema` can still fail, so use it within `decoding`."""
 
     metadata: pq.FileMetaData  # as pyarrow reads it
     stated: FileMetaData  # as our own Thrift decoder reads it
-    tree: list[Column]
+    columns: list[Column]
     lacking: dict[int, str]  # the positions of columns whose type pyarrow lacks, with its error for each
     thrift: bytes
     data_size: int  # the bytes before the footer
@@ -107,16 +97,26 @@ class Footer:
         return [sum(chunk.meta_data.total_compressed_size for chunk in group.columns) for group in groups]
 
     @cached_property
-    def columns(self) -> FileColumns:
+    def leaves(self) -> dict[str, list[Leaf]]:
+        """The Parquet columns that make up each top-level column, by its name."""
+        leaves: dict[str, list[Leaf]] = {}
+        for column in self.columns:
+            leaves.setdefault(column.name, []).extend(column.leaves)
+        return leaves
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The columns as pyarrow reads them, with notes on the types that it loses or lacks."""
         arrow = LeafReader(pa.BufferReader(b""), self.metadata).schema
-        fields = [with_note(field, column) for field, column in zip(arrow, self.tree, strict=True)]
+        fields = [with_note(field, column) for field, column in zip(arrow, self.columns, strict=True)]
         for position, cause in self.lacking.items():
             fields[position] = noted(fields[position], LACKING_TYPE, cause.encode())
-        leaves: dict[str, list[Leaf]] = {}
-        for column in self.tree:
-            leaves.setdefault(column.name, []).extend(column.leaves)
-        int96 = [name for name in leaves if any(leaf.element.type == Physical.INT96 for leaf in leaves[name])]
-        return FileColumns(Schema(pa.schema(fields, arrow.metadata), frozenset(int96)), leaves)
+        int96 = frozenset(
+            column.name
+            for column in self.columns
+            if any(leaf.element.type == Physical.INT96 for leaf in column.leaves)
+        )
+        return Schema(pa.schema(fields, arrow.metadata), int96)
 
 
 @contextmanager
@@ -159,11 +159,11 @@ def _checked(path: str, encoded: bytes, data_size: int) -> Footer:
     if (name := stated.created_by or b"") != name.decode(errors="ignore").encode():
         raise thrift.Malformed("the name of its writer is not text")
     metadata, lacking = _as_pyarrow_reads(path, encoded, stated)
-    tree = columns_of(stated.schema)
+    columns = columns_of(stated.schema)
     if data_size == len(MAGIC) and any(c.file_path for group in stated.row_groups for c in group.columns):
         raise unsupported(path, "its rows are in other files, of which it is only a summary")
-    _check_chunks(stated, [leaf for column in tree for leaf in column.leaves], data_size)
-    return Footer(metadata, stated, tree, lacking, encoded, data_size)
+    _check_chunks(stated, [leaf for column in columns for leaf in column.leaves], data_size)
+    return Footer(metadata, stated, columns, lacking, encoded, data_size)
 
 
 def _as_pyarrow_reads(
@@ -226,15 +226,6 @@ def fingerprint(store: Store, path: str, size: int) -> Fingerprint:
 
 _DATA_START = 4  # after the magic number
 _CODECS, _PHYSICAL_TYPES = frozenset(Codec), frozenset(Physical)
-_WIDTHS: dict[int | None, int] = {
-    Physical.BOOLEAN: 1,
-    Physical.INT32: 4,
-    Physical.INT64: 8,
-    Physical.INT96: 12,
-    Physical.FLOAT: 4,
-    Physical.DOUBLE: 8,
-    Physical.BYTE_ARRAY: 0,
-}
 
 
 def _check_chunks(footer: FileMetaData, leaves: Sequence[Leaf], data_size: int) -> None:
@@ -284,53 +275,6 @@ def _fault(chunk: ColumnChunk, leaf: Leaf, rows: int) -> str | None:
         if not fits:
             return "has statistics that do not fit the schema"
     return None
-
-
-def readable_statistics(stored: bytes | None, leaf: Leaf) -> bytes | None:
-    """Return the statistics, or None if a bound is too short for its type: pyarrow would refuse the column."""
-    width = _WIDTHS.get(leaf.element.type, leaf.element.type_length or 0)
-    if stored is None or not width:
-        return stored
-    stated = thrift.decode(Statistics, stored)[0]
-    bounds = stated.min, stated.max, stated.min_value, stated.max_value
-    return stored if all(bound is None or len(bound) >= width for bound in bounds) else None
-
-
-if TYPE_CHECKING:
-    import pyarrow.compute as pc
-
-
-def matching_groups(
-    footer: Footer, expression: "pc.Expression", schema: pa.Schema, known: "pc.Expression"
-) -> list[int]:
-    """Return the row groups whose statistics allow rows that match the expression.
-
-    `schema` has the expression's columns, and `known` is true of every row of the file.
-    """
-    import pyarrow.dataset as ds  # slow to load, and only `read` needs it
-
-    footer_alone = MAGIC + framed(footer.thrift)
-    fragment = ds.ParquetFileFormat().make_fragment(pa.py_buffer(footer_alone), partition_expression=known)
-    try:
-        matching = {group.id for group in fragment.subset(expression, schema).row_groups}
-    except pa.ArrowException:  # statistics of a type that it cannot compare
-        return list(range(len(footer.group_rows)))
-    return sorted(matching | _groups_of_zeros(footer, schema))
-
-
-def _groups_of_zeros(footer: Footer, schema: pa.Schema) -> set[int]:
-    """Return the row groups in which a float column runs from -0.0 to 0.0.
-
-    pyarrow takes all their values for -0.0, and so would skip them for `isin([0.0])`.
-    """
-    floats = [field.name for field in schema if pa.types.is_floating(field.type)]
-    leaves = [leaf.number for name in floats for leaf in footer.columns.leaves.get(name, [])]
-    groups = set()
-    for group, leaf in product(range(len(footer.group_rows)), leaves):
-        statistics = footer.metadata.row_group(group).column(leaf).statistics
-        if statistics and statistics.has_min_max and statistics.min_raw == statistics.max_raw == 0:
-            groups.add(group)
-    return groups
 
 
 def unsupported(path: str, cause: object) -> UnsupportedFileError:

@@ -137,7 +137,7 @@ def for_part(output: Schema, footer: Footer) -> Schema:
 
     The metadata goes into the schema, since pyarrow shows only what is inside the stored schema.
     """
-    source = footer.columns.schema.arrow
+    source = footer.schema.arrow
     notes = {field.name: note(field, PARQUET_TYPE) for field in source if field.type != pa.null()}
     fields = [noted(f, PARQUET_TYPE, notes[f.name]) if f.name in notes else f for f in output.arrow]
     pandas = {key: value for key, value in (output.arrow.metadata or {}).items() if key == PANDAS}
@@ -146,7 +146,7 @@ def for_part(output: Schema, footer: Footer) -> Schema:
 
 def digest_of_notes(footer: Footer) -> int:
     """Return a digest of what a part takes over from this footer. Files that differ in it cannot share a part."""
-    arrow = footer.columns.schema.arrow
+    arrow = footer.schema.arrow
     types = [(field.name, text) for field in arrow if (text := note(field, PARQUET_TYPE))]
     entries = sorted((_lasting(footer.key_values) | _lasting(arrow.metadata or {})).items())
     return xxhash.xxh3_64_intdigest(repr((types, entries)).encode()) if types or entries else 0
@@ -171,7 +171,7 @@ def stored_schema(key_values: Mapping[bytes, bytes]) -> pa.Schema:
 
 def inherited(footer: Footer, output: pa.Schema) -> dict[bytes, bytes]:
     """Return the entries that a part takes over from its input's footer, with Spark's schema brought up to date."""
-    key_values, source = footer.key_values, footer.columns.schema.arrow
+    key_values, source = footer.key_values, footer.schema.arrow
     kept = _lasting(key_values)
     # If a column cannot be described, the key is left out and Spark goes by Parquet's own schema.
     with suppress(*_MALFORMED):

@@ -57,24 +57,12 @@ class Encodable(Protocol):
     def statistics(self, leaf: Leaf) -> tuple[Statistics, SizeStatistics | None]: ...
 
 
-def is_nested_integers(kind: pa.DataType) -> bool:
-    """Return True for lists of lists of integers that fit int64."""
-    if not (buffers.is_list(kind) and buffers.is_list(kind.value_type)):
-        return False
-    item = kind.value_type.value_type
-    return bool(pa.types.is_integer(item) and item != pa.uint64())
-
-
-def is_bytes_type(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-
-
 def encodable(batches: Sequence[pa.Array]) -> Encodable | None:
     """Return the batches of a column ready for `write_chunk`, or None if they are better left to pyarrow."""
     batches = [batch for batch in batches if len(batch)]
     if not batches or sum(batch.get_total_buffer_size() for batch in batches) < FROM_BYTES * len(batches):
         return None
-    if all(is_bytes_type(batch.type) for batch in batches):
+    if all(buffers.is_plain_bytes(batch.type) for batch in batches):
         return _ByteArrays(batches)
     nested = []
     for batch in batches:
@@ -131,7 +119,7 @@ class _NestedBatch(NamedTuple):
 
     @staticmethod
     def of(column: pa.Array) -> "_NestedBatch | None":
-        if not is_nested_integers(column.type) or column.null_count == len(column):
+        if not buffers.is_nested_integers(column.type) or column.null_count == len(column):
             return None
         inner = column.flatten()
         items = inner.flatten()

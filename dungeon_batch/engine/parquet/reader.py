@@ -4,26 +4,38 @@ import logging
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from dungeon_batch.engine import buffers
+from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.parquet import batch_sizes, page_reader
 from dungeon_batch.engine.parquet.arrow_internals import LeafReader
-from dungeon_batch.engine.parquet.footer import Footer, decoding, unsupported
+from dungeon_batch.engine.parquet.footer import Footer, decoding, framed, unsupported
 from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, UnsupportedPage, expect
-from dungeon_batch.engine.parquet.structs import Codec, Encoding, Leaf
+from dungeon_batch.engine.parquet.structs import (
+    MAGIC,
+    Codec,
+    Encoding,
+    Leaf,
+)
 from dungeon_batch.engine.schemas import refuse_lacking_types
-from dungeon_batch.engine.storage.failures import damaged
-from dungeon_batch.engine.storage.store import Store, merged_spans
+from dungeon_batch.engine.storage.failures import (
+    damaged,
+)
+from dungeon_batch.engine.storage.store import Store
 from dungeon_batch.engine.storage.versions import StretchDigest
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted
 
+if TYPE_CHECKING:
+    import pyarrow.compute as pc
+
 BATCH_BYTES = 2**22
 # The "direct" reader is `page_reader`. Its batches are larger, since Python's overhead for each would show.
-DIRECT_BATCH_BYTES = 2**23
+_DIRECT_BATCH_BYTES = 2**23
 DIRECT_FROM_BYTES = 2**17  # for a smaller chunk, Python's overhead for each page costs more than is saved
 _JULIAN_DAY_0 = -2_440_588 * 86_400 * 10**6  # in microseconds; pyarrow cannot write earlier times
 _log = logging.getLogger(__name__)
@@ -45,12 +57,11 @@ class Reader:
         """Prepare to read these columns of a row group, perhaps several times. Until the next call, read no others."""
         if not self.footer.group_rows[group]:
             return
-        spans = merged_spans(self._chunk(group, leaf).stated.span for leaf in self._leaves(names))
+        spans = [self._chunk(group, leaf).stated.span for leaf in self._leaves(names)]
         self._file.close()
         self._file = self._store.open_fetched(self.path, self._size, spans)
         if self.digest and self._store.is_remote:
-            for span in spans:
-                self.digest.offer_range(self.read_bytes, span)
+            self.digest.offer_spans(self.read_bytes, spans)
 
     def read_bytes(self, start: int, count: int) -> bytes:
         with decoding(self._store, self.path):
@@ -66,7 +77,7 @@ class Reader:
         the file's.
         """
         if self.footer.lacking:
-            refuse_lacking_types(self.path, (f for f in self.footer.columns.schema.arrow if f.name in names))
+            refuse_lacking_types(self.path, (f for f in self.footer.schema.arrow if f.name in names))
         done, stated = 0, self.footer.group_rows[group]
         for batch in self._fastest(group, names, direct):
             yield batch
@@ -91,9 +102,7 @@ class Reader:
         return damaged(self.path, f"in row group {group}, the values of column {quoted(name)} do not add up")
 
     def _leaves(self, names: Collection[str]) -> list[Leaf]:
-        return [
-            leaf for name, leaves in self.footer.columns.leaves.items() if name in names for leaf in leaves
-        ]
+        return [leaf for name, leaves in self.footer.leaves.items() if name in names for leaf in leaves]
 
     def _chunk(self, group: int, leaf: Leaf) -> Chunk:
         stated = self.footer.stated.row_groups[group].columns[leaf.number].meta_data
@@ -117,35 +126,19 @@ class Reader:
 
     def _direct(self, group: int, names: Collection[str], direct: str) -> Iterator[pa.RecordBatch]:
         """Yield the direct column from `page_reader`, joined with the other columns from pyarrow."""
-        others = self._through_pyarrow(group, set(names) - {direct}, self._int96_unit)
-        waiting = pa.record_batch([])
-        for column in self._direct_column(group, direct):
-            while len(column):
-                if len(waiting) == 0:
-                    waiting = next(others, waiting)
-                if len(waiting) == 0:
-                    raise damaged(
-                        self.path, f"row group {group} has more values in {quoted(direct)} than rows"
-                    )
-                count = min(len(waiting), len(column))
-                yield waiting[:count].append_column(direct, column[:count])
-                waiting, column = waiting[count:], column[count:]
-        # This also runs pyarrow's reader to its end, where it checks its counts.
-        if len(waiting) or next(others, None) is not None:
-            raise damaged(self.path, f"row group {group} has fewer values in {quoted(direct)} than rows")
-
-    def _direct_column(self, group: int, name: str) -> Iterator[pa.Array]:
-        leaves = self._leaves([name])
+        leaves = self._leaves([direct])
         expect(len(leaves) == 1)
-        chunk = replace(self._chunk(group, leaves[0]), read=self._read_and_digest)
+        chunk = self._chunk(group, leaves[0])
         expect(chunk.stated.total_uncompressed_size >= DIRECT_FROM_BYTES)
-        return page_reader.read(chunk, self.footer.columns.schema.arrow.field(name).type, DIRECT_BATCH_BYTES)
-
-    def _read_and_digest(self, start: int, count: int) -> bytes:
-        data = self.read_bytes(start, count)
         if self.digest:
-            self.digest.offer(start, data)
-        return data
+            chunk.read = self.digest.listening_to(chunk.read)
+        columns = page_reader.read(chunk, self.footer.schema.arrow.field(direct).type, _DIRECT_BATCH_BYTES)
+        others = self._through_pyarrow(group, set(names) - {direct}, self._int96_unit)
+        try:
+            for column, batch in buffers.zip_batches(columns, others):
+                yield batch.append_column(direct, column)
+        except buffers.UnequalStreams:
+            raise self._miscounted(group, direct) from None
 
     def _through_pyarrow(
         self, group: int, names: Collection[str], int96_unit: str
@@ -159,7 +152,7 @@ class Reader:
         unread: dict[str, int] = {}
         for chunk in chunks:
             name = chunk.leaf.path[0].decode()
-            if chunk.leaf.max_repetition and chunk.leaf is self.footer.columns.leaves[name][0]:
+            if chunk.leaf.max_repetition and chunk.leaf is self.footer.leaves[name][0]:
                 unread[name] = chunk.stated.num_values
         leaves = [chunk.leaf.number for chunk in chunks]
         counts = batch_sizes.batch_rows(chunks, rows, BATCH_BYTES)
@@ -206,16 +199,18 @@ class Reader:
 
         pyarrow reads years outside 1677 to 2262 wrongly in nanoseconds, and drops digits in microseconds.
         """
-        names = self.footer.columns.schema.int96.intersection(names)
-        far = lossy = False
+        names = self.footer.schema.int96.intersection(names)
+        far = lossy = (
+            False  # whether a time is outside the range of nanoseconds, and whether microseconds lose one
+        )
         for group in groups if names else ():
-            for unit in ("us", "ns"):
-                for batch in self._through_pyarrow(group, names, unit):
-                    for ticks in (t for column in batch.columns for t in _timestamps(column)):
-                        far |= unit == "us" and bool((np.abs(ticks) > (2**63 - 1) // 1000).any())
-                        lossy |= unit == "us" and bool((ticks < _JULIAN_DAY_0).any())
-                        # A far-off value wraps by a multiple of 2^64, which keeps it a multiple of 8.
-                        lossy |= unit == "ns" and bool((ticks % (8 if far else 1000)).any())
+            for batch in self._through_pyarrow(group, names, "us"):
+                for ticks in _ticks(batch):
+                    far |= bool((np.abs(ticks) > (2**63 - 1) // 1000).any())
+                    lossy |= bool((ticks < _JULIAN_DAY_0).any())
+            for batch in self._through_pyarrow(group, names, "ns"):
+                # A far-off value wraps by a multiple of 2^64, which keeps it a multiple of 8.
+                lossy |= any((ticks % (8 if far else 1000)).any() for ticks in _ticks(batch))
         if far and lossy:
             raise DungeonBatchError(
                 f"{quoted(sorted(names))} in {self.path} holds far-off times that cannot be "
@@ -237,11 +232,42 @@ def _stored_values(column: pa.Array) -> int:
     return int(np.count_nonzero(buffers.lengths(column, 0) == 0)) + _stored_values(buffers.flattened(column))
 
 
-def _timestamps(column: pa.Array) -> Iterator[np.ndarray]:
-    if pa.types.is_timestamp(column.type):
-        yield buffers.numbers(column.drop_null().view(pa.int64()))
-    elif pa.types.is_struct(column.type):
-        for field in column.flatten():
-            yield from _timestamps(field)
-    elif pa.types.is_nested(column.type):
-        yield from _timestamps(column.values)
+def _ticks(batch: pa.RecordBatch) -> Iterator[Array]:
+    """Yield the batch's timestamps as integers, at any depth."""
+    for column in batch.columns:
+        for _, leaf in buffers.leaf_arrays(column):
+            if pa.types.is_timestamp(leaf.type):
+                yield buffers.numbers(leaf.drop_null().view(pa.int64()))
+
+
+def matching_groups(
+    footer: Footer, expression: "pc.Expression", schema: pa.Schema, known: "pc.Expression"
+) -> list[int]:
+    """Return the row groups whose statistics allow rows that match the expression.
+
+    `schema` has the expression's columns, and `known` is true of every row of the file.
+    """
+    import pyarrow.dataset as ds  # slow to load, and only `read` needs it
+
+    footer_alone = MAGIC + framed(footer.thrift)
+    fragment = ds.ParquetFileFormat().make_fragment(pa.py_buffer(footer_alone), partition_expression=known)
+    try:
+        matching = {group.id for group in fragment.subset(expression, schema).row_groups}
+    except pa.ArrowException:  # statistics of a type that it cannot compare
+        return list(range(len(footer.group_rows)))
+    return sorted(matching | _groups_of_zeros(footer, schema))
+
+
+def _groups_of_zeros(footer: Footer, schema: pa.Schema) -> set[int]:
+    """Return the row groups in which a float column runs from -0.0 to 0.0.
+
+    pyarrow takes all their values for -0.0, and so would skip them for `isin([0.0])`.
+    """
+    floats = [field.name for field in schema if pa.types.is_floating(field.type)]
+    leaves = [leaf.number for name in floats for leaf in footer.leaves.get(name, [])]
+    groups = set()
+    for group, leaf in product(range(len(footer.group_rows)), leaves):
+        statistics = footer.metadata.row_group(group).column(leaf).statistics
+        if statistics and statistics.has_min_max and statistics.min_raw == statistics.max_raw == 0:
+            groups.add(group)
+    return groups

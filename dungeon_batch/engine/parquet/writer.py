@@ -7,7 +7,7 @@ logical types that Arrow lacks.
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import IO, TypeAlias
 
@@ -15,12 +15,21 @@ import pyarrow as pa
 import xxhash
 from msgspec.structs import replace
 
+from dungeon_batch.engine.buffers import leaf_arrays
 from dungeon_batch.engine.parquet import metadata, thrift
 from dungeon_batch.engine.parquet.column_encoders import ChunkSource, encoders_for
-from dungeon_batch.engine.parquet.footer import as_pairs, framed, readable_statistics
+from dungeon_batch.engine.parquet.footer import as_pairs, framed
 from dungeon_batch.engine.parquet.page_writer import write_chunk
 from dungeon_batch.engine.parquet.reader import Reader
-from dungeon_batch.engine.parquet.structs import MAGIC, ColumnChunk, FileMetaData, Leaf, RowGroup
+from dungeon_batch.engine.parquet.structs import (
+    MAGIC,
+    ColumnChunk,
+    FileMetaData,
+    Leaf,
+    Physical,
+    RowGroup,
+    Statistics,
+)
 from dungeon_batch.engine.schemas import Schema, stored_as
 from dungeon_batch.engine.storage.store import Store
 from dungeon_batch.version import __version__
@@ -32,6 +41,15 @@ _WRITE_BEHIND = 2**22  # bytes after which the system is asked to start writing 
 _MOST_HELD_BYTES = 2**27  # new columns must wait in memory until the source's row group ends
 _COPIED_AT_ONCE = 2**21  # bytes
 _FASTPARQUET = b"fastparquet"
+_WIDTHS: dict[int | None, int] = {
+    Physical.BOOLEAN: 1,
+    Physical.INT32: 4,
+    Physical.INT64: 8,
+    Physical.INT96: 12,
+    Physical.FLOAT: 4,
+    Physical.DOUBLE: 8,
+    Physical.BYTE_ARRAY: 0,
+}
 
 
 class CannotCopy(Exception):
@@ -76,12 +94,12 @@ class Original:
 
 def copyable(reader: Reader, is_kept: Callable[[str], bool], wanted: Schema) -> list[str]:
     """Return the kept columns that the file stores just as `wanted` would."""
-    stored = reader.footer.columns.schema
+    stored = reader.footer.schema
     # fastparquet misreads its own widest dictionary indices in a file without its name. See `_writer_name`.
     copies_dictionaries = _FASTPARQUET not in reader.footer.created_by
 
     def has_dictionary(name: str) -> bool:
-        groups, leaves = reader.footer.stated.row_groups, reader.footer.columns.leaves[name]
+        groups, leaves = reader.footer.stated.row_groups, reader.footer.leaves[name]
         chunks = (group.columns[leaf.number] for group in groups if group.num_rows for leaf in leaves)
         return any(chunk.meta_data.dictionary_page_offset for chunk in chunks)
 
@@ -103,7 +121,7 @@ def _input_source(reader: Reader) -> ChunkSource:
     if old and tuple(map(int, old.groups(b"0"))) < (1, 2, 9):
         raise CannotCopy("parquet-mr before 1.2.9 understates the sizes of chunks")
     _refuse_unknown(footer.stated)
-    return ChunkSource(footer.stated, {column.name: column for column in footer.tree}, reader.read_bytes)
+    return ChunkSource(footer.stated, {column.name: column for column in footer.columns}, reader.read_bytes)
 
 
 def _refuse_unknown(*structs: thrift.Struct) -> None:
@@ -224,7 +242,7 @@ class Writer:
             dictionary_page_offset=stated.start + shift
             if stated.start == stated.dictionary_page_offset
             else None,
-            statistics=readable_statistics(stated.statistics, leaf)
+            statistics=_readable_statistics(stated.statistics, leaf)
             if source is self._input
             else stated.statistics,
             index_page_offset=None,  # indexes and bloom filters are left behind
@@ -296,7 +314,8 @@ class _DictionaryValues:
         found = {
             path: column
             for name in batch.schema.names
-            for path, column in _narrow_dictionaries(name, batch[name])
+            for path, column in leaf_arrays(batch[name], name)
+            if pa.types.is_dictionary(column.type) and column.type.bit_width < 32
         }
         own = {path: set(column.dictionary.to_pylist()) for path, column in found.items()}
         merged = {path: values | self._values.get(path, set()) for path, values in own.items()}
@@ -305,12 +324,11 @@ class _DictionaryValues:
         return overflows
 
 
-def _narrow_dictionaries(path: str, column: pa.Array) -> Iterator[tuple[str, pa.DictionaryArray]]:
-    if pa.types.is_dictionary(column.type):
-        if column.type.bit_width < 32:
-            yield path, column
-    elif pa.types.is_struct(column.type):
-        for number in range(column.type.num_fields):
-            yield from _narrow_dictionaries(f"{path}.{number}", column.field(number))
-    elif column.type.num_fields and hasattr(column, "values"):
-        yield from _narrow_dictionaries(path, column.values)
+def _readable_statistics(stored: bytes | None, leaf: Leaf) -> bytes | None:
+    """Return the statistics, or None if a bound is too short for its type: pyarrow would refuse the column."""
+    width = _WIDTHS.get(leaf.element.type, leaf.element.type_length or 0)
+    if stored is None or not width:
+        return stored
+    stated = thrift.decode(Statistics, stored)[0]
+    bounds = stated.min, stated.max, stated.min_value, stated.max_value
+    return stored if all(bound is None or len(bound) >= width for bound in bounds) else None

@@ -269,7 +269,7 @@ class Store:
         try:
             with ExitStack() as unless_whole:
                 copy = unless_whole.enter_context(TemporaryFile())
-                for span in merged_spans(spans):
+                for span in _merged_spans(spans):
                     copy.seek(span.start)
                     for start in span[::CHUNK]:
                         copy.write(self.read(path, start, min(CHUNK, span.stop - start)))
@@ -404,7 +404,7 @@ class _RemoteFile(io.RawIOBase):
         return data
 
 
-def merged_spans(spans: Iterable[range]) -> list[range]:
+def _merged_spans(spans: Iterable[range]) -> list[range]:
     """Return the spans in order, with those that touch or overlap joined, so that each takes one request."""
     whole: list[range] = []
     for span in sorted(spans, key=lambda span: span.start):

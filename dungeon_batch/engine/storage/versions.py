@@ -10,6 +10,8 @@ import xxhash
 if TYPE_CHECKING:
     from dungeon_batch.engine.storage.store import Store
 
+Read = Callable[[int, int], bytes]  # takes a start and a count of bytes
+
 WHOLE_READ_LIMIT = 2**28  # of a file that has to be fetched whole to be checked, or to be read at all
 UNKNOWN = "unknown-"  # begins a version or a stamp that is random, so that it equals no other
 
@@ -84,11 +86,21 @@ class StretchDigest:
             self._read_up_to(start)
             self._update(memoryview(data)[self._at - start : self._stop - start])
 
-    def offer_range(self, read: Callable[[int, int], bytes], span: range) -> None:
-        """Take a span of bytes through `read`, which is cheaper than reading them from the store."""
-        stop = min(span.stop, self._stop)
-        for start in range(max(span.start, self._at), stop, _CHUNK):
-            self.offer(start, read(start, min(_CHUNK, stop - start)))
+    def offer_spans(self, read: Read, spans: Iterable[range]) -> None:
+        """Take these spans of the file through `read`, which is cheaper than reading them from the store."""
+        for span in sorted(spans, key=lambda span: span.start):
+            stop = min(span.stop, self._stop)
+            for start in range(max(span.start, self._at), stop, _CHUNK):
+                self.offer(start, read(start, min(_CHUNK, stop - start)))
+
+    def listening_to(self, read: Read) -> Read:
+        """Return a function that reads as `read` does, and offers the bytes to this digest."""
+
+        def read_and_offer(start: int, count: int) -> bytes:
+            self.offer(start, data := read(start, count))
+            return data
+
+        return read_and_offer
 
     def finish(self) -> str:
         """Read what has not been offered, and return the share."""

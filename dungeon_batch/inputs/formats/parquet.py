@@ -7,8 +7,8 @@ from functools import lru_cache
 import pyarrow as pa
 
 from dungeon_batch.engine.parquet import metadata
-from dungeon_batch.engine.parquet.footer import Footer, decoding, matching_groups, read_footer
-from dungeon_batch.engine.parquet.reader import Reader
+from dungeon_batch.engine.parquet.footer import Footer, decoding, read_footer
+from dungeon_batch.engine.parquet.reader import Reader, matching_groups
 from dungeon_batch.engine.storage.store import Store
 from dungeon_batch.inputs.formats.format import (
     Block,
@@ -26,7 +26,7 @@ from dungeon_batch.outputs.receipts import Source
 def outline(file: RawFile) -> Outline:
     footer = read_footer(file.store, file.path, file.size)
     with decoding(file.store, file.path):
-        schema, blocks = footer.columns.schema, tuple(map(Block, footer.group_rows, footer.group_sizes))
+        schema, blocks = footer.schema, tuple(map(Block, footer.group_rows, footer.group_sizes))
     index = metadata.named_range_index(schema.arrow, sum(footer.group_rows))
     return Outline(schema, blocks, Numbering(*index) if index else None, metadata.digest_of_notes(footer))
 

@@ -96,7 +96,7 @@ def test_large_columns_of_grids_get_our_own_pages(tmp_path, client, job, column)
     job(tmp_path, client=client, partition_size=2**27)
     (part,) = parts(tmp_path / "out")
     footer = read_footer(LocalStore(), str(part), part.stat().st_size)
-    (leaf,) = footer.columns.leaves[column]
+    (leaf,) = footer.leaves[column]
     # pyarrow writes encoding_stats, and our own encoder does not.
     assert footer.stated.row_groups[0].columns[leaf.number].meta_data.encoding_stats is None
     assert db.verify(tmp_path / "out", all=True, client=client).rows_checked
