@@ -1,4 +1,7 @@
-"""Encode the columns of one row group in memory, for the writer to copy into its file."""
+"""Encode the columns of one row group in memory, for the writer to copy into its file.
+
+pyarrow writes a column without any logical type that Arrow lacks, so that is put back from the field's note.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
@@ -45,15 +48,11 @@ class _Style(NamedTuple):
 class ColumnEncoder:
     """Holds some columns of a row group, and then has pyarrow encode them."""
 
-    def __init__(self, schema: pa.Schema, style: _Style, options: dict[str, Any]) -> None:
+    def __init__(
+        self, schema: pa.Schema, style: _Style, encodings: Mapping[str, str], compression: str
+    ) -> None:
         self._schema, self._style = schema, style
-        self._options = options | {
-            "store_schema": False,
-            "use_deprecated_int96_timestamps": style.int96,
-            "store_decimal_as_integer": style.integer_decimals,
-        }
-        if style.noted:  # pyarrow would order the bare values, which is not the order of their type
-            self._options["write_statistics"] = False
+        self._options = _pyarrow_options(schema, style, encodings, compression)
         self._held: list[pa.RecordBatch] = []
 
     def hold(self, batch: pa.RecordBatch) -> int:
@@ -69,7 +68,9 @@ class ColumnEncoder:
 
     def encode(self) -> ChunkSource:
         """Return the held rows as a file of one row group."""
-        table = pa.Table.from_batches(self._held, None if self._held else self._schema)
+        return self._encoded(pa.Table.from_batches(self._held, None if self._held else self._schema))
+
+    def _encoded(self, table: pa.Table) -> ChunkSource:
         stream = pa.BufferOutputStream()
         pq.write_table(table, stream, row_group_size=max(len(table), 1), **self._options)
         data = stream.getvalue()
@@ -105,28 +106,21 @@ class _OwnPageEncoder(ColumnEncoder):
 
     @cached_property
     def _schema_alone(self) -> ChunkSource:
-        return ColumnEncoder(self._schema, self._style, self._options).encode()
+        return self._encoded(pa.Table.from_batches([], self._schema))
 
 
 def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
     """Return True if both are nested integer lists, and `wanted` differs only by integers that are no narrower."""
-    if not (buffers.is_nested_integers(own) and buffers.is_nested_integers(wanted)) or own != pa.list_(
-        pa.list_(own.value_type.value_type)
-    ):
+    if not (buffers.is_nested_integers(own) and buffers.is_nested_integers(wanted)):
         return False
     item, wanted_item = own.value_type.value_type, wanted.value_type.value_type
     fits = np.can_cast(item.to_pandas_dtype(), wanted_item.to_pandas_dtype())
-    return fits and wanted == pa.list_(pa.list_(wanted_item))
-
-
-def _writes_own_pages(field: pa.Field, tuned: Mapping[str, str]) -> bool:
-    is_plain_text = buffers.is_plain_bytes(field.type) and tuned.get(field.name) == "PLAIN"
-    return (buffers.is_nested_integers(field.type) or is_plain_text) and not noted_elements(field)
+    return fits and own == pa.list_(pa.list_(item)) and wanted == pa.list_(pa.list_(wanted_item))
 
 
 def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray) -> list[SchemaElement]:
     """Return the schema of an encoded column, with the logical type that Arrow lost put back."""
-    if elements := restored(written.elements, noted_elements(field)):
+    if elements := _restored(written.elements, noted_elements(field)):
         return elements
     if values.null_count == len(values):
         return written.elements
@@ -137,52 +131,47 @@ def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray
 
 
 def encoders_for(
-    fields: Iterable[pa.Field], int96: Collection[str], tuned: Mapping[str, str], compression: str
+    fields: Iterable[pa.Field], int96: Collection[str], encodings: Mapping[str, str], compression: str
 ) -> list[ColumnEncoder]:
-    """Return the encoders for these columns: one for each style, and one for each column with our own pages."""
+    """Return the encoders for these columns: one for each style, and one for each column that `page_writer` takes."""
     styles: dict[_Style, list[pa.Field]] = {}
     encoders: list[ColumnEncoder] = []
     for field in fields:
         elements = noted_elements(field)
-        style = _Style(field.name in int96, bool(elements), has_integer_decimals(elements))
-        if _writes_own_pages(field, tuned):
-            schema = pa.schema([field])
-            encoders.append(_OwnPageEncoder(schema, style, _pyarrow_options(schema, tuned, compression)))
+        style = _Style(field.name in int96, bool(elements), _has_integer_decimals(elements))
+        is_plain_text = buffers.is_plain_bytes(field.type) and encodings.get(field.name) == "PLAIN"
+        if (is_plain_text or buffers.is_nested_integers(field.type)) and not elements:
+            encoders.append(_OwnPageEncoder(pa.schema([field]), style, encodings, compression))
         else:
             styles.setdefault(style, []).append(field)
     for style, alike in styles.items():
-        schema = pa.schema(alike)
-        encoders.append(ColumnEncoder(schema, style, _pyarrow_options(schema, tuned, compression)))
+        encoders.append(ColumnEncoder(pa.schema(alike), style, encodings, compression))
     return encoders
 
 
-def _pyarrow_options(schema: pa.Schema, tuned: Mapping[str, str], compression: str) -> dict[str, Any]:
-    """Return the options for `pq.write_table`. `tuned` gives an encoding for each column that needs no dictionary."""
+def _pyarrow_options(
+    schema: pa.Schema, style: _Style, encodings: Mapping[str, str], compression: str
+) -> dict[str, Any]:
+    """Return the options for `pq.write_table`. The columns in `encodings` get no dictionary."""
     options: dict[str, Any] = {
         "compression": compression,
         "write_page_checksum": True,
-        "data_page_version": "1.0",  # old writers' names break v2 pages
+        "data_page_version": "1.0",  # readers misread version 2 pages under the names of some old writers
+        "store_schema": False,
+        "use_deprecated_int96_timestamps": style.int96,
+        "store_decimal_as_integer": style.integer_decimals,
     }
-    if tuned := {name: encoding for name, encoding in tuned.items() if name in schema.names}:
-        others = [
-            path
-            for field in schema
-            if field.name not in tuned
-            for path in _leaf_paths(field.name, field.type)
-        ]
-        options |= {
-            "column_encoding": tuned,
-            "use_dictionary": others,
-            "write_statistics": others + _integer_columns(schema, tuned),
-        }
+    if chosen := {name: encoding for name, encoding in encodings.items() if name in schema.names}:
+        others = [path for f in schema if f.name not in chosen for path in _leaf_paths(f.name, f.type)]
+        integers = [name for name in chosen if pa.types.is_integer(schema.field(name).type)]
+        options.update(column_encoding=chosen, use_dictionary=others, write_statistics=others + integers)
+    if style.noted:  # pyarrow would order the bare values, which is not the order of their type
+        options["write_statistics"] = False
     return options
 
 
-def _integer_columns(schema: pa.Schema, tuned: Mapping[str, str]) -> list[str]:
-    return [name for name in tuned if pa.types.is_integer(schema.field(name).type)]
-
-
 def _leaf_paths(path: str, kind: pa.DataType) -> list[str]:
+    """Return the dotted names by which pyarrow's options know the leaves of a column."""
     kind = buffers.plain_type(kind)
     if pa.types.is_map(kind):
         children = {"key_value.key": kind.key_type, "key_value.value": kind.item_type}
@@ -195,14 +184,14 @@ def _leaf_paths(path: str, kind: pa.DataType) -> list[str]:
     return [leaf for name, child in children.items() for leaf in _leaf_paths(f"{path}.{name}", child)]
 
 
-def has_integer_decimals(elements: list[SchemaElement]) -> bool:
+def _has_integer_decimals(elements: list[SchemaElement]) -> bool:
     return any(
         element.converted_type == Converted.DECIMAL and element.type in (Physical.INT32, Physical.INT64)
         for element in elements
     )
 
 
-def restored(written: list[SchemaElement], original: list[SchemaElement]) -> list[SchemaElement] | None:
+def _restored(written: list[SchemaElement], original: list[SchemaElement]) -> list[SchemaElement] | None:
     """Return the original schema of a column if it also describes the chunks that pyarrow wrote, or else None."""
     top = replace(original[0], name=written[0].name, repetition_type=written[0].repetition_type)
     elements = [
@@ -216,5 +205,6 @@ def restored(written: list[SchemaElement], original: list[SchemaElement]) -> lis
 
 
 def _storage(element: SchemaElement) -> tuple[int | None, ...]:
+    """Return the fields of a schema element that decide how its values are stored."""
     length = element.type_length if element.type == Physical.FIXED_LEN_BYTE_ARRAY else None
     return element.type, length, element.repetition_type or 0, element.num_children or 0

@@ -38,10 +38,10 @@ KeyValues: TypeAlias = Mapping[bytes, bytes]
 
 _GROUP_BYTES = 2**25  # held in memory, then written as one row group
 _WRITE_BEHIND = 2**22  # bytes after which the system is asked to start writing to the disk
-_MOST_HELD_BYTES = 2**27  # new columns must wait in memory until the source's row group ends
+_MOST_HELD_BYTES = 2**27  # new columns must wait in memory until the input's row group ends
 _COPIED_AT_ONCE = 2**21  # bytes
 _FASTPARQUET = b"fastparquet"
-_WIDTHS: dict[int | None, int] = {
+_WIDTHS: dict[int | None, int] = {  # the least bytes of a value
     Physical.BOOLEAN: 1,
     Physical.INT32: 4,
     Physical.INT64: 8,
@@ -85,7 +85,7 @@ class Sink:
 
 @dataclass(frozen=True, slots=True)
 class Original:
-    """The row groups of a Parquet file that a part is made from, and the columns to copy from them."""
+    """The row groups of a Parquet file that a new file is made from, and the columns to copy from them."""
 
     reader: Reader
     groups: range
@@ -116,6 +116,7 @@ def copyable(reader: Reader, is_kept: Callable[[str], bool], wanted: Schema) -> 
 
 
 def _input_source(reader: Reader) -> ChunkSource:
+    """Return the input as a source of chunks. Raise CannotCopy if its footer cannot be relied on."""
     footer = reader.footer
     old = re.match(rb"parquet-mr(?: version (\d+)\.(\d+)\.(\d+))?", footer.created_by)
     if old and tuple(map(int, old.groups(b"0"))) < (1, 2, 9):
@@ -134,26 +135,24 @@ class Writer:
     """Writes one Parquet file: call `write` for each batch, then `end_data`, then `write_footer`.
 
     With an `original`, its copied columns are left out of the batches, and no batch may span two of its row groups.
-    Without one, every column is encoded. `tuned` gives a Parquet encoding for each column that needs no dictionary.
+    Without one, every column is encoded. `encodings` gives a Parquet encoding for each column that needs no dictionary.
     """
 
     def __init__(
         self,
         sink: Sink,
         schema: Schema,
-        tuned: Mapping[str, str],
+        encodings: Mapping[str, str],
         original: Original | None = None,
         compression: str = "snappy",
     ) -> None:
         self._sink, self._schema, self._compression = sink, schema, compression
         self._input = _input_source(original.reader) if original else None
         self._copied = original.copied if original else ()
-        self._groups_to_copy: deque[tuple[int, int]] = deque()  # the index and the rows of each
-        if original:
-            rows = original.reader.footer.group_rows
-            self._groups_to_copy.extend((index, rows[index]) for index in original.groups if rows[index])
+        groups = (original.reader.footer.stated.row_groups[k] for k in original.groups) if original else ()
+        self._groups_to_copy = deque(group for group in groups if group.num_rows)
         encoded = [field for field in schema.arrow if field.name not in self._copied]
-        self._encoders = encoders_for(encoded, schema.int96, tuned, compression)
+        self._encoders = encoders_for(encoded, schema.int96, encodings, compression)
         self._sources: dict[str, ChunkSource] = {}
         self._groups: list[RowGroup] = []
         self._held_rows = self._held_bytes = 0
@@ -163,44 +162,42 @@ class Writer:
 
     def write(self, batch: pa.RecordBatch) -> None:
         """Add rows. Columns are cast to the file's schema, and those that the batch lacks are null."""
-        if self._input is None and self._dictionaries.start_group_for(batch) and self._held_rows:
-            self._flush(0)
-        # Each file's times are read in the unit that fits them.
-        if self._input is None and self._schema.int96:
-            units = [field.type for field in batch.schema if field.name in self._schema.int96]
-            if self._held_rows and units != self._int96_units:
-                self._flush(0)
-            self._int96_units = units
+        if self._input is None and self._needs_new_group(batch) and self._held_rows:
+            self._write_group()
         self._held_bytes += sum(encoder.hold(batch) for encoder in self._encoders)
         self._held_rows += len(batch)
         if self._input is None:
             if self._held_bytes >= _GROUP_BYTES:
-                self._flush(0)
+                self._write_group()
         elif not self._groups_to_copy:
             raise CannotCopy("there are more rows than the row groups hold")
-        elif self._held_rows >= self._groups_to_copy[0][1]:
-            self._flush(self._groups_to_copy.popleft()[0])
+        elif self._held_rows >= self._groups_to_copy[0].num_rows:
+            self._write_group(self._groups_to_copy.popleft())
         elif self._held_bytes > _MOST_HELD_BYTES:
             raise CannotCopy("the new columns of one row group would not fit in memory")
 
-    def _flush(self, index: int) -> None:
-        """Write the held rows as a row group. `index` is the input's row group that the copied columns come from."""
+    def _needs_new_group(self, batch: pa.RecordBatch) -> bool:
+        """Return True if the batch would overflow a dictionary, or has its INT96 times in other units than the last."""
+        earlier_units = self._int96_units
+        self._int96_units = [field.type for field in batch.schema if field.name in self._schema.int96]
+        return self._dictionaries.overflow_with(batch) or self._int96_units != earlier_units
+
+    def _write_group(self, copied_group: RowGroup | None = None) -> None:
+        """Write the held rows as a row group, with the copied columns from this row group of the input."""
         rows, start, chunks = self._held_rows, self._sink.tell(), []
         self._encode_held()
         for name in self._schema.arrow.names:
             source = self._sources[name]
-            if source.unwritten:
-                (leaf,) = source.columns[name].leaves
-                chunks.append(
-                    write_chunk(
-                        self._sink.write, self._sink.tell(), source.unwritten, leaf, self._compression
-                    )
-                )
+            leaves = source.columns[name].leaves
+            if values := source.unwritten:
+                at = self._sink.tell()
+                chunks.append(write_chunk(self._sink.write, at, values, leaves[0], self._compression))
                 continue
-            group = index if source is self._input else 0
-            if source.footer.row_groups[group].num_rows != rows:  # readers would cut the longer columns short
+            group = copied_group if copied_group and source is self._input else source.footer.row_groups[0]
+            if group.num_rows != rows:  # readers would cut the longer columns short
                 raise CannotCopy("the new columns and the row group differ in length")
-            chunks += self._copy(source, group, name)
+            _refuse_unknown(group)
+            chunks += [self._copy_chunk(source, group.columns[leaf.number], leaf) for leaf in leaves]
         self._groups.append(
             RowGroup(
                 columns=chunks,
@@ -219,15 +216,8 @@ class Writer:
             self._sources |= dict.fromkeys(source.columns, source)
         self.close()
 
-    def _copy(self, source: ChunkSource, index: int, name: str) -> list[ColumnChunk]:
-        """Copy a column of a row group, and return its chunks' entries for the new footer."""
-        group = source.footer.row_groups[index]
-        _refuse_unknown(group)
-        return [
-            self._copy_chunk(source, group.columns[leaf.number], leaf) for leaf in source.columns[name].leaves
-        ]
-
     def _copy_chunk(self, source: ChunkSource, chunk: ColumnChunk, leaf: Leaf) -> ColumnChunk:
+        """Copy a column chunk into the file, and return its entry for the new footer."""
         stated = chunk.meta_data
         if chunk.file_path is not None:
             raise CannotCopy("a column chunk is said to lie in another file")
@@ -235,16 +225,14 @@ class Writer:
         shift = self._sink.tell() - stated.start
         for start in stated.span[::_COPIED_AT_ONCE]:
             self._sink.write(source.read(start, min(_COPIED_AT_ONCE, stated.span.stop - start)))
+        has_dictionary = stated.start == stated.dictionary_page_offset
+        is_input = source is self._input
         moved = replace(
             stated,
             path_in_schema=leaf.path,
             data_page_offset=stated.data_page_offset + shift,
-            dictionary_page_offset=stated.start + shift
-            if stated.start == stated.dictionary_page_offset
-            else None,
-            statistics=_readable_statistics(stated.statistics, leaf)
-            if source is self._input
-            else stated.statistics,
+            dictionary_page_offset=stated.start + shift if has_dictionary else None,
+            statistics=_readable_statistics(stated.statistics, leaf) if is_input else stated.statistics,
             index_page_offset=None,  # indexes and bloom filters are left behind
             bloom_filter_offset=None,
             bloom_filter_length=None,
@@ -256,7 +244,7 @@ class Writer:
         if self._groups_to_copy:
             raise CannotCopy("there are fewer rows than the row groups hold")
         if self._held_rows:
-            self._flush(0)
+            self._write_group()
         elif not self._groups:
             self._encode_held()  # for the schema alone
         return self._sink.digest()
@@ -309,8 +297,8 @@ class _DictionaryValues:
     def __init__(self) -> None:
         self._values: dict[str, set[object]] = {}
 
-    def start_group_for(self, batch: pa.RecordBatch) -> bool:
-        """Add the batch's values. Return True if they do not fit, and so begin a new row group."""
+    def overflow_with(self, batch: pa.RecordBatch) -> bool:
+        """Add the batch's values. If they do not fit, return True and start again from them, for a new row group."""
         found = {
             path: column
             for name in batch.schema.names
