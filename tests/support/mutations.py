@@ -121,7 +121,7 @@ def main(directory, seed, cases):
         at, bit = int(random.choice(files[original][region])), int(random.integers(8))
         # These files are small, so lower limits lead them into the code for large ones.
         limits = random.choice([0, 2**26], 2).tolist()
-        reader.DIRECT_FROM_BYTES, batch_sizes.HARMLESS_BYTES = limits
+        reader.DIRECT_FROM_BYTES, batch_sizes.MEASURED_FROM_BYTES = limits
         print(f"{original.name} {region} byte {at} bit {bit} limits {limits}:", end=" ", flush=True)
         data, path = bytearray(original.read_bytes()), directory / f"case-{case}.parquet"
         data[at] ^= 1 << bit

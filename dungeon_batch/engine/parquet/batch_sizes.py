@@ -16,15 +16,15 @@ from dungeon_batch.engine.parquet.pages import (
     Page,
     PageBody,
     UnsupportedPage,
-    byte_arrays,
+    decode_hybrid,
+    decode_indices,
     expect,
-    indexed,
-    looked_up,
+    locate_strings,
 )
 from dungeon_batch.engine.parquet.structs import Encoding, Physical
 
 _MOST_ROWS = 2**16
-HARMLESS_BYTES = 2**26  # chunks that cannot decode to more than this are not measured
+MEASURED_FROM_BYTES = 2**26  # chunks that cannot decode to more than this are not measured
 _STEP = 2**20  # within so many bytes, rows count as equally large
 _MOST_MEASURED = 2**23  # values of a page that are measured one by one
 _UNMEASURED_ROWS = 256  # in a batch of a chunk whose pages cannot be measured
@@ -61,10 +61,10 @@ def batch_rows(chunks: Sequence[Chunk], rows: int, batch_bytes: int) -> Iterator
     """Yield the number of rows for each batch, so that each takes about `batch_bytes`."""
     measured, even_bytes = [], 1.0  # of a row, in the chunks that need no measuring
     for chunk in chunks:
-        usual, worst = _sizes(chunk)
-        if worst > HARMLESS_BYTES // len(chunks):
+        usual, worst = _stated_sizes(chunk)
+        if worst > MEASURED_FROM_BYTES // len(chunks):
             measured.append(
-                _ChunkSizes(_by_pages(chunk, rows, max(usual / rows, batch_bytes / _UNMEASURED_ROWS)))
+                _ChunkSizes(_measured_sizes(chunk, rows, max(usual / rows, batch_bytes / _UNMEASURED_ROWS)))
             )
         else:
             even_bytes += usual / rows
@@ -83,7 +83,7 @@ def batch_rows(chunks: Sequence[Chunk], rows: int, batch_bytes: int) -> Iterator
         done += count
 
 
-def _sizes(chunk: Chunk) -> tuple[int, int]:
+def _stated_sizes(chunk: Chunk) -> tuple[int, int]:
     """Return, from the footer alone, the chunk's likely decoded bytes and the most that a few rows could take."""
     stated = chunk.stated
     size = max(_value_bytes(chunk) * stated.num_values, stated.total_uncompressed_size)
@@ -101,20 +101,22 @@ def _value_bytes(chunk: Chunk) -> int:
     return max(8, chunk.leaf.element.type_length or 0) if is_fixed else 8
 
 
-def _by_pages(chunk: Chunk, rows: int, assumed_row_bytes: float) -> Iterator[_RunningSizes]:
+def _measured_sizes(chunk: Chunk, rows: int, assumed_row_bytes: float) -> Iterator[_RunningSizes]:
     """Yield the cumulative sizes within each page. If a page cannot be measured, assume `assumed_row_bytes`."""
     dictionary = np.empty(0, np.int32)
     try:
         for page in chunk.pages():
             if page.is_dictionary and chunk.stated.type == Physical.BYTE_ARRAY:
-                dictionary = byte_arrays(chunk.body(page).values, page.details.num_values)[1].astype(np.int32)
+                dictionary = locate_strings(chunk.body(page).values, page.details.num_values)[1].astype(
+                    np.int32
+                )
             elif not page.is_dictionary and page.details.num_values:
-                yield _within_page(chunk, page, dictionary)
+                yield _page_sizes(chunk, page, dictionary)
     except UnsupportedPage:
         yield _RunningSizes(np.array([rows]), np.array([rows * assumed_row_bytes]))
 
 
-def _within_page(chunk: Chunk, page: Page, dictionary: Array) -> _RunningSizes:
+def _page_sizes(chunk: Chunk, page: Page, dictionary: Array) -> _RunningSizes:
     """Return the cumulative sizes of a page's rows. The last entry is for the whole page."""
     count, leaf = page.details.num_values, chunk.leaf
     per_value = _value_bytes(chunk) + page.header.uncompressed_page_size / count
@@ -148,13 +150,13 @@ def _text_before(chunk: Chunk, page: Page, body: PageBody, dictionary: Array) ->
     present = _levels(body.definitions, level, count) == level if level else np.ones(count, bool)
     lengths = np.empty(np.count_nonzero(present), np.int32)
     if len(lengths) and page.holds_indices:
-        lengths = indexed(body.values, dictionary, len(lengths))
+        lengths = decode_indices(body.values, dictionary, len(lengths))
     elif len(lengths):
-        expect(page_kernels.deltas(body.values, lengths) and lengths.min() >= 0)
+        expect(page_kernels.read_deltas(body.values, lengths) and lengths.min() >= 0)
     before = np.zeros(count + 1, np.int64)
     before[1:][present] = lengths
     return np.cumsum(before, out=before)
 
 
 def _levels(data: Array, max_level: int, count: int) -> Array:
-    return looked_up(data, max_level.bit_length(), np.arange(max_level + 1, dtype=np.int16), count)
+    return decode_hybrid(data, max_level.bit_length(), np.arange(max_level + 1, dtype=np.int16), count)

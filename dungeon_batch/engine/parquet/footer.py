@@ -108,7 +108,7 @@ class Footer:
     def schema(self) -> Schema:
         """The columns as pyarrow reads them, with notes on the types that it loses or lacks."""
         arrow = LeafReader(pa.BufferReader(b""), self.metadata).schema
-        fields = [with_note(field, column) for field, column in zip(arrow, self.columns, strict=True)]
+        fields = [_with_type_note(field, column) for field, column in zip(arrow, self.columns, strict=True)]
         for position, cause in self.lacking.items():
             fields[position] = noted(fields[position], LACKING_TYPE, cause.encode())
         int96 = frozenset(
@@ -145,7 +145,7 @@ def read_footer(store: Store, path: str, size: int) -> Footer:
         tail = file.read_at(min(size, _TAIL), max(size - _TAIL, 0))
         length = int.from_bytes(tail[-8:-4], "little")
         if tail[-4:] != MAGIC or length + 12 > size:
-            raise not_parquet(path, file.read_at(min(size, 512), 0), tail)
+            raise _not_parquet(path, file.read_at(min(size, 512), 0), tail)
         tail = file.read_at(length + 8, size - length - 8) if length + 8 > len(tail) else tail[-length - 8 :]
         return _checked(path, tail[:-8], size - length - 8)
 
@@ -153,7 +153,7 @@ def read_footer(store: Store, path: str, size: int) -> Footer:
 def _checked(path: str, encoded: bytes, data_size: int) -> Footer:
     stated, length = thrift.decode(FileMetaData, encoded)
     if stated.encryption_algorithm is not None and length < len(encoded):  # a signature follows
-        raise encrypted(path)
+        raise _encrypted(path)
     if stated.created_by is None and any(encoded[length:]):
         raise thrift.Malformed("its footer ends before its length is used up")
     if (name := stated.created_by or b"") != name.decode(errors="ignore").encode():
@@ -181,7 +181,7 @@ def _as_pyarrow_reads(
         if not lacking or len(schema) != stated.schema[0].num_children:
             raise
     except (OSError, pa.ArrowException) as error:
-        raise past_a_limit(path, error) or error from None
+        raise _past_a_limit(path, error) or error from None
     key_values[ARROW] = base64.b64encode(schema.serialize().to_pybytes())
     readable = thrift.encode(replace(stated, key_value_metadata=as_pairs(key_values)))
     return pq.read_metadata(pa.BufferReader(MAGIC + framed(readable))), lacking
@@ -237,7 +237,7 @@ def _check_chunks(footer: FileMetaData, leaves: Sequence[Leaf], data_size: int) 
         if len(group.columns) != len(leaves) and (group.columns or group.num_rows):
             raise Malformed(f"row group {number} has {len(group.columns)} of {len(leaves)} columns")
         for chunk, leaf in zip(group.columns, leaves, strict=False):
-            if fault := _fault(chunk, leaf, group.num_rows):
+            if fault := _contradiction(chunk, leaf, group.num_rows):
                 name = quoted(leaf.path[0].decode())
                 raise Malformed(f"in row group {number}, column {name} {fault}")
             if group.num_rows:
@@ -250,7 +250,7 @@ def _check_chunks(footer: FileMetaData, leaves: Sequence[Leaf], data_size: int) 
         reached = end
 
 
-def _fault(chunk: ColumnChunk, leaf: Leaf, rows: int) -> str | None:
+def _contradiction(chunk: ColumnChunk, leaf: Leaf, rows: int) -> str | None:
     """Return how a column chunk contradicts the schema or its row group, or None."""
     stated = chunk.meta_data
     if stated.type != leaf.element.type or stated.type not in _PHYSICAL_TYPES:
@@ -283,13 +283,13 @@ def unsupported(path: str, cause: object) -> UnsupportedFileError:
     )
 
 
-def encrypted(path: str) -> UnsupportedFileError:
+def _encrypted(path: str) -> UnsupportedFileError:
     return UnsupportedFileError(
         f"{path} is encrypted, and dungeon-batch takes no keys. Write a decrypted copy and use that."
     )
 
 
-def past_a_limit(path: str, error: Exception) -> UnsupportedFileError | None:
+def _past_a_limit(path: str, error: Exception) -> UnsupportedFileError | None:
     """Return the error for a valid footer that is too large or too deep for pyarrow; None for any other error."""
     for phrase, limit in _LIMITS.items():
         if phrase in str(error):
@@ -300,10 +300,10 @@ def past_a_limit(path: str, error: Exception) -> UnsupportedFileError | None:
     return None
 
 
-def not_parquet(path: str, head: bytes, tail: bytes) -> DungeonBatchError:
+def _not_parquet(path: str, head: bytes, tail: bytes) -> DungeonBatchError:
     """Return the error for a file that does not end as Parquet does, given its first and last bytes."""
     if tail.endswith(b"PARE") and not head.startswith(MAGIC):
-        return encrypted(path)
+        return _encrypted(path)
     if head.startswith(LFS_POINTER):
         return lfs_pointer(path)
     if not head or head.startswith(MAGIC):
@@ -343,7 +343,7 @@ class _Note(thrift.Struct, kw_only=True):
     elements: Annotated[list[SchemaElement], 1, thrift.list_of(thrift.struct(SchemaElement))]
 
 
-def with_note(field: pa.Field, column: Column) -> pa.Field:
+def _with_type_note(field: pa.Field, column: Column) -> pa.Field:
     """Return the field with its Parquet schema as a note, if it needs one.
 
     Otherwise any note is removed: it is left over from before another program rewrote the file.

@@ -37,14 +37,14 @@ _NUMPY_INTEGER = re.compile(r"u?int\d+|bool")
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)  # other writers' JSON is not to be trusted
 
 
-def _pandas(schema: pa.Schema) -> Any:
+def _pandas_metadata(schema: pa.Schema) -> Any:
     return json.loads((schema.metadata or {})[PANDAS])
 
 
 def named_range_index(schema: pa.Schema, rows: int) -> tuple[str, int, int] | None:
     """Return the name, start and step of a named index that pandas stored only as metadata, or None."""
     with suppress(*_MALFORMED):
-        (index,) = _pandas(schema)["index_columns"]
+        (index,) = _pandas_metadata(schema)["index_columns"]
         name, start, step = index["name"], index["start"], index["step"]
         # Dask gives an unnamed index the second name. A wrong length was inherited from a larger table.
         if name not in (None, "__null_dask_index__") and len(range(start, index["stop"], step)) == rows:
@@ -60,7 +60,7 @@ def with_pandas(schema: pa.Schema, inputs: Sequence[pa.Schema], added: pa.Schema
     for source in inputs:
         index: tuple[str, ...] = ()
         with suppress(*_MALFORMED):
-            described = _pandas(source)
+            described = _pandas_metadata(source)
             index = tuple(
                 name for name in described["index_columns"] if isinstance(name, str) and name in types
             )
@@ -105,7 +105,7 @@ def _numpy_integers(columns: Iterable[Any]) -> set[str]:
 def _never_null(inputs: Sequence[pa.Schema]) -> set[str]:
     """Return the columns that were NumPy's integers or booleans in every input."""
     with suppress(*_MALFORMED):
-        return set.intersection(*(_numpy_integers(_pandas(source)["columns"]) for source in inputs))
+        return set.intersection(*(_numpy_integers(_pandas_metadata(source)["columns"]) for source in inputs))
     return set()
 
 
@@ -159,7 +159,7 @@ def _lasting(key_values: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
     }
 
 
-def own(schema: pa.Schema) -> dict[bytes, bytes]:
+def entries_for(schema: pa.Schema) -> dict[bytes, bytes]:
     """Return the footer entries that pyarrow would store for a schema."""
     return {**(schema.metadata or {}), ARROW: base64.b64encode(schema.serialize().to_pybytes())}
 

@@ -11,7 +11,7 @@ _EACH_QUARTER, _EVEN_QUARTERS, _LOW_HALF = _U(0x0001000100010001), _U(0x0000FFFF
 
 
 @inlined
-def _run(data: Array, at: int, width: int) -> tuple[int, int, int, bool]:
+def _read_run_header(data: Array, at: int, width: int) -> tuple[int, int, int, bool]:
     """Parse the header of a run in the RLE and bit-packing hybrid.
 
     Return the run's first byte, its end, its number of values (0 if it is invalid), and whether it is bit-packed.
@@ -41,7 +41,7 @@ def all_levels_are(data: Array, width: int, count: int, level: int) -> bool:
     """Return True if the first `count` definition levels all equal `level`."""
     end = 0
     while count > 0:
-        at, end, values, packed = _run(data, end, width)
+        at, end, values, packed = _read_run_header(data, end, width)
         if values == 0 or (not packed and _little_endian(data, at, end) != level):
             return False
         for k in range(min(values, count) if packed else 0):
@@ -64,7 +64,7 @@ def list_starts(data: Array, count: int, inner_starts: Array, outer_starts: Arra
     """
     end = done = inner = outer = 0
     while done < count:
-        at, end, values, packed = _run(data, end, 2)
+        at, end, values, packed = _read_run_header(data, end, 2)
         values = min(values, count - done)
         if values == 0 or (not packed and data[_U(at)] > 2):
             return BAD, BAD
@@ -93,7 +93,7 @@ def look_up(data: Array, width: int, dictionary: Array, values: Array) -> bool:
     end = done = 0
     mask, padding = _U((1 << width) - 1), np.iinfo(values.dtype).min
     while done < len(values):
-        at, end, count, packed = _run(data, end, width)
+        at, end, count, packed = _read_run_header(data, end, width)
         run = values[done : done + count]
         if count == 0 or (not packed and _U(_little_endian(data, at, end)) > mask):
             return False
@@ -128,7 +128,7 @@ def _unpack(data: Array, at: int, end: int, width: int, dictionary: Array, value
 
 
 @kernel
-def byte_arrays(data: Array, starts: Array, sizes: Array) -> bool:
+def find_byte_arrays(data: Array, starts: Array, sizes: Array) -> bool:
     """Find values that are each stored as a length of four bytes and the bytes."""
     at = 0
     for k in range(len(starts)):
@@ -151,7 +151,7 @@ def _read_varint(data: Array, at: int) -> tuple[int, int]:
 
 
 @kernel
-def deltas(data: Array, values: Array) -> bool:
+def read_deltas(data: Array, values: Array) -> bool:
     """Decode as many 32-bit integers as there are `values`, from DELTA_BINARY_PACKED."""
     block, at = _read_varint(data, 0)
     miniblocks, at = _read_varint(data, at)
@@ -178,7 +178,7 @@ def deltas(data: Array, values: Array) -> bool:
 
 
 @kernel
-def number(values: Array, low: int, numbers: Array, known: int, indices: Array) -> int:
+def assign_indices(values: Array, low: int, numbers: Array, known: int, indices: Array) -> int:
     """Give each value its index in a dictionary that grows in order of appearance, and return its new size.
 
     `numbers[value - low]` is a value's index, or negative until it has one.
@@ -194,7 +194,7 @@ def number(values: Array, low: int, numbers: Array, known: int, indices: Array) 
 
 
 @kernel
-def distances(values: Array, low: int, indices: Array) -> None:
+def range_indices(values: Array, low: int, indices: Array) -> None:
     """Write each value's index in a dictionary that holds every integer from `low` on."""
     for k in range(len(values)):
         indices[k] = values[k] - low
@@ -216,14 +216,14 @@ def _eight_alike(items: Array, at: int) -> bool:
 
 
 @inlined
-def _squeezed(word: np.uint64, width: np.uint64) -> np.uint64:
+def _packed(word: np.uint64, width: np.uint64) -> np.uint64:
     """Return a word's four numbers of 16 bits, packed to `width` bits each."""
     pairs = word & _EVEN_QUARTERS | (word >> _U(16) & _EVEN_QUARTERS) << width
     return pairs & _LOW_HALF | pairs >> _U(32) << width + width
 
 
 @kernel
-def hybrid(items: Array, count: int, width: int, data: Array) -> int:
+def write_hybrid(items: Array, count: int, width: int, data: Array) -> int:
     """Encode `count` uint16 items in the RLE and bit-packing hybrid. Eight zeros must follow them, as padding."""
     at = done = 0
     bits = _U(width)
@@ -234,8 +234,8 @@ def hybrid(items: Array, count: int, width: int, data: Array) -> int:
         if stop > done:
             at = _write_varint(data, at, (stop - done) // 8 * 2 + 1)
             for first in range(done, stop, 8):
-                low = _squeezed(load_word(items, first), bits)
-                high = _squeezed(load_word(items, first + 4), bits)
+                low = _packed(load_word(items, first), bits)
+                high = _packed(load_word(items, first + 4), bits)
                 # Two shifts, since one of 64 bits would shift nothing.
                 store_word(data, at, low | high << _U(2) * bits << _U(2) * bits)
                 store_word(data, at + 8, high >> _U(64) - _U(4) * bits)
@@ -254,7 +254,7 @@ def hybrid(items: Array, count: int, width: int, data: Array) -> int:
 
 
 @kernel
-def repetitions_in_runs(outer_offsets: Array, inner_offsets: Array, data: Array) -> int:
+def write_repetitions_in_runs(outer_offsets: Array, inner_offsets: Array, data: Array) -> int:
     """Encode the repetition levels of lists of lists: for each inner list its first level, then a run of 2."""
     at = 0
     for outer in range(len(outer_offsets) - 1):
@@ -270,7 +270,7 @@ def repetitions_in_runs(outer_offsets: Array, inner_offsets: Array, data: Array)
 
 
 @kernel
-def repetitions_packed(outer_offsets: Array, inner_offsets: Array, data: Array) -> int:
+def write_repetitions_packed(outer_offsets: Array, inner_offsets: Array, data: Array) -> int:
     """Encode the same levels as one bit-packed run, which is shorter where the inner lists are short."""
     groups = (inner_offsets[-1] + 7) // 8
     at = _write_varint(data, 0, groups * 2 + 1)

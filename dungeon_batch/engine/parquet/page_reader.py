@@ -15,7 +15,7 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.parquet import page_kernels
-from dungeon_batch.engine.parquet.pages import Chunk, Page, PageBody, byte_arrays, expect, indexed
+from dungeon_batch.engine.parquet.pages import Chunk, Page, PageBody, decode_indices, expect, locate_strings
 from dungeon_batch.engine.parquet.structs import (
     Codec,
     DataPageHeaderV2,
@@ -26,7 +26,13 @@ from dungeon_batch.engine.parquet.structs import (
 
 _CODECS = (Codec.SNAPPY, Codec.ZSTD, Codec.GZIP, Codec.UNCOMPRESSED)
 # Readers work around faults in some writers' version 2 pages. These writers have no such faults.
-_SOUND_V2 = (b"parquet-cpp-arrow version", b"parquet-mr version", b"parquet-rs version", b"DuckDB", b"Polars")
+_RELIABLE_V2_WRITERS = (
+    b"parquet-cpp-arrow version",
+    b"parquet-mr version",
+    b"parquet-rs version",
+    b"DuckDB",
+    b"Polars",
+)
 _MOST_BATCHES = 4  # a batch of lists is cut if it is this many times its intended size
 _MOST_STRINGS = 2**22  # of a page; each takes 20 bytes here, however well it was compressed
 
@@ -45,7 +51,7 @@ def read(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[pa.Array
     return _nested_lists(chunk, kind, batch_bytes // 2)
 
 
-def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, PageBody]]:
+def _pages_without_nulls(chunk: Chunk) -> Iterator[tuple[Page, PageBody]]:
     """Yield each page with its body. Raise UnsupportedPage at a null, or at an unknown field or encoding."""
     level, checked = chunk.leaf.max_definition, (0, b"")
     for page in chunk.pages():
@@ -59,7 +65,9 @@ def _full_pages(chunk: Chunk) -> Iterator[tuple[Page, PageBody]]:
         expect(not (details.statistics and details.statistics.unknown))
         if isinstance(details, DataPageHeaderV2):
             expect(
-                chunk.created_by.startswith(_SOUND_V2) and details.num_nulls == 0 and details.num_rows >= 0
+                chunk.created_by.startswith(_RELIABLE_V2_WRITERS)
+                and details.num_nulls == 0
+                and details.num_rows >= 0
             )
         body = chunk.body(page)
         if level and (levels := (details.num_values, body.definitions.tobytes())) != checked:
@@ -75,14 +83,14 @@ def _byte_arrays(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[
     """Yield a column of strings or bytes in batches."""
     dictionary = np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64)
     batch, filled, held = np.empty(0, np.uint8), 0, list[Array]()
-    for page, body in _full_pages(chunk):
+    for page, body in _pages_without_nulls(chunk):
         count = page.details.num_values
         expect(count <= _MOST_STRINGS)
         if page.holds_indices:
-            index = indexed(body.values, np.arange(len(dictionary[1]), dtype=np.int32), count)
+            index = decode_indices(body.values, np.arange(len(dictionary[1]), dtype=np.int32), count)
             data, starts, sizes = dictionary[0], dictionary[1][index], dictionary[2][index]
         else:
-            data, (starts, sizes) = body.values, byte_arrays(body.values, count)
+            data, (starts, sizes) = body.values, locate_strings(body.values, count)
         if page.is_dictionary:
             dictionary = data, starts, sizes
             continue
@@ -112,18 +120,20 @@ def _narrowed(stored: Array, kind: pa.DataType) -> Array:
     low, high = (int(stored.min()), int(stored.max())) if len(stored) else (0, 0)
     bits = max(high, ~low).bit_length() + 1
     expect(bits <= min(kind.bit_width, 32))
-    return stored.astype(np.int16 if low > -(2**15) and bits <= 16 else np.int32)  # `indexed` reserves -2^15
+    return stored.astype(
+        np.int16 if low > -(2**15) and bits <= 16 else np.int32
+    )  # `decode_indices` reserves -2^15
 
 
 def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_values: int) -> Iterator[pa.Array]:
     """Yield a column of nested integer lists in batches of about `batch_values` integers."""
     dictionary, held, item_type = (
         np.empty(0, np.int16),
-        _Lists(kind, batch_values),
+        _ListCollector(kind, batch_values),
         kind.value_type.value_type,
     )
     levels, level_count = bytearray(), 0
-    for page, body in _full_pages(chunk):
+    for page, body in _pages_without_nulls(chunk):
         count = page.details.num_values
         if page.is_dictionary:
             dictionary = _narrowed(_stored_integers(body.values, count, chunk), item_type)
@@ -133,9 +143,9 @@ def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_values: int) -> Iterato
             levels, level_count = bytearray(body.repetitions.data), count
             inner, outer = _list_starts(body.repetitions, count)
         if held.value_count >= batch_values and len(outer):
-            yield from held.take_whole(last_too=outer[0] == 0 and inner[0] == 0)
+            yield from held.take_complete(last_too=outer[0] == 0 and inner[0] == 0)
         if page.holds_indices:
-            indexed(body.values, dictionary, count, held.room(count, dictionary.dtype))
+            decode_indices(body.values, dictionary, count, held.room(count, dictionary.dtype))
         else:
             stored = _stored_integers(body.values, count, chunk)
             room = held.room(count, np.int16)
@@ -143,7 +153,7 @@ def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_values: int) -> Iterato
                 values = _narrowed(stored, item_type)
                 held.room(count, values.dtype)[:] = values
         held.add(count, inner, outer)
-    yield from held.take_whole(last_too=True)
+    yield from held.take_complete(last_too=True)
 
 
 def _list_starts(repetitions: Array, count: int) -> tuple[Array, Array]:
@@ -154,7 +164,7 @@ def _list_starts(repetitions: Array, count: int) -> tuple[Array, Array]:
     return inner[:inner_count], outer[:outer_count]
 
 
-class _Lists:
+class _ListCollector:
     """Collects pages of nested lists into batches. A list may continue from one page to the next."""
 
     def __init__(self, kind: pa.DataType, batch_values: int) -> None:
@@ -178,7 +188,7 @@ class _Lists:
         self._starts.append((inner + self.value_count, outer + self._inner_count))
         self.value_count, self._inner_count = self.value_count + count, self._inner_count + len(inner)
 
-    def take_whole(self, last_too: bool) -> Iterator[pa.Array]:
+    def take_complete(self, last_too: bool) -> Iterator[pa.Array]:
         """Yield the outer lists that are held. The last is kept back, unless `last_too` says that it has ended."""
         ends = np.array([self.value_count], np.int32), np.array([self._inner_count], np.int32)
         inner, outer = map(np.concatenate, zip(*self._starts, ends, strict=True))

@@ -101,7 +101,7 @@ class _PageBuilder:
         if present is not None:
             levels = np.zeros(count + 8, np.uint16)
             levels[:count][present] = level
-            self.advance_levels(page_kernels.hybrid(levels, count, level.bit_length(), self.rest[4:]))
+            self.advance_levels(page_kernels.write_hybrid(levels, count, level.bit_length(), self.rest[4:]))
         elif level:
             run = thrift.varint(count * 2) + bytes([level])
             self.add(len(run).to_bytes(4, "little") + run)
@@ -162,16 +162,16 @@ class _NestedLists:
             return
         numbers = np.full(self.high - self.low + 1, -1, np.int32)
         sample = self.batches[0].items[:_WIDEST_RANGE]
-        known = page_kernels.number(sample, self.low, numbers, 0, np.empty(len(sample), np.uint16))
+        known = page_kernels.assign_indices(sample, self.low, numbers, 0, np.empty(len(sample), np.uint16))
         is_dense = known == len(numbers)  # then the dictionary is the range, and no item is looked up
         pages = []
         for batch in self.batches:
             indices = np.empty(len(batch.items) + 8, np.uint16)
             indices[-8:] = 0
             if is_dense:
-                page_kernels.distances(batch.items, self.low, indices)
+                page_kernels.range_indices(batch.items, self.low, indices)
             else:
-                known = page_kernels.number(batch.items, self.low, numbers, known, indices)
+                known = page_kernels.assign_indices(batch.items, self.low, numbers, known, indices)
             pages.append(_page_of_indices(batch, indices, max((known - 1).bit_length(), 1), leaf))
         dictionary = self.low + (np.arange(known) if is_dense else np.argsort(numbers)[-known:])
         yield RawPage(known, Encoding.PLAIN, _plain(dictionary, leaf), is_dictionary=True)
@@ -194,7 +194,7 @@ def _levels(batch: _NestedBatch, leaf: Leaf, room: int) -> tuple[int, _PageBuild
     in_runs = count >= _SHORT_LIST * len(inner)
     # Runs are no longer than packed levels.
     body = _PageBuilder(room + (count // 2 if present is None else count))
-    repetitions = page_kernels.repetitions_in_runs if in_runs else page_kernels.repetitions_packed
+    repetitions = page_kernels.write_repetitions_in_runs if in_runs else page_kernels.write_repetitions_packed
     body.advance_levels(repetitions(outer, inner, body.rest[4:]))
     body.add_definitions(leaf.max_definition, count, present)
     return count, body
@@ -204,7 +204,7 @@ def _page_of_indices(batch: _NestedBatch, indices: Array, width: int, leaf: Leaf
     # Eight values take at most their bits and a header.
     count, body = _levels(batch, leaf, (len(batch.items) + 7) // 8 * (width + 1))
     body.add(bytes([width]))
-    body.advance(page_kernels.hybrid(indices, len(batch.items), width, body.rest))
+    body.advance(page_kernels.write_hybrid(indices, len(batch.items), width, body.rest))
     return RawPage(count, Encoding.RLE_DICTIONARY, body.done())
 
 

@@ -32,7 +32,7 @@ class UnsupportedPage(Exception):
     """A page is of an uncommon kind, or damaged. pyarrow then reads the chunk, and decides which it is."""
 
 
-class Miscounted(UnsupportedPage):
+class WrongValueCount(UnsupportedPage):
     """The pages hold more values than the footer says, or other nulls than their headers do."""
 
 
@@ -81,7 +81,7 @@ class Chunk:
             at = page.start + page.header.compressed_page_size
             left -= 0 if page.is_dictionary else page.details.num_values
             if left < 0 or self._has_shifted_levels(page):
-                raise Miscounted
+                raise WrongValueCount
             yield page
 
     def _has_shifted_levels(self, page: Page) -> bool:
@@ -96,7 +96,9 @@ class Chunk:
             return False
         try:
             is_null = (np.arange(level + 1) < level).astype(np.int16)
-            nulls = looked_up(self.body(page).definitions, level.bit_length(), is_null, details.num_values)
+            nulls = decode_hybrid(
+                self.body(page).definitions, level.bit_length(), is_null, details.num_values
+            )
         except UnsupportedPage:
             return True
         return int(np.count_nonzero(nulls)) != details.num_nulls
@@ -192,7 +194,7 @@ def _decompressed(codec: int, stored: Array, size: int) -> Array:
     return data
 
 
-def looked_up(data: Array, width: int, dictionary: Array, count: int, out: Array | None = None) -> Array:
+def decode_hybrid(data: Array, width: int, dictionary: Array, count: int, out: Array | None = None) -> Array:
     """Return the dictionary's entries for `count` indices of `width` bits.
 
     No entry may be the least value of its type, which marks an index that is out of range.
@@ -205,17 +207,17 @@ def looked_up(data: Array, width: int, dictionary: Array, count: int, out: Array
     return values
 
 
-def indexed(values: Array, dictionary: Array, count: int, out: Array | None = None) -> Array:
+def decode_indices(values: Array, dictionary: Array, count: int, out: Array | None = None) -> Array:
     """Return the entries that a page of indices stands for."""
     expect(len(values))
-    return looked_up(values[1:], int(values[0]), dictionary, count, out)
+    return decode_hybrid(values[1:], int(values[0]), dictionary, count, out)
 
 
-def byte_arrays(values: Array, count: int) -> tuple[Array, Array]:
+def locate_strings(values: Array, count: int) -> tuple[Array, Array]:
     """Return the starts and sizes of a plain page's strings."""
     expect(4 * count <= len(values))
     starts, sizes = np.empty((2, count), np.int64)
-    expect(page_kernels.byte_arrays(values, starts, sizes))
+    expect(page_kernels.find_byte_arrays(values, starts, sizes))
     return starts, sizes
 
 

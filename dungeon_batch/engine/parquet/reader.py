@@ -15,7 +15,7 @@ from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.parquet import batch_sizes, page_reader
 from dungeon_batch.engine.parquet.arrow_internals import LeafReader
 from dungeon_batch.engine.parquet.footer import Footer, decoding, framed, unsupported
-from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, UnsupportedPage, expect
+from dungeon_batch.engine.parquet.pages import Chunk, UnsupportedPage, WrongValueCount, expect
 from dungeon_batch.engine.parquet.structs import (
     MAGIC,
     Codec,
@@ -79,13 +79,13 @@ class Reader:
         if self.footer.lacking:
             refuse_lacking_types(self.path, (f for f in self.footer.schema.arrow if f.name in names))
         done, stated = 0, self.footer.group_rows[group]
-        for batch in self._fastest(group, names, direct):
+        for batch in self._direct_or_pyarrow(group, names, direct):
             yield batch
             done += len(batch)
         if done != stated:
             raise damaged(self.path, f"row group {group} has {done} rows, where its footer says {stated}")
 
-    def audit(self, group: int, names: Collection[str]) -> None:
+    def check_value_counts(self, group: int, names: Collection[str]) -> None:
         """Check that these columns' pages hold no more values than the footer says.
 
         pyarrow would take a page's padding for values, and shift all the rows that follow.
@@ -93,12 +93,12 @@ class Reader:
         for leaf in self._leaves(names) if self.footer.group_rows[group] else ():
             try:
                 deque(self._chunk(group, leaf).pages(), maxlen=0)
-            except Miscounted:
-                raise self._miscounted(group, leaf.path[0].decode()) from None
+            except WrongValueCount:
+                raise self._wrong_count(group, leaf.path[0].decode()) from None
             except UnsupportedPage:
                 continue
 
-    def _miscounted(self, group: int, name: str) -> DamagedFileError:
+    def _wrong_count(self, group: int, name: str) -> DamagedFileError:
         return damaged(self.path, f"in row group {group}, the values of column {quoted(name)} do not add up")
 
     def _leaves(self, names: Collection[str]) -> list[Leaf]:
@@ -108,7 +108,9 @@ class Reader:
         stated = self.footer.stated.row_groups[group].columns[leaf.number].meta_data
         return Chunk(self.read_bytes, self._store.least_read, stated, leaf, self.footer.created_by)
 
-    def _fastest(self, group: int, names: Collection[str], direct: str | None) -> Iterator[pa.RecordBatch]:
+    def _direct_or_pyarrow(
+        self, group: int, names: Collection[str], direct: str | None
+    ) -> Iterator[pa.RecordBatch]:
         """Yield batches with the direct reader as far as it can go, and the rest with pyarrow."""
         given = 0
         if direct is not None and self.footer.group_rows[group]:
@@ -118,7 +120,7 @@ class Reader:
                     given += len(batch)
                 _log.debug("Read %(rows)d rows of %(column)s directly", {"rows": given, "column": direct})
                 return
-            self.audit(group, [direct])
+            self.check_value_counts(group, [direct])
         for batch in self._through_pyarrow(group, names, self._int96_unit):
             if given < len(batch):  # from where the direct reader gave up
                 yield batch[given:]
@@ -138,7 +140,7 @@ class Reader:
             for column, batch in buffers.zip_batches(columns, others):
                 yield batch.append_column(direct, column)
         except buffers.UnequalStreams:
-            raise self._miscounted(group, direct) from None
+            raise self._wrong_count(group, direct) from None
 
     def _through_pyarrow(
         self, group: int, names: Collection[str], int96_unit: str
@@ -175,7 +177,7 @@ class Reader:
                     reader.resize_batches(count)
         for name, values in unread.items():
             if values:
-                raise self._miscounted(group, name)
+                raise self._wrong_count(group, name)
 
     @contextmanager
     def _duckdb_deltas_refused(self, chunks: Collection[Chunk]) -> Iterator[None]:
@@ -194,7 +196,7 @@ class Reader:
                 ) from None
             raise
 
-    def fit_int96(self, groups: range, names: Collection[str]) -> None:
+    def choose_int96_unit(self, groups: range, names: Collection[str]) -> None:
         """Choose a unit in which these columns' INT96 values are exact.
 
         pyarrow reads years outside 1677 to 2262 wrongly in nanoseconds, and drops digits in microseconds.

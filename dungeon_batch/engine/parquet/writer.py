@@ -265,7 +265,7 @@ class Writer:
             schema=[root, *(element for _, column in columns for element in column.elements)],
             num_rows=sum(group.num_rows for group in self._groups),
             row_groups=self._groups,
-            key_value_metadata=as_pairs({**metadata.own(self._schema.arrow), **key_values}),
+            key_value_metadata=as_pairs({**metadata.entries_for(self._schema.arrow), **key_values}),
             created_by=_writer_name(model),
             column_orders=None if None in orders else list(filter(None, orders)),
         )

@@ -35,11 +35,11 @@ def batches(file: RawFile, piece: Piece, request: Request) -> Iterator[pa.Record
     with ExitStack() as stack:
         reader = request.reader or stack.enter_context(closing(open_parquet(file.store, piece.source)))
         reader.digest = request.digest
-        reader.fit_int96(piece.blocks, set(request.names) - set(request.copied))
+        reader.choose_int96_unit(piece.blocks, set(request.names) - set(request.copied))
         for group in piece.blocks:
             if request.copied or request.dungeons or request.digest:  # only `solve` pays for checking pages
                 reader.fetch(group, {*request.names, *request.copied})
-                reader.audit(group, set(request.names) - {request.dungeons})
+                reader.check_value_counts(group, set(request.names) - {request.dungeons})
             yield from reader.batches(group, request.names, request.dungeons)
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from dungeon_batch.engine.parquet import page_kernels, page_reader, thrift
-from dungeon_batch.engine.parquet.pages import Chunk, Miscounted, UnsupportedPage
+from dungeon_batch.engine.parquet.pages import Chunk, UnsupportedPage, WrongValueCount
 from dungeon_batch.engine.parquet.structs import FileMetaData, PageHeader, columns_of
 
 OPTIONS = st.fixed_dictionaries(
@@ -116,10 +116,10 @@ def test_deltas(numbers, data):
     options = {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"}
     chunk = chunk_of(written(pa.array(numbers, pa.int32()), **options))
     encoded, decoded = chunk.body(next(chunk.pages())).values, np.empty(len(numbers), np.int32)
-    assert page_kernels.deltas(encoded, decoded)
+    assert page_kernels.read_deltas(encoded, decoded)
     assert decoded.tolist() == numbers
     decoded[:] = 0
-    if page_kernels.deltas(
+    if page_kernels.read_deltas(
         encoded[: data.draw(st.integers(0, len(encoded)))], decoded
     ):  # only padding was cut
         assert decoded.tolist() == numbers
@@ -157,5 +157,5 @@ def test_a_negative_count_of_rows_is_left_to_pyarrow():
 def test_repetition_levels_in_a_flat_column_that_turn_values_into_nulls_are_damage():
     data = with_v2_header(pa.array(["x" * 26] * 4), repetition_levels_byte_length=2)
     assert pq.read_table(io.BytesIO(data))["a"].null_count == 4
-    with pytest.raises(Miscounted):
+    with pytest.raises(WrongValueCount):
         list(chunk_of(data).pages())
