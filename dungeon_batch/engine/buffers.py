@@ -1,4 +1,4 @@
-"""Convert between Arrow arrays and NumPy, mostly without copying, with slices and nulls accounted for."""
+"""Inspect Arrow types and arrays, and convert arrays to and from NumPy, mostly without copying."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -80,7 +80,7 @@ def plain(array: pa.Array) -> pa.Array:
 def bare(array: pa.Array) -> pa.Array:
     """Return the `plain` array, or one of type null if all its values are null.
 
-    Such a column may have taken any type from another file.
+    The type of such a column means nothing, since it may have come from another file's schema.
     """
     array = plain(array)
     return pa.nulls(len(array)) if array.null_count == len(array) else array
@@ -91,7 +91,7 @@ def unwrapped(array: pa.Array) -> pa.Array:
     array = bare(array)
     if not _T.is_struct(array.type):
         return array
-    # In a part, the struct also has the fields of other files, all null.
+    # After `schemas.unify`, the struct also has the fields of other files, all null.
     return unwrapped(min(array.flatten(), key=lambda field: field.null_count))
 
 
@@ -161,7 +161,7 @@ def stored_lengths(lists: pa.Array, if_null: int) -> Array:
 
 
 def flattened(lists: pa.Array) -> pa.Array:
-    """Return `lists.flatten()`, which would import pyarrow.compute: 4% of a small job."""
+    """Return `lists.flatten()`, mostly without importing pyarrow.compute, which takes 4% of a small job."""
     if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
         offsets = numbers(lists.offsets)
         return lists.values[int(offsets[0]) : int(offsets[-1])]

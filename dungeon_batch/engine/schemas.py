@@ -125,6 +125,7 @@ def unify(named: Sequence[tuple[str, Schema]], remedy: str = "") -> Schema:
                 origins[field.name] = path
             fields[field.name] = wide
     everywhere = set(fields).intersection(*(schema.arrow.names for _, schema in named))
+    # A column stays INT96 only if every file that has values in it stores it so.
     int96 = {name for _, schema in named for name in schema.int96}
     int96 -= {f.name for _, s in named for f in s.arrow if f.name not in s.int96 and not _T.is_null(f.type)}
     return Schema(
@@ -139,6 +140,7 @@ def _type_of(field: pa.Field) -> str:
 
 
 def _wider_field(a: pa.Field, b: pa.Field) -> pa.Field | None:
+    """Return a field that holds the values of both, with only the metadata that is true of both, or None."""
     if len({ray_tensor_shape(a), ray_tensor_shape(b)} - {None}) > 1:
         return None  # the output would state one shape for both
     typed = [field for field in (a, b) if not _T.is_null(field.type)]
@@ -183,15 +185,13 @@ def wider(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
 def _wider_number(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
     if not (_T.is_decimal(a) or _T.is_decimal(b)):
         dtype = np.promote_types(a.to_pandas_dtype(), b.to_pandas_dtype())
+        if dtype.kind == "f" and _T.is_integer(a) and _T.is_integer(b):  # uint64 with a signed integer
+            return None
         # int64 with a float becomes float64, by a cast that fails rather than round.
-        return (
-            None
-            if dtype.kind == "f" and _T.is_integer(a) and _T.is_integer(b)
-            else pa.from_numpy_dtype(dtype)
-        )
+        return pa.from_numpy_dtype(dtype)
     if _T.is_floating(a) or _T.is_floating(b):
         return None
-    sizes = [
+    sizes = [  # the digits before and after the point
         (t.precision - t.scale, t.scale) if _T.is_decimal(t) else (min(t.bit_width // 3 + 1, 20), 0)
         for t in (a, b)
     ]

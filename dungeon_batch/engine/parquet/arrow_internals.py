@@ -1,6 +1,6 @@
 """Everything that we use of pyarrow beyond its documented calls.
 
-tests/engine/test_private_interfaces.py tests `LeafReader`, and test_damage.py the editing of a stored schema.
+tests/engine/test_private_interfaces.py tests `LeafReader`. tests/engine/parquet/test_damage.py tests the rest.
 """
 
 import struct

@@ -63,9 +63,8 @@ def batch_rows(chunks: Sequence[Chunk], rows: int, batch_bytes: int) -> Iterator
     for chunk in chunks:
         usual, worst = _stated_sizes(chunk)
         if worst > MEASURED_FROM_BYTES // len(chunks):
-            measured.append(
-                _ChunkSizes(_measured_sizes(chunk, rows, max(usual / rows, batch_bytes / _UNMEASURED_ROWS)))
-            )
+            assumed_row_bytes = max(usual / rows, batch_bytes / _UNMEASURED_ROWS)
+            measured.append(_ChunkSizes(_measured_sizes(chunk, rows, assumed_row_bytes)))
         else:
             even_bytes += usual / rows
     done = 0

@@ -1,6 +1,7 @@
-"""Read and check a Parquet footer, and tell a damaged file from an unreachable one.
+"""Read and check a Parquet footer, and say why a file cannot be read.
 
-pyarrow trusts a footer: it stops at a row count that is too low, and some contradictions abort the process.
+pyarrow trusts a footer: it stops at a row count that is too low, and some contradictions abort the process. A file is
+called damaged only if no writer makes such files.
 """
 
 import base64
@@ -46,9 +47,11 @@ from dungeon_batch.errors import DungeonBatchError, option, quoted
 from dungeon_batch.file_formats import compression_of
 
 ARROW = b"ARROW:schema"
-_TAIL = 2**16
+_TAIL = 2**16  # the bytes that are read first, which hold most footers
 _DIGEST_BLOCK = 2**23
+_CODECS, _PHYSICAL_TYPES = frozenset(Codec), frozenset(Physical)
 _NOT_IMPLEMENTED = ("not yet implemented", "not implemented", "not built")  # in pyarrow's OSErrors
+# How ORC, Avro, HDF5, SQLite, MATLAB, 7-Zip and pickle files begin.
 _OTHER_FORMATS = (
     b"ORC",
     b"Obj\x01",
@@ -74,7 +77,7 @@ class Footer:
     stated: FileMetaData  # as our own Thrift decoder reads it
     columns: list[Column]
     lacking: dict[int, str]  # the positions of columns whose type pyarrow lacks, with its error for each
-    thrift: bytes
+    thrift: bytes  # as it is stored
     data_size: int  # the bytes before the footer
 
     @cached_property
@@ -129,7 +132,7 @@ def decoding(store: Store, path: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except (OSError, pa.ArrowException, UnicodeDecodeError, thrift.Malformed) as error:
+    except (OSError, pa.ArrowException, UnicodeDecodeError, Malformed) as error:
         if getattr(error, "errno", None):
             raise store.translate(error, path) from None
         said = str(error).lower()
@@ -151,13 +154,14 @@ def read_footer(store: Store, path: str, size: int) -> Footer:
 
 
 def _checked(path: str, encoded: bytes, data_size: int) -> Footer:
+    """Decode a footer with our own decoder and with pyarrow, and raise if it contradicts itself."""
     stated, length = thrift.decode(FileMetaData, encoded)
     if stated.encryption_algorithm is not None and length < len(encoded):  # a signature follows
         raise _encrypted(path)
     if stated.created_by is None and any(encoded[length:]):
-        raise thrift.Malformed("its footer ends before its length is used up")
+        raise Malformed("its footer ends before its length is used up")
     if (name := stated.created_by or b"") != name.decode(errors="ignore").encode():
-        raise thrift.Malformed("the name of its writer is not text")
+        raise Malformed("the name of its writer is not text")
     metadata, lacking = _as_pyarrow_reads(path, encoded, stated)
     columns = columns_of(stated.schema)
     if data_size == len(MAGIC) and any(c.file_path for group in stated.row_groups for c in group.columns):
@@ -202,7 +206,7 @@ def as_pairs(key_values: dict[bytes, bytes]) -> list[KeyValue]:
 
 @dataclass(frozen=True, slots=True)
 class Fingerprint:
-    """What identifies the data of a file, whatever its footer says besides."""
+    """The digest and the row count of a file's data. Neither depends on the key-value metadata."""
 
     data: str  # XXH3-64 of the bytes before the footer
     rows: int
@@ -224,13 +228,9 @@ def fingerprint(store: Store, path: str, size: int) -> Fingerprint:
     return Fingerprint(digest.hexdigest(), sum(footer.group_rows))
 
 
-_DATA_START = 4  # after the magic number
-_CODECS, _PHYSICAL_TYPES = frozenset(Codec), frozenset(Physical)
-
-
 def _check_chunks(footer: FileMetaData, leaves: Sequence[Leaf], data_size: int) -> None:
-    """Raise Malformed at the first contradiction. The file's own row count is wrong in some valid files."""
-    spans = [(0, _DATA_START), (data_size, data_size)]
+    """Raise Malformed at the first contradiction. The total row count is not checked: valid files get it wrong."""
+    spans = [(0, len(MAGIC)), (data_size, data_size)]
     for number, group in enumerate(footer.row_groups):
         if group.num_rows < 0:
             raise Malformed(f"row group {number} has a negative number of rows")
@@ -340,13 +340,16 @@ def _lookalike(head: bytes) -> tuple[str, str] | None:
 
 
 class _Note(thrift.Struct, kw_only=True):
+    """The Parquet schema of one column, as it is stored in a field's metadata."""
+
     elements: Annotated[list[SchemaElement], 1, thrift.list_of(thrift.struct(SchemaElement))]
 
 
 def _with_type_note(field: pa.Field, column: Column) -> pa.Field:
-    """Return the field with its Parquet schema as a note, if it needs one.
+    """Return the field with its Parquet schema as a note, if it has a logical type that Arrow lacks.
 
-    Otherwise any note is removed: it is left over from before another program rewrote the file.
+    pyarrow reads and writes the values of a VARIANT, an INTERVAL or a GEOMETRY without their type. On any other
+    column a note is removed, since it is left over from before another program rewrote the file.
     """
     if not any(map(_is_lost_in_arrow, column.elements)):
         return noted(field, PARQUET_TYPE, None)

@@ -19,10 +19,11 @@ from dungeon_batch.engine.parquet.footer import ARROW as ARROW
 from dungeon_batch.engine.parquet.footer import Footer
 from dungeon_batch.engine.schemas import PARQUET_TYPE, Schema, note, noted
 
-PANDAS = b"pandas"
+_PANDAS = b"pandas"
 _OURS = b"dungeon_batch"  # begins our own keys, which an input has if we wrote it
 _SPARK = b"org.apache.spark.sql.parquet.row.metadata"
-_STALE = (PANDAS, ARROW, _SPARK, b"parquet.avro.schema", b"avro.schema")
+# These describe the columns, so they are no longer true once columns change.
+_STALE = (_PANDAS, ARROW, _SPARK, b"parquet.avro.schema", b"avro.schema")
 _SPARK_TYPES = {
     pa.int64(): "long",
     pa.string(): "string",
@@ -34,11 +35,11 @@ _SPARK_TYPES = {
     },
 }
 _NUMPY_INTEGER = re.compile(r"u?int\d+|bool")
-_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)  # other writers' JSON is not to be trusted
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)  # raised by JSON of an unexpected shape
 
 
 def _pandas_metadata(schema: pa.Schema) -> Any:
-    return json.loads((schema.metadata or {})[PANDAS])
+    return json.loads((schema.metadata or {})[_PANDAS])
 
 
 def named_range_index(schema: pa.Schema, rows: int) -> tuple[str, int, int] | None:
@@ -46,7 +47,7 @@ def named_range_index(schema: pa.Schema, rows: int) -> tuple[str, int, int] | No
     with suppress(*_MALFORMED):
         (index,) = _pandas_metadata(schema)["index_columns"]
         name, start, step = index["name"], index["start"], index["step"]
-        # Dask gives an unnamed index the second name. A wrong length was inherited from a larger table.
+        # Dask has its own name for an unnamed index. An index of the wrong length came from a larger table.
         if name not in (None, "__null_dask_index__") and len(range(start, index["stop"], step)) == rows:
             return str(name), start, step
     return None
@@ -54,6 +55,30 @@ def named_range_index(schema: pa.Schema, rows: int) -> tuple[str, int, int] | No
 
 def with_pandas(schema: pa.Schema, inputs: Sequence[pa.Schema], added: pa.Schema) -> pa.Schema:
     """Add pandas' metadata: the inputs' index and dtypes where they still hold, and nullable added integers."""
+    columns, index, attributes = _kept_pandas_metadata(schema, inputs)
+    for name, column in columns.items():
+        if name not in index:
+            column["name"] = name
+    # fastparquet assumes that a NumPy integer column has no nulls, and needs an entry for every column of times.
+    for name in _numpy_integers(columns.values()) - _never_null(inputs) - set(index):
+        del columns[name]
+    times = [_time_column(field) for field in schema if field.name not in columns]
+    for name in (field.name for field in added if field.type == pa.int64()):
+        # Otherwise one null would turn a column to float, and round its 64-bit values.
+        columns[name] = _pandas_column(name, "int64", "Int64")
+    described = {
+        "index_columns": index,
+        "column_indexes": [],
+        "columns": [*columns.values(), *filter(None, times)],
+        "attributes": attributes,
+    }
+    return schema.with_metadata({_PANDAS: json.dumps(described)}) if columns else schema
+
+
+def _kept_pandas_metadata(
+    schema: pa.Schema, inputs: Sequence[pa.Schema]
+) -> tuple[dict[str, Any], tuple[str, ...], dict[str, Any]]:
+    """Return the inputs' entries for the columns that keep their type, the index if all agree, and the attributes."""
     types = dict(zip(schema.names, schema.types, strict=True))
     columns: dict[str, Any] = {}
     indexes, attributes = set(), dict[str, Any]()
@@ -73,29 +98,17 @@ def with_pandas(schema: pa.Schema, inputs: Sequence[pa.Schema], added: pa.Schema
                     columns.setdefault(name, column | {"numpy_type": "object"} if nested else column)
         indexes.add(index)
     index = indexes.pop() if len(indexes) == 1 and all(set(each) <= set(columns) for each in indexes) else ()
-    for name, column in columns.items():
-        if name not in index:
-            column["name"] = name
-    # fastparquet believes that NumPy's integers have no nulls, and looks up every column of times.
-    for name in _numpy_integers(columns.values()) - _never_null(inputs) - set(index):
-        del columns[name]
-    times = {field.name: _time_column(field) for field in schema if field.name not in columns}
-    for name in (field.name for field in added if field.type == pa.int64()):
-        # Otherwise one null would turn a column to float, and round its 64-bit values.
-        columns[name] = {
-            "name": name,
-            "field_name": name,
-            "pandas_type": "int64",
-            "numpy_type": "Int64",
-            "metadata": None,
-        }
-    described = {
-        "index_columns": index,
-        "column_indexes": [],
-        "columns": [*columns.values(), *filter(None, times.values())],
-        "attributes": attributes,
+    return columns, index, attributes
+
+
+def _pandas_column(name: str, pandas_type: str, numpy_type: str, zone: str | None = None) -> dict[str, Any]:
+    return {
+        "name": name,
+        "field_name": name,
+        "pandas_type": pandas_type,
+        "numpy_type": numpy_type,
+        "metadata": {"timezone": zone} if zone else None,
     }
-    return schema.with_metadata({PANDAS: json.dumps(described)}) if columns else schema
 
 
 def _numpy_integers(columns: Iterable[Any]) -> set[str]:
@@ -114,13 +127,8 @@ def _time_column(field: pa.Field) -> dict[str, Any] | None:
     if not (pa.types.is_timestamp(field.type) or pa.types.is_date(field.type)):
         return None
     zone = getattr(field.type, "tz", None)
-    return {
-        "name": field.name,
-        "field_name": field.name,
-        "pandas_type": "date" if pa.types.is_date(field.type) else "datetimetz" if zone else "datetime",
-        "numpy_type": f"datetime64[{getattr(field.type, 'unit', 'ms')}]",
-        "metadata": {"timezone": zone} if zone else None,
-    }
+    pandas_type = "date" if pa.types.is_date(field.type) else "datetimetz" if zone else "datetime"
+    return _pandas_column(field.name, pandas_type, f"datetime64[{getattr(field.type, 'unit', 'ms')}]", zone)
 
 
 def with_shared(schema: pa.Schema, inputs: Sequence[pa.Schema]) -> pa.Schema:
@@ -140,12 +148,12 @@ def for_part(output: Schema, footer: Footer) -> Schema:
     source = footer.schema.arrow
     notes = {field.name: note(field, PARQUET_TYPE) for field in source if field.type != pa.null()}
     fields = [noted(f, PARQUET_TYPE, notes[f.name]) if f.name in notes else f for f in output.arrow]
-    pandas = {key: value for key, value in (output.arrow.metadata or {}).items() if key == PANDAS}
+    pandas = {key: value for key, value in (output.arrow.metadata or {}).items() if key == _PANDAS}
     return replace(output, arrow=pa.schema(fields, _lasting(source.metadata or {}) | pandas or None))
 
 
 def digest_of_notes(footer: Footer) -> int:
-    """Return a digest of what a part takes over from this footer. Files that differ in it cannot share a part."""
+    """Return a digest of the metadata that an output inherits. Files that differ in it cannot share an output file."""
     arrow = footer.schema.arrow
     types = [(field.name, text) for field in arrow if (text := note(field, PARQUET_TYPE))]
     entries = sorted((_lasting(footer.key_values) | _lasting(arrow.metadata or {})).items())
@@ -170,7 +178,7 @@ def stored_schema(key_values: Mapping[bytes, bytes]) -> pa.Schema:
 
 
 def inherited(footer: Footer, output: pa.Schema) -> dict[bytes, bytes]:
-    """Return the entries that a part takes over from its input's footer, with Spark's schema brought up to date."""
+    """Return the entries that an output inherits from its input's footer, with Spark's schema brought up to date."""
     key_values, source = footer.key_values, footer.schema.arrow
     kept = _lasting(key_values)
     # If a column cannot be described, the key is left out and Spark goes by Parquet's own schema.

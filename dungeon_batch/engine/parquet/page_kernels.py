@@ -1,4 +1,7 @@
-"""Kernels that decode the bodies of Parquet pages. Each returns False, or BAD, for bytes that are not valid."""
+"""Kernels that decode and encode the bodies of Parquet pages.
+
+A decoder returns False, or BAD, for bytes that are not valid. An encoder returns how many bytes of `data` it filled.
+"""
 
 import numpy as np
 
@@ -6,7 +9,8 @@ from dungeon_batch.engine.jit.compiling import Array, helper, inlined, kernel
 from dungeon_batch.engine.jit.intrinsics import load_word, store_word, trailing_zeros
 
 BAD = -1
-_U = np.uint64
+_U = np.uint64  # as an index, this spares Numba's check for a negative one
+# Masks for a word that holds four numbers of 16 bits.
 _EACH_QUARTER, _EVEN_QUARTERS, _LOW_HALF = _U(0x0001000100010001), _U(0x0000FFFF0000FFFF), _U(0xFFFFFFFF)
 
 
@@ -88,7 +92,7 @@ def look_up(data: Array, width: int, dictionary: Array, values: Array) -> bool:
     """Decode dictionary indices.
 
     `dictionary` is padded to 2^width entries with its type's least value, and False is returned if that comes out.
-    Looking for it afterwards, in vectors, costs a tenth of checking each index.
+    One vectorised search for it afterwards costs a tenth of checking each index.
     """
     end = done = 0
     mask, padding = _U((1 << width) - 1), np.iinfo(values.dtype).min
@@ -129,7 +133,7 @@ def _unpack(data: Array, at: int, end: int, width: int, dictionary: Array, value
 
 @kernel
 def find_byte_arrays(data: Array, starts: Array, sizes: Array) -> bool:
-    """Find values that are each stored as a length of four bytes and the bytes."""
+    """Find the start and size of each PLAIN string, which is stored as a length of four bytes and then its bytes."""
     at = 0
     for k in range(len(starts)):
         starts[k], sizes[k] = at + 4, _little_endian(data, at, at + 4)
@@ -152,7 +156,7 @@ def _read_varint(data: Array, at: int) -> tuple[int, int]:
 
 @kernel
 def read_deltas(data: Array, values: Array) -> bool:
-    """Decode as many 32-bit integers as there are `values`, from DELTA_BINARY_PACKED."""
+    """Fill `values` with 32-bit integers that are encoded as DELTA_BINARY_PACKED."""
     block, at = _read_varint(data, 0)
     miniblocks, at = _read_varint(data, at)
     count, at = _read_varint(data, at)
@@ -211,6 +215,7 @@ def _write_varint(data: Array, at: int, value: int) -> int:
 
 @inlined
 def _eight_alike(items: Array, at: int) -> bool:
+    """Return True if the eight uint16 items from `at` are equal."""
     word = load_word(items, at)
     return bool((word == load_word(items, at + 4)) & (word == _U(items[_U(at)]) * _EACH_QUARTER))
 

@@ -110,6 +110,7 @@ def _byte_arrays(chunk: Chunk, kind: pa.DataType, batch_bytes: int) -> Iterator[
 
 
 def _stored_integers(values: Array, count: int, chunk: Chunk) -> Array:
+    """Return a view of the integers of a PLAIN page."""
     dtype = np.dtype("<i4" if chunk.stated.type == Physical.INT32 else "<i8")
     expect(len(values) >= count * dtype.itemsize)
     return values[: count * dtype.itemsize].view(dtype)
@@ -120,18 +121,14 @@ def _narrowed(stored: Array, kind: pa.DataType) -> Array:
     low, high = (int(stored.min()), int(stored.max())) if len(stored) else (0, 0)
     bits = max(high, ~low).bit_length() + 1
     expect(bits <= min(kind.bit_width, 32))
-    return stored.astype(
-        np.int16 if low > -(2**15) and bits <= 16 else np.int32
-    )  # `decode_indices` reserves -2^15
+    fits_int16 = low > -(2**15) and bits <= 16  # `decode_indices` reserves -2^15
+    return stored.astype(np.int16 if fits_int16 else np.int32)
 
 
 def _nested_lists(chunk: Chunk, kind: pa.DataType, batch_values: int) -> Iterator[pa.Array]:
     """Yield a column of nested integer lists in batches of about `batch_values` integers."""
-    dictionary, held, item_type = (
-        np.empty(0, np.int16),
-        _ListCollector(kind, batch_values),
-        kind.value_type.value_type,
-    )
+    dictionary, held = np.empty(0, np.int16), _ListCollector(kind, batch_values)
+    item_type = kind.value_type.value_type
     levels, level_count = bytearray(), 0
     for page, body in _pages_without_nulls(chunk):
         count = page.details.num_values

@@ -1,7 +1,7 @@
 """Write a column of nested integer lists, texts or bytes as pages, many times as fast as pyarrow's encoder.
 
-This covers lists of lists of integers that lie in a narrow range or in huge rows, and strings or bytes with no
-dictionary.
+This covers strings or bytes with no dictionary, and lists of lists of integers if the integers lie in a narrow range or
+a row is huge.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -36,7 +36,8 @@ FROM_BYTES = 2**17  # of an average batch; for less, Python's overhead and compi
 _WIDEST_RANGE = 2**16
 _HUGE_ROW = 2**20  # items; pyarrow takes about 40 bytes for each item of the row that it is encoding
 _PAGE_BYTES = 2**20  # of strings
-_SHORT_LIST = 16  # the items whose packed repetition levels take the four bytes of two runs
+_SHORT_LIST = 16  # items; for shorter lists, bit-packed repetition levels are smaller than runs
+_CODECS = {"snappy": Codec.SNAPPY, "zstd": Codec.ZSTD, "none": Codec.UNCOMPRESSED}
 _SLACK = 32  # for headers, and since kernels store whole words
 
 
@@ -70,8 +71,8 @@ def encodable(batches: Sequence[pa.Array]) -> Encodable | None:
             return None
         nested.append(whole)
     low, high = min(int(each.items.min()) for each in nested), max(int(each.items.max()) for each in nested)
-    is_ours = high - low < _WIDEST_RANGE or any(each.most_items() >= _HUGE_ROW for each in nested)
-    return _NestedLists(nested, low, high) if is_ours else None
+    is_faster_here = high - low < _WIDEST_RANGE or any(each.most_items() >= _HUGE_ROW for each in nested)
+    return _NestedLists(nested, low, high) if is_faster_here else None
 
 
 class _PageBuilder:
@@ -87,7 +88,7 @@ class _PageBuilder:
     def advance(self, count: int) -> None:
         self._used += count
 
-    def add(self, data: bytes) -> None:
+    def add(self, data: bytes | memoryview) -> None:
         self.rest[: len(data)] = np.frombuffer(data, np.uint8)
         self._used += len(data)
 
@@ -119,6 +120,7 @@ class _NestedBatch(NamedTuple):
 
     @staticmethod
     def of(column: pa.Array) -> "_NestedBatch | None":
+        """Return the column as such a batch, or None if it is not one."""
         if not buffers.is_nested_integers(column.type) or column.null_count == len(column):
             return None
         inner = column.flatten()
@@ -211,8 +213,7 @@ def _page_of_indices(batch: _NestedBatch, indices: Array, width: int, leaf: Leaf
 def _plain_page(batch: _NestedBatch, leaf: Leaf) -> RawPage:
     items = _plain(batch.items, leaf)
     count, body = _levels(batch, leaf, len(items))
-    body.rest[: len(items)] = items
-    body.advance(len(items))
+    body.add(items.data)
     return RawPage(count, Encoding.PLAIN, body.done())
 
 
@@ -250,9 +251,6 @@ def _page_of_bytes(column: pa.Array, leaf: Leaf) -> RawPage:
     return RawPage(len(column), Encoding.PLAIN, body.done())
 
 
-_CODECS = {"snappy": Codec.SNAPPY, "zstd": Codec.ZSTD, "none": Codec.UNCOMPRESSED}
-
-
 def write_chunk(
     write: Callable[[bytes | memoryview], None], start: int, values: Encodable, leaf: Leaf, compression: str
 ) -> ColumnChunk:
@@ -262,11 +260,9 @@ def write_chunk(
     encodings = {Encoding.RLE}
     count = uncompressed = 0
     for page in values.pages(leaf):
-        stored = (
-            page.body
-            if compression == "none"
-            else np.frombuffer(pa.compress(page.body, compression), np.uint8)
-        )
+        stored = page.body
+        if compression != "none":
+            stored = np.frombuffer(pa.compress(stored, compression), np.uint8)
         header = thrift.encode(_header(page, stored))
         write(header)
         write(stored.data)

@@ -25,7 +25,7 @@ from dungeon_batch.engine.parquet.structs import (
 
 _USUAL_HEADER, _LONGEST_HEADER = 2**14, 2**24  # statistics make a header long
 _MOST_VALUES, _WIDEST_INDEX = 2**26, 24
-_HADOOP_FRAME = 8
+_HADOOP_FRAME = 8  # the bytes that Hadoop puts before an LZ4 block
 
 
 class UnsupportedPage(Exception):
@@ -67,10 +67,10 @@ class Chunk:
 
     read: Callable[[int, int], bytes]
     least_read: int
-    stated: ColumnMetaData
+    stated: ColumnMetaData  # what the footer says of the chunk
     leaf: Leaf
     created_by: bytes
-    _window: tuple[int, bytes] = (0, b"")
+    _window: tuple[int, bytes] = (0, b"")  # the start and the bytes of the last read
 
     def pages(self) -> Iterator[Page]:
         """Yield the chunk's pages, until they hold as many values as the footer says."""
@@ -184,7 +184,7 @@ def _decompressed(codec: int, stored: Array, size: int) -> Array:
             )
         elif codec == Codec.ZSTD:
             data = np.frombuffer(pa.decompress(stored, size, "zstd"), np.uint8)
-        else:  # as a stream, since for these the one-shot call does not tell when it gives fewer bytes
+        else:  # as a stream, since for these codecs `pa.decompress` does not report a result that is too short
             stream = pa.CompressedInputStream(pa.BufferReader(stored), Codec(codec).name.lower())
             data = np.frombuffer(stream.read_buffer(size + 1), np.uint8)
     except (ValueError, OSError, cramjam.DecompressionError):
@@ -208,7 +208,7 @@ def decode_hybrid(data: Array, width: int, dictionary: Array, count: int, out: A
 
 
 def decode_indices(values: Array, dictionary: Array, count: int, out: Array | None = None) -> Array:
-    """Return the entries that a page of indices stands for."""
+    """Return the dictionary's entries for a page of indices, whose first byte is their width."""
     expect(len(values))
     return decode_hybrid(values[1:], int(values[0]), dictionary, count, out)
 

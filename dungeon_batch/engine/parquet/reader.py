@@ -1,4 +1,4 @@
-"""Stream a Parquet file's rows in batches of bounded size."""
+"""Stream a Parquet file's rows in batches of bounded size, and find the row groups that a filter can match."""
 
 import logging
 from collections import deque
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     import pyarrow.compute as pc
 
 BATCH_BYTES = 2**22
-# The "direct" reader is `page_reader`. Its batches are larger, since Python's overhead for each would show.
+# To read a column "directly" is to use `page_reader`. It is so fast that smaller batches would cost more in Python.
 _DIRECT_BATCH_BYTES = 2**23
 DIRECT_FROM_BYTES = 2**17  # for a smaller chunk, Python's overhead for each page costs more than is saved
 _JULIAN_DAY_0 = -2_440_588 * 86_400 * 10**6  # in microseconds; pyarrow cannot write earlier times
@@ -48,13 +48,13 @@ class Reader:
         self.path, self.footer = path, footer
         self._store, self._size, self._file = store, size, store.open(path, size)
         self._int96_unit = "ns"
-        self.digest: StretchDigest | None = None  # is given bytes as they are read, to spare a second read
+        self.digest: StretchDigest | None = None  # if set, it is offered the bytes that are read
 
     def close(self) -> None:
         self._file.close()
 
     def fetch(self, group: int, names: Collection[str]) -> None:
-        """Prepare to read these columns of a row group, perhaps several times. Until the next call, read no others."""
+        """Download these columns of a row group, if the file is remote. Until the next call, read no others."""
         if not self.footer.group_rows[group]:
             return
         spans = [self._chunk(group, leaf).stated.span for leaf in self._leaves(names)]
@@ -64,6 +64,7 @@ class Reader:
             self.digest.offer_spans(self.read_bytes, spans)
 
     def read_bytes(self, start: int, count: int) -> bytes:
+        """Return a range of the file's bytes. A file that is too short is damaged."""
         with decoding(self._store, self.path):
             data: bytes = self._file.read_at(count, start)
         if len(data) != count:
@@ -112,19 +113,19 @@ class Reader:
         self, group: int, names: Collection[str], direct: str | None
     ) -> Iterator[pa.RecordBatch]:
         """Yield batches with the direct reader as far as it can go, and the rest with pyarrow."""
-        given = 0
+        done = 0
         if direct is not None and self.footer.group_rows[group]:
             with suppress(UnsupportedPage):
                 for batch in self._direct(group, names, direct):
                     yield batch
-                    given += len(batch)
-                _log.debug("Read %(rows)d rows of %(column)s directly", {"rows": given, "column": direct})
+                    done += len(batch)
+                _log.debug("Read %(rows)d rows of %(column)s directly", {"rows": done, "column": direct})
                 return
             self.check_value_counts(group, [direct])
         for batch in self._through_pyarrow(group, names, self._int96_unit):
-            if given < len(batch):  # from where the direct reader gave up
-                yield batch[given:]
-            given = max(given - len(batch), 0)
+            if done < len(batch):  # from where the direct reader gave up
+                yield batch[done:]
+            done = max(done - len(batch), 0)
 
     def _direct(self, group: int, names: Collection[str], direct: str) -> Iterator[pa.RecordBatch]:
         """Yield the direct column from `page_reader`, joined with the other columns from pyarrow."""
@@ -145,6 +146,7 @@ class Reader:
     def _through_pyarrow(
         self, group: int, names: Collection[str], int96_unit: str
     ) -> Iterator[pa.RecordBatch]:
+        """Yield the named columns as pyarrow reads them, and check that it has read every value of the lists."""
         if not (rows := self.footer.group_rows[group]):
             return
         chunks = [self._chunk(group, leaf) for leaf in self._leaves(names)]

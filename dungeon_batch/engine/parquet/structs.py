@@ -18,7 +18,7 @@ from dungeon_batch.engine.parquet.thrift import (
     struct,
 )
 
-MAGIC = b"PAR1"
+MAGIC = b"PAR1"  # begins and ends a file
 
 
 class Physical(IntEnum):

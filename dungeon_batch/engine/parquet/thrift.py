@@ -157,7 +157,7 @@ def _skip(code: int, data: bytes, at: int) -> int:
     elif code in _FIXED_SIZES:
         return at + _FIXED_SIZES[code]
     else:
-        raise Malformed(f"{code} is no Thrift type")
+        raise Malformed(f"{code} is not a Thrift type")
     if count > len(data):
         raise Malformed("a list is longer than its bytes")
     for _ in range(count):
