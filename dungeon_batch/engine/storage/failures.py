@@ -1,4 +1,4 @@
-"""Retry a call after a transient storage error."""
+"""The errors of reading and writing files: which kind each is, what its message says, and which are retried."""
 
 import errno
 import os
@@ -21,12 +21,21 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 PAUSES = (0.5, 1.0, 2.0)  # seconds before each retry
-retried_errors: ContextVar[list[str] | None] = ContextVar("retried_errors", default=None)  # for a run's log
+# A caller that sets this to a list gets the message of each error that is retried.
+retried_errors: ContextVar[list[str] | None] = ContextVar("retried_errors", default=None)
 _DENIALS = ("Forbidden", "530 ", "550 ")  # how gcsfs's and FTP's errors begin
 _PERMANENT = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, TypeError)
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _URL_SECRET = re.compile(r"(?<=://)[^/\s]*(?=@)|(?<=\?)[\w.%-]+=[^\s'\"]*")
-LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"  # begins the stub that Git leaves for a large file
+
+
+class DeniedError(StorageError):
+    """The store refuses access to a path, so it is not known whether anything is there."""
+
+
+class UnsupportedFileError(DungeonBatchError):
+    """A valid file that cannot be read here. Its rows exist, so it is never skipped."""
 
 
 def retrying(function: Callable[P, R]) -> Callable[P, R]:
@@ -53,12 +62,8 @@ def retrying(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-class DeniedError(StorageError):
-    """The store refuses access to a path, so it is not known whether anything is there."""
-
-
 def classified(error: Exception, message: str, access: str) -> StorageError:
-    """Return the StorageError of the right kind, which decides about retries, with advice added to the message.
+    """Return the StorageError for a library's error, with advice added. Its class decides whether it is retried.
 
     `access` names what to check if access was denied.
     """
@@ -96,6 +101,7 @@ def without_secrets(text: str, options: Mapping[str, Any]) -> str:
 
 
 def _secrets(value: object) -> Iterator[str]:
+    """Yield every text in the options, except those that only say where the store is."""
     if isinstance(value, Mapping):
         for name, inner in value.items():
             if not re.search("endpoint|region|host", str(name)):
@@ -105,10 +111,6 @@ def _secrets(value: object) -> Iterator[str]:
             yield from _secrets(inner)
     elif isinstance(value, str) and value:
         yield value
-
-
-class UnsupportedFileError(DungeonBatchError):
-    """A valid file that cannot be read here. Its rows exist, so it is never skipped."""
 
 
 def damaged(path: str, cause: object) -> DamagedFileError:
@@ -122,4 +124,5 @@ def lfs_pointer(path: str) -> UnsupportedFileError:
 
 
 def one_line(cause: object) -> str:
+    """Return a library's error as one short line, to be quoted within a sentence."""
     return " ".join(str(cause).split()).rstrip(".")[:300]

@@ -26,7 +26,7 @@ class LocalStore(Store):
     least_read = 2**16
     poll_seconds = 0.2
     parallel_calls = 2
-    calls_per_turn = 64
+    calls_per_batch = 64
 
     def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
         number = getattr(error, "errno", None)

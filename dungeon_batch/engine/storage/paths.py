@@ -15,10 +15,10 @@ _CHAIN = re.compile(r"(zip|tar|libarchive|dir|reference)://.*::|[\w+.-]+(://.*|(
 _PASSWORD = re.compile(r"(\[[^\]/]*\]|[^/:\[]*):(?!\d+/)[^@]*@")  # a secret key may hold slashes
 _WEB_TOKEN = re.compile(r"(?:^|(?<=::))(https?://)([^/:@?#]+)@", re.I)
 _SECRET = r"(?i:[\w.%-]*(sig|signature|token|secret|password|credential|session|auth|key)(_?id)?=)"
-# Not a query: a lone ?, which is a glob, or a name such as run;v=2 or R&D=1.
+# A query in a URL. This does not match a lone ?, which is a glob, nor a name such as run;v=2 or R&D=1.
 _QUERY = re.compile(rf"\?(?!(versionId|versionid|generation)=[^&]*$)[\w.%-]+=|[#;&]{_SECRET}")
 _SIGNED_KEY = re.compile(rf"\?(.*&)?{_SECRET}")
-_LITERAL_KEYS = ("s3", "memory")  # these parse no query, so any sign may be part of a name
+_LITERAL_KEYS = ("s3", "memory")  # these protocols parse no query, so any character may be part of a name
 # For these protocols, the text before @ is a login name or a container. For others it is a token.
 _NAME_BEFORE_AT = {
     "abfs",
@@ -92,6 +92,7 @@ def locate(text: str) -> str:
 
 
 def _locate_chain(text: str) -> str:
+    """Return a chained URL with its outermost archive located."""
     *links, last = text.split("::")
     if not all(map(is_url, links)):
         raise UsageError(
@@ -120,7 +121,7 @@ def _holds_credentials() -> UsageError:
 
 
 def require_utf8(path: str) -> None:
-    """Refuse a path that is not UTF-8, which receipts, pyarrow and Dask all need."""
+    """Refuse a path that is not UTF-8, which JSON, pyarrow and Dask all need."""
     if not path.isascii() and _NOT_UTF8.search(path):
         raise DungeonBatchError(f"The name of {printable(quoted(path))} is not UTF-8. Rename it.")
 

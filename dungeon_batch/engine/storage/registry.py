@@ -25,7 +25,7 @@ from dungeon_batch.errors import StorageError
 
 _ARCHIVES = {"zip", "tar", "libarchive"}  # these hold their members' bytes; a reference only points at them
 _BAD_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError)
-# These keep their files outside the process, and are set up by options, files and the environment alone.
+# The modules of the file systems that keep their files outside the process, and have no state but their settings.
 _PORTABLE = (
     "fsspec.implementations.local",
     "fsspec.implementations.http",
@@ -75,7 +75,7 @@ class Stores:
 
 
 def _links(url: str) -> list[str]:
-    """Return the protocols of a chained URL, without that of the outermost archive."""
+    """Return the protocols of a chained URL but the last, which only locates the outermost archive."""
     return [protocol_of(link) for link in url.split("::")[:-1]]
 
 
@@ -101,8 +101,6 @@ class ChainedStore(Store):
 
     def _resolve(self, url: str) -> tuple[Any, str]:
         """Open the archive anew on each call, so that no call sees the index of an older archive."""
-        from fsspec.core import url_to_fs
-
         url, archive = without_caches(url), _archive_of(url)
         options: dict[str, Any] = {
             protocol: split_options(self.options, protocol)[1] for protocol in _links(url)
@@ -112,11 +110,7 @@ class ChainedStore(Store):
         if is_url(archive):
             options[protocol_of(archive)] = self._remote_of(archive).options_for(archive)
         flat, _ = split_options(self.options, protocol_of(url))
-        try:
-            system, inner = url_to_fs(url, **{**flat, **options, "skip_instance_cache": True})
-        except (ImportError, ValueError) as error:
-            raise StorageError(str(self.translate(error, url))) from None
-        return system, inner
+        return self._url_to_fs(url, url, {**flat, **options, "skip_instance_cache": True})
 
     def stat(self, path: str) -> Entry | None:
         """Return a member's entry with its archive's version, since a member's own date may be made up."""
@@ -134,7 +128,7 @@ class ChainedStore(Store):
         if info["type"] == "directory":
             return Entry(path, 0, "", True)
         if outer.is_dir or not links <= _ARCHIVES:
-            return self._by_content(path, info.get("size"))
+            return self._entry_from_content(path, info.get("size"))
         return Entry(path, info["size"], f"{outer.version}-{outer.size}", False, stamp=outer.stamp)
 
     def list(self, directory: str) -> list[Entry]:

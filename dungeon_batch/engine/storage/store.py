@@ -39,8 +39,8 @@ CHUNK = 2**23
 _EXTRAS = {"s3": "s3", "http": "http", "https": "http"}
 _NO_CHAIN = "\0"  # stands in for a :: in a name, at which fsspec would split the URL
 _OUTAGES = (ConnectionError, TimeoutError, ftplib.error_temp)
-_OTHER_NAME = {"s3": "s3a", "https": "http", "gs": "gcs", "gcs": "gs", "az": "abfs", "abfs": "az"}
-# These can copy a file, but not safely enough to publish one.
+_ALIASES = {"s3": "s3a", "https": "http", "gs": "gcs", "gcs": "gs", "az": "abfs", "abfs": "az"}
+# These can copy a file, but not reliably enough to stand in for an atomic rename.
 _UNSAFE = {
     **dict.fromkeys(("abfs", "abfss", "az"), "its library does not wait for a copy to finish"),
     "hf": "its library does not show one process what another has written",
@@ -56,7 +56,7 @@ class Entry:
     version: str  # the modification time, the ETag, or a digest where the store has neither
     is_dir: bool
     is_special: bool = False  # a pipe, a device or a socket
-    is_link: bool = False  # the rest then describes what it leads to
+    is_link: bool = False  # the other fields then describe its target
     # Changes whenever the bytes may have, even if size and modification time do not. Not every store has one.
     stamp: str = ""
 
@@ -72,10 +72,10 @@ class Store:
     options: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
 
     is_remote: ClassVar[bool] = True
-    least_read: ClassVar[int] = CHUNK  # the bytes that make a read worth its cost
+    least_read: ClassVar[int] = CHUNK  # the fewest bytes that are worth a request
     poll_seconds: ClassVar[float] = 3.0  # how often a task can afford to look at a file
     parallel_calls: ClassVar[int] = 32  # many if the network is the bottleneck, few if Python is
-    calls_per_turn: ClassVar[int] = 1  # how many calls a thread is given at a time
+    calls_per_batch: ClassVar[int] = 1  # how many calls a thread is given at a time
 
     def translate(self, error: Exception, path: str, verb: str = "read") -> StorageError:
         """Return the StorageError for a library's error, with advice and without secrets."""
@@ -95,7 +95,7 @@ class Store:
         except Exception as error:
             raise self.translate(error, url, verb) from None
 
-    def _kind(self, url: str) -> type[Any]:
+    def _file_system_class(self, url: str) -> type[Any]:
         from fsspec import get_filesystem_class
 
         protocol = protocol_of(url)
@@ -108,22 +108,27 @@ class Store:
         return kind
 
     def _resolve(self, url: str) -> tuple[Any, str]:
+        """Return the URL's file system, and the path by which that knows the file."""
+        system, inner = self._url_to_fs(url, url.replace("::", _NO_CHAIN), self.options_for(url))
+        return system, inner.replace(_NO_CHAIN, "::")
+
+    def _url_to_fs(self, url: str, spelling: str, options: Mapping[str, Any]) -> tuple[Any, str]:
+        """Call fsspec's `url_to_fs` with this spelling of the URL. Its errors are permanent."""
         from fsspec.core import url_to_fs
 
-        options = self.options_for(url)
         try:
-            system, inner = url_to_fs(url.replace("::", _NO_CHAIN), **options)
+            system, inner = url_to_fs(spelling, **options)
         except (ImportError, ValueError) as error:
             raise StorageError(str(self.translate(error, url))) from None
-        return system, inner.replace(_NO_CHAIN, "::")
+        return system, inner
 
     def options_for(self, url: str) -> dict[str, Any]:
         """Return the options with which the URL's file system is opened."""
-        kind = self._kind(url)
+        kind = self._file_system_class(url)
         flat, table = split_options(self.options, protocol_of(url))
-        return {"use_listings_cache": False, **self._usable(flat, kind), **table}
+        return {"use_listings_cache": False, **self._accepted_options(flat, kind), **table}
 
-    def _usable(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
+    def _accepted_options(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
         """Return those of the options for all protocols that this file system can take."""
         return flat
 
@@ -142,10 +147,11 @@ class Store:
             return None
         if self._is_directory(path, info):
             return Entry(path, 0, "", True)
-        return _file(path, info) or self._by_content(path, info.get("size"))
+        return _entry_from_info(path, info) or self._entry_from_content(path, info.get("size"))
 
     @retrying
     def _info(self, url: str) -> Info | None:
+        """Return fsspec's description of a path, or None if nothing is there."""
         with self._reaching(url) as (system, inner):
             system.invalidate_cache(inner)  # some ignore use_listings_cache
             try:
@@ -160,7 +166,7 @@ class Store:
         return bool(info["type"] == "directory")
 
     @retrying
-    def _by_content(self, url: str, stated_size: int | None) -> Entry:
+    def _entry_from_content(self, url: str, stated_size: int | None) -> Entry:
         """Return an entry whose size and version come from reading the file, for a store that gives neither."""
         digest, size = xxhash.xxh3_128(), 0
         if (stated_size or 0) <= WHOLE_READ_LIMIT:
@@ -197,6 +203,7 @@ class Store:
         ]
 
     def _children(self, directory: str) -> Sequence[tuple[str, Info]]:
+        """Return the URL and fsspec's description of each entry of a directory."""
         protocol, _, key = directory.partition("://")
         above, doubled, _ = f"{key}/".partition("//")
         if not doubled:
@@ -223,7 +230,7 @@ class Store:
             yield url, info
 
     def list(self, directory: str) -> list[Entry]:
-        """Return what a directory holds, by name; nothing if it does not exist."""
+        """Return a directory's entries, sorted by path. One that does not exist has none."""
         entries, undescribed = [], []
         for url, info in self._children(directory):
             if info["type"] == "directory":
@@ -231,7 +238,7 @@ class Store:
             elif url.endswith("/"):  # an object that stands for its directory; it cannot be opened
                 if info.get("size"):
                     entries.append(Entry(url, info["size"], "", False, is_special=True))
-            elif entry := _file(url, info):
+            elif entry := _entry_from_info(url, info):
                 entries.append(entry)
             else:
                 undescribed.append(url)
@@ -260,21 +267,21 @@ class Store:
 
     def open(self, path: str, size: int) -> pa.NativeFile:
         """Return the file as a stream. If that raises an OSError with an errno, pass it to `translate`."""
-        if not size and ((entry := self.stat(path)) is None or entry.size):  # it would pass for empty
+        if not size and ((entry := self.stat(path)) is None or entry.size):  # or it would be read as empty
             raise self.translate(FileNotFoundError("it was listed, but could not be found"), path)
         return pa.PythonFile(_RemoteFile(partial(self.read, path), size), "r")
 
     def open_fetched(self, path: str, size: int, spans: Sequence[range]) -> pa.NativeFile:
         """Return a stream of which only these spans may be read. They are fetched once, into a temporary file."""
         try:
-            with ExitStack() as unless_whole:
-                copy = unless_whole.enter_context(TemporaryFile())
+            with ExitStack() as on_failure:
+                copy = on_failure.enter_context(TemporaryFile())
                 for span in _merged_spans(spans):
                     copy.seek(span.start)
                     for start in span[::CHUNK]:
                         copy.write(self.read(path, start, min(CHUNK, span.stop - start)))
                 copy.flush()
-                unless_whole.pop_all()
+                on_failure.pop_all()
         except OSError as error:
             raise StorageError(
                 f"Cannot hold a row group of {path} in {gettempdir()}: {error.strerror}. "
@@ -284,7 +291,10 @@ class Store:
 
     def require_publishing(self, path: str) -> None:
         """Refuse a path at which `rename` would not be atomic."""
-        if cause := why_unwritable(protocol_of(path), self._kind(path)):
+        kind, cause = self._file_system_class(path), _UNSAFE.get(protocol_of(path))
+        if not (cause or _copies_in_one_step(kind) or _defines(kind, "mv")):
+            cause = "it cannot rename or copy a file"
+        if cause:
             raise StorageError(
                 f"Cannot write {path} safely: {cause}. Write to a local directory or to S3, and copy from there."
             )
@@ -309,7 +319,7 @@ class Store:
 
     def rename(self, old: str, new: str) -> None:
         """Rename a file, so that `new` appears whole or not at all."""
-        by_copy = copies_in_one_step(self._kind(new))
+        by_copy = _copies_in_one_step(self._file_system_class(new))
         self._transfer(old, new, by_copy)
         if by_copy:
             self.remove(old)
@@ -334,7 +344,7 @@ class Store:
     def make_directory(self, path: str) -> None:
         """Make a directory and its parents, if they are not there."""
         self.require_publishing(path)
-        if not path.startswith("s3:"):  # there, this would create a misspelt bucket
+        if not path.startswith("s3:"):  # on S3 this would create the bucket, even a misspelt one
             with self._reaching(path, "create") as (system, inner):
                 system.makedirs(inner, exist_ok=True)
 
@@ -356,32 +366,29 @@ class Store:
             self.remove(draft)
 
     def in_parallel(self, function: Callable[[T], R], items: Sequence[T], slow: bool = False) -> Sequence[R]:
-        """Map a function that mostly calls this store. If it is `slow`, even a few items are shared among threads."""
-        per_turn = 1 if slow else self.calls_per_turn
-        if len(items) <= per_turn:
+        """Map a function that mostly calls this store, on threads. If it is `slow`, even a few items get threads."""
+        step = 1 if slow else self.calls_per_batch
+        if len(items) <= step:
             return [function(item) for item in items]
         pool, context = ThreadPoolExecutor(self.parallel_calls), copy_context()
 
-        def turn(first: int) -> Sequence[R]:
-            return [context.copy().run(function, item) for item in items[first : first + per_turn]]
+        def run_batch(first: int) -> Sequence[R]:
+            return [context.copy().run(function, item) for item in items[first : first + step]]
 
         try:
-            turns = pool.map(turn, range(0, len(items), per_turn))
-            return [result for results in turns for result in results]
+            return [result for batch in pool.map(run_batch, range(0, len(items), step)) for result in batch]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _file(url: str, info: Info) -> Entry | None:
+def _entry_from_info(url: str, info: Info) -> Entry | None:
     """Return a file's entry, or None if fsspec's description lacks a size or a version, or is that of a link."""
     size, version = info.get("size"), version_of(info, protocol_of(url))
     if info["type"] == "other":
         return Entry(url, 0, version, False, is_special=True)
-    return (
-        Entry(url, int(size), version, False, stamp=stamp_of(info, protocol_of(url)))
-        if size is not None and version and info["type"] != "link"
-        else None
-    )
+    if size is None or not version or info["type"] == "link":
+        return None
+    return Entry(url, int(size), version, False, stamp=stamp_of(info, protocol_of(url)))
 
 
 class _RemoteFile(io.RawIOBase):
@@ -424,20 +431,14 @@ def split_options(options: Mapping[str, Any], protocol: str) -> tuple[dict[str, 
         name: value for name, value in options.items() if name in protocols and isinstance(value, Mapping)
     }
     flat = {name: value for name, value in options.items() if name not in tables}
-    return flat, dict(tables.get(protocol, tables.get(_OTHER_NAME.get(protocol, ""), {})))
+    return flat, dict(tables.get(protocol, tables.get(_ALIASES.get(protocol, ""), {})))
 
 
-def copies_in_one_step(kind: type[Any]) -> bool:
+def _copies_in_one_step(kind: type[Any]) -> bool:
     """Return True for an object store, whose copy makes a file appear whole or not at all."""
     from fsspec.implementations.local import LocalFileSystem
 
     return (_defines(kind, "cp_file") or _defines(kind, "_cp_file")) and not issubclass(kind, LocalFileSystem)
-
-
-def why_unwritable(protocol: str, kind: type[Any]) -> str | None:
-    """Return why no output can be written to this file system, if none can."""
-    can_publish = copies_in_one_step(kind) or _defines(kind, "mv")
-    return _UNSAFE.get(protocol) or (None if can_publish else "it cannot rename or copy a file")
 
 
 def _defines(kind: type[Any], method: str) -> bool:

@@ -1,4 +1,7 @@
-"""The versions and stamps that show whether a file has changed. Receipts store them, so their form is fixed."""
+"""Tell whether a file has changed, by its version, its stamp or the digest of its bytes.
+
+Outputs store all three, so their form must not change.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -23,7 +26,7 @@ _KEYS = (
 )
 _TIMES = {"mtime", "LastModified", "modificationTime", "last_modified", "modified", "Last-Modified"}
 _COARSEST_CLOCK = 2  # seconds, as on FAT
-_CHUNK = 2**20
+_BLOCK = 2**20
 
 
 def version_of(info: Mapping[str, Any], protocol: str) -> str:
@@ -38,7 +41,7 @@ def version_of(info: Mapping[str, Any], protocol: str) -> str:
 
 
 def local_stamp(changed_ns: int, inode: int) -> str:
-    """Return the time of a file's last change of any kind, which no program can set, and its inode."""
+    """Return the stamp of a local file: its ctime, which no program can set, and its inode."""
     if changed_ns % 10**9 == 0 and abs(time.time() - changed_ns // 10**9) < _COARSEST_CLOCK:
         return ""  # a further change could get the same time
     return f"{changed_ns}@{inode}"
@@ -70,14 +73,18 @@ def add_digests(digests: Iterable[str]) -> str:
 
 
 class StretchDigest:
-    """Computes one share of a file's digest: that of the MiB blocks which begin in a range of its bytes."""
+    """Computes one share of a file's digest: that of the blocks which begin in a range of its bytes.
+
+    A file's digest is the sum, modulo 2^128, of the XXH3-128 of each block of 1 MiB, seeded with the block's number.
+    So several tasks can each compute a share.
+    """
 
     def __init__(self, store: "Store", path: str, size: int, stretch: range) -> None:
         self._store, self._path = store, path
         self._at, self._stop = (
-            min(-(-end // _CHUNK) * _CHUNK, size) for end in (stretch.start, stretch.stop)
+            min(-(-end // _BLOCK) * _BLOCK, size) for end in (stretch.start, stretch.stop)
         )
-        self._chunk = xxhash.xxh3_128(seed=self._at // _CHUNK)
+        self._block = xxhash.xxh3_128(seed=self._at // _BLOCK)
         self._sum = 0
 
     def offer(self, start: int, data: bytes) -> None:
@@ -90,8 +97,8 @@ class StretchDigest:
         """Take these spans of the file through `read`, which is cheaper than reading them from the store."""
         for span in sorted(spans, key=lambda span: span.start):
             stop = min(span.stop, self._stop)
-            for start in range(max(span.start, self._at), stop, _CHUNK):
-                self.offer(start, read(start, min(_CHUNK, stop - start)))
+            for start in range(max(span.start, self._at), stop, _BLOCK):
+                self.offer(start, read(start, min(_BLOCK, stop - start)))
 
     def listening_to(self, read: Read) -> Read:
         """Return a function that reads as `read` does, and offers the bytes to this digest."""
@@ -108,15 +115,15 @@ class StretchDigest:
         return f"{self._sum % 2**128:032x}"
 
     def _read_up_to(self, stop: int) -> None:
-        step = max(self._store.least_read, _CHUNK)
+        step = max(self._store.least_read, _BLOCK)
         while self._at < stop:
             self._update(memoryview(self._store.read(self._path, self._at, min(step, stop - self._at))))
 
     def _update(self, data: memoryview) -> None:
         while data:
-            count = min(len(data), _CHUNK - self._at % _CHUNK)
-            self._chunk.update(data[:count])
+            count = min(len(data), _BLOCK - self._at % _BLOCK)
+            self._block.update(data[:count])
             data, self._at = data[count:], self._at + count
-            if self._at % _CHUNK == 0 or self._at == self._stop:
-                self._sum += self._chunk.intdigest()
-                self._chunk = xxhash.xxh3_128(seed=self._at // _CHUNK)
+            if self._at % _BLOCK == 0 or self._at == self._stop:
+                self._sum += self._block.intdigest()
+                self._block = xxhash.xxh3_128(seed=self._at // _BLOCK)

@@ -12,7 +12,7 @@ from dungeon_batch.engine.storage.versions import WHOLE_READ_LIMIT
 from dungeon_batch.errors import StorageError
 
 _ABSENT = (404, 410)
-_PASSING = (408, 425, 429)  # and all from 500
+_PASSING = (408, 425, 429)  # statuses that are worth a retry, as are all from 500
 _REQUEST_OPTIONS = {
     *("allow_redirects", "auth", "cookies", "headers", "max_redirects", "params", "timeout"),
     *("proxy", "proxy_auth", "proxy_headers", "server_hostname", "ssl", "ssl_context", "verify_ssl"),
@@ -44,7 +44,7 @@ class WebStore(Store):
             options["headers"]["Authorization"] = self._logins[url]
         return options
 
-    def _usable(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
+    def _accepted_options(self, flat: dict[str, Any], kind: type[Any]) -> dict[str, Any]:
         """Return only the options that aiohttp knows. It fails on others, which may be meant for another store."""
         from aiohttp import ClientSession
 
@@ -92,6 +92,7 @@ class WebStore(Store):
             return self._range_of_whole(system, inner, start, start + count)
 
     def _range_of_whole(self, system: Any, url: str, start: int, stop: int) -> bytes:
+        """Return a range of bytes by reading the file from its start."""
         if stop > WHOLE_READ_LIMIT:
             raise StorageError(
                 f"Cannot read {url}: its server sends only whole files, and this one is over "
@@ -107,5 +108,6 @@ class WebStore(Store):
 
 
 def _cause(error: Exception) -> Exception:
+    """Return the real error behind one that fsspec reports as "not found"."""
     cause = error.__cause__
     return cause if isinstance(error, FileNotFoundError) and isinstance(cause, Exception) else error
