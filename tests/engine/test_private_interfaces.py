@@ -47,7 +47,11 @@ def test_multiprocessing_get_preparation_data_names_the_main_module(monkeypatch)
     monkeypatch.setattr(sys.modules["__main__"], "__file__", "script.py", raising=False)  # xdist has none
 
     def main_keys():
-        return [key for key in spawn.get_preparation_data("x") if key.startswith("init_main")]
+        return [
+            key
+            for key in spawn.get_preparation_data("Dask Worker process (from Nanny)")
+            if key.startswith("init_main")
+        ]
 
     with internals.main_hidden():
         assert main_keys() == []

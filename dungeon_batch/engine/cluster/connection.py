@@ -7,12 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
-from tempfile import gettempdir
 
 import dask
-from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Security
-from distributed.system import MEMORY_LIMIT
+from distributed import Client, Security
 from distributed.versions import VersionMismatchWarning
 
 from dungeon_batch.engine.cluster import local_cluster
@@ -22,10 +19,8 @@ from dungeon_batch.errors import DungeonBatchError, UsageError, missing_extra, o
 
 __all__ = ["Client", "Cluster"]
 
-_CORES, _MEMORY = local_cluster.cgroup_cores(CPU_COUNT), local_cluster.cgroup_memory(MEMORY_LIMIT)
-_BYTES_PER_THREAD = 400 * 2**20
-# More workers may join any cluster but our own. Dividing a job for this many cores costs a small cluster under a
-# second, and a job of over 16 GB has partitions of the largest size anyway.
+# The cores to plan for on the user's cluster, which more workers may join. Dividing work this finely costs a small
+# cluster under a second, and makes no difference above 16 GB, where tasks have their largest size anyway.
 _LEAST_EXPECTED_CORES = 16
 
 
@@ -77,20 +72,7 @@ class Cluster:
     @property
     def expected_cores(self) -> int:
         """The number of cores to plan for before any worker has been seen."""
-        return self.local_shape().cores if self.is_local else _LEAST_EXPECTED_CORES
-
-    def local_shape(self, in_this_process: bool = False) -> Shape:
-        """Return the shape of a local cluster that fits the cores and memory that this process may use.
-
-        `in_this_process` asks for threads alone, unless the user has asked for workers.
-        """
-        usable = max(min(_CORES, _MEMORY // _BYTES_PER_THREAD), 1)
-        if self.workers:
-            threads = self.threads or max(usable // self.workers, 1)
-            return Shape(self.workers, threads, processes=True, memory_limit=_MEMORY // self.workers)
-        if self.threads or in_this_process:
-            return Shape(1, self.threads or usable, processes=False)
-        return Shape.for_cores(usable)
+        return Shape.chosen(self.workers, self.threads).cores if self.is_local else _LEAST_EXPECTED_CORES
 
     @contextmanager
     def shared(self) -> Iterator["Cluster"]:
@@ -115,15 +97,19 @@ class Cluster:
     def connected(self, progress: Progress, in_this_process: bool = False) -> Iterator[Client]:
         """Yield a client, after starting a local cluster or connecting if that has not been done yet."""
         with self.shared():
-            session, shape = self._session, self.local_shape(in_this_process) if self.is_local else None
+            session = self._session
             assert session.stack is not None
+            shape = Shape.chosen(self.workers, self.threads, in_this_process) if self.is_local else None
             if shape not in session.clients:
                 session.clients[shape] = self.client or self._open(session.stack, shape, progress)
             yield session.clients[shape]
 
     def _open(self, stack: ExitStack, shape: Shape | None, progress: Progress) -> Client:
+        """Return a client that closes with the stack: of a new local cluster if there is a shape, else the user's."""
         if shape:
-            started = self._start_local(shape, stack)
+            if shape.processes and not self.workers and not local_cluster.can_start_processes():
+                shape = Shape.chosen(None, None, in_this_process=True)
+            started = local_cluster.start(shape, self.dashboard, stack)
             client = self._connect(started.scheduler_address, started.security)
         else:
             client = self._connect(self.scheduler)
@@ -131,17 +117,6 @@ class Cluster:
         if self.dashboard:
             progress.say(f"Dashboard: {client.dashboard_link}")
         return client
-
-    def _start_local(self, shape: Shape, stack: ExitStack) -> LocalCluster:
-        if shape.processes and not self.workers and not local_cluster.can_start_processes():
-            shape = self.local_shape(in_this_process=True)
-        try:
-            return local_cluster.start(shape, self.dashboard, stack)
-        except (OSError, RuntimeError) as error:
-            raise DungeonBatchError(
-                f"Cannot start a local cluster ({error.__cause__ or error}). It needs a loopback address, and some "
-                f"room in {gettempdir()}, which TMPDIR sets."
-            ) from None
 
     def _connect(self, address: str | None, security: Security | None = None) -> Client:
         deadline = time.monotonic() + self.wait
@@ -153,8 +128,8 @@ class Cluster:
                 )
             time.sleep(0.1)
         try:
-            # The pool's own check says more than this warning.
-            with version_warning_ignored():
+            # The pool checks versions itself, with a clearer message.
+            with _version_warning_ignored():
                 return Client(
                     address,
                     scheduler_file=self.scheduler_file,
@@ -171,7 +146,7 @@ class Cluster:
 
 
 @contextmanager
-def version_warning_ignored() -> Iterator[None]:
+def _version_warning_ignored() -> Iterator[None]:
     """Ignore Dask's version warning. `catch_warnings` would undo other threads' changes to the filters."""
     rule = ("ignore", None, VersionMismatchWarning, None, 0)
     filters: list[object] = warnings.filters  # type: ignore[assignment]

@@ -6,14 +6,15 @@ tests/engine/test_private_interfaces.py tests some by name. The tests in tests/e
 import asyncio
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from logging import CRITICAL
 from multiprocessing import spawn
 from typing import Any
 
 from distributed import SpecCluster
 from distributed.utils import silence_logging_cmgr
 
-WORKER_PROCESS = "Dask Worker process"  # how a nanny begins the name of its process
-# What a nanny sets beside the variables of Dask's config. The last is an older name of the second.
+_WORKER_PROCESS = "Dask Worker process"  # how a nanny begins the name of its process
+# The environment variables that a nanny sets besides those in Dask's config. DASK_PARENT is an older name.
 NANNY_VARIABLES = ("PYTHONHASHSEED", "__DASK_PARENT_PID", "DASK_PARENT")
 
 
@@ -53,22 +54,22 @@ def is_fixed(client: Any) -> bool:
     return adaptive is None or adaptive.periodic_callback is None
 
 
-def cut_off(error: BaseException) -> bool:
+def lost_scheduler(error: BaseException) -> bool:
     """Return True if a future was cancelled because its client lost the scheduler."""
     return getattr(error, "reason", None) == "scheduler-connection-lost"
 
 
-def logs_silenced(level: int) -> AbstractContextManager[None]:
-    return silence_logging_cmgr(level)
+def logs_silenced() -> AbstractContextManager[None]:
+    return silence_logging_cmgr(CRITICAL)
 
 
 @contextmanager
-def main_hidden(prefix: str = "") -> Iterator[None]:
-    """Keep new processes whose name begins with `prefix` from importing the user's script, which they do not need."""
+def main_hidden() -> Iterator[None]:
+    """Keep new worker processes from importing the user's script, which they do not need."""
     prepare = spawn.get_preparation_data
 
     def without_main(name: str) -> dict[str, Any]:
-        if not name.startswith(prefix):
+        if not name.startswith(_WORKER_PROCESS):
             return prepare(name)
         return {key: value for key, value in prepare(name).items() if not key.startswith("init_main")}
 

@@ -22,7 +22,7 @@ class UnfitWorker(FatalError):
 
 
 class SystemFailure(FatalError):
-    """An OSError in a task. If it were raised as one, the pool would take it for a broken connection."""
+    """An OSError in a task, wrapped so that the pool does not take it for a broken connection."""
 
 
 @cache
@@ -53,11 +53,11 @@ def worker_name() -> str:
     return "local"
 
 
-class _Seceded(threading.local):
-    has_left = False  # Dask ends a thread that has left its pool, once the task returns
+class _ThreadState(threading.local):
+    has_seceded = False  # from the worker's pool; never reset, since Dask ends such a thread after its task
 
 
-_thread = _Seceded()
+_thread = _ThreadState()
 
 
 @cache
@@ -78,11 +78,11 @@ def core_released() -> Iterator[None]:
         slots = _waiting_slots(get_worker().state.nthreads)
     except ValueError:  # not on a worker
         slots = None
-    if slots is None or _thread.has_left or not slots.acquire(blocking=False):
+    if slots is None or _thread.has_seceded or not slots.acquire(blocking=False):
         yield
         return
     try:
-        _thread.has_left = True
+        _thread.has_seceded = True
         secede()
         yield
     finally:
@@ -97,7 +97,7 @@ class Call:
     """
 
     def __init__(self, function: Callable[[Any], Any], argument: Any) -> None:
-        self._expected, self._pickled = versions(True), pickle.dumps((function, argument))
+        self._expected, self._pickled = versions(worker=True), pickle.dumps((function, argument))
         self._in_command = in_command.get()
 
     @property
@@ -106,7 +106,7 @@ class Call:
 
     def __call__(self) -> Any:
         """Return the result. Our own errors are returned too, since Dask would log a raised one with its traceback."""
-        if problem := mismatch(self._expected, True):
+        if problem := mismatch(self._expected, worker=True):
             return UnfitWorker(problem)
         function, argument = pickle.loads(self._pickled)
         token = in_command.set(self._in_command)

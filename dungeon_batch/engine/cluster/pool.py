@@ -1,4 +1,4 @@
-"""Run tasks on a cluster, with a limit on how many are submitted at a time."""
+"""Run tasks on a cluster, a limited number at a time, and fail if the cluster stalls, is lost or has unfit workers."""
 
 import asyncio
 import operator
@@ -21,10 +21,10 @@ from dungeon_batch.errors import DungeonBatchError, FatalError, listed, option
 T = TypeVar("T")
 R = TypeVar("R")
 
-# An adaptive cluster asks for a core for every five seconds of work that its scheduler can see. So a cluster that
-# may grow is shown a backlog, which grows with it. The bytes are those of the pickled tasks.
+# An adaptive cluster asks for a core for every five seconds of work that its scheduler can see. So on a cluster that
+# may grow, many more tasks are submitted than can run, up to this number and these bytes of pickles.
 _BACKLOG, _BACKLOG_PER_CORE, _BACKLOG_BYTES = 2048, 16, 2**26
-_WATCH_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 WorkerCheck = Callable[[], set[str]]  # runs on every new worker, and returns its problems
 OnLost = Callable[[str], None]  # told the name of each worker that leaves while tasks run
 
@@ -43,7 +43,7 @@ class TaskResult(Generic[T, R]):
 
 
 @dataclass(frozen=True, slots=True)
-class _Sent(Generic[T]):
+class _Submitted(Generic[T]):
     """A task that has been submitted, with the size of its pickle."""
 
     task: T
@@ -66,19 +66,23 @@ def open_pool(
 
 
 class Pool:
-    """Runs functions on a cluster's workers, while a `Watch` checks the cluster."""
+    """Runs functions on a cluster's workers, while a `_Monitor` checks the cluster."""
 
     def __init__(self, client: Any, cluster: Cluster, check: WorkerCheck, on_lost: OnLost | None) -> None:
-        self._client, self._cluster, self._watch = client, cluster, Watch(client, cluster, check, on_lost)
+        self._client, self._cluster, self._monitor = (
+            client,
+            cluster,
+            _Monitor(client, cluster, check, on_lost),
+        )
 
     @property
     def cores(self) -> int:
         """The number of cores to divide the work for, including those that may still join."""
-        watch = self._watch
+        monitor = self._monitor
         if self._cluster.is_local:
-            return max(watch.cores, self._cluster.expected_cores)
-        requested = internals.requested_workers(self._client) * watch.cores // max(watch.workers, 1)
-        return max(watch.cores, requested, self._cluster.expected_cores)
+            return max(monitor.cores, self._cluster.expected_cores)
+        requested = internals.requested_workers(self._client) * monitor.cores // max(monitor.workers, 1)
+        return max(monitor.cores, requested, self._cluster.expected_cores)
 
     @property
     def is_fixed(self) -> bool:
@@ -87,30 +91,30 @@ class Pool:
 
     def await_workers(self, progress: Progress) -> None:
         """Wait until a worker can take tasks. Fail if none can within the cluster's `wait`."""
-        if self._client.status in ("closing", "closed"):  # its loop may live on, in its cluster
+        if self._client.status in ("closing", "closed"):  # a closed client may still have its cluster's loop
             raise _closed()
         if not self._cluster.is_local:
-            self._start(self._watch.check_scheduler()).result()
+            self._start(self._monitor.check_scheduler()).result()
             # An adaptive cluster starts no worker until it has a task, and keeps one while it holds a result.
-            self._cluster.at_close(self._submit("summon", abs, 0).release)
-        self._start(self._watch.look()).result()
-        if not self._watch.cores:
+            self._cluster.at_close(self._submit("wake-up", abs, 0).release)
+        self._start(self._monitor.poll()).result()
+        if not self._monitor.cores:
             progress.say(f"Waiting up to {self._cluster.wait} s for a worker.")
-        while not self._watch.cores:
+        while not self._monitor.cores:
             time.sleep(0.2)
-            self._start(self._watch.look()).result()
+            self._start(self._monitor.poll()).result()
 
     def map(
         self, function: Callable[[T], R], tasks: Iterable[T], alone: bool = False
     ) -> Iterator[TaskResult[T, R]]:
         """Yield each task with its result or its error, as they finish. With `alone`, one runs at a time."""
         waiting, label = iter(tasks), function.__name__.strip("_")
-        running: dict[futures.Future[Any], _Sent[T]] = {}
+        running: dict[futures.Future[Any], _Submitted[T]] = {}
         keys: set[str] = set()
         held_bytes = 0
         finished: SimpleQueue[futures.Future[Any]] = SimpleQueue()
-        watching = self._start(self._watch.keep_watching(keys))
-        watching.add_done_callback(finished.put)
+        polling = self._start(self._monitor.keep_polling(keys))
+        polling.add_done_callback(finished.put)
         try:
             while True:
                 # Finished tasks are handled first, so that a failure does not wait for the backlog to fill.
@@ -124,26 +128,26 @@ class Pool:
                     call = on_worker.Call(function, task)
                     future = self._submit(label, on_worker.run, call)
                     outcome = self._start(self._outcome(future))
-                    running[outcome] = _Sent(task, future, call.size)
+                    running[outcome] = _Submitted(task, future, call.size)
                     keys.add(future.key)
                     held_bytes += call.size
                     outcome.add_done_callback(finished.put)
                 if not running:
-                    self._start(self._watch.notice_losses()).result()  # since the watch last looked
+                    self._start(self._monitor.report_lost_workers()).result()  # since the last poll
                     return
                 outcome = finished.get()
                 if outcome.cancelled():  # the client has closed its loop
                     raise _closed()
-                worker, result = outcome.result()  # the watch ends only by raising
+                worker, result = outcome.result()  # `polling` ends only by raising
                 sent = running.pop(outcome)
                 keys.remove(sent.future.key)
                 held_bytes -= sent.size
-                self._watch.saw_work()
+                self._monitor.saw_work()
                 yield TaskResult(sent.task, worker, result)
         finally:
-            watching.cancel()
+            polling.cancel()
             if loop := internals.running_loop(self._client):
-                loop.call_soon_threadsafe(_abandon, [sent.future for sent in running.values()])
+                loop.call_soon_threadsafe(_cancel_unfinished, [sent.future for sent in running.values()])
 
     def results(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
         """Yield each task with its result, as they finish, and raise the first error."""
@@ -154,7 +158,7 @@ class Pool:
 
     def _has_room(self, tasks: int, size: int, backlog: bool) -> bool:
         """Return True if another task may be submitted, given the number and bytes of those that are running."""
-        cores = max(self._watch.cores, 1)
+        cores = max(self._monitor.cores, 1)
         if tasks < 2 * cores + 2:
             return True
         if not backlog or self.is_fixed:
@@ -162,7 +166,7 @@ class Pool:
         return tasks < _BACKLOG + _BACKLOG_PER_CORE * cores and size < _BACKLOG_BYTES
 
     def _submit(self, label: str, function: Callable[[Any], Any], argument: object) -> Any:
-        with self._watch.scheduler_calls():
+        with self._monitor.scheduler_calls():
             return self._client.submit(function, argument, key=f"{label}-{uuid4().hex}")
 
     def _start(self, coroutine: Coroutine[Any, Any, R]) -> futures.Future[R]:
@@ -185,13 +189,17 @@ class Pool:
                 "Their logs say why; most often it is a lack of memory."
             )
         except ImportError as error:
-            await self._watch.look()  # names the worker, if it is still there
-            raise FatalError(f"A worker {uninstalled(error)}") from None
+            await self._monitor.poll()  # names the worker, if it is still there
+            raise FatalError(f"A worker {_not_installed(error)}") from None
         except (OSError, futures.CancelledError) as error:
             if future.status == "error":  # the task itself raised it
                 raise
-            if isinstance(error, OSError) or self._client.status != "running" or internals.cut_off(error):
-                raise lost() from None
+            if (
+                isinstance(error, OSError)
+                or self._client.status != "running"
+                or internals.lost_scheduler(error)
+            ):
+                raise _lost_scheduler() from None
             raise FatalError(
                 "The job's tasks were cancelled, or the cluster was restarted. Run the same command again: "
                 "finished parts are kept."
@@ -205,7 +213,7 @@ class Pool:
         return worker, result
 
 
-def _abandon(unwanted: list[Any]) -> None:
+def _cancel_unfinished(unwanted: list[Any]) -> None:
     """Cancel the unfinished futures. Finished ones are left, or the client would warn of a missing result."""
     for future in unwanted:
         if not future.done():
@@ -216,8 +224,8 @@ def _closed() -> FatalError:
     return FatalError("The Dask client is closed. Pass an open one.")
 
 
-class Watch:
-    """Monitors one cluster. Its coroutines run on the client's loop."""
+class _Monitor:
+    """Counts a cluster's cores, checks the workers that join, and notices a stall. It runs on the client's loop."""
 
     def __init__(self, client: Any, cluster: Cluster, check: WorkerCheck, on_lost: OnLost | None) -> None:
         self._client, self._cluster, self._check, self._on_lost = client, cluster, check, on_lost
@@ -237,36 +245,38 @@ class Watch:
             yield
         except Exception as error:
             if isinstance(error, OSError) or self._client.status != "running":
-                raise lost() from None
+                raise _lost_scheduler() from None
             raise
 
     async def check_scheduler(self) -> None:
         """Fail if the scheduler has other versions than the client."""
         with self.scheduler_calls():
             try:
-                asked = self._client.run_on_scheduler(on_worker.mismatch, on_worker.versions(False), False)
+                asked = self._client.run_on_scheduler(
+                    on_worker.mismatch, on_worker.versions(worker=False), False
+                )
                 problem = await asyncio.wait_for(asked, self._cluster.wait)
             except ImportError as error:
-                problem = uninstalled(error)
+                problem = _not_installed(error)
         if problem:
             raise FatalError(f"The scheduler {problem}")
 
-    async def keep_watching(self, keys: Collection[str]) -> None:
-        """Call `look` every second. `keys` is the caller's live set of the tasks that it waits for."""
+    async def keep_polling(self, keys: Collection[str]) -> None:
+        """Call `poll` every second. `keys` is the caller's live set of the tasks that it waits for."""
         self.saw_work()  # a cluster may shrink to nothing while it has no tasks
         while True:
-            await asyncio.sleep(_WATCH_SECONDS)
-            await self.look(keys)
+            await asyncio.sleep(_POLL_SECONDS)
+            await self.poll(keys)
 
-    async def look(self, keys: Collection[str] = ()) -> None:
+    async def poll(self, keys: Collection[str] = ()) -> None:
         """Count the cores, check the workers that are new, and fail if the cluster has stalled for too long."""
         if self._client.status != "running":
-            raise lost()
+            raise _lost_scheduler()
         with self.scheduler_calls():
             threads, stuck = await asyncio.wait_for(self._survey(keys), self._cluster.wait)
-        await self.notice_losses()
+        await self.report_lost_workers()
         if not self._cluster.is_local and (new := sorted(threads.keys() - self._checked)):
-            with suppress(TimeoutError):  # they are asked again, and each task checks for itself too
+            with suppress(TimeoutError):  # the next poll asks again, and each task checks versions too
                 await asyncio.wait_for(self._check_workers(new), self._cluster.wait)
         self.workers, self.cores = len(threads), sum(threads.values())
         if stuck is None:
@@ -274,7 +284,7 @@ class Watch:
         elif time.monotonic() - self._last_working > self._cluster.wait:
             raise _stalled(stuck, self._cluster.wait)
 
-    async def notice_losses(self) -> None:
+    async def report_lost_workers(self) -> None:
         """Tell `on_lost` of the workers that have left. One that was restarted has a new address."""
         if self._on_lost is None:
             return
@@ -289,20 +299,25 @@ class Watch:
             self._on_lost(self._names.pop(address))
 
     async def _survey(self, keys: Collection[str]) -> tuple[dict[str, int], list[str] | None]:
-        """Return the threads of each working worker, and the paused workers' names if no work can go on, else None."""
+        """Return the threads of each worker that takes tasks, and why the cluster is stalled.
+
+        The second is None if work can go on. Otherwise it names the paused workers, and is empty if there are none.
+        """
         threads = await internals.running_threads(self._client)
         paused = {}
-        if len(await self._client.nthreads()) > len(threads):  # spares a large cluster the full description
+        if len(await self._client.nthreads()) > len(
+            threads
+        ):  # describing all workers is slow on a large cluster
             known = await internals.workers(self._client)
             paused = {address: worker for address, worker in known.items() if worker["status"] == "paused"}
         if any(map(internals.is_executing, paused.values())):  # it may resume once its task has ended
             return threads, None
-        # Dask leaves a paused worker the tasks that it was given, however idle the others are.
-        if threads and not (paused and keys and await self._hold_all(list(paused), keys)):
+        # Dask never moves tasks away from a paused worker, even if the others are idle.
+        if threads and not (paused and keys and await self._have_all_tasks(list(paused), keys)):
             return threads, None
         return threads, sorted(str(worker["name"]) for worker in paused.values())
 
-    async def _hold_all(self, addresses: list[str], keys: Collection[str]) -> bool:
+    async def _have_all_tasks(self, addresses: list[str], keys: Collection[str]) -> bool:
         """Return True if all these tasks are assigned to these workers."""
         assigned = await self._client.processing()
         return set(keys) <= {key for address in addresses for key in assigned.get(address, ())}
@@ -324,7 +339,7 @@ class Watch:
             elif isinstance(answer, OSError):  # the worker is shutting down
                 continue
             else:
-                problem = str(answer) if isinstance(answer, DungeonBatchError) else uninstalled(answer)
+                problem = str(answer) if isinstance(answer, DungeonBatchError) else _not_installed(answer)
             with self.scheduler_calls():
                 known = await internals.workers(self._client)
             name = known.get(address, {}).get("name", address)
@@ -344,15 +359,16 @@ def _stalled(paused: list[str], wait: int) -> FatalError:
     )
 
 
-def lost() -> FatalError:
+def _lost_scheduler() -> FatalError:
     return FatalError(
         "The scheduler is lost. Once it is back, run the same command again: finished parts are kept."
     )
 
 
 def unfit(worker: str, problem: str) -> FatalError:
+    """Return the error for a worker that cannot run our tasks, such as one that does not see the files."""
     return FatalError(f"Worker {worker} is unfit: {problem}")
 
 
-def uninstalled(error: BaseException) -> str:
+def _not_installed(error: BaseException) -> str:
     return f"cannot run dungeon-batch ({error}). Install the client's version there."

@@ -19,8 +19,8 @@ from dungeon_batch.engine.storage.registry import are_portable
 
 # A machine just too big for one process.
 BIG = f"""
-from dungeon_batch.engine.cluster import connection
-connection._CORES, connection._MEMORY = {THREADS_PER_PROCESS + 1}, 2**40
+from dungeon_batch.engine.cluster import local_cluster
+local_cluster._CORES, local_cluster._MEMORY = {THREADS_PER_PROCESS + 1}, 2**40
 """
 
 
