@@ -1,14 +1,14 @@
 """Solve an array of shape (N, H, W), or make one from a frame."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from dungeon_batch import codes
+from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError, UsageError, option
-from dungeon_batch.frames.frame_columns import FrameColumns, is_a
+from dungeon_batch.frames.frame_columns import FrameColumns, is_a, refuse_invalid
 from dungeon_batch.grids.batch import Batch, cells_from_numpy, flag, shape_faults, worst_faults
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.solver import dp
@@ -44,21 +44,18 @@ def _solve_dask(stack: Any) -> Any:
 def _solve_chunk(chunk: Array, firsts: Array, block_id: tuple[int]) -> Array:
     first = firsts[block_id[0]]
     if np.isnan(first):  # after a selection by mask, Dask does not know the sizes of the chunks
-        return _solve(chunk, where=f" of chunk {block_id[0]}")
+        return _solve(chunk, subject=f"Grid {{}} of chunk {block_id[0]}")
     return _solve(chunk, int(first))
 
 
-def _solve(stack: Array, first: int = 0, where: str = "") -> Array:
-    """Return the answers. `first` and `where` locate this stack in the whole array, for an error message."""
+def _solve(stack: Array, first: int = 0, subject: str = "Grid {}") -> Array:
+    """Return the answers. `first` and `subject` locate this stack in the whole array, for `refuse_invalid`."""
+    advice = "Mend it or leave it out; solve_frame gives such a grid a code in place of an answer."
     answers = np.empty(len(stack), np.int64)
     step = _BATCH_CELLS // max(stack.shape[1] * stack.shape[2], 1) + 1
     for start in range(0, len(stack), step):
         batch = _decode(stack[start : start + step])
-        if rejected := _first_rejected(batch):
-            raise DungeonBatchError(
-                f"Grid {first + start + rejected[0]}{where}: {rejected[1]}. Mend it or leave it out; "
-                "solve_frame gives such a grid a code in place of an answer."
-            )
+        refuse_invalid(batch, first + start, advice, subject)
         answers[start : start + step] = dp.min_hps(batch)
     return answers
 
@@ -76,12 +73,6 @@ def _decode(stack: Array) -> Batch:
         masked = np.asarray(np.ma.getmaskarray(stack).any(axis=(1, 2)))
         return batch.rejecting(flag(masked, codes.NULL_CELL))
     return batch
-
-
-def _first_rejected(batch: Batch) -> tuple[int, str] | None:
-    """Return the index of the first invalid grid and the reason, or None if all are valid."""
-    rejected = np.flatnonzero(batch.codes)
-    return (int(rejected[0]), batch.rejection(rejected[0])) if len(rejected) else None
 
 
 def to_numpy(frame: Any, settings: SolveSettings, pad: int | None) -> Array:
@@ -104,9 +95,14 @@ def _batches(frame: Any, settings: SolveSettings) -> list[Batch]:
 
 
 def _stacked(batches: list[Batch], pad: int | None) -> Array:
+    """Return the grids as one array, with `pad` below and to the right of the smaller ones."""
     if not batches:
         return np.empty((0, 0, 0), np.int32)
-    _refuse_rejects(batches)
+    firsts = offsets_of(np.array(list(map(len, batches))))[:-1]
+    for first, batch in zip(firsts, batches, strict=True):
+        refuse_invalid(
+            batch, first, "Mend it or leave it out; solve_frame's error column marks all such rows."
+        )
     rows = np.concatenate([batch.rows for batch in batches])
     cols = np.concatenate([batch.cols for batch in batches])
     other_shapes = np.flatnonzero((rows != rows[0]) | (cols != cols[0]))
@@ -116,8 +112,8 @@ def _stacked(batches: list[Batch], pad: int | None) -> Array:
             f"Row 0 is {rows[0]} x {cols[0]}, and row {other} is {rows[other]} x {cols[other]}. Select the grids "
             f"of one shape, or pass {option('pad')}, the cell that fills the smaller ones."
         )
-    stack, first = np.empty((len(rows), rows.max(), cols.max()), np.int32), 0
-    for batch in batches:
+    stack = np.empty((len(rows), rows.max(), cols.max()), np.int32)
+    for first, batch in zip(firsts, batches, strict=True):
         values, target = batch.take(np.arange(len(batch))).cells, stack[first : first + len(batch)]
         if len(values) == target.size:
             target[:] = values.reshape(target.shape)
@@ -126,16 +122,4 @@ def _stacked(batches: list[Batch], pad: int | None) -> Array:
             in_cols = np.arange(stack.shape[2]) < batch.cols[:, None]
             target[:] = pad
             target[in_rows[:, :, None] & in_cols[:, None, :]] = values
-        first += len(batch)
     return stack
-
-
-def _refuse_rejects(batches: Iterable[Batch]) -> None:
-    first = 0
-    for batch in batches:
-        if rejected := _first_rejected(batch):
-            raise DungeonBatchError(
-                f"Row {first + rejected[0]}: {rejected[1]}. Mend it or leave it out; "
-                "solve_frame's error column marks all such rows."
-            )
-        first += len(batch)

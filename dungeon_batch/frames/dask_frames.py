@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import getitem
 from typing import Any
 
 import dask.dataframe as dd
@@ -24,7 +25,7 @@ from dungeon_batch.frames.pandas_types import (
     with_arrays,
 )
 from dungeon_batch.frames.read_frame import PartitionReader
-from dungeon_batch.frames.solve_frame import added_to, solve_columns
+from dungeon_batch.frames.solve_frame import added_columns, solve_in_memory
 from dungeon_batch.grids.layout import columns_to_sample, detect, has_coordinates
 from dungeon_batch.inputs.formats.format import Piece
 from dungeon_batch.settings import SolveSettings
@@ -34,7 +35,7 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
     """Return the frame with the added columns, in dtypes that Dask can write after any later step."""
     frame = with_arrow_sources(frame)
     empty = make_meta(frame)
-    meta = added_to(empty, settings, strict)  # raises now for bad options, not at compute time
+    meta = solve_in_memory(empty, settings, strict)  # raises now for bad options, not at compute time
     if origin := dask_internals.origin_of(frame):
         reader, pieces = origin
         if isinstance(reader, PartitionReader):
@@ -46,7 +47,7 @@ def solve(frame: dd.DataFrame, settings: SolveSettings, strict: bool) -> Any:
     types = _arrow_types(frame, _kept(list(meta.columns), settings))
     labels = list(empty.columns)
     solver = _Solver(labels, [label for label in labels if str(label) in needed], types, settings, strict)
-    return dask_internals.extended(frame, solver, solver.needs, _converted(meta, types))
+    return dask_internals.map_partitions(frame, solver, solver.needs, _converted(meta, types))
 
 
 def _needed(schema: pa.Schema, settings: SolveSettings) -> list[str]:
@@ -58,6 +59,7 @@ def _needed(schema: pa.Schema, settings: SolveSettings) -> list[str]:
 
 
 def _kept(columns: list[Any], settings: SolveSettings) -> list[Any]:
+    """Return those of the output's columns that come from the input."""
     added = settings.added.schema.names
     return [label for label in columns if label not in added]
 
@@ -66,15 +68,17 @@ def _kept(columns: list[Any], settings: SolveSettings) -> list[Any]:
 class _Solver:
     """The task that returns the requested columns of a solved partition."""
 
-    labels: list[Any]  # of the frame that is solved
-    needed: list[Any]  # for solving
+    labels: list[Any]  # all the columns of the input
+    needed: list[Any]  # those that solving reads
     types: dict[Any, pa.DataType]  # of the kept columns that are converted to Arrow
     settings: SolveSettings
     strict: bool
 
     def needs(self, columns: list[Any]) -> list[Any]:
         """Return the input columns that are needed to produce these output columns."""
-        if not columns:  # asked for no column, some of Dask's readers give no rows
+        if (
+            not columns
+        ):  # some of Dask's readers give no rows without a column, so ask for one that holds no grids
             return [min(self.labels, key=self.needed.__contains__)]
         kept = _kept(columns, self.settings)
         return kept if kept == columns else kept + self.needed
@@ -84,7 +88,7 @@ class _Solver:
         result = _converted(partition[kept], self.types)
         if kept == columns:
             return result
-        solved = to_pandas(solve_columns(FrameColumns.of(partition[self.needed]), self.settings, self.strict))
+        solved = to_pandas(added_columns(FrameColumns.of(partition[self.needed]), self.settings, self.strict))
         return result.assign(**{name: solved[name].array for name in columns if name not in kept})
 
 
@@ -105,7 +109,7 @@ class _SolvingReader:
         dungeons = detect(schema, self.settings.column, self.settings.cell_type).column
         names = list(dict.fromkeys(kept + needed))
         table = self.reader.table(pieces, names, None if dungeons in kept else dungeons)
-        solved = solve_columns(FrameColumns(schema, len(table), table.column, {}), self.settings, self.strict)
+        solved = added_columns(FrameColumns(schema, len(table), table.column, {}), self.settings, self.strict)
         return to_pandas(pa.table({name: (table if name in kept else solved)[name] for name in columns}))
 
 
@@ -117,16 +121,12 @@ def _arrow_types(frame: dd.DataFrame, labels: list[Any]) -> dict[Any, pa.DataTyp
     empty = make_meta(frame)[labels]
     types = unreadable_columns(empty)
     if objects := [label for label, dtype in empty.dtypes.items() if dtype == "object"]:
-        partitions = dask_internals.extended(frame, _selected, list, empty[objects]).to_delayed()
+        partitions = dask_internals.map_partitions(frame, getitem, list, empty[objects]).to_delayed()
         found = compute(*map(delayed(_types_in), partitions))
         for label, kinds in zip(objects, zip(*found, strict=True), strict=True):
             if all(kind is not None for kind in kinds) and (kind := common_type(list(kinds))) is not None:
                 types[label] = kind
     return types
-
-
-def _selected(partition: pd.DataFrame, labels: list[Any]) -> pd.DataFrame:
-    return partition[labels]
 
 
 def _types_in(partition: pd.DataFrame) -> list[pa.DataType | None]:

@@ -1,6 +1,8 @@
-"""Dask expressions that read and solve only the columns that a computation needs.
+"""Everything that we use of dask.dataframe's private expressions. tests/engine/test_private_interfaces.py checks it.
 
-They subclass Dask's private classes, which tests/engine/test_private_interfaces.py checks.
+`from_map` and `map_partitions` are as Dask's own, but compute only the columns that are needed. `with_arrow_sources`
+makes Dask's `read_parquet` and `from_pandas` give Arrow columns: the first would turn lists into objects of unknown
+type, and the second into abbreviated text.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -31,7 +33,7 @@ _ROW_STEPS = {
 }
 
 
-class _Countable(FromMapProjectable):
+class _CountableFromMap(FromMapProjectable):
     """A `from_map` expression whose `len` reads no column. Dask's own would read them all."""
 
     def _simplify_up(self, parent: Any, dependents: Any) -> Any:
@@ -42,7 +44,7 @@ class _Countable(FromMapProjectable):
 
 def from_map(function: Callable[..., pd.DataFrame], items: Sequence[Any], meta: pd.DataFrame) -> dd.DataFrame:
     """Return a frame whose partitions are `function(item, columns=...)`, for the columns that are needed."""
-    expression = _Countable(  # type: ignore[no-untyped-call]
+    expression = _CountableFromMap(  # type: ignore[no-untyped-call]
         func=function,
         iterables=[items],
         columns=None,
@@ -59,13 +61,13 @@ def from_map(function: Callable[..., pd.DataFrame], items: Sequence[Any], meta: 
 def origin_of(frame: dd.DataFrame) -> tuple[Any, Sequence[Any]] | None:
     """Return the function and items of a frame that comes straight from `from_map`, or None for any other."""
     made: Any = frame.expr
-    is_ours = isinstance(made, _Countable)
+    is_ours = isinstance(made, _CountableFromMap)
     if is_ours and made.operand("columns") is None and made.operand("_partitions") is None:
         return made.func, made.iterables[0]
     return None
 
 
-class _Extended(Blockwise):
+class _ProjectableMap(Blockwise):
     """A `map_partitions` that passes column projections through to its input.
 
     `assign` would do that too, but Dask may compute its two sides separately, with their rows in different orders.
@@ -98,7 +100,7 @@ class _Extended(Blockwise):
         return self.substitute_parameters({"frame": frame, "chosen": chosen})
 
 
-def extended(
+def map_partitions(
     frame: dd.DataFrame,
     function: Callable[..., pd.DataFrame],
     needs: Callable[[list[Any]], list[Any]],
@@ -109,7 +111,7 @@ def extended(
     The partition has at least the columns `needs(columns)`.
     """
     columns = list(meta.columns)
-    expression = _Extended(frame.expr, function, columns, needs, meta)  # type: ignore[no-untyped-call]
+    expression = _ProjectableMap(frame.expr, function, columns, needs, meta)  # type: ignore[no-untyped-call]
     result: dd.DataFrame = new_collection(expression.narrowed(columns))
     return result
 
@@ -144,6 +146,7 @@ def _uses(step: Any, labels: Collection[Any]) -> bool:
 
 
 def _from_pandas(source: Any) -> Any:
+    """Return the source with Arrow columns in place of objects that are nested or bytes."""
     data = source.operand("frame")._data
     found = {label: to_arrow(series) for label, series in data.items() if series.dtype == object}
     arrays = {
@@ -162,10 +165,10 @@ def _read_parquet(source: Any) -> Any:
         return source
     if not _files_agree(source._dataset_info["ds"], objects):
         return source
-    return source.substitute_parameters({"engine": _Engine, "_dataset_info_cache": None})
+    return source.substitute_parameters({"engine": _ArrowColumnsEngine, "_dataset_info_cache": None})
 
 
-class _Engine(ArrowDatasetEngine):
+class _ArrowColumnsEngine(ArrowDatasetEngine):
     """Dask's Parquet engine, with Arrow columns in place of objects.
 
     Dask also takes a `types_mapper`, but wraps it anew for each partition, until the stack overflows.

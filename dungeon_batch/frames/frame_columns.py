@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,14 @@ _NESTED_OBJECTS = pa.list_(pa.list_(pa.null()))  # stands for a column of grids 
 def is_a(frame: object, module: str, name: str) -> bool:
     """Return True if the frame is a `module.name`, without importing the module."""
     return module in sys.modules and isinstance(frame, getattr(sys.modules[module], name))
+
+
+def refuse_invalid(batch: Batch, first: int, advice: str, subject: str = "Row {}") -> None:
+    """Raise if the batch has an invalid grid. `first` is the number of its first grid, which `subject` formats."""
+    if len(rejected := np.flatnonzero(batch.codes)):
+        raise DungeonBatchError(
+            f"{subject.format(first + rejected[0])}: {batch.rejection(rejected[0])}. {advice}"
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +74,7 @@ class FrameColumns:
             ) from None
 
     def _has(self, column: str) -> bool:
+        """Return True if the name is that of a column or of a field within one, in any letter case."""
         return any(f"{column}.".lower().startswith(f"{name}.".lower()) for name in self.schema.names)
 
     def _sample(self, column: str | None) -> Sample:
@@ -88,7 +96,7 @@ class FrameColumns:
         if self.objects and not self.rows and (settings.column is None or self._has(settings.column)):
             return []  # the types of empty object columns, as in Dask's meta, are unknown
         inner = layout = self.layout(settings)
-        keys = []
+        keys = []  # those that lead to a grid within a dict
         while inner.fields:
             inner = inner.fields
             keys.append(inner.column)
@@ -133,11 +141,7 @@ def _of_series(columns: dict[str, Any], rows: int) -> FrameColumns:
         (name, _arrow_type(_first_values(series) if name in object_columns else series.head(0)))
         for name, series in columns.items()
     )
-    return FrameColumns(schema, rows, partial(_column_as_arrow, columns), object_columns)
-
-
-def _column_as_arrow(columns: dict[str, Any], name: str) -> pa.Array:
-    return _as_arrow(columns[name])
+    return FrameColumns(schema, rows, lambda name: _as_arrow(columns[name]), object_columns)
 
 
 def _as_arrow(series: Any) -> pa.Array:
@@ -150,6 +154,7 @@ def _first_values(series: pd.Series) -> pd.Series:
 
 
 def _arrow_type(sample: Any) -> pa.DataType:
+    """Return the Arrow type of a series. For mixed objects, return one that says only whether they may be grids."""
     if any(map(objects.looks_nested, sample)):
         return _NESTED_OBJECTS
     try:

@@ -20,10 +20,11 @@ from dungeon_batch.engine import buffers
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
-    return table.to_pandas(types_mapper=_dtype, ignore_metadata=True, use_threads=False)
+    """Return the table as a frame with nullable integers, and Arrow dtypes in place of objects."""
+    return table.to_pandas(types_mapper=_pandas_dtype, ignore_metadata=True, use_threads=False)
 
 
-def _dtype(kind: pa.DataType) -> Any:
+def _pandas_dtype(kind: pa.DataType) -> Any:
     if pa.types.is_integer(kind):
         return pd.api.types.pandas_dtype(str(kind).replace("uint", "UInt").replace("int", "Int"))
     if kind in (pa.string(), pa.large_string()):
@@ -35,7 +36,7 @@ def to_arrow(series: pd.Series) -> pa.Array | pa.ChunkedArray | None:
     """Return a column as Arrow, or None if it holds objects that fit no one Arrow type."""
     if series.dtype != object:
         return pa.array(series, from_pandas=True)
-    # Python numbers cost far more than NumPy's rows, but only they may be a mix of integers and floats.
+    # NumPy's rows convert much faster than Python lists, but only lists may mix integers with floats.
     for keep_arrays in (True, False):
         try:
             array = pa.array([_as_lists(value, keep_arrays) for value in series], from_pandas=True)
@@ -88,18 +89,18 @@ def unreadable_columns(frame: pd.DataFrame) -> dict[Any, pa.DataType]:
     }
 
 
-def for_dask(table: pa.Table) -> pa.Table:
+def with_plain_types(table: pa.Table) -> pa.Table:
     """Return the table with plain strings for views and nested lists for tensors, which pandas handles badly."""
     for k, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):
         if isinstance(field.type, pa.FixedShapeTensorType):
             tensors = pa.concat_arrays([pa.nulls(0, field.type), *column.chunks])
-            table = table.set_column(k, field.name, _nested(tensors))
+            table = table.set_column(k, field.name, _tensors_as_lists(tensors))
         elif (kind := buffers.without_views(field.type)) != field.type:
             table = table.set_column(k, field.name, column.cast(kind))
     return table
 
 
-def _nested(tensors: pa.Array) -> pa.Array:
+def _tensors_as_lists(tensors: pa.Array) -> pa.Array:
     kind, storage = tensors.type, tensors.storage
     places = np.arange(kind.storage_type.list_size).reshape(kind.shape).transpose(kind.permutation)
     firsts = (storage.offset + np.arange(len(storage))) * places.size
@@ -163,7 +164,7 @@ def common_type(kinds: list[pa.DataType]) -> pa.DataType | None:
         return None
 
 
-def _sample(dtype: PortableDtype) -> PortableArray:
+def _nonempty_array(dtype: PortableDtype) -> PortableArray:
     """Return the two rows on which Dask tries an operation to learn the type of its result."""
     return PortableArray(pa.nulls(2, dtype.pyarrow_dtype))
 
@@ -180,4 +181,4 @@ def _from_shuffled(meta: pd.DataFrame, table: pa.Table, **options: Any) -> Any:
 # A worker imports this module when it unpickles the dtype, so these registrations apply there too.
 _dask_from_shuffled = from_pyarrow_table_dispatch.dispatch(pd.DataFrame)
 from_pyarrow_table_dispatch.register(pd.DataFrame, _from_shuffled)
-make_array_nonempty.register(PortableDtype, _sample)
+make_array_nonempty.register(PortableDtype, _nonempty_array)

@@ -12,7 +12,7 @@ from dungeon_batch.engine.schemas import Schema, conform, unify, wider
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import UsageError, listed, option, quoted
 from dungeon_batch.frames import dask_internals
-from dungeon_batch.frames.pandas_types import for_dask, to_pandas
+from dungeon_batch.frames.pandas_types import to_pandas, with_plain_types
 from dungeon_batch.inputs import read as reading
 from dungeon_batch.inputs.files import InputFile, deciding_the_schema
 from dungeon_batch.inputs.filters import RowFilter, columns_named, expression_of
@@ -110,11 +110,11 @@ class PartitionReader:
         wanted = pa.schema(self._field(name, read if name == dungeons else []) for name in names)
         batches = []
         for batch in read:
-            table = for_dask(pa.Table.from_batches([conform(batch, wanted) if names else batch]))
+            table = with_plain_types(pa.Table.from_batches([conform(batch, wanted) if names else batch]))
             if self.row_filter:
                 table = table.filter(self.row_filter.passes(batch))
             batches += table.select(names).to_batches()
-        return pa.Table.from_batches(batches, for_dask(pa.Table.from_batches([], wanted)).schema)
+        return pa.Table.from_batches(batches, with_plain_types(pa.Table.from_batches([], wanted)).schema)
 
     def _field(self, name: str, batches: Sequence[pa.RecordBatch]) -> pa.Field:
         """Return the schema's field, with int16 cells if all these batches have those."""

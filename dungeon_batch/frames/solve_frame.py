@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from dungeon_batch.engine.cluster.on_worker import worker_name
-from dungeon_batch.errors import DungeonBatchError, UsageError, option
-from dungeon_batch.frames.frame_columns import FrameColumns, is_a
+from dungeon_batch.errors import UsageError, option
+from dungeon_batch.frames.frame_columns import FrameColumns, is_a, refuse_invalid
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.solver.labels.context import LabelContext
@@ -28,11 +28,11 @@ def solve_frame(frame: Any, settings: SolveSettings, strict: bool) -> Any:
         return dask_frames.solve(frame, settings, strict)
     if is_a(frame, "polars", "LazyFrame"):
         return _solve_lazy_polars(frame, settings, strict)
-    return added_to(frame, settings, strict)
+    return solve_in_memory(frame, settings, strict)
 
 
 def _solve_lazy_polars(frame: Any, settings: SolveSettings, strict: bool) -> Any:
-    solve = partial(added_to, settings=settings, strict=strict)
+    solve = partial(solve_in_memory, settings=settings, strict=strict)
     return frame.map_batches(
         solve,
         schema=solve(frame.collect_schema().to_frame()).schema,
@@ -44,13 +44,13 @@ def _solve_lazy_polars(frame: Any, settings: SolveSettings, strict: bool) -> Any
     )
 
 
-def added_to(frame: Any, settings: SolveSettings, strict: bool) -> Any:
+def solve_in_memory(frame: Any, settings: SolveSettings, strict: bool) -> Any:
     """Return the kept columns of an Arrow, pandas or Polars frame, followed by the added ones."""
     columns = FrameColumns.of(frame)
     settings.check_choice(columns.schema.names)
     settings.added.refuse_clashes(filter(settings.keeps, columns.schema.names))
     kept = [k for k, name in enumerate(columns.schema.names) if settings.keeps(name)]
-    added = solve_columns(columns, settings, strict)
+    added = added_columns(columns, settings, strict)
     if isinstance(frame, pd.DataFrame):
         grids = columns.layout(settings).column if len(frame) else None
         return _joined_in_pandas(frame.iloc[:, kept], added, grids)
@@ -82,17 +82,13 @@ def _has_several_axes(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.ndim > 1
 
 
-def solve_columns(columns: FrameColumns, settings: SolveSettings, strict: bool) -> pa.Table:
+def added_columns(columns: FrameColumns, settings: SolveSettings, strict: bool) -> pa.Table:
     """Return the added columns for every row. With `strict`, raise at the first rejected row."""
     batches, all_routes = columns.batches(settings), _routes(columns, settings)
     added, pieces, first = settings.added, [], 0
     for batch in batches:
-        rejected = np.flatnonzero(batch.codes)
-        if strict and len(rejected):
-            raise DungeonBatchError(
-                f"Row {first + rejected[0]}: {batch.rejection(rejected[0])}. "
-                f"Mend it, or pass {option('on_error', 'keep')}."
-            )
+        if strict:
+            refuse_invalid(batch, first, f"Mend it, or pass {option('on_error', 'keep')}.")
         routes = None if all_routes is None else all_routes[first : first + len(batch)].combine_chunks()
         pieces.append(
             pa.record_batch(added.compute(LabelContext(batch), worker_name(), routes), added.schema)

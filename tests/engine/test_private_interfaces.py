@@ -79,7 +79,7 @@ def test_dask_blockwise_and_projection_tell_a_step_the_columns_that_are_asked_of
         return partition[columns] * 2
 
     frame = dask_internals.from_map(lambda _, columns: whole[columns], [0], whole[:0])
-    frame = dask_internals.extended(frame.repartition(npartitions=1), doubled, list, whole[:0])
+    frame = dask_internals.map_partitions(frame.repartition(npartitions=1), doubled, list, whole[:0])
     assert (len(frame), frame["b"].sum().compute(), asked) == (2, 12, [([], []), (["b"], ["b"])])
 
 
