@@ -69,20 +69,15 @@ class Pool:
     """Runs functions on a cluster's workers, while a `_Monitor` checks the cluster."""
 
     def __init__(self, client: Any, cluster: Cluster, check: WorkerCheck, on_lost: OnLost | None) -> None:
-        self._client, self._cluster, self._monitor = (
-            client,
-            cluster,
-            _Monitor(client, cluster, check, on_lost),
-        )
+        self._client, self._cluster = client, cluster
+        self._monitor = _Monitor(client, cluster, check, on_lost)
 
     @property
     def cores(self) -> int:
         """The number of cores to divide the work for, including those that may still join."""
-        monitor = self._monitor
-        if self._cluster.is_local:
-            return max(monitor.cores, self._cluster.expected_cores)
-        requested = internals.requested_workers(self._client) * monitor.cores // max(monitor.workers, 1)
-        return max(monitor.cores, requested, self._cluster.expected_cores)
+        cores, workers = self._monitor.cores, max(self._monitor.workers, 1)
+        requested = 0 if self._cluster.is_local else internals.requested_workers(self._client)
+        return max(cores, requested * cores // workers, self._cluster.expected_cores)
 
     @property
     def is_fixed(self) -> bool:
@@ -139,15 +134,17 @@ class Pool:
                 if outcome.cancelled():  # the client has closed its loop
                     raise _closed()
                 worker, result = outcome.result()  # `polling` ends only by raising
-                sent = running.pop(outcome)
-                keys.remove(sent.future.key)
-                held_bytes -= sent.size
+                submitted = running.pop(outcome)
+                keys.remove(submitted.future.key)
+                held_bytes -= submitted.size
                 self._monitor.saw_work()
-                yield TaskResult(sent.task, worker, result)
+                yield TaskResult(submitted.task, worker, result)
         finally:
             polling.cancel()
             if loop := internals.running_loop(self._client):
-                loop.call_soon_threadsafe(_cancel_unfinished, [sent.future for sent in running.values()])
+                loop.call_soon_threadsafe(
+                    _cancel_unfinished, [submitted.future for submitted in running.values()]
+                )
 
     def results(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[tuple[T, R]]:
         """Yield each task with its result, as they finish, and raise the first error."""
@@ -194,11 +191,8 @@ class Pool:
         except (OSError, futures.CancelledError) as error:
             if future.status == "error":  # the task itself raised it
                 raise
-            if (
-                isinstance(error, OSError)
-                or self._client.status != "running"
-                or internals.lost_scheduler(error)
-            ):
+            is_connected = self._client.status == "running" and not internals.lost_scheduler(error)
+            if isinstance(error, OSError) or not is_connected:
                 raise _lost_scheduler() from None
             raise FatalError(
                 "The job's tasks were cancelled, or the cluster was restarted. Run the same command again: "
@@ -252,9 +246,8 @@ class _Monitor:
         """Fail if the scheduler has other versions than the client."""
         with self.scheduler_calls():
             try:
-                asked = self._client.run_on_scheduler(
-                    on_worker.mismatch, on_worker.versions(worker=False), False
-                )
+                versions = on_worker.versions(worker=False)
+                asked = self._client.run_on_scheduler(on_worker.mismatch, versions, False)
                 problem = await asyncio.wait_for(asked, self._cluster.wait)
             except ImportError as error:
                 problem = _not_installed(error)
@@ -273,16 +266,16 @@ class _Monitor:
         if self._client.status != "running":
             raise _lost_scheduler()
         with self.scheduler_calls():
-            threads, stuck = await asyncio.wait_for(self._survey(keys), self._cluster.wait)
+            threads, paused = await asyncio.wait_for(self._survey(keys), self._cluster.wait)
         await self.report_lost_workers()
         if not self._cluster.is_local and (new := sorted(threads.keys() - self._checked)):
             with suppress(TimeoutError):  # the next poll asks again, and each task checks versions too
                 await asyncio.wait_for(self._check_workers(new), self._cluster.wait)
         self.workers, self.cores = len(threads), sum(threads.values())
-        if stuck is None:
+        if paused is None:
             self.saw_work()
         elif time.monotonic() - self._last_working > self._cluster.wait:
-            raise _stalled(stuck, self._cluster.wait)
+            raise _stalled(paused, self._cluster.wait)
 
     async def report_lost_workers(self) -> None:
         """Tell `on_lost` of the workers that have left. One that was restarted has a new address."""
@@ -305,9 +298,8 @@ class _Monitor:
         """
         threads = await internals.running_threads(self._client)
         paused = {}
-        if len(await self._client.nthreads()) > len(
-            threads
-        ):  # describing all workers is slow on a large cluster
+        # Describing every worker is slow on a large cluster, so that is done only if some take no tasks.
+        if len(await self._client.nthreads()) > len(threads):
             known = await internals.workers(self._client)
             paused = {address: worker for address, worker in known.items() if worker["status"] == "paused"}
         if any(map(internals.is_executing, paused.values())):  # it may resume once its task has ended

@@ -16,16 +16,9 @@ from dungeon_batch.engine.parquet import batch_sizes, page_reader
 from dungeon_batch.engine.parquet.arrow_internals import LeafReader
 from dungeon_batch.engine.parquet.footer import Footer, decoding, framed, unsupported
 from dungeon_batch.engine.parquet.pages import Chunk, UnsupportedPage, WrongValueCount, expect
-from dungeon_batch.engine.parquet.structs import (
-    MAGIC,
-    Codec,
-    Encoding,
-    Leaf,
-)
+from dungeon_batch.engine.parquet.structs import MAGIC, Codec, Encoding, Leaf
 from dungeon_batch.engine.schemas import refuse_lacking_types
-from dungeon_batch.engine.storage.failures import (
-    damaged,
-)
+from dungeon_batch.engine.storage.failures import damaged
 from dungeon_batch.engine.storage.store import Store
 from dungeon_batch.engine.storage.versions import StretchDigest
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted

@@ -25,11 +25,7 @@ from dungeon_batch.engine.storage.failures import (
 )
 from dungeon_batch.engine.storage.paths import base_name, parent, protocol_of
 from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT, stamp_of, version_of
-from dungeon_batch.errors import (
-    DungeonBatchError,
-    StorageError,
-    missing_extra,
-)
+from dungeon_batch.errors import DungeonBatchError, StorageError, missing_extra
 
 T = TypeVar("T")
 R = TypeVar("R")

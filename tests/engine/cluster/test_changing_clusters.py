@@ -112,7 +112,7 @@ def test_the_window_is_bounded_in_tasks_and_in_bytes(gate, adaptive, size, windo
             cluster.adapt(minimum=1, maximum=1)
         outcomes = pool.map(at_gate, tasks())
         first = threads.submit(next, outcomes)
-        wait_until(lambda: len(cluster.scheduler.tasks) > window, 60)  # one more has summoned the worker
+        wait_until(lambda: len(cluster.scheduler.tasks) > window, 60)  # one more is the wake-up task
         time.sleep(0.2)
         held = len(drawn)
         gate.set()
