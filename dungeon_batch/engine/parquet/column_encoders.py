@@ -5,7 +5,7 @@ pyarrow writes a column without any logical type that Arrow lacks, so that is pu
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -38,26 +38,26 @@ class ChunkSource(NamedTuple):
 
 
 class _Style(NamedTuple):
-    """The settings that pyarrow takes only for a whole file. Columns that differ in them are encoded apart."""
+    """The options for `pq.write_table` that depend on the column. Columns that differ in them are encoded apart."""
 
-    int96: bool
-    noted: bool  # with a logical type that Arrow lacks
-    integer_decimals: bool
+    use_dictionary: bool
+    column_encoding: str | None
+    write_statistics: bool
+    use_deprecated_int96_timestamps: bool
+    store_decimal_as_integer: bool
 
 
 class ColumnEncoder:
     """Holds some columns of a row group, and then has pyarrow encode them."""
 
-    def __init__(
-        self, schema: pa.Schema, style: _Style, encodings: Mapping[str, str], compression: str
-    ) -> None:
-        self._schema, self._style = schema, style
-        self._options = _pyarrow_options(schema, style, encodings, compression)
+    def __init__(self, fields: Iterable[pa.Field], style: _Style, compression: str) -> None:
+        self._schema, self._style, self._compression = pa.schema(fields), style, compression
         self._held: list[pa.RecordBatch] = []
 
     def hold(self, batch: pa.RecordBatch) -> int:
         """Keep this encoder's columns of the batch, and return the bytes that they take."""
-        self._held.append(conform(batch, self._as_read(batch) if self._style.int96 else self._schema))
+        is_int96 = self._style.use_deprecated_int96_timestamps
+        self._held.append(conform(batch, self._as_read(batch) if is_int96 else self._schema))
         size: int = self._held[-1].get_total_buffer_size()
         return size
 
@@ -72,13 +72,21 @@ class ColumnEncoder:
 
     def _encoded(self, table: pa.Table) -> ChunkSource:
         stream = pa.BufferOutputStream()
-        pq.write_table(table, stream, row_group_size=max(len(table), 1), **self._options)
+        pq.write_table(
+            table,
+            stream,
+            row_group_size=max(len(table), 1),
+            compression=self._compression,
+            write_page_checksum=True,
+            data_page_version="1.0",  # readers misread version 2 pages under the names of some old writers
+            store_schema=False,
+            **self._style._asdict(),
+        )
         data = stream.getvalue()
         length = int.from_bytes(data[-8:-4].to_pybytes(), "little")
         footer = thrift.decode(FileMetaData, data[-8 - length : -8].to_pybytes())[0]
-        if self._style.noted:
-            written = zip(columns_of(footer.schema), self._schema, table.columns, strict=True)
-            footer.schema[1:] = [element for column in written for element in _with_logical_type(*column)]
+        written = zip(columns_of(footer.schema), self._schema, table.columns, strict=True)
+        footer.schema[1:] = [element for column in written for element in _with_logical_type(*column)]
         return ChunkSource(footer, {column.name: column for column in columns_of(footer.schema)}, data.slice)
 
     def clear(self) -> None:
@@ -120,7 +128,9 @@ def _widens_to(own: pa.DataType, wanted: pa.DataType) -> bool:
 
 def _with_logical_type(written: Column, field: pa.Field, values: pa.ChunkedArray) -> list[SchemaElement]:
     """Return the schema of an encoded column, with the logical type that Arrow lost put back."""
-    if elements := _restored(written.elements, noted_elements(field)):
+    if not (original := noted_elements(field)):
+        return written.elements
+    if elements := _restored(written.elements, original):
         return elements
     if values.null_count == len(values):
         return written.elements
@@ -137,51 +147,21 @@ def encoders_for(
     styles: dict[_Style, list[pa.Field]] = {}
     encoders: list[ColumnEncoder] = []
     for field in fields:
-        elements = noted_elements(field)
-        style = _Style(field.name in int96, bool(elements), _has_integer_decimals(elements))
-        is_plain_text = buffers.is_plain_bytes(field.type) and encodings.get(field.name) == "PLAIN"
+        encoding, elements = encodings.get(field.name), noted_elements(field)
+        style = _Style(
+            use_dictionary=encoding is None,
+            column_encoding=encoding,
+            # Long texts make useless bounds, and pyarrow does not know the order of a type that Arrow lacks.
+            write_statistics=not elements and (encoding is None or pa.types.is_integer(field.type)),
+            use_deprecated_int96_timestamps=field.name in int96,
+            store_decimal_as_integer=_has_integer_decimals(elements),
+        )
+        is_plain_text = buffers.is_plain_bytes(field.type) and encoding == "PLAIN"
         if (is_plain_text or buffers.is_nested_integers(field.type)) and not elements:
-            encoders.append(_OwnPageEncoder(pa.schema([field]), style, encodings, compression))
+            encoders.append(_OwnPageEncoder([field], style, compression))
         else:
             styles.setdefault(style, []).append(field)
-    for style, alike in styles.items():
-        encoders.append(ColumnEncoder(pa.schema(alike), style, encodings, compression))
-    return encoders
-
-
-def _pyarrow_options(
-    schema: pa.Schema, style: _Style, encodings: Mapping[str, str], compression: str
-) -> dict[str, Any]:
-    """Return the options for `pq.write_table`. The columns in `encodings` get no dictionary."""
-    options: dict[str, Any] = {
-        "compression": compression,
-        "write_page_checksum": True,
-        "data_page_version": "1.0",  # readers misread version 2 pages under the names of some old writers
-        "store_schema": False,
-        "use_deprecated_int96_timestamps": style.int96,
-        "store_decimal_as_integer": style.integer_decimals,
-    }
-    if chosen := {name: encoding for name, encoding in encodings.items() if name in schema.names}:
-        others = [path for f in schema if f.name not in chosen for path in _leaf_paths(f.name, f.type)]
-        integers = [name for name in chosen if pa.types.is_integer(schema.field(name).type)]
-        options.update(column_encoding=chosen, use_dictionary=others, write_statistics=others + integers)
-    if style.noted:  # pyarrow would order the bare values, which is not the order of their type
-        options["write_statistics"] = False
-    return options
-
-
-def _leaf_paths(path: str, kind: pa.DataType) -> list[str]:
-    """Return the dotted names by which pyarrow's options know the leaves of a column."""
-    kind = buffers.plain_type(kind)
-    if pa.types.is_map(kind):
-        children = {"key_value.key": kind.key_type, "key_value.value": kind.item_type}
-    elif buffers.is_list(kind):
-        children = {"list.element": kind.value_type}
-    elif pa.types.is_struct(kind):
-        children = {field.name: field.type for field in kind}
-    else:
-        return [path]
-    return [leaf for name, child in children.items() for leaf in _leaf_paths(f"{path}.{name}", child)]
+    return encoders + [ColumnEncoder(alike, style, compression) for style, alike in styles.items()]
 
 
 def _has_integer_decimals(elements: list[SchemaElement]) -> bool:
