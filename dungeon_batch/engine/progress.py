@@ -46,10 +46,8 @@ class Progress:
         if self.quiet or not sys.stderr.isatty():
             yield advance_lines
             return
-        from rich import (  # takes 30 ms, so the lines above do without its rate and time left
-            console,
-            progress,
-        )
+        # Importing rich takes 30 ms, so the lines above cannot use its columns for the rate and the time left.
+        from rich import console, progress
 
         columns = progress.TextColumn(verb), progress.BarColumn(), progress.TextColumn("{task.description}")
         with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:

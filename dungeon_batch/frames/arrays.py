@@ -99,10 +99,9 @@ def _stacked(batches: list[Batch], pad: int | None) -> Array:
     if not batches:
         return np.empty((0, 0, 0), np.int32)
     firsts = offsets_of(np.array(list(map(len, batches))))[:-1]
+    advice = "Mend it or leave it out; solve_frame's error column marks all such rows."
     for first, batch in zip(firsts, batches, strict=True):
-        refuse_invalid(
-            batch, first, "Mend it or leave it out; solve_frame's error column marks all such rows."
-        )
+        refuse_invalid(batch, first, advice)
     rows = np.concatenate([batch.rows for batch in batches])
     cols = np.concatenate([batch.cols for batch in batches])
     other_shapes = np.flatnonzero((rows != rows[0]) | (cols != cols[0]))

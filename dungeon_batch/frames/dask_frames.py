@@ -76,9 +76,8 @@ class _Solver:
 
     def needs(self, columns: list[Any]) -> list[Any]:
         """Return the input columns that are needed to produce these output columns."""
-        if (
-            not columns
-        ):  # some of Dask's readers give no rows without a column, so ask for one that holds no grids
+        if not columns:
+            # Some of Dask's readers give no rows without a column, so ask for one, if possible not the grids.
             return [min(self.labels, key=self.needed.__contains__)]
         kept = _kept(columns, self.settings)
         return kept if kept == columns else kept + self.needed

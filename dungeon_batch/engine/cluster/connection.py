@@ -25,14 +25,6 @@ _LEAST_EXPECTED_CORES = 16
 
 
 @dataclass(slots=True)
-class _Session:
-    """The clusters and connections that `Cluster.shared` keeps open."""
-
-    stack: ExitStack | None = None
-    clients: dict[Shape | None, Client] = field(default_factory=dict)  # None for the user's scheduler
-
-
-@dataclass(frozen=True, slots=True)
 class Cluster:
     """The user's choice of where tasks run: a client, a scheduler, or else a local cluster."""
 
@@ -43,7 +35,9 @@ class Cluster:
     threads: int | None = None
     wait: int = 30  # seconds without a scheduler or a worker before giving up
     dashboard: bool = False
-    _session: _Session = field(default_factory=_Session, init=False, repr=False, compare=False)
+    # What `shared` keeps open. The client of the user's cluster has the key None.
+    _stack: ExitStack | None = field(default=None, init=False)
+    _clients: dict[Shape | None, Client] = field(default_factory=dict, init=False)
 
     def checked(self) -> "Cluster":
         """Return this cluster, or the one in Dask's config if nothing is chosen. Refuse choices that conflict."""
@@ -77,32 +71,30 @@ class Cluster:
     @contextmanager
     def shared(self) -> Iterator["Cluster"]:
         """Within the block, all pools use one local cluster or connection, which the first of them starts."""
-        session = self._session
-        if session.stack is not None:
+        if self._stack is not None:
             yield self
             return
         try:
-            with ExitStack() as session.stack:
+            with ExitStack() as self._stack:
                 yield self
         finally:
-            session.stack = None
-            session.clients.clear()
+            self._stack = None
+            self._clients.clear()
 
     def at_close(self, callback: Callable[[], object]) -> None:
         """Register a function to call when the outermost `shared` or `connected` block ends."""
-        assert self._session.stack is not None
-        self._session.stack.callback(callback)
+        assert self._stack is not None
+        self._stack.callback(callback)
 
     @contextmanager
     def connected(self, progress: Progress, in_this_process: bool = False) -> Iterator[Client]:
         """Yield a client, after starting a local cluster or connecting if that has not been done yet."""
         with self.shared():
-            session = self._session
-            assert session.stack is not None
+            assert self._stack is not None
             shape = Shape.chosen(self.workers, self.threads, in_this_process) if self.is_local else None
-            if shape not in session.clients:
-                session.clients[shape] = self.client or self._open(session.stack, shape, progress)
-            yield session.clients[shape]
+            if shape not in self._clients:
+                self._clients[shape] = self.client or self._open(self._stack, shape, progress)
+            yield self._clients[shape]
 
     def _open(self, stack: ExitStack, shape: Shape | None, progress: Progress) -> Client:
         """Return a client that closes with the stack: of a new local cluster if there is a shape, else the user's."""

@@ -16,8 +16,8 @@ from dungeon_batch.engine.parquet.pages import (
     Page,
     PageBody,
     UnsupportedPage,
-    decode_hybrid,
     decode_indices,
+    decode_levels,
     expect,
     locate_strings,
 )
@@ -106,9 +106,8 @@ def _measured_sizes(chunk: Chunk, rows: int, assumed_row_bytes: float) -> Iterat
     try:
         for page in chunk.pages():
             if page.is_dictionary and chunk.stated.type == Physical.BYTE_ARRAY:
-                dictionary = locate_strings(chunk.body(page).values, page.details.num_values)[1].astype(
-                    np.int32
-                )
+                _, sizes = locate_strings(chunk.body(page).values, page.details.num_values)
+                dictionary = sizes.astype(np.int32)
             elif not page.is_dictionary and page.details.num_values:
                 yield _page_sizes(chunk, page, dictionary)
     except UnsupportedPage:
@@ -130,7 +129,9 @@ def _page_sizes(chunk: Chunk, page: Page, dictionary: Array) -> _RunningSizes:
 
     body = chunk.body(page)
     if leaf.max_repetition:
-        starts = np.append(np.flatnonzero(_levels(body.repetitions, leaf.max_repetition, count) == 0), count)
+        starts = np.append(
+            np.flatnonzero(decode_levels(body.repetitions, leaf.max_repetition, count) == 0), count
+        )
     else:
         starts = np.arange(count + 1)
     if is_uneven:
@@ -146,7 +147,7 @@ def _page_sizes(chunk: Chunk, page: Page, dictionary: Array) -> _RunningSizes:
 def _text_before(chunk: Chunk, page: Page, body: PageBody, dictionary: Array) -> Array:
     """Return, for each value and for the end, the bytes of dictionary text or shared prefixes before it."""
     count, level = page.details.num_values, chunk.leaf.max_definition
-    present = _levels(body.definitions, level, count) == level if level else np.ones(count, bool)
+    present = decode_levels(body.definitions, level, count) == level if level else np.ones(count, bool)
     lengths = np.empty(np.count_nonzero(present), np.int32)
     if len(lengths) and page.holds_indices:
         lengths = decode_indices(body.values, dictionary, len(lengths))
@@ -155,7 +156,3 @@ def _text_before(chunk: Chunk, page: Page, body: PageBody, dictionary: Array) ->
     before = np.zeros(count + 1, np.int64)
     before[1:][present] = lengths
     return np.cumsum(before, out=before)
-
-
-def _levels(data: Array, max_level: int, count: int) -> Array:
-    return decode_hybrid(data, max_level.bit_length(), np.arange(max_level + 1, dtype=np.int16), count)

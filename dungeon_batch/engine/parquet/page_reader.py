@@ -26,13 +26,7 @@ from dungeon_batch.engine.parquet.structs import (
 
 _CODECS = (Codec.SNAPPY, Codec.ZSTD, Codec.GZIP, Codec.UNCOMPRESSED)
 # Readers work around faults in some writers' version 2 pages. These writers have no such faults.
-_RELIABLE_V2_WRITERS = (
-    b"parquet-cpp-arrow version",
-    b"parquet-mr version",
-    b"parquet-rs version",
-    b"DuckDB",
-    b"Polars",
-)
+_SOUND_V2 = (b"parquet-cpp-arrow version", b"parquet-mr version", b"parquet-rs version", b"DuckDB", b"Polars")
 _MOST_BATCHES = 4  # a batch of lists is cut if it is this many times its intended size
 _MOST_STRINGS = 2**22  # of a page; each takes 20 bytes here, however well it was compressed
 
@@ -65,9 +59,7 @@ def _pages_without_nulls(chunk: Chunk) -> Iterator[tuple[Page, PageBody]]:
         expect(not (details.statistics and details.statistics.unknown))
         if isinstance(details, DataPageHeaderV2):
             expect(
-                chunk.created_by.startswith(_RELIABLE_V2_WRITERS)
-                and details.num_nulls == 0
-                and details.num_rows >= 0
+                chunk.created_by.startswith(_SOUND_V2) and details.num_nulls == 0 and details.num_rows >= 0
             )
         body = chunk.body(page)
         if level and (levels := (details.num_values, body.definitions.tobytes())) != checked:

@@ -95,13 +95,10 @@ class Chunk:
         if not details.repetition_levels_byte_length:
             return False
         try:
-            is_null = (np.arange(level + 1) < level).astype(np.int16)
-            nulls = decode_hybrid(
-                self.body(page).definitions, level.bit_length(), is_null, details.num_values
-            )
+            levels = decode_levels(self.body(page).definitions, level, details.num_values)
         except UnsupportedPage:
             return True
-        return int(np.count_nonzero(nulls)) != details.num_nulls
+        return int(np.count_nonzero(levels < level)) != details.num_nulls
 
     def _page_at(self, at: int) -> Page:
         header, length = self._header_at(at)
@@ -145,8 +142,12 @@ class Chunk:
         values = _decompressed(self.stated.codec, stored, size)
         if isinstance(details, DictionaryPageHeader):
             return PageBody(values[:0], values[:0], values)
-        repetitions, values = _levels(values, self.leaf.max_repetition, details.repetition_level_encoding)
-        definitions, values = _levels(values, self.leaf.max_definition, details.definition_level_encoding)
+        repetitions, values = _split_levels(
+            values, self.leaf.max_repetition, details.repetition_level_encoding
+        )
+        definitions, values = _split_levels(
+            values, self.leaf.max_definition, details.definition_level_encoding
+        )
         return PageBody(repetitions, definitions, values)
 
     def _body_v2(self, details: DataPageHeaderV2, stored: Array, size: int) -> PageBody:
@@ -161,7 +162,7 @@ class Chunk:
         return PageBody(stored[:first], stored[first:both], values)
 
 
-def _levels(data: Array, max_level: int, encoding: int) -> tuple[Array, Array]:
+def _split_levels(data: Array, max_level: int, encoding: int) -> tuple[Array, Array]:
     """Split a version 1 page into the levels at its start, and the rest."""
     if not max_level:
         return data[:0], data
@@ -194,7 +195,7 @@ def _decompressed(codec: int, stored: Array, size: int) -> Array:
     return data
 
 
-def decode_hybrid(data: Array, width: int, dictionary: Array, count: int, out: Array | None = None) -> Array:
+def _decode_hybrid(data: Array, width: int, dictionary: Array, count: int, out: Array | None = None) -> Array:
     """Return the dictionary's entries for `count` indices of `width` bits.
 
     No entry may be the least value of its type, which marks an index that is out of range.
@@ -207,10 +208,15 @@ def decode_hybrid(data: Array, width: int, dictionary: Array, count: int, out: A
     return values
 
 
+def decode_levels(data: Array, max_level: int, count: int) -> Array:
+    """Return `count` repetition or definition levels."""
+    return _decode_hybrid(data, max_level.bit_length(), np.arange(max_level + 1, dtype=np.int16), count)
+
+
 def decode_indices(values: Array, dictionary: Array, count: int, out: Array | None = None) -> Array:
     """Return the dictionary's entries for a page of indices, whose first byte is their width."""
     expect(len(values))
-    return decode_hybrid(values[1:], int(values[0]), dictionary, count, out)
+    return _decode_hybrid(values[1:], int(values[0]), dictionary, count, out)
 
 
 def locate_strings(values: Array, count: int) -> tuple[Array, Array]:

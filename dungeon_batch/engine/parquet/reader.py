@@ -73,7 +73,7 @@ class Reader:
         if self.footer.lacking:
             refuse_lacking_types(self.path, (f for f in self.footer.schema.arrow if f.name in names))
         done, stated = 0, self.footer.group_rows[group]
-        for batch in self._direct_or_pyarrow(group, names, direct):
+        for batch in self._batches(group, names, direct):
             yield batch
             done += len(batch)
         if done != stated:
@@ -102,9 +102,7 @@ class Reader:
         stated = self.footer.stated.row_groups[group].columns[leaf.number].meta_data
         return Chunk(self.read_bytes, self._store.least_read, stated, leaf, self.footer.created_by)
 
-    def _direct_or_pyarrow(
-        self, group: int, names: Collection[str], direct: str | None
-    ) -> Iterator[pa.RecordBatch]:
+    def _batches(self, group: int, names: Collection[str], direct: str | None) -> Iterator[pa.RecordBatch]:
         """Yield batches with the direct reader as far as it can go, and the rest with pyarrow."""
         done = 0
         if direct is not None and self.footer.group_rows[group]:
@@ -197,9 +195,8 @@ class Reader:
         pyarrow reads years outside 1677 to 2262 wrongly in nanoseconds, and drops digits in microseconds.
         """
         names = self.footer.schema.int96.intersection(names)
-        far = lossy = (
-            False  # whether a time is outside the range of nanoseconds, and whether microseconds lose one
-        )
+        far = False  # a time lies outside the range of nanoseconds
+        lossy = False  # a time cannot be held in microseconds
         for group in groups if names else ():
             for batch in self._through_pyarrow(group, names, "us"):
                 for ticks in _ticks(batch):

@@ -59,8 +59,6 @@ class CannotCopy(Exception):
 class Sink:
     """A file being written, which keeps its length and the digest of its bytes."""
 
-    closed = False
-
     def __init__(self, store: Store, path: str, file: IO[bytes]) -> None:
         self._store, self._path, self._file = store, path, file
         self._hash, self._length, self._flushed = xxhash.xxh3_64(), 0, 0

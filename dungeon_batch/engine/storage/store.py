@@ -202,28 +202,26 @@ class Store:
         """Return the URL and fsspec's description of each entry of a directory."""
         protocol, _, key = directory.partition("://")
         above, doubled, _ = f"{key}/".partition("//")
-        if not doubled:
-            return [child for info in self._listing(directory) for child in self._child(directory, info)]
-        # fsspec strips the slash that tells in// from in/, so such keys are found from further up.
+        if doubled:
+            return self._children_by_search(f"{protocol}://{above}", directory)
+        children = []
+        for info in self._listing(directory):
+            url = info["name"]
+            # A subdirectory keeps its final slash only if its own name is empty, as in in//a.
+            if info["type"] == "directory" and not (url == f"{directory}/" and self._children(url)):
+                url = url.removesuffix("/")
+            if url != directory:  # some listings include the directory itself
+                children.append((url, info))
+        return children
+
+    def _children_by_search(self, ancestor: str, directory: str) -> Sequence[tuple[str, Info]]:
+        """Return `_children` from a deep listing of an ancestor. fsspec strips the slash that tells in// from in/."""
         children: dict[str, Info] = {}
-        for info in self._listing(f"{protocol}://{above}", deep=True):
+        for info in self._listing(ancestor, deep=True):
             if info["name"].startswith(f"{directory}/"):
                 name, slash, _ = info["name"][len(directory) + 1 :].partition("/")
                 children[f"{directory}/{name}"] = {"type": "directory"} if slash else info
         return list(children.items())
-
-    def _child(self, directory: str, info: Info) -> Iterator[tuple[str, Info]]:
-        """Yield a listed entry with its URL, without a final slash, unless it is the directory itself."""
-        url = info["name"]
-        if info["type"] != "directory":
-            is_child = url != directory
-        elif url == f"{directory}/":
-            is_child = bool(self._children(url))
-        else:
-            url = url.removesuffix("/")
-            is_child = url != directory
-        if is_child:
-            yield url, info
 
     def list(self, directory: str) -> list[Entry]:
         """Return a directory's entries, sorted by path. One that does not exist has none."""
