@@ -14,7 +14,7 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.errors import DungeonBatchError, UsageError, listed, quoted
 from dungeon_batch.grids import headers, objects
 from dungeon_batch.grids.batch import Batch
-from dungeon_batch.grids.decode import decode, refuse_ids, refuse_single_cells, refuse_untyped_bytes
+from dungeon_batch.grids.decode import decode, refuse_ids, settle_text
 from dungeon_batch.grids.layout import (
     Layout,
     Sample,
@@ -110,11 +110,9 @@ class FrameColumns:
             return _object_batches(values, settings.header)
         table = self.table(layout.columns)
         if layout.holds_text and self.rows:
-            sample = _first_rows(table)
-            layout = headers.resolve_header(layout, sample, settings.header)
-            refuse_untyped_bytes(sample, layout)
-            if settings.column is None:
-                refuse_single_cells(sample, layout, self.schema)
+            layout = settle_text(
+                layout, _first_rows(table), self.schema, settings.header, settings.column is not None
+            )
         return _arrow_batches(table, layout)
 
 

@@ -12,10 +12,10 @@ from dungeon_batch.engine.schemas import Schema, conform, unify, wider
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import UsageError, listed, option, quoted
 from dungeon_batch.frames import dask_internals
+from dungeon_batch.frames.filters import RowFilter, columns_named, expression_of
 from dungeon_batch.frames.pandas_types import to_pandas, with_plain_types
 from dungeon_batch.inputs import read as reading
 from dungeon_batch.inputs.files import InputFile, deciding_the_schema
-from dungeon_batch.inputs.filters import RowFilter, columns_named, expression_of
 from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.formats.format import Piece, Request
 

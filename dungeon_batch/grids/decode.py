@@ -11,7 +11,7 @@ from dungeon_batch.engine import buffers
 from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array, kernel
 from dungeon_batch.errors import DungeonBatchError, option, quoted
-from dungeon_batch.grids import packed, text
+from dungeon_batch.grids import headers, packed, text
 from dungeon_batch.grids.batch import UNKNOWN_SIDE, Batch, cells_from_arrow, flag, shape_faults, sides_of
 from dungeon_batch.grids.layout import Layout, column_advice, has_coordinates, has_other_candidates
 
@@ -133,7 +133,21 @@ def _measure(heights: Array, widths: Array, starts: Array, cols: Array, errors: 
         row += heights[d]
 
 
-def refuse_untyped_bytes(sample: pa.RecordBatch, layout: Layout) -> None:
+def settle_text(
+    layout: Layout, sample: pa.RecordBatch, schema: pa.Schema, header: str, is_named: bool
+) -> Layout:
+    """Return a text layout with the header that a sample of its rows shows, or refuse a column that holds no grids.
+
+    `is_named` says that the user chose the column.
+    """
+    layout = headers.resolve_header(layout, sample, header)
+    _refuse_untyped_bytes(sample, layout)
+    if not is_named:
+        _refuse_single_cells(sample, layout, schema)
+    return layout
+
+
+def _refuse_untyped_bytes(sample: pa.RecordBatch, layout: Layout) -> None:
     """Refuse bytes of unknown cell type, unless they are text or `.npy`. Their length alone fits many types."""
     if not layout.untyped:
         return
@@ -148,7 +162,7 @@ def refuse_untyped_bytes(sample: pa.RecordBatch, layout: Layout) -> None:
         )
 
 
-def refuse_single_cells(sample: pa.RecordBatch, layout: Layout, schema: pa.Schema) -> None:
+def _refuse_single_cells(sample: pa.RecordBatch, layout: Layout, schema: pa.Schema) -> None:
     """Refuse a guessed text column that may hold counts or ids, since "7" is also a valid grid."""
     is_digits = buffers.byte_runs(layout.cells_in(sample))[0].tobytes().isdigit()
     if has_coordinates(schema) or (is_digits and has_other_candidates(schema, layout.column)):

@@ -5,10 +5,10 @@ each range is surveyed (on any worker), and the surveys are joined into a `Scan`
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 
@@ -35,11 +35,23 @@ from dungeon_batch.outputs.receipts import Scan, Source
 
 T = TypeVar("T")
 
+SurveyAll: TypeAlias = Callable[[Sequence["SurveyTask"]], Sequence[Any]]
+
 
 def describe_all(
-    stores: Stores, files: Sequence[Listed], scans: Mapping[str, Scan | Failure], traced: bool = True
+    stores: Stores,
+    files: Sequence[Listed],
+    hints: Hints,
+    output: Contents | None = None,
+    survey_all: SurveyAll | None = None,
+    traced: bool = True,
 ) -> tuple[list[InputFile], list[Failure]]:
-    """Return the described files, and the failures. `scans` is what `scan_all` has returned for these files."""
+    """Return the described files, and the failures.
+
+    A file with no footer is scanned first, unless `output` records its scan. `survey_all` applies `survey` to each
+    task of those scans, as on a cluster; by default that is done in this process.
+    """
+    scans = _scan_all(stores, files, hints, output, survey_all or partial(_survey_here, stores))
     schemas: dict[object, Schema] = {}
 
     def attempt(listed: Listed) -> InputFile | Failure:
@@ -117,17 +129,10 @@ class SurveyTask:
         return Source(entry.path, entry.size, entry.version, rows=0, stamp=entry.stamp)
 
 
-def scan_all(
-    stores: Stores,
-    files: Sequence[Listed],
-    hints: Hints,
-    output: Contents | None = None,
-    survey_all: Callable[[Sequence[SurveyTask]], Sequence[Any]] | None = None,
+def _scan_all(
+    stores: Stores, files: Sequence[Listed], hints: Hints, output: Contents | None, survey_all: SurveyAll
 ) -> dict[str, Scan | Failure]:
-    """Return the scan of each file that has no footer, by path. Scans that `output` records are reused.
-
-    `survey_all` applies `survey` to each task, as on a cluster. By default that is done in this process.
-    """
+    """Return the scan of each file that has no footer, by path."""
     files = [file for file in files if format_named(file.format).first_pass]
     stored = {
         (each.entry, each.format): each.scan
@@ -145,7 +150,7 @@ def scan_all(
             tasks += [SurveyTask(file, hints, span) for span in spans]
 
     surveys: dict[Listed, list[Any]] = defaultdict(list)
-    for task, result in zip(tasks, (survey_all or partial(_survey_here, stores))(tasks), strict=True):
+    for task, result in zip(tasks, survey_all(tasks), strict=True):
         surveys[task.file].append(result)
     for file, results in surveys.items():
         failure = next((result for result in results if isinstance(result, Failure)), None)

@@ -20,7 +20,7 @@ from dungeon_batch.engine.storage.versions import UNKNOWN, WHOLE_READ_LIMIT
 from dungeon_batch.errors import DungeonBatchError, StorageError, counted, listed, option, printable
 from dungeon_batch.file_formats import PARQUET
 from dungeon_batch.inputs import format_choice
-from dungeon_batch.inputs.describe import describe_all, scan_all
+from dungeon_batch.inputs.describe import describe_all
 from dungeon_batch.inputs.files import InputFile, Listed, unify_column_case
 from dungeon_batch.inputs.formats.format import Hints
 from dungeon_batch.inputs.searching import Matches, Tree, input_in_output, search
@@ -85,7 +85,7 @@ def open_files(
                 Progress(quiet=True).warn(warning)
             found += listing.files
     found = list({file.entry.path: file for file in found}.values())
-    files, failures = describe_all(stores, found, scan_all(stores, found, Hints(header, column)))
+    files, failures = describe_all(stores, found, Hints(header, column))
     if failures:
         raise DungeonBatchError(listed((failure.message for failure in failures), between="\n"))
     return unify_column_case(files)

@@ -11,7 +11,7 @@ from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted
 from dungeon_batch.grids import headers
-from dungeon_batch.grids.decode import refuse_single_cells, refuse_untyped_bytes
+from dungeon_batch.grids.decode import settle_text
 from dungeon_batch.grids.grammar import REVISION
 from dungeon_batch.grids.layout import (
     NAMES,
@@ -132,11 +132,7 @@ def _with_header(stores: Stores, file: InputFile, layout: Layout, settings: Solv
         sample = first_rows(stores, file, layout)
     except DamagedFileError:  # the task that reads the file will report the damage
         return layout.with_header("unknown")
-    layout = headers.resolve_header(layout, sample, settings.header)
-    refuse_untyped_bytes(sample, layout)
-    if settings.column is None:
-        refuse_single_cells(sample, layout, file.schema.arrow)
-    return layout
+    return settle_text(layout, sample, file.schema.arrow, settings.header, settings.column is not None)
 
 
 @retrying

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -105,27 +105,10 @@ def _with_implied(
     return batch
 
 
-def zip_batches(*streams: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
-    """Yield slices of equal length, one from each stream of batches or arrays. The streams must hold as many rows.
-
-    Every stream is read to its end, where a reader makes some of its checks.
-    """
-    iterators = [filter(len, stream) for stream in streams]
-    heads: list[Any] = [next(iterator, ()) for iterator in iterators]
-    while count := min(map(len, heads)):
-        yield tuple(head[:count] for head in heads)
-        heads = [
-            head[count:] if len(head) > count else next(iterator, ())
-            for head, iterator in zip(heads, iterators, strict=True)
-        ]
-    if any(map(len, heads)):
-        raise ValueError("The streams hold different numbers of rows.")
-
-
 def cut(tables: Iterable[pa.RecordBatch], lengths: Iterable[int]) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Cut a stream into consecutive runs of these lengths. Yield the batches with the number of their run."""
     runs = (np.broadcast_to(number, length) for number, length in enumerate(lengths))
-    return ((int(run[0]), table) for run, table in zip_batches(runs, tables))
+    return ((int(run[0]), table) for run, table in buffers.zip_batches(runs, tables))
 
 
 class Selection(NamedTuple):

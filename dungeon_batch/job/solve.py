@@ -79,9 +79,8 @@ def _describe_inputs(
         )
 
     stores, hints = passes.stores, Hints(settings.header, settings.column)
-    scans = describe.scan_all(stores, listed_files, hints, contents, survey)
     traced = "source_file" not in settings.added.schema.names  # the label `source` adds the same columns
-    files, unreadable = describe.describe_all(stores, listed_files, scans, traced)
+    files, unreadable = describe.describe_all(stores, listed_files, hints, contents, survey, traced)
     files = unify_column_case(files, settings.named_columns, contents.columns)
     return with_layouts(stores, files, settings, contents), unreadable
 

@@ -163,7 +163,7 @@ def _open_files(
         source = FileRows(task.stores, partition, task.schema)
     else:
         source = StoredRows(task.stores, partition, task.schema)
-    schema, inherited, tuned = task.schema, dict[bytes, bytes](), _plain_routes(partition)
+    schema, inherited, encodings = task.schema, dict[bytes, bytes](), _plain_routes(partition)
     reason, copied = encode_because or source.why_not_copied, list[str]()
     with blaming(partition):
         reader = _open_parquet(stack, task.stores, source.first_piece)
@@ -175,11 +175,11 @@ def _open_files(
         copied = [] if reason else copyable(reader, source.unchanged_columns.__contains__, task.schema)
     if reader and copied:
         original = Original(reader, source.first_piece.blocks, copied)
-        writer = Writer(sink, schema, tuned, original, task.compression)
+        writer = Writer(sink, schema, encodings, original, task.compression)
         slices: Iterator[list[Slice]] = ([each] for each in source.slices(stats, copied, reader))
     else:
         reason = reason or ("no column is kept as it is stored" if reader else "the input is not Parquet")
-        writer = Writer(sink, schema, tuned | source.plain_texts, compression=task.compression)
+        writer = Writer(sink, schema, encodings | source.plain_texts, compression=task.compression)
         slices = joined(source.slices(stats, (), None))
     encoded = [name for name in source.columns if name not in copied]
     return _SourceAndWriter(
@@ -223,8 +223,8 @@ def _plain_routes(partition: Partition) -> dict[str, str]:
 
 def _open_recipe(task: Task, partition: IdPartition, stats: PartStats, sink: Sink) -> _SourceAndWriter:
     columns = partition.settings.columns
-    tuned = {name: column.parquet_encoding for name, column in columns.items() if column.parquet_encoding}
-    writer = Writer(sink, task.schema, tuned | _plain_routes(partition), compression=task.compression)
+    encodings = {name: column.parquet_encoding for name, column in columns.items() if column.parquet_encoding}
+    writer = Writer(sink, task.schema, encodings | _plain_routes(partition), compression=task.compression)
     return _SourceAndWriter(_drawn(partition, stats), writer, {}, "generated")
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from dungeon_batch.engine.buffers import zip_batches
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.inputs import read
@@ -81,7 +82,7 @@ def _beside_input(
         in_input = range(rows.start + shift, rows.stop + shift) if isinstance(rows, range) else rows + shift
         streams.append(read_rows(stores, file, location.columns, in_input))
     runs = (rows[start : start + step] for start in range(0, len(rows), step))
-    for run, *tables in read.zip_batches(runs, *streams):
+    for run, *tables in zip_batches(runs, *streams):
         numbers = np.arange(run.start, run.stop) if isinstance(run, range) else run
         yield PartRows(location, numbers, stored=tables[0], given=tables[-1])
 

@@ -116,7 +116,7 @@ def _refuse_credentials(protocol: str, rest: str) -> None:
 
 def _holds_credentials() -> UsageError:
     return UsageError(
-        "A URL must not hold credentials or a query, since receipts record it. Put them in storage_options."
+        "A URL must not hold credentials or a query, since the output records it. Put them in storage_options."
     )
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dungeon_batch.inputs.read import zip_batches
+from dungeon_batch.engine.buffers import zip_batches
 
 cuts = st.lists(st.integers(0, 20)).map(sorted)
 
