@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 TESTS = Path(__file__).parent
 OWN_TARGETS = {"bounds", "faults", "install", "real_services", "soak"}  # markers with a target of their own
@@ -36,6 +37,10 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # or every full garbage collection would walk all that pandas, Dask and Numba have imported
+    if settings.default.derandomize:
+        # Hypothesis also draws constants from those of our modules that happen to be imported. That would make
+        # a test's examples depend on which tests ran before it. No setting turns this off.
+        pytest.MonkeyPatch().setattr(providers, "is_local_module_file", lambda path: False)
 
 
 @pytest.fixture(scope="session")
