@@ -11,6 +11,7 @@ Beside a local output `out`, `.out.gate` holds a number: workers publish no more
 import errno
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -61,10 +62,25 @@ def open_gate(out, parts=10**9):
     fault(out, "next").replace(fault(out, "gate"))
 
 
+_gate_lock, _admitted = threading.Lock(), set()
+
+
+def _admit(draft, out):
+    """Return whether a draft may be published. One that this process has admitted, but not yet renamed, counts."""
+    gate = fault(out, "gate")
+    if not gate.exists():
+        return True
+    with _gate_lock:
+        coming = sum(each.exists() for each in _admitted - {draft} if each.parent == draft.parent)
+        if coming + len(list(out.glob("part-*"))) >= int(gate.read_text()):
+            return False
+        _admitted.add(draft)
+        return True
+
+
 def wait_at_gate(event, arguments):
     if event == "os.rename" and (part := Path(os.fsdecode(arguments[1]))).name.startswith("part-"):
-        gate = fault(part.parent, "gate")
-        while gate.exists() and len(list(part.parent.glob("part-*"))) >= int(gate.read_text()):
+        while not _admit(Path(os.fsdecode(arguments[0])), part.parent):
             time.sleep(0.02)
 
 
