@@ -134,6 +134,8 @@ def test_no_workers_then_one_of_another_version_then_a_partition_that_kills_work
         with pytest.raises(db.DungeonBatchError, match=r"Worker old .*dungeon-batch 0.1, not"):
             job.result(timeout=100)
         cluster.kill(old)
+        with cluster.client() as observer:
+            wait_until(lambda: len(observer.nthreads()) == 1)
         fault(own[3], "held").unlink()
         fault(own[0], "deadly").touch()
         with pytest.raises(
