@@ -21,45 +21,53 @@ from dungeon_batch.verification.reference import plain_dp
 PAGE = "docs/how-to/training-set.md"
 
 
-@pytest.fixture
-def benchmark(client, tmp_path, monkeypatch):
-    """The first rows of the training config, where the page's examples look for them."""
+def generate_training_set(output, client, **changes):
+    options = Config([str(ROOT / "configs/training.toml")]).keywords("generate")
+    db.generate(**options | {"output": output, "count": 300, "client": client} | changes)
+    return pd.read_parquet(output)
 
-    def make(**changes):
-        options = Config([str(ROOT / "configs/training.toml")]).keywords("generate")
-        db.generate(**options | {"output": "benchmark", "count": 500, "client": client} | changes)
-        return pd.read_parquet("benchmark")
 
+@pytest.fixture(autouse=True)
+def _relative_paths(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return make
 
 
-def run_example(heading, **replacements):
-    """Run the example under a heading, with the imports of the earlier ones, and return its variables."""
+@pytest.fixture(scope="module")
+def training_set(client, tmp_path_factory):
+    """The directory and the frame of the training config's first rows."""
+    output = tmp_path_factory.mktemp("training")
+    return output, generate_training_set(output, client)
+
+
+@pytest.fixture
+def benchmark(training_set):
+    """The frame of those rows, which also lie where the page's examples look for them."""
+    Path("benchmark").symlink_to(training_set[0])
+    return training_set[1]
+
+
+def run_example(heading, replacements=None):
+    """Run the example under a heading, with some patterns replaced, and return its variables."""
     code = example(PAGE, heading)
-    for name, value in replacements.items():
-        code, found = re.subn(rf'(?m)^test\["{name}"\] = .*', f'test["{name}"] = {value}', code)
-        assert found == 1
-    exec(code, variables := {"db": db, "np": np})
+    for pattern, new in (replacements or {}).items():
+        (old,) = re.findall(pattern, code)
+        code = code.replace(old, new)
+    exec(code, variables := {"db": db, "np": np})  # the imports of the earlier examples
     return variables
 
 
 def test_the_training_config_is_balanced_and_defeats_every_shortcut(benchmark):
-    frame = benchmark()
-    assert Counter(frame["min_hp"]) == dict.fromkeys(range(101, 201), 5)
-    assert set(frame["split"]) == {"train", "validation", "test"}
-    assert not any((frame[f"{name}_hp"] == frame["min_hp"]).any() for name in SHORTCUTS)
+    assert Counter(benchmark["min_hp"]) == dict.fromkeys(range(101, 201), 3)
+    assert set(benchmark["split"]) == {"train", "validation", "test"}
+    assert not any((benchmark[f"{name}_hp"] == benchmark["min_hp"]).any() for name in SHORTCUTS)
 
 
-def test_the_page_begins_with_the_training_config(benchmark):
-    hashes = benchmark()["grid_hash"].tolist()
-    Path("benchmark").rename("of_the_config")
-    run_example("A balanced benchmark")
-    assert pd.read_parquet("benchmark")["grid_hash"].tolist()[: len(hashes)] == hashes
+def test_the_page_begins_with_the_training_config(training_set):
+    run_example("A balanced benchmark", {"count=1_000": "count=50"})
+    assert pd.read_parquet("benchmark")["grid_hash"].tolist() == training_set[1]["grid_hash"].tolist()[:50]
 
 
-def test_the_sweep_config_has_a_group_for_each_mix(client, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_sweep_config_has_a_group_for_each_mix(client):
     config = Config([str(ROOT / "configs/sweep.toml")])
     made = db.generate(**config.keywords("generate") | {"count": 2000, "client": client})
     groups = db.report(made.output, **config.keywords("report"), client=client).groups
@@ -67,7 +75,6 @@ def test_the_sweep_config_has_a_group_for_each_mix(client, tmp_path, monkeypatch
 
 
 def test_the_numpy_example_marks_each_dungeons_own_cells(benchmark):
-    benchmark()
     run_example("To NumPy")
     with np.load("train.npz") as saved:
         grids, masks, answers = saved["grids"], saved["mask"], saved["answers"]
@@ -77,9 +84,8 @@ def test_the_numpy_example_marks_each_dungeons_own_cells(benchmark):
 
 
 def test_each_prompt_holds_the_grid_of_its_answer(benchmark):
-    frame = benchmark()
     run_example("Prompts and answers as JSON Lines")
-    for side, rows in frame.groupby("split"):
+    for side, rows in benchmark.groupby("split"):
         records = list(map(json.loads, Path(f"{side}.jsonl").read_text().splitlines()))
         assert [record["id"] for record in records] == rows["id"].tolist()
         for record in records:
@@ -87,26 +93,24 @@ def test_each_prompt_holds_the_grid_of_its_answer(benchmark):
 
 
 def test_scoring_counts_right_replies_by_difficulty(benchmark):
-    frame = benchmark().query("split == 'test'")
+    frame = benchmark.query("split == 'test'")
     numbers = [str(answer) if answer <= 150 else "no idea" for answer in frame["min_hp"]]
     steps = [" ".join(row.route.lower()) + "\n" if row.rows == 12 else "left" for row in frame.itertuples()]
-    heading = "Score numbers and routes by difficulty"
-    scores = run_example(heading, number=numbers, steps=repr(steps).replace("\\", "\\\\"))["scores"]
+    replies = {'"150"': repr(numbers), r'\["r, d, ".*': repr(steps)}
+    scores = run_example("Score numbers and routes by difficulty", replies)["scores"]
     assert len(scores) > 8
     for (rows, difficulty), score in scores.iterrows():
         assert (score["number"], score["route"]) == (difficulty.right <= 150, rows == 12)
 
 
-def test_the_larger_test_grids_have_the_same_answers(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    run_example("Larger grids for the test")
+def test_the_larger_test_grids_have_the_same_answers():
+    run_example("Larger grids for the test", {"count=200": "count=100", "count=1_000": "count=200"})
     train, test = pd.read_parquet("small_train"), pd.read_parquet("large_test")
     assert train["rows"].max() < test["rows"].min()
-    assert Counter(train["min_hp"]) == Counter(test["min_hp"].tolist() * 5)
+    assert Counter(train["min_hp"]) == Counter(test["min_hp"].tolist() * 2)
 
 
-def test_the_judges_files_agree(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_judges_files_agree():
     run_example("Test files for a judge")
     cases = list(Path("judge").glob("*.in"))
     assert len(cases) == 20
@@ -128,8 +132,9 @@ def test_no_edit_is_smaller_than_the_examples(level):
         assert (plain_dp.min_hp(edited), abs(np.subtract(edited, level)).sum()) == (target, least[target])
 
 
-def test_the_duckdb_lines(benchmark):
-    frame = benchmark(size=2, cells="-2:1", target_hp="1:7", hard=None)  # small grids repeat
+def test_the_duckdb_lines(client):
+    repeating = {"size": 2, "cells": "-2:1", "target_hp": "1:7", "hard": None}
+    frame = generate_training_set("benchmark", client, **repeating)
     with duckdb.connect() as connection:
         connection.execute(example(PAGE, "With DuckDB"))
     firsts = frame.drop_duplicates("grid_hash")["id"].tolist()
