@@ -16,7 +16,7 @@ from dungeon_batch.solver import dp
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.solver.labels.context import LabelContext
 
-_NO_HIT = MOST_ATTEMPTS  # stands for an attempt's number
+_NO_HIT = MOST_ATTEMPTS  # in place of an attempt's number, if none was a hit
 
 
 def traits_of(recipe: Recipe, ids: Array) -> Traits:

@@ -1,4 +1,4 @@
-"""Find the table that input files belong to, and leave out the files that its log says are not live."""
+"""Find the Delta or similar table that input files belong to, and leave out those that its log says are not live."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence

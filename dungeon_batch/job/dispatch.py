@@ -24,7 +24,7 @@ from dungeon_batch.outputs.receipts import Source
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Below these many bytes, this process has decoded or hashed the files before a cluster could start.
+# Below these sizes in bytes, decoding or hashing files in this process is quicker than starting a cluster.
 _DECODED_HERE, _HASHED_HERE = 2**20, 2**28
 _LARGEST_TASK = 2**27  # these passes are so quick that smaller tasks would wait for the scheduler
 

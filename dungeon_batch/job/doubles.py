@@ -1,4 +1,4 @@
-"""Notice that other files hold the rows of one that is gone, as after a compaction.
+"""Detect duplicate rows: other files that hold the rows of an input that is gone, as after a compaction.
 
 Each segment's receipt has hashes of a few of its rows, column by column. A row is a duplicate if its grid and an
 id-like column are the same, or its grid and every column that both files have. If that is true of more than half of
@@ -49,7 +49,7 @@ from dungeon_batch.solver import dp
 _SAMPLED_SEGMENTS = 3  # of an input
 _ANSWER = "min_hp "  # the key of a sample's answer, beside the columns' names
 _PIECE_BYTES = 2**26
-# Of the files that are solved already, a run reads this many bytes, or this many times the size of those just gone.
+# A run searches solved files up to the larger of these: a number of bytes, and a multiple of the gone inputs' size.
 _LEAST_REREAD, _REREAD_FACTOR = 2**29, 4
 
 
@@ -168,7 +168,7 @@ class DoublesCheck:
         if not (kept and files):
             return
         wanted = _sampled(self.passes.stores, self.contents, kept)
-        self._ask_about_old_formats(kept.values(), set(wanted.owners), files)
+        self._refuse_undigested_matches(kept.values(), set(wanted.owners), files)
         columns = wanted.columns
         pieces = [
             (piece, file.layout, _names_to_read(file, columns), wanted)
@@ -189,10 +189,10 @@ class DoublesCheck:
         if doubled:
             raise self._refusal([kept[id] for id in doubled], set().union(*(holders[id] for id in doubled)))
 
-    def _ask_about_old_formats(
+    def _refuse_undigested_matches(
         self, kept: Iterable[Input], sampled: Collection[str], files: Sequence[InputFile]
     ) -> None:
-        """Refuse a new file that may be a kept input of format 1 or 2, which has no digest to tell it by."""
+        """Refuse a new file that may be a kept input. Outputs of formats 1 and 2 store no digest to compare."""
         new = [file.source for file in files if file.source.path in self._arrived]
         for input in (input for input in kept if not input.digest):
             if moved := [source.path for source in new if looks_alike(input, source)]:

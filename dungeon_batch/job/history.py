@@ -41,7 +41,7 @@ def _state(source: Source) -> Hashable:
     return source.path, source.size, source.version, source.stamp
 
 
-def _reading(source: Source) -> Hashable:
+def _read_settings(source: Source) -> Hashable:
     """Return what must be equal for the same bytes to give the same rows."""
     return source.rows, source.keys, source.format, source.scan
 
@@ -67,16 +67,16 @@ def identify(
         candidates = defaultdict(list)
         for input in reversed(free.values()):
             if key := test(input, input.digest):
-                candidates[key, _reading(input)].append(input.id)
+                candidates[key, _read_settings(input)].append(input.id)
         for source in (file.source for file in files if file.source.path not in ids):
-            if alike := candidates.get((test(source, digests.get(source.path, "")), _reading(source))):
+            if alike := candidates.get((test(source, digests.get(source.path, "")), _read_settings(source))):
                 ids[source.path] = free.pop(alike.pop()).id
     return {ids.get(file.source.path) or _new_id(file.source, contents): file for file in files}
 
 
 def _new_id(source: Source, contents: Contents) -> str:
     id = hash_of(source)
-    while id in contents.inputs:  # a file that had this very state has moved elsewhere
+    while id in contents.inputs:  # a file with the same path and metadata was solved, and then moved
         id = hash_of(id)
     return id
 
@@ -94,7 +94,7 @@ class History:
     idle_forgets: set[str] = field(default_factory=set)  # paths to forget that remove nothing
 
     def occupied_directories(self) -> set[str]:
-        """Return the directories that still hold an input. A file of no rows cannot be what replaces another."""
+        """Return the directories that still hold an input. Empty files do not count, since they replace nothing."""
         return {parent(file.source.path) for file in self.present.values() if file.source.rows}
 
 
@@ -125,13 +125,13 @@ class Policy:
             if successor := self._successor(input):
                 history.removed[input.id] = REDONE
                 history.successors.add(successor)
-                if self._is_whole(input):
+                if self._has_all_rows(input):
                     history.arrivals.pop(successor, None)
             elif paths := self._forgetting(input):
                 history.removed[input.id] = FORGOTTEN
                 history.idle_forgets -= paths
             elif input.path in self._unreadable_paths:
-                self._hold(input, history)
+                self._decide_unreadable(input, history)
             elif input.path in self._by_path and not input.archived:
                 changed.append(input)
             else:
@@ -139,7 +139,7 @@ class Policy:
         self._decide_changed(changed, history)
         self._decide_gone(gone, history)
         for input in history.kept.values():
-            if not self._is_whole(input):
+            if not self._has_all_rows(input):
                 raise self._incomplete(input)
             if input.archived and not self.contents.inputs[input.id].archived:
                 history.just_archived.add(input.id)
@@ -169,11 +169,11 @@ class Policy:
     def _unreadable_paths(self) -> set[str]:
         return {failure.path for failure in self.unreadable}
 
-    def _is_whole(self, input: Input) -> bool:
+    def _has_all_rows(self, input: Input) -> bool:
         return self._published.rows(input.id) == input.rows
 
     def _never_finished(self, input: Input) -> bool:
-        return not (input.digest or input.archived or self._is_whole(input))
+        return not (input.digest or input.archived or self._has_all_rows(input))
 
     def _digest_of(self, id: str) -> str:
         known = self.contents.inputs.get(id)
@@ -201,10 +201,10 @@ class Policy:
                 return id
         return None
 
-    def _hold(self, input: Input, history: History) -> None:
+    def _decide_unreadable(self, input: Input, history: History) -> None:
         """Keep the results of a file that cannot be read, unless they cover only some of its rows."""
         nothing_to_keep = self._never_finished(input) or not self._published.rows(input.id)
-        if nothing_to_keep or (self.on_missing == "drop" and not self._is_whole(input)):
+        if nothing_to_keep or (self.on_missing == "drop" and not self._has_all_rows(input)):
             history.removed[input.id] = UNFINISHED
         else:
             history.kept[input.id] = input

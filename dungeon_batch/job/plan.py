@@ -122,7 +122,9 @@ class Plan:
     reused: list[Part]  # published or waiting, including those that this run has made so far
     partitions: Sequence[Partition]
     inputs: Sequence[Input] = ()  # of the finished output
-    inputs_meanwhile: Sequence[Input] = ()  # those that the output has results of until it is finished
+    inputs_meanwhile: Sequence[
+        Input
+    ] = ()  # for the journal: the inputs whose results readers see until the swap
     removed: Mapping[str, str] = field(default_factory=dict)  # by id, why an input's results go
     unreadable: Sequence[Failure] = ()
     generator_source: str = ""
@@ -193,7 +195,7 @@ def bundled(
 
 
 def into_tasks(partitions: Sequence[Partition], cores: int) -> Iterator[tuple[Partition, ...]]:
-    """Yield the partitions of each task. Only whole files are bundled: other partitions have a task's size."""
+    """Yield the partitions of each task. Only whole files are bundled, since other partitions fill a task."""
     whole_files: list[FilePartition | StoredPartition] = []
     for partition in partitions:
         if isinstance(partition, IdPartition) or (

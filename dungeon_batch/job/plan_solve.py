@@ -1,4 +1,4 @@
-"""Plan a `solve`: which old parts stay, which give their rows to new ones, and how the rest is cut up."""
+"""Plan a `solve`: which old parts stay, which are rewritten, and how unsolved rows are cut into partitions."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -132,7 +132,7 @@ class SolvePlanner:
         for segment in part.receipt.segments:
             if not self._is_wanted(segment):
                 return False
-            if segment.source.path != self._inputs[segment.input].path and self._names_file(segment):
+            if segment.source.path != self._inputs[segment.input].path and self._stores_input_path(segment):
                 return False
             # If the input is gone, its other rows can come only from whole published segments, so this must be one.
             if segment.input in self.history.kept and segment.span not in self._published_spans:
@@ -143,11 +143,11 @@ class SolvePlanner:
     def _published_spans(self) -> set[Span]:
         return {span for part in self.contents.parts.values() for span in part.receipt.spans}
 
-    def _names_file(self, segment: Segment) -> bool:
+    def _stores_input_path(self, segment: Segment) -> bool:
         return bool(path_columns(segment.source, self.settings, self._schema.arrow))
 
     def _from_old_part(self, part: Part, covered: Coverage) -> Iterator[StoredPartition]:
-        """Yield the work of saving the rows that are still wanted from a part that goes."""
+        """Yield partitions that carry the wanted rows of a retired part over into new parts."""
         part_fits, by_directory = self._fits(part), defaultdict(list)
         # While a file is out of reach the run cannot finish, so its results need not be brought up to date.
         failing = {each.path for each in self.unreadable if not (each.damaged and self.skip_unreadable)}
@@ -170,7 +170,7 @@ class SolvePlanner:
             yield StoredPartition(self.settings, name, part, tuple(segments), solves)
 
     def _has_answers(self, part: Part, segment: Segment) -> bool:
-        """Whether the part's rows need only other columns or another directory to fit the job."""
+        """Whether the part's answers can be copied: at most the kept columns or the directories have changed."""
         old, new = part.receipt.settings, self.settings
         assert isinstance(old, SolveSettings)
         needed = [*segment.layout.columns, *filter(None, [new.route_column])]

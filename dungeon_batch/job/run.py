@@ -1,7 +1,7 @@
 """The client's side of `generate` and `solve`: list, plan, submit, seal.
 
-`Run.execute` is the whole of it. What differs between the two commands is a `Job`, from `solve.py` or `generate.py`.
-`dispatch.py` sends the partitions to `task.py`.
+Start at `Run.execute`. What differs between the two commands is a `Job`, from `solve.py` or `generate.py`.
+`dispatch.py` sends the partitions to `task.py`. The package's docstring defines the terms.
 """
 
 import time
@@ -68,14 +68,17 @@ class Run:
     began: float = field(default_factory=time.monotonic)
 
     def execute(self, command: str, prepare: Callable[[], Job]) -> Summary:
-        """Bring the output to what the job asks for, and return the summary."""
+        """Run the job, and return its summary.
+
+        `prepare` lists the inputs (`solve.list_inputs`), or tries out the recipe of `generate`.
+        """
         with (
             recorded(command, self.output, None if self.dry_run else self.log) as events,
             self.cluster.shared(),
         ):
             job, work = prepare(), Work()  # list
             contents, cores = self._without_pending_swap(events, work), self.cluster.expected_cores
-            plan = job.plan(contents, cores, ())  # every refusal comes before anything is touched
+            plan = job.plan(contents, cores, ())  # plan; a refused job must leave the output alone
             if job.stops_at_reject:
                 _refuse_rejects(plan)
             if self.dry_run:
@@ -89,7 +92,7 @@ class Run:
                     change = _Change(self, job, events, work, stack, lock, plan, contents, cores)
                     change.take_over()
                     change.make_parts()  # submit
-                    change.swap_and_seal()
+                    change.swap_and_seal()  # seal
                 plan = change.plan
             events.summary = job.conclude(summary.of_run(self.output, self.began, plan, work))
             return events.summary
@@ -129,15 +132,15 @@ class _Change:
     cores: int
     _pool: Pool | None = None
     _skipped: list[Failure] = field(default_factory=list)  # the inputs that tasks have found damaged
-    _sound: set[str] = field(default_factory=set)  # footer digests of the parts that need no check
+    _trusted_digests: set[str] = field(default_factory=set)  # footer digests of the parts that need no check
 
     def take_over(self) -> None:
-        """Wait for a worker, if there is work for one, and then end older runs."""
+        """Stop any older run on this output. If there is work, wait for a worker first."""
         self._start_heartbeat()
         if self.plan.partitions:
             self.cores = self._open_pool().cores
         self.stack.enter_context(self.lock.blaming_newer_run())
-        # Workers may have been long in coming. What another run has made meanwhile may call for a refusal.
+        # Another run may have written parts while this one waited for workers. Plan only to raise any refusal.
         seen, now = self.contents, inspect(self.lock.store, self.run.output, self.contents.all_parts)
         if now.all_parts != seen.all_parts:
             self.job.plan(now, self.cores, ())
@@ -147,7 +150,7 @@ class _Change:
         self.events.emit(*self.plan.unreadable)
 
     def make_parts(self) -> None:
-        """Make parts until the plan has none left. An altered part or a damaged input means one more round."""
+        """Submit and plan again until no partition is left. An altered part or a damaged input adds a round."""
         while True:
             if altered := self._altered_parts():
                 self.contents = self.contents.with_altered(altered, "its data does not match its receipt")
@@ -159,7 +162,7 @@ class _Change:
             if not self.plan.partitions:
                 return
             self.contents = inspect(self.lock.store, self.run.output, [*self.contents.all_parts, *made])
-            _require_there(self.lock, [*self.plan.reused, *made], self.contents)
+            _require_parts_present(self.lock, [*self.plan.reused, *made], self.contents)
             # The next plan has the new parts under `reused`. A file that has turned out to be damaged keeps its
             # earlier results, so that plan may have partitions again.
             self._skipped += {failure.path: failure for failure in failures}.values()
@@ -174,7 +177,7 @@ class _Change:
         if successors or plan.unused(contents.parts):
             journal = manifests.swap_journal(plan, contents, successors)
             lock.record(journal)
-            _report(journal.removals, self.events, self.work)
+            _report_removals(journal.removals, self.events, self.work)
             lock.swap(journal, successors)
         else:
             lock.remove([names.SUCCESS, *([contents.seal.name] if contents.seal else ())])
@@ -185,7 +188,7 @@ class _Change:
         self.plan = self.job.plan(self.contents, self.cores, self._skipped)
 
     def _start_heartbeat(self) -> None:
-        counts = _counts(self.plan)
+        counts = _initial_progress(self.plan)
         heartbeat = Heartbeat(self.lock.marker, counts.rows_planned, counts.rows_done, counts.parts)
 
         def update(event: Event) -> None:
@@ -225,30 +228,35 @@ class _Change:
         return [part for part in self.plan.reused if vouched.get(part.name) != part.footer_digest]
 
     def _altered_parts(self) -> list[Part]:
-        """Check the parts that rows are taken from, and in the last round those that will get their first seal."""
+        """Return the parts whose data does not match their receipt.
+
+        It checks the old parts that rows are taken from or, in the last round, the parts that no seal has listed yet.
+        """
         partitions = self.plan.partitions
         taken_from = [each.part for each in partitions if isinstance(each, StoredPartition)]
         parts = taken_from if partitions else self._never_sealed()
-        unchecked = {part.footer_digest: part for part in parts if part.footer_digest not in self._sound}
+        unchecked = {
+            part.footer_digest: part for part in parts if part.footer_digest not in self._trusted_digests
+        }
         altered = self.run.passes.altered(list(unchecked.values()))
-        self._sound |= unchecked.keys() - {part.footer_digest for part in altered}
+        self._trusted_digests |= unchecked.keys() - {part.footer_digest for part in altered}
         return altered
 
     def _record_plan(self) -> None:
-        """Write the journal, and remove useless files. The seal stays while readers will see no change."""
+        """Write the journal, and remove useless files. The seal stays if no published part changes before the swap."""
         plan, contents, lock = self.plan, self.contents, self.lock
         damaged = [name for name in contents.damaged if not names.WAITING.fullmatch(name)]
         unseals = bool(damaged) or not all(partition.waits for partition in plan.partitions)
         if unseals:
             lock.remove([names.SUCCESS])
-        _report(summary.removals_of_damaged(contents), self.events, self.work)
+        _report_removals(summary.removals_of_damaged(contents), self.events, self.work)
         unused = [names.waiting(part.name) for part in plan.unused(contents.waiting)]
         lock.remove([*contents.damaged, *unused])
         lock.record(manifests.journal(plan, contents))
         if unseals and contents.seal:
             lock.remove([contents.seal.name])
             lock.sync([contents.seal.name])
-        self.events.emit(_counts(plan))
+        self.events.emit(_initial_progress(plan))
 
     def _submit(self) -> tuple[list[Part], list[Failure]]:
         """Have the workers make the plan's partitions, and return the parts and the failures."""
@@ -258,13 +266,13 @@ class _Change:
         model = Task(
             run.stores, self.lock, plan.schema, self.job.stops_at_reject, (), run.compression, pool.is_fixed
         )
-        rows_planned, rows_done, parts, *_ = _counts(plan)
+        rows_planned, rows_done, parts, *_ = _initial_progress(plan)
         with self._progress_bar(rows_planned - rows_done):
             for partition, (part, own_failures) in dispatch(pool, model, plan.partitions, self.events):
                 failures += own_failures
                 if part:
                     made.append(replace(part, schema=plan.schema))  # one copy of the schema is enough
-                    self._sound.add(part.footer_digest)
+                    self._trusted_digests.add(part.footer_digest)
                     self.work.add(part, solved=not isinstance(partition, StoredPartition) or partition.solves)
                     rows_done, parts = rows_done + part.receipt.rows, parts + 1
                 receipt = part.receipt if part else None
@@ -283,7 +291,7 @@ class _Change:
 
 
 def unfinished(failures: Sequence[Failure], state: str = "") -> DungeonBatchError:
-    """Return the error of a run that these failures keep from finishing."""
+    """Return the error for a run that cannot finish because of these failures."""
     causes = listed((failure.message for failure in failures), between="\n")
     advice = "Mend the cause and run the same command again"
     if any(failure.damaged for failure in failures):
@@ -297,43 +305,43 @@ def _take_over(lock: OutputLock, contents: Contents, events: Events, work: Work)
     contents = inspect(lock.store, lock.directory, contents.all_parts)
     if not (contents.journal and contents.journal.swapping):
         return contents
-    _report(contents.journal.removals, events, work)
+    _report_removals(contents.journal.removals, events, work)
     lock.swap(contents.journal, list(contents.parts))
     return inspect(lock.store, lock.directory, contents.all_parts)
 
 
-def _report(removals: Sequence[Removal], events: Events, work: Work) -> None:
+def _report_removals(removals: Sequence[Removal], events: Events, work: Work) -> None:
     """Put removals in the log and the summary."""
     work.removals += removals
     events.emit(*removals)
 
 
-def _counts(plan: Plan) -> Advanced:
-    """Return how far the output is before any of the plan's partitions is made."""
+def _initial_progress(plan: Plan) -> Advanced:
+    """Return the progress event for a new plan, in which only the reused parts are done."""
     return Advanced(plan.rows, sum(part.receipt.rows for part in plan.reused), len(plan.reused))
 
 
 def _has_changed(contents: Contents, seen: Contents) -> bool:
-    """Compare two looks at an output. `inspect` returns an unchanged part as the very object that it was given."""
+    """Return True if the output has changed since `seen`. `inspect` reuses the object of an unchanged part."""
     same_parts = list(map(id, contents.all_parts)) == list(map(id, seen.all_parts))
     return not same_parts or (contents.manifest, contents.foreign) != (seen.manifest, seen.foreign)
 
 
-def _require_there(lock: OutputLock, parts: Sequence[Part], contents: Contents) -> None:
+def _require_parts_present(lock: OutputLock, parts: Sequence[Part], contents: Contents) -> None:
     found = {part.footer_digest for part in contents.all_parts}
-    if odd := [*contents.foreign, *(part.name for part in parts if part.footer_digest not in found)]:
-        raise _mismatch(lock, odd)
+    if unexpected := [*contents.foreign, *(part.name for part in parts if part.footer_digest not in found)]:
+        raise _mismatch(lock, unexpected)
 
 
-def _mismatch(lock: OutputLock, odd: Iterable[str]) -> FatalError:
+def _mismatch(lock: OutputLock, unexpected: Iterable[str]) -> FatalError:
     return FatalError(
-        f"{lock.directory} does not match the plan ({listed(odd, most=5)}), so it is not sealed. "
+        f"{lock.directory} does not match the plan ({listed(unexpected, most=5)}), so it is not sealed. "
         "Something else changed it during the run. Run the same command again."
     )
 
 
 def _refuse_rejects(plan: Plan) -> None:
-    """Stop at a reject that an earlier run has kept, just as at a new one."""
+    """Raise if the results that the plan keeps include a reject, as a task would for a new one."""
     copied = [each for each in plan.partitions if isinstance(each, StoredPartition) and not each.solves]
     segments = [segment for part in plan.reused for segment in part.receipt.segments]
     for segment in (*segments, *(each.segment for partition in copied for each in partition.segments)):

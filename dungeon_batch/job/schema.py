@@ -104,7 +104,7 @@ def _stored(file: InputFile, settings: SolveSettings) -> Schema:
 
 
 def partition_of(settings: SolveSettings, source: Source) -> Keys:
-    """Return the directories that a file's results go to. A key that it lacks is null."""
+    """Return the hive keys of the output directory that a file's results go to. A key that it lacks is null."""
     values = {key.lower(): value for key, value in source.keys} if settings.partition_by else {}
     return tuple((key, values.get(key.lower())) for key in settings.partition_by)
 

@@ -1,4 +1,4 @@
-"""Where a task's rows come from: input files, or an old part whose inputs need not be there."""
+"""Where a task's rows come from: input files, or an old part, whose inputs may be gone."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -194,7 +194,7 @@ class StoredRows:
             if each is not started:
                 stats.segments.append(self._begin(started := each, table))
             own = stats.segments[-1]
-            if own.blank.layout != each.segment.layout and self._reads_otherwise:
+            if own.blank.layout != each.segment.layout and self._decodes_differently:
                 had_answer = decode(table, each.segment.layout).codes == codes.OK
                 answered += int(np.count_nonzero(had_answer))
                 lost += int(
@@ -206,7 +206,7 @@ class StoredRows:
                 column = buffers.repeated(each.source.path, len(table))
                 table = table.set_column(table.schema.get_field_index(name), name, column)
             yield Slice(own, table)
-        if lost > answered / 2:  # a flag that is meant for newer files must not turn history into rejects
+        if lost > answered / 2:  # an option meant for newer files must not turn old results into rejects
             raise DungeonBatchError(
                 f"The new settings would reject {lost:,} of its {answered:,} solved rows, so it is not carried over. "
                 f"Go back to the old {option('column')}, {option('cell_type')} and {option('header')}, and solve the "
@@ -214,14 +214,14 @@ class StoredRows:
             )
 
     @property
-    def _reads_otherwise(self) -> bool:
+    def _decodes_differently(self) -> bool:
         old, new = self._old.settings, self._partition.settings
         return (old.column, old.cell_type, old.header) != (new.column, new.cell_type, new.header)
 
     def _begin(self, each: StoredSegment, first_rows: pa.RecordBatch) -> SegmentStats:
         old, new, layout = self._old.settings, self._partition.settings, each.segment.layout
         # Format 1 knew no headers.
-        if self._partition.solves and (self._reads_otherwise or self._old.format == 1):
+        if self._partition.solves and (self._decodes_differently or self._old.format == 1):
             layout = _layout_found_again(first_rows, layout, old, new)
         carried = (
             each.segment.carried or (old.keep, old.drop) != (new.keep, new.drop) or self._partition.solves

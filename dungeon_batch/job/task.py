@@ -1,7 +1,8 @@
 """A task on a worker, from top to bottom: read or draw each batch, decode it, solve it, write it, and publish.
 
-The loop is in `_write_part`. Where it can, the writer copies the input's columns as they are stored, so only the added
-columns are passed to it.
+The loop is in `_write_part`. Its batches come lazily from `_open_files`, which reads (`sources.py`) and decodes them,
+or from `_open_recipe`, which draws them. Where it can, the writer copies the input's columns as they are stored, so
+only the added columns are passed to it.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -44,12 +45,13 @@ class Task:
     stop_at_reject: bool
     partitions: tuple[Partition, ...]
     compression: str = "snappy"
-    # While its last part is flushed. An adaptive cluster would take that for idleness, and end the worker's job.
+    # Whether the worker may start another task while this one's last part is flushed. Not on an adaptive cluster,
+    # which would take the worker for idle and stop it.
     releases_core: bool = False
 
 
 class PartitionResult(NamedTuple):
-    """What became of a partition. A part may lack some small inputs, which then have a failure each."""
+    """A partition's part, and a failure for each input that is missing from it. Small inputs share a part."""
 
     part: Part | None
     failures: Sequence[Failure] = ()
@@ -58,8 +60,8 @@ class PartitionResult(NamedTuple):
 class _TaskBatch(NamedTuple):
     """A batch on its way into a part."""
 
-    columns: dict[str, pa.Array]  # those that are encoded, before the added ones
-    dungeons: Batch | None  # None if the answers are among the columns
+    columns: dict[str, pa.Array]  # the columns to encode, without those that solving adds
+    dungeons: Batch | None  # None if an old part's answers are kept, so nothing is solved
     routes: pa.Array | None = None
     origins: Sequence[tuple[str, range]] = ()  # the files that the rows come from, and their numbers there
 
@@ -72,11 +74,11 @@ class _SourceAndWriter(NamedTuple):
 
 
 def make_parts(task: Task) -> list[PartitionResult]:
-    """Make a part of each partition. One that fails stops no other, unless the cause would stop them all."""
-    return [_outcome(task, partition) for partition in task.partitions]
+    """Write a part for each partition. A failure stops the others only if it would fail them too."""
+    return [_try_partition(task, partition) for partition in task.partitions]
 
 
-def _outcome(task: Task, partition: Partition) -> PartitionResult:
+def _try_partition(task: Task, partition: Partition) -> PartitionResult:
     """Make the part, or return the failures. If only some inputs fail, make it again without those."""
     try:
         return PartitionResult(_make_part(task, partition))
@@ -87,7 +89,7 @@ def _outcome(task: Task, partition: Partition) -> PartitionResult:
         paths = {failure.path for failure in failed.failures}
         others = tuple(each for each in partition.pieces if each.piece.source.path not in paths)
         part, failures = (
-            _outcome(task, replace(partition, pieces=others)) if others else PartitionResult(None)
+            _try_partition(task, replace(partition, pieces=others)) if others else PartitionResult(None)
         )
         return PartitionResult(part, [*failed.failures, *failures])
     except (DungeonBatchError, MemoryError, pa.ArrowException) as error:
@@ -95,6 +97,7 @@ def _outcome(task: Task, partition: Partition) -> PartitionResult:
 
 
 def failed_whole(partition: Partition, error: Exception) -> PartitionResult:
+    """Return the result of a partition that gave no part because of this error."""
     cause = error if isinstance(error, DungeonBatchError) else f"{type(error).__name__}: {error}"
     path = partition.pieces[0].piece.source.path if isinstance(partition, FilePartition) else partition.name
     return PartitionResult(None, [Failure(path, f"{partition}: {cause}", damaged=False)])
@@ -106,7 +109,7 @@ def _make_part(task: Task, partition: Partition) -> Part:
     try:
         return _write_part(task, partition, encode_because="")
     except CannotCopy as reason:
-        because = str(reason)  # within this block, the traceback would keep the first attempt's arrays
+        because = str(reason)  # retry outside this block, whose traceback holds the first attempt's arrays
     return _write_part(task, partition, encode_because=because)
 
 
@@ -115,7 +118,7 @@ def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:
     lock, worker = task.lock, worker_name()
     name = names.waiting(partition.name) if partition.waits else partition.name
     stats = PartStats(partition, worker)
-    lock.check_now_and_then()  # a run that has ended is clearing its drafts away
+    lock.check_now_and_then()  # start no draft if the run has ended, since it is removing them
     with ExitStack() as until_published, lock.published(name) as sink, ExitStack() as stack:
         if isinstance(partition, IdPartition):
             batches, writer, inherited, encoded_because = _open_recipe(task, partition, stats, sink)
@@ -127,8 +130,8 @@ def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:
 
         for rows in batches:
             lock.check_now_and_then()
-            stats.spent("read")
-            columns = rows.columns | _solved(partition, rows, worker)
+            stats.spent("read")  # and decode
+            columns = rows.columns | _solve_batch(partition, rows, worker)
             stats.spent("solve")
             writer.write(pa.RecordBatch.from_arrays(list(columns.values()), list(columns)))
             stats.spent("write")
@@ -142,7 +145,7 @@ def _write_part(task: Task, partition: Partition, encode_because: str) -> Part:
     return lock.published_part(name, receipt, task.schema)
 
 
-def _solved(partition: Partition, rows: _TaskBatch, worker: str) -> dict[str, pa.Array]:
+def _solve_batch(partition: Partition, rows: _TaskBatch, worker: str) -> dict[str, pa.Array]:
     """Return the columns that solving adds. `AddedColumns.compute`, in `solver/added_columns.py`, runs the DP."""
     if (added := partition.settings.added) is None or rows.dungeons is None:
         return {}
@@ -163,7 +166,7 @@ def _open_files(
         source = FileRows(task.stores, partition, task.schema)
     else:
         source = StoredRows(task.stores, partition, task.schema)
-    schema, inherited, encodings = task.schema, dict[bytes, bytes](), _plain_routes(partition)
+    schema, inherited, encodings = task.schema, dict[bytes, bytes](), _route_encoding(partition)
     reason, copied = encode_because or source.why_not_copied, list[str]()
     with blaming(partition):
         reader = _open_parquet(stack, task.stores, source.first_piece)
@@ -215,7 +218,7 @@ def _decoded(
     return _TaskBatch(columns, dungeons, None if route_column is None else present[route_column], origins)
 
 
-def _plain_routes(partition: Partition) -> dict[str, str]:
+def _route_encoding(partition: Partition) -> dict[str, str]:
     """Return the encoding of the route column. Routes overflow a dictionary, and fastparquet then loses them."""
     added = partition.settings.added
     return {f"{added.prefix}route": "PLAIN"} if added and "route" in added.labels else {}
@@ -224,7 +227,7 @@ def _plain_routes(partition: Partition) -> dict[str, str]:
 def _open_recipe(task: Task, partition: IdPartition, stats: PartStats, sink: Sink) -> _SourceAndWriter:
     columns = partition.settings.columns
     encodings = {name: column.parquet_encoding for name, column in columns.items() if column.parquet_encoding}
-    writer = Writer(sink, task.schema, encodings | _plain_routes(partition), compression=task.compression)
+    writer = Writer(sink, task.schema, encodings | _route_encoding(partition), compression=task.compression)
     return _SourceAndWriter(_drawn(partition, stats), writer, {}, "generated")
 
 

@@ -25,7 +25,7 @@ _SWEEPS = 3  # a task that saw the marker just before it went may still make a d
 
 
 class Superseded(FatalError):
-    """The run's marker is gone."""
+    """A newer run has taken over the output, and removed this run's marker."""
 
 
 @dataclass(slots=True)
@@ -131,7 +131,7 @@ class OutputLock:
         self.store.sync(self.directory)
 
     def sync(self, names: Iterable[str]) -> None:
-        """Flush the directories of these files, so that their coming or going survives a power cut."""
+        """Flush the directories of these files, so that creating or removing them survives a power cut."""
         for directory in sorted({self.directory, *self._directories(names)}, reverse=True):
             self.store.sync(directory)
 

@@ -33,7 +33,7 @@ class Scan(msgspec.Struct, frozen=True, omit_defaults=True):
 
     schema: bytes  # in Arrow's IPC form
     blocks: tuple[int, ...]  # the rows of each; a few hundred at most, since every receipt repeats them
-    size: int  # the bytes of work, which for a compressed file are more than it takes
+    size: int  # the bytes of work; for a compressed file, more than its stored size
     header: str = "auto"  # this and the next are the options that the file was read with
     column: str | None = None
     bracketed: bool = False  # the reader puts every grid in brackets, so none has a header left
@@ -191,7 +191,7 @@ class Seal(Record, Generic[S], frozen=True, omit_defaults=True, kw_only=True):
     skipped: tuple[Skipped, ...]
     footers: dict[str, str] = {}  # a part's name to the XXH3-64 of its footer; empty in format 1
     moved: tuple[Move, ...] = ()
-    generator_source: str = ""  # the code of the user's function, as it last gave all the parts' dungeons
+    generator_source: str = ""  # a digest of the user's function, when it was last known to give every part
     sealed_at: float = 0.0  # seconds since 1970
     annex: Annex | None = None
 
@@ -206,7 +206,7 @@ class Removal(msgspec.Struct, frozen=True):
 
 
 class Journal(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a run has set out to do, and what the seal knew. It is there until some run seals the output."""
+    """The manifest of an unfinished output: the run's plan, and the last seal's lists. Sealing removes it."""
 
     rows_planned: int
     inputs: tuple[Input, ...] = msgspec.field(default=(), name="archived")

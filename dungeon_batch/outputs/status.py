@@ -1,4 +1,4 @@
-"""How far an output is, from its files and its run's heartbeat."""
+"""An output's state and progress, read from its files and its run's heartbeat."""
 
 import threading
 import time
@@ -19,7 +19,7 @@ from dungeon_batch.results import Status
 from dungeon_batch.settings import Settings
 
 _BEAT_SECONDS = 2.0
-_SILENT_SECONDS = 20  # a client that has not beaten for so long is taken for dead
+_SILENT_SECONDS = 20  # a client with no heartbeat for this long counts as dead
 _SKEW_SECONDS = 86_400  # the most that two hosts' clocks are thought to differ
 _MOST_READ_PARTS = 1000  # with more files, the counts come from the heartbeat, not from footers
 

@@ -30,7 +30,7 @@ class _InputKey:
 
 @lru_cache(8)
 def _open_input(key: _InputKey) -> InputFile:
-    """Cached, so that a file of many parts is not described again for each."""
+    """Return the described input. It is cached, since many parts may come from one file."""
     return reopen(key.stores, key.source)
 
 
