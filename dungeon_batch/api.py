@@ -93,14 +93,12 @@ def generate(
     sequence of two numbers is a range; a list of two is written as text, "4,8". `cells` also takes a list of
     ranges, such as ["-15:5", (-30, 15)].
     """
-    from dungeon_batch.generation.recipe import RecipeOptions
+    from dungeon_batch.generation.recipe import Recipe, grid_fields
     from dungeon_batch.job import generate as job
 
-    recipe = RecipeOptions(
-        size=opt.SIZE(size),
-        rows=opt.ROWS(rows),
-        cols=opt.COLS(cols),
-        cells=opt.CELLS(cells),
+    recipe = Recipe(
+        seed=0,  # the job settles it, since an existing output keeps its own
+        **grid_fields(opt.SIZE(size), opt.ROWS(rows), opt.COLS(cols), opt.CELLS(cells), generator is None),
         traps=opt.TRAPS(traps),
         potions=opt.POTIONS(potions),
         min_hp=opt.MIN_HP(min_hp),

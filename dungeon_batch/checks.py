@@ -240,6 +240,7 @@ def size(name: str, value: int | str) -> int:
 
     typed = str(value).strip()
     with suppress(ValueError, OverflowError):
-        if typed[:1].isdigit() and (count := parse_bytes(typed)) > 0:  # Dask would take "" for 1 byte
+        # Dask alone would take "" for 1 byte, and "1 2MB" for 12 MB.
+        if re.fullmatch(r"[\d.]+ *[A-Za-z]*", typed) and (count := parse_bytes(typed)) > 0:
             return count
     raise _refusal(name, "a size such as 64MB", value)

@@ -1,8 +1,7 @@
 """The ways of drawing a grid's cells.
 
 To add one, write a `Distribution` here and list it in `DISTRIBUTIONS`. Each of its options is a field of `Recipe`,
-which is empty when the option is left out, and which `recipe_of` must set. Shapes, lists of ranges, targets and
-redrawing then work with it.
+which is empty when the option is left out. Shapes, lists of ranges, targets and redrawing then work with it.
 """
 
 from abc import ABC, abstractmethod

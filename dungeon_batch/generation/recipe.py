@@ -4,9 +4,8 @@ Receipts hold a recipe and its JSON is hashed, so its fields, their order and th
 Add a field at the end, with a default that means what earlier releases did.
 """
 
-from dataclasses import dataclass
 from statistics import fmean
-from typing import TypeAlias
+from typing import TypeAlias, TypedDict
 
 import msgspec
 import numpy as np
@@ -111,50 +110,49 @@ def span_text(span: Bounds) -> str:
     return ":".join(map(str, dict.fromkeys(span)))
 
 
-@dataclass(frozen=True, kw_only=True)
-class RecipeOptions:
-    """The checked options of `generate` that say which dungeons to draw."""
+class GridFields(TypedDict):
+    """The fields of a recipe that say which shapes and cells its grids may have."""
 
-    size: Lengths | None
-    rows: Lengths | None
-    cols: Lengths | None
-    cells: tuple[Bounds, ...] | None
-    traps: tuple[float, ...]
-    potions: tuple[float, ...]
-    min_hp: Bounds | None
-    target_hp: Bounds | None
-    hard: tuple[str, ...]
+    rows: Bounds
+    row_list: tuple[int, ...]
+    cols: Bounds
+    col_list: tuple[int, ...]
+    square: bool
+    cells: Bounds
+    cell_list: tuple[Bounds, ...]
 
 
-def recipe_of(options: RecipeOptions, seed: int, generator: str | None, stored: Recipe | None) -> Recipe:
-    """Return the recipe that the options ask for. `generator` is the name of the user's function, if any.
-
-    `stored` is the recipe of the parts already in the output. If the same options made it, it is returned, so
-    that a dataset goes on with the method that it began with.
-    """
-    if generator is None:
-        sides, cells = Lengths((DEFAULT_SIDE, DEFAULT_SIDE)), DEFAULT_CELLS
-    else:  # it may give any shapes and any cells
-        sides, cells = Lengths((1, codes.MAX_CELLS)), (codes.CELL_MIN, codes.CELL_MAX)
-    rows, cols = options.rows or options.size or sides, options.cols or options.size or sides
-    ranges = options.cells or (cells,)
+def grid_fields(
+    size: Lengths | None,
+    rows: Lengths | None,
+    cols: Lengths | None,
+    cells: tuple[Bounds, ...] | None,
+    is_built_in: bool,
+) -> GridFields:
+    """Return the fields that the checked options of these names give, with defaults for those left out."""
+    if is_built_in:
+        sides, default_cells = Lengths((DEFAULT_SIDE, DEFAULT_SIDE)), DEFAULT_CELLS
+    else:  # a user's function may give any shapes and any cells
+        sides, default_cells = Lengths((1, codes.MAX_CELLS)), (codes.CELL_MIN, codes.CELL_MAX)
+    rows, cols, ranges = rows or size or sides, cols or size or sides, cells or (default_cells,)
     lows, highs = zip(*ranges, strict=True)
-    shifting = Recipe(
-        seed=seed,
+    return GridFields(
         rows=rows.span,
         row_list=rows.listed,
         cols=cols.span,
         col_list=cols.listed,
-        square=options.size is not None,
+        square=size is not None,
         cells=(min(lows), max(highs)),
         cell_list=ranges if len(ranges) > 1 else (),
-        traps=options.traps,
-        potions=options.potions,
-        min_hp=options.min_hp,
-        target_hp=options.target_hp,
-        hard=options.hard,
-        generator=generator,
     )
+
+
+def settled(asked: Recipe, seed: int, generator: str | None, stored: Recipe | None) -> Recipe:
+    """Return the recipe with its seed, the name of the user's function if any, and its way of reaching a target.
+
+    `stored` is the recipe of the parts already in the output. A dataset goes on with the way that it began with.
+    """
+    shifting = msgspec.structs.replace(asked, seed=seed, generator=generator)
     if stored == shifting:
         return shifting
-    return msgspec.structs.replace(shifting, rearranges=options.target_hp is not None)
+    return msgspec.structs.replace(shifting, rearranges=asked.target_hp is not None)

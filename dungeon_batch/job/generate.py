@@ -15,7 +15,7 @@ from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, option
 from dungeon_batch.generation import custom, draw, user_function
 from dungeon_batch.generation.custom import BLOCK_IDS, Shipped
-from dungeon_batch.generation.recipe import Recipe, RecipeOptions, recipe_of
+from dungeon_batch.generation.recipe import Recipe, settled
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.part_dungeons import generated_dungeons
@@ -38,7 +38,7 @@ class GenerateOptions:
 
     count: int
     seed: int | None
-    recipe: RecipeOptions
+    recipe: Recipe  # not yet `settled`
     generator: GridFunction | str | None
     encoding: str
     solve: bool
@@ -58,7 +58,7 @@ def generate(run: Run, options: GenerateOptions) -> Summary:
     seed = secrets.randbits(_SEED_BITS) if known_seed is None else known_seed
     function = None if options.generator is None else user_function.resolve(options.generator)
     generator = None if function is None else user_function.name_of(function)
-    recipe = recipe_of(options.recipe, seed, generator, stored)
+    recipe = settled(options.recipe, seed, generator, stored)
     settings = GenerateSettings(
         recipe=recipe,
         encoding=options.encoding,
