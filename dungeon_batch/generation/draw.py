@@ -11,7 +11,7 @@ import pyarrow as pa
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import option
-from dungeon_batch.generation import attempts, custom, feasibility
+from dungeon_batch.generation import attempts, feasibility, user_draws
 from dungeon_batch.generation.distributions import distribution_of
 from dungeon_batch.generation.recipe import Recipe
 from dungeon_batch.generation.traits import Drawn, Traits
@@ -30,10 +30,10 @@ def draw(recipe: Recipe, ids: Array) -> Drawn:
     return _draw(recipe, attempts.traits_of(recipe, ids))
 
 
-def batches(recipe: Recipe, ids: range, function: custom.Shipped | None) -> Iterator[Drawn]:
+def batches(recipe: Recipe, ids: range, function: user_draws.Shipped | None) -> Iterator[Drawn]:
     """Yield the dungeons of a range of ids of any recipe, a few megabytes at a time."""
     if function:
-        yield from custom.batches(recipe, ids, function)
+        yield from user_draws.batches(recipe, ids, function)
         return
     for start in ids[:: recipe.batch_rows]:
         yield draw(recipe, np.arange(start, min(start + recipe.batch_rows, ids.stop)))
@@ -52,14 +52,14 @@ def try_out(recipe: Recipe, count: int) -> None:
         _draw(recipe, replace(traits, targets=np.full(len(traits.ids), end)))
 
 
-def warnings(recipe: Recipe, function: custom.Shipped | None) -> list[str]:
+def warnings(recipe: Recipe, function: user_draws.Shipped | None) -> list[str]:
     """Return what a user should know about the dungeons of a recipe that is otherwise sound."""
     if recipe.target_hp and not recipe.rearranges:
         return [
             f"An earlier release began this output, so {option('target_hp')} goes on shifting values, which gives "
             f"the answers away. For rearranged dungeons, choose another {option('output')} or remove this one."
         ]
-    return custom.warnings(recipe, function)
+    return user_draws.warnings(recipe, function)
 
 
 def _draw(recipe: Recipe, traits: Traits) -> Drawn:

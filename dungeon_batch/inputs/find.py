@@ -23,8 +23,8 @@ from dungeon_batch.inputs import format_choice
 from dungeon_batch.inputs.describe import describe_all
 from dungeon_batch.inputs.files import InputFile, Listed, unify_column_case
 from dungeon_batch.inputs.formats.format import Hints
-from dungeon_batch.inputs.searching import Matches, Tree, input_in_output, search
-from dungeon_batch.inputs.tables import TableLogs
+from dungeon_batch.inputs.matching import Matches, Tree, input_in_output, search
+from dungeon_batch.inputs.table_logs import TableLogs
 from dungeon_batch.outputs.contents import Contents, inspect
 from dungeon_batch.outputs.names import DRAFT, JOURNAL, MARKER, PART, SEAL, Keys, hive_keys
 from dungeon_batch.outputs.output import RESUME, Output, find_output

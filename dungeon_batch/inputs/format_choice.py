@@ -16,10 +16,10 @@ from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import NoDungeonsError
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.describe import describe
+from dungeon_batch.inputs.detect_layouts import first_rows, with_layouts
 from dungeon_batch.inputs.files import Listed
 from dungeon_batch.inputs.formats.format import Hints, format_named
-from dungeon_batch.inputs.layouts import first_rows, with_layouts
-from dungeon_batch.inputs.searching import Matches
+from dungeon_batch.inputs.matching import Matches
 from dungeon_batch.inputs.table_formats import hugging_face_extras
 from dungeon_batch.settings import SolveSettings
 

@@ -17,7 +17,7 @@ from dungeon_batch.engine.storage.paths import is_top, parent
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import missing_extra
 from dungeon_batch.file_formats import PARQUET
-from dungeon_batch.inputs.searching import Tree, is_iceberg_log
+from dungeon_batch.inputs.matching import Tree, is_iceberg_log
 from dungeon_batch.outputs.names import Keys
 
 _SINK_LOG = "_spark_metadata"

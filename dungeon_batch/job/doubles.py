@@ -29,8 +29,8 @@ from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.inputs.files import InputFile, respelt_as
 from dungeon_batch.inputs.formats.format import Piece, Request
 from dungeon_batch.job.dispatch import FilePasses
-from dungeon_batch.job.history import History, looks_alike
-from dungeon_batch.job.stats import (
+from dungeon_batch.job.input_changes import History, looks_alike
+from dungeon_batch.job.receipt_builder import (
     GRID,
     SAMPLED_ROWS,
     Samples,

@@ -13,9 +13,9 @@ from dungeon_batch.engine.parquet import metadata
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.errors import DungeonBatchError, option
-from dungeon_batch.generation import custom, draw, user_function
-from dungeon_batch.generation.custom import BLOCK_IDS, Shipped
+from dungeon_batch.generation import draw, user_draws, user_function
 from dungeon_batch.generation.recipe import Recipe, settled
+from dungeon_batch.generation.user_draws import BLOCK_IDS, Shipped
 from dungeon_batch.grids.batch import Batch
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.part_dungeons import generated_dungeons
@@ -72,7 +72,7 @@ def generate(run: Run, options: GenerateOptions) -> Summary:
 
     def try_out() -> GenerateJob:
         draw.try_out(recipe, options.count)
-        shipped = None if function is None else custom.ship(recipe, function, options.count)
+        shipped = None if function is None else user_draws.ship(recipe, function, options.count)
         for warning in draw.warnings(recipe, shipped):
             run.progress.warn(warning)
         return GenerateJob(run, settings, options.count, shipped)

@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.file_formats import PARQUET
-from dungeon_batch.generation.custom import Shipped
+from dungeon_batch.generation.user_draws import Shipped
 from dungeon_batch.grids.layout import Layout
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.formats.format import Piece

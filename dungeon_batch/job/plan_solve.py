@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
 from dungeon_batch.inputs.files import Failure, InputFile, path_columns
-from dungeon_batch.job.history import FORGOTTEN, GONE, History
+from dungeon_batch.job.input_changes import FORGOTTEN, GONE, History
 from dungeon_batch.job.plan import (
     FilePartition,
     InputPiece,

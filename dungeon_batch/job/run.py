@@ -23,7 +23,7 @@ from dungeon_batch.job import manifests, summary
 from dungeon_batch.job.dispatch import FilePasses, dispatch
 from dungeon_batch.job.events import Advanced, Event, Events, WorkerLost, recorded
 from dungeon_batch.job.plan import FilePartition, Plan, StoredPartition
-from dungeon_batch.job.stats import rejection
+from dungeon_batch.job.receipt_builder import rejection
 from dungeon_batch.job.summary import Work
 from dungeon_batch.job.task import Task
 from dungeon_batch.outputs import names

@@ -6,10 +6,10 @@ from typing import Any
 
 from dungeon_batch.errors import UsageError, listed, option, quoted
 from dungeon_batch.inputs import describe, find
+from dungeon_batch.inputs.detect_layouts import with_layouts
 from dungeon_batch.inputs.files import Failure, InputFile, Listed, unify_column_case
 from dungeon_batch.inputs.formats.format import Hints
-from dungeon_batch.inputs.layouts import with_layouts
-from dungeon_batch.job import history
+from dungeon_batch.job import input_changes
 from dungeon_batch.job.dispatch import FilePasses
 from dungeon_batch.job.doubles import DoublesCheck
 from dungeon_batch.job.plan import Plan, refuse_other_job
@@ -109,7 +109,7 @@ class SolveJob:
         run, options = self.run, self.options
         refuse_other_job(contents, run.output, options.settings, run.overwrite)
         undigested = [
-            each for each in history.files_to_digest(self.files, contents) if each not in self._digests
+            each for each in input_changes.files_to_digest(self.files, contents) if each not in self._digests
         ]
         self._digests |= run.passes.digests(undigested)
         digests = {source.path: found for source, found in self._digests.items() if isinstance(found, str)}
@@ -119,10 +119,10 @@ class SolveJob:
             *(f for f in self._digests.values() if isinstance(f, Failure)),
         ]
         failed = {failure.path for failure in unreadable}
-        decided = history.Policy(
+        decided = input_changes.Policy(
             output=run.output,
             contents=contents,
-            present=history.identify(
+            present=input_changes.identify(
                 [f for f in self.files if f.source.path not in failed], contents, digests
             ),
             digests=digests,

@@ -10,7 +10,7 @@ from dungeon_batch import codes
 from dungeon_batch.engine.storage.paths import base_name, split_token
 from dungeon_batch.errors import counted, listed
 from dungeon_batch.file_formats import PARQUET
-from dungeon_batch.job.history import REDONE
+from dungeon_batch.job.input_changes import REDONE
 from dungeon_batch.job.plan import FilePartition, IdPartition, Partition, Plan
 from dungeon_batch.outputs import names
 from dungeon_batch.outputs.contents import Contents, Part

@@ -1,6 +1,6 @@
 """A task on a worker, from top to bottom: read or draw each batch, decode it, solve it, write it, and publish.
 
-The loop is in `_write_part`. Its batches come lazily from `_open_files`, which reads (`sources.py`) and decodes them,
+The loop is in `_write_part`. Its batches come lazily from `_open_files`, which reads (`task_rows.py`) and decodes them,
 or from `_open_recipe`, which draws them. Where it can, the writer copies the input's columns as they are stored, so
 only the added columns are passed to it.
 """
@@ -27,8 +27,8 @@ from dungeon_batch.inputs import read
 from dungeon_batch.inputs.files import Failure
 from dungeon_batch.inputs.formats.format import Piece, format_named
 from dungeon_batch.job.plan import FilePartition, IdPartition, Partition, StoredPartition
-from dungeon_batch.job.sources import FileRows, InputsFailed, Slice, StoredRows, blaming, joined
-from dungeon_batch.job.stats import PartStats
+from dungeon_batch.job.receipt_builder import PartStats
+from dungeon_batch.job.task_rows import FileRows, InputsFailed, Slice, StoredRows, blaming, joined
 from dungeon_batch.outputs import names, receipts
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.lock import OutputLock

@@ -98,7 +98,7 @@ class Segment(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     examples: tuple[tuple[int, str], ...] = ()  # the first rejects: row of the input, and code
     explanations: tuple[str, ...] = ()  # of the examples, where there is more to say than the code does
     input_digest: str = ""  # those of an input's segments add up to the digest of its bytes
-    samples: dict[str, bytes] | None = None  # hashes of a few rows, by column; see `job/stats.py`
+    samples: dict[str, bytes] | None = None  # hashes of a few rows, by column; see `job/receipt_builder.py`
     carried: bool = False  # made from an older part, so it may lack some of the input's columns
 
     @property

@@ -13,8 +13,8 @@ from dungeon_batch.outputs.names import SEAL, SUCCESS
 from dungeon_batch.outputs.output import Output
 from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.reporting import rendering
+from dungeon_batch.reporting.aggregate import HardRow
 from dungeon_batch.reporting.drawing import Walk, heat_map
-from dungeon_batch.reporting.passes import HardRow
 from dungeon_batch.results import Report
 
 _MOST_BARS, _MOST_WORKERS = 3000, 64

@@ -23,10 +23,10 @@ from dungeon_batch.grids.batch import Batch
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.describe import reopen
+from dungeon_batch.inputs.detect_layouts import with_layouts
 from dungeon_batch.inputs.files import InputFile
 from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.formats.format import Request
-from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.inputs.part_dungeons import dungeon_at
 from dungeon_batch.outputs.output import Output, find_output
 from dungeon_batch.reporting.drawing import Drawing

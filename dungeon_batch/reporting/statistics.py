@@ -18,8 +18,8 @@ from dungeon_batch.inputs.read import Probe
 from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import Receipt
 from dungeon_batch.reporting import page
+from dungeon_batch.reporting.aggregate import Group, ReportPass, Window, list_hardest
 from dungeon_batch.reporting.page import page_target
-from dungeon_batch.reporting.passes import Group, ReportPass, Window, list_hardest
 from dungeon_batch.reporting.tally import Histogram, RouteTally, Tally
 from dungeon_batch.results import (
     Bar,

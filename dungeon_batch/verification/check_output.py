@@ -20,7 +20,7 @@ from dungeon_batch.outputs.output import RESUME, Output, open_output
 from dungeon_batch.outputs.receipts import RECIPE
 from dungeon_batch.results import Verification, VerificationError
 from dungeon_batch.verification.check_part import Check, Finding, check_parts
-from dungeon_batch.verification.proofs import MOST_PLAIN_CELLS
+from dungeon_batch.verification.check_rows import MOST_PLAIN_CELLS
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 2**20  # plain Python takes about a second for these
 

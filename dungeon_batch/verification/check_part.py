@@ -16,8 +16,8 @@ from dungeon_batch.inputs.part_dungeons import Found, Location
 from dungeon_batch.inputs.read import FileState
 from dungeon_batch.outputs.contents import Part
 from dungeon_batch.outputs.receipts import GenerateReceipt
-from dungeon_batch.verification.evidence import locate_all, read_part, read_rows
-from dungeon_batch.verification.proofs import Proof, WrongPart
+from dungeon_batch.verification.check_rows import Proof, WrongPart
+from dungeon_batch.verification.read_rows import locate_all, read_part, read_rows
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ import pytest
 from support.files import cli, read, results
 
 import dungeon_batch as db
-from dungeon_batch.generation import custom, feasibility
+from dungeon_batch.generation import feasibility, user_draws
 from dungeon_batch.generation.recipe import Recipe
 
 
@@ -158,10 +158,10 @@ GLOBAL_AND_PRIVATE = [(random, random.Random), (np.random, np.random.RandomState
 @pytest.mark.parametrize(("shared", "private"), GLOBAL_AND_PRIVATE, ids=["random", "numpy"])
 def test_threads_do_not_mix_up_a_global_generator_that_is_seeded_from_rng(shared, private):
     recipe = Recipe(0, (1, 1), (1, 1), (-999, 0), generator="legacy")
-    shipped = custom.ship(recipe, seeding(shared, lambda: time.sleep(0.002)), 512)
+    shipped = user_draws.ship(recipe, seeding(shared, lambda: time.sleep(0.002)), 512)
 
     def cells(first):
-        (drawn,) = custom.batches(recipe, range(first, first + 256), shipped)
+        (drawn,) = user_draws.batches(recipe, range(first, first + 256), shipped)
         return drawn.batch.cells.tolist()
 
     with ThreadPoolExecutor(2) as pool:

@@ -17,8 +17,8 @@ import dungeon_batch as db
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.grids.grammar import REVISION
 from dungeon_batch.grids.layout import Layout
+from dungeon_batch.inputs.detect_layouts import with_layouts
 from dungeon_batch.inputs.find import open_files
-from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.outputs.contents import inspect
 from dungeon_batch.reporting import terminal
 

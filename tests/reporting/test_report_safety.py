@@ -17,7 +17,7 @@ from dungeon_batch.engine.storage.local import LocalStore
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.inputs.describe import reopen
 from dungeon_batch.outputs.output import open_output
-from dungeon_batch.reporting import passes, terminal
+from dungeon_batch.reporting import aggregate, terminal
 
 
 def test_a_page_replaces_no_data(solve, client, tmp_path):
@@ -119,5 +119,5 @@ def test_a_scan_opens_a_part_a_few_times_however_many_row_groups_it_has(solve, t
 
     (part,) = open_output(LocalStore(), str(tmp_path / "out")).parts
     assert len(reopen(Stores(), part.file).blocks) == 50
-    assert passes.run_here(passes.ReportPass(CountingStores(), [part], "")).tallies[()].sum == 100
+    assert aggregate.run_here(aggregate.ReportPass(CountingStores(), [part], "")).tallies[()].sum == 100
     assert len(opened) <= 3

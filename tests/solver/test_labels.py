@@ -15,7 +15,7 @@ from dungeon_batch.grids.layout import detect
 from dungeon_batch.solver.added_columns import AddedColumns
 from dungeon_batch.solver.labels.catalogue import LABELS, SHORTCUTS
 from dungeon_batch.solver.labels.context import LabelContext
-from dungeon_batch.verification.proofs import recomputed
+from dungeon_batch.verification.check_rows import recomputed
 from dungeon_batch.verification.reference.plain_labels import Dungeon
 
 EXTRAS = "route,bottleneck,table,greedy,stats"

@@ -5,9 +5,9 @@ import pyarrow as pa
 from dungeon_batch.engine.storage.registry import Stores
 from dungeon_batch.grids.decode import decode
 from dungeon_batch.inputs import read
+from dungeon_batch.inputs.detect_layouts import with_layouts
 from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.formats.format import Request
-from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.settings import SolveSettings
 from support.strategies import unpacked
 

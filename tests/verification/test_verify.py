@@ -12,7 +12,7 @@ from support.files import GRIDS, cli, flip, parts, random_table, receipt, write
 
 import dungeon_batch as db
 from dungeon_batch.solver.labels.catalogue import LABELS
-from dungeon_batch.verification.proofs import MOST_PLAIN_CELLS
+from dungeon_batch.verification.check_rows import MOST_PLAIN_CELLS
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from dungeon_batch.engine.storage.failures import DeniedError
 from dungeon_batch.engine.storage.paths import base_name, is_top, is_web, is_within, parent
 from dungeon_batch.engine.storage.store import Entry
 from dungeon_batch.errors import DungeonBatchError, listed, option
-from dungeon_batch.inputs.searching import Matches, Tree, is_hidden
+from dungeon_batch.inputs.matching import Matches, Tree, is_hidden
 from dungeon_batch.inputs.table_formats import (
     DATABRICKS,
     OWN_DIRECTORIES,

@@ -28,13 +28,13 @@ from dungeon_batch.grids.decode import decode
 from dungeon_batch.grids.layout import Layout, choose_column
 from dungeon_batch.inputs import read
 from dungeon_batch.inputs.describe import reopen
+from dungeon_batch.inputs.detect_layouts import with_layouts
 from dungeon_batch.inputs.files import Failure, path_columns, respelt_as
 from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.formats.format import Request
-from dungeon_batch.inputs.layouts import with_layouts
 from dungeon_batch.job.plan import FilePartition, InputPiece, Partition, StoredPartition, StoredSegment
+from dungeon_batch.job.receipt_builder import PartStats, SegmentStats, telling_columns
 from dungeon_batch.job.schema import check_stored_keys, partition_of
-from dungeon_batch.job.stats import PartStats, SegmentStats, telling_columns
 from dungeon_batch.outputs.receipts import Segment, SolveReceipt
 from dungeon_batch.settings import SolveSettings
 

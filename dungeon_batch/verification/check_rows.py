@@ -18,7 +18,7 @@ from dungeon_batch.outputs.receipts import GenerateReceipt, Receipt
 from dungeon_batch.solver.added_columns import AddedColumns, split_borders
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.verification import certificate
-from dungeon_batch.verification.evidence import PartRows
+from dungeon_batch.verification.read_rows import PartRows
 from dungeon_batch.verification.reference import plain_decoding, plain_dp, plain_labels
 from dungeon_batch.verification.reference.plain_dp import Grid
 
