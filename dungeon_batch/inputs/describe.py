@@ -91,7 +91,9 @@ def describe(stores: Stores, file: Listed, scan: Scan | None, traced: bool = Tru
             keys = tuple((dict(keys) | {SOURCE_FILE: entry.path}).items())
     rows = sum(block.rows for block in outline.blocks)
     source = Source(entry.path, entry.size, entry.version, rows, file.keys, file.format, scan, entry.stamp)
-    return InputFile(source, *_with_implied(outline, keys), outline.blocks, notes=outline.notes)
+    return InputFile(
+        source, *_with_implied(outline, keys), outline.blocks, metadata_digest=outline.metadata_digest
+    )
 
 
 def _with_implied(outline: Outline, keys: Keys) -> tuple[Schema, Implied]:

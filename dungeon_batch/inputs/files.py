@@ -37,7 +37,7 @@ class InputFile:
     implied: Implied
     blocks: tuple[Block, ...]
     layout: Layout | None = None  # set by `with_layouts`
-    notes: int = 0  # a digest of the file's metadata, which its part inherits
+    metadata_digest: int = 0  # of the metadata that the part inherits from the file
 
     @property
     def is_stamped(self) -> bool:

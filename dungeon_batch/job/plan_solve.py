@@ -23,7 +23,7 @@ from dungeon_batch.job.plan import (
     refuse_too_many,
     target_size,
 )
-from dungeon_batch.job.schema import output_schema, partition_of, refuse_other_columns
+from dungeon_batch.job.schema import directory_keys, output_schema, refuse_other_columns
 from dungeon_batch.outputs import names
 from dungeon_batch.outputs.contents import Contents, Coverage, Part
 from dungeon_batch.outputs.receipts import Input, Segment, SolveReceipt, Source, Span, hash_of
@@ -157,7 +157,7 @@ class SolvePlanner:
             source = self._inputs[segment.input].source
             can_be_read = segment.input in self.history.present or source.path in failing
             if (part_fits or not can_be_read) and covered.add([segment.span]):
-                by_directory[partition_of(self.settings, source)].append(
+                by_directory[directory_keys(self.settings, source)].append(
                     StoredSegment(offset, segment, source)
                 )
         for segments in by_directory.values():
@@ -201,7 +201,7 @@ class SolvePlanner:
         (id, first_block), *others = starts
         job_hash = hash_of(self.settings, id, *others)
         return names.solved_part(
-            partition_of(self.settings, source), named_after or source.path, job_hash, first_block
+            directory_keys(self.settings, source), named_after or source.path, job_hash, first_block
         )
 
     def _from_files(
@@ -233,7 +233,7 @@ class SolvePlanner:
             is_small = max(source.size, sum(block.size for block in file.blocks)) < small_below
             pieces = _pieces(id, file, undone, float("inf") if is_small else target)
             if is_small and pieces[0].piece.rows == source.rows:
-                small[waits, partition_of(self.settings, source), file.notes] += pieces
+                small[waits, directory_keys(self.settings, source), file.metadata_digest] += pieces
                 continue
             for each in pieces:
                 name = self._name([(id, each.piece.blocks.start)], source, first_paths.get(id, ""))

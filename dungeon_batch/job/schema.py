@@ -103,7 +103,7 @@ def _stored(file: InputFile, settings: SolveSettings) -> Schema:
     return Schema(pa.schema(fields), frozenset(filter(settings.stores, schema.int96)))
 
 
-def partition_of(settings: SolveSettings, source: Source) -> Keys:
+def directory_keys(settings: SolveSettings, source: Source) -> Keys:
     """Return the hive keys of the output directory that a file's results go to. A key that it lacks is null."""
     values = {key.lower(): value for key, value in source.keys} if settings.partition_by else {}
     return tuple((key, values.get(key.lower())) for key in settings.partition_by)

@@ -34,7 +34,7 @@ from dungeon_batch.inputs.find import open_files
 from dungeon_batch.inputs.formats.format import Request
 from dungeon_batch.job.plan import FilePartition, InputPiece, Partition, StoredPartition, StoredSegment
 from dungeon_batch.job.receipt_builder import PartStats, SegmentStats, telling_columns
-from dungeon_batch.job.schema import check_stored_keys, partition_of
+from dungeon_batch.job.schema import check_stored_keys, directory_keys
 from dungeon_batch.outputs.receipts import Segment, SolveReceipt
 from dungeon_batch.settings import SolveSettings
 
@@ -144,7 +144,7 @@ class FileRows:
         )
         stats.segments.append(own := SegmentStats(blank, telling_columns(self.columns, piece, layout)))
         implied = {name.lower() for name, _ in piece.implied.constants}
-        stored_keys = tuple(key for key in partition_of(settings, source) if key[0].lower() not in implied)
+        stored_keys = tuple(key for key in directory_keys(settings, source) if key[0].lower() not in implied)
         # Copied columns are decoded too, though unused: damage must not pass into a sealed output.
         names = {*self.columns, *layout.columns, *dict(stored_keys), *filter(None, [settings.route_column])}
         narrowed = layout.can_narrow and (layout.column in copied or layout.column not in self.columns)
@@ -200,7 +200,7 @@ class StoredRows:
                 lost += int(
                     np.count_nonzero(had_answer & (decode(table, own.blank.layout).codes != codes.OK))
                 )
-            keys = partition_of(partition.settings, each.source)
+            keys = directory_keys(partition.settings, each.source)
             check_stored_keys(table, tuple(key for key in keys if key[1] is None), each.source.path)
             for name in set(self._path_columns(each)).intersection(table.schema.names):
                 column = buffers.repeated(each.source.path, len(table))

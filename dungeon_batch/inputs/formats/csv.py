@@ -45,7 +45,7 @@ _TITLE_ROWS = 50  # the header must be within this many rows
 _Row = Sequence[str]
 
 
-class _Record(NamedTuple):
+class _CsvRecord(NamedTuple):
     number: int  # of the line on which it begins
     cells: list[str | None]
 
@@ -139,7 +139,7 @@ def _text(file: RawFile) -> Iterator[io.TextIOWrapper]:
 
 def _table_and_records(
     path: str, text: io.TextIOWrapper, hints: Hints, backslashes: bool
-) -> tuple["_Table | None", Iterator[_Record]]:
+) -> tuple["_CsvHeader | None", Iterator[_CsvRecord]]:
     """Return the table (None for a sheet) and all the records, in the dialect that best fits the first lines."""
     head = text.read(_CHUNK) + text.readline(_LONGEST_LINE)
     if "\0" in head[:4]:  # UTF-16 without a byte order mark
@@ -163,7 +163,7 @@ def _sample(head: str, dialect: _Dialect) -> Iterator[list[str]]:
         at = line.end()
 
 
-def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dialect) -> Iterator[_Record]:
+def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dialect) -> Iterator[_CsvRecord]:
     """Yield every record. `buffered` is the text that has been read so far, and `read` returns more."""
     at, number, has_more = 0, 1, True
     while at < len(buffered) or has_more:
@@ -177,7 +177,7 @@ def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dia
             more = read(max(_CHUNK, len(buffered) - at))
             buffered, at, has_more = buffered[at:] + more, 0, bool(more)
         elif record:
-            yield _Record(number, dialect.split(record[1]))
+            yield _CsvRecord(number, dialect.split(record[1]))
             at, number = record.end(), number + 1 + record[1].count("\n")
         elif is_open:
             raise _BadQuotes(f"a quote in line {number} is never closed")
@@ -193,7 +193,7 @@ def _records(path: str, buffered: str, read: Callable[[int], str], dialect: _Dia
 
 
 @dataclass(frozen=True, slots=True)
-class _Table:
+class _CsvHeader:
     """The header of a CSV table, and where its data begins."""
 
     first: int  # the number of records before the data
@@ -213,7 +213,7 @@ class _Table:
         names = (name for place, name in enumerate(self.names) if self.header[place] or place in filled)
         return pa.schema((name, pa.string()) for name in names)
 
-    def body(self, path: str, records: Iterable[_Record]) -> Iterator[list[str | None]]:
+    def body(self, path: str, records: Iterable[_CsvRecord]) -> Iterator[list[str | None]]:
         """Yield the rows that are neither empty nor comments, each as wide as the header."""
         width = len(self.header)
         for number, cells in islice(records, self.first, None):
@@ -234,7 +234,7 @@ class _Table:
             yield cells
 
 
-def _find_table(rows: Sequence[_Row], column: str | None) -> _Table | None:
+def _find_table(rows: Sequence[_Row], column: str | None) -> _CsvHeader | None:
     """Return the table that these first rows of a file belong to, or None if the file is a sheet."""
     grids = [(k, place) for k, row in enumerate(rows) for place, cell in enumerate(row) if _is_grid(cell)]
     places = tuple(sorted({place for _, place in grids}))
@@ -262,13 +262,13 @@ def _find_table(rows: Sequence[_Row], column: str | None) -> _Table | None:
         top = _header(above, rows[start], places[0])
     if top is not None:
         columns = tuple(place for place in sorted({*places, *named(top)}) if place < len(above[top]))
-        return _Table(top + 1, tuple(above[top]), columns, (len(grids), _width(above[top])))
+        return _CsvHeader(top + 1, tuple(above[top]), columns, (len(grids), _width(above[top])))
     if not grids:
         return None
     # The table has no header.
     first = next(k for k, row in enumerate(rows) if k == start or not _is_title(row))
     width = max(len(row) for k, row in enumerate(rows) if k == start or not _is_comment(row))
-    return _Table(first, ("",) * width, tuple(p for p in places if p < width), (len(grids), 0))
+    return _CsvHeader(first, ("",) * width, tuple(p for p in places if p < width), (len(grids), 0))
 
 
 def _has_text(rows: Sequence[_Row], place: int) -> bool:

@@ -72,7 +72,7 @@ class Outline:
     schema: Schema
     blocks: tuple[Block, ...]
     numbering: Numbering | None = None
-    notes: int = 0  # a digest of the file's metadata, which its part inherits
+    metadata_digest: int = 0  # of the metadata that the part inherits from the file
 
 
 @dataclass(frozen=True, slots=True)
