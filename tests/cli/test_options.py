@@ -68,3 +68,14 @@ def test_options_that_exclude_each_other_are_refused(one, other):
 def test_a_switch_in_python_takes_only_a_boolean(tmp_path, value):
     with pytest.raises(db.UsageError, match="`overwrite` takes True or False"):
         db.generate(tmp_path / "out", 1, overwrite=value)
+
+
+def test_a_size_is_read_as_people_type_it():
+    sizes = ["64MB", " 64 mb", "64MiB", "1.5g", "512", 512]
+    assert list(map(options.PARTITION_SIZE, sizes)) == [64e6, 64e6, 2**26, 1.5e9, 512, 512]
+
+
+@pytest.mark.parametrize("value", ["", "MB", "0", "-1", "1 2MB", "1,5MB", "1.2.3MB", "5 rows", True])
+def test_what_is_no_size_is_refused(value):
+    with pytest.raises(db.UsageError, match="takes a size such as 64MB"):
+        options.PARTITION_SIZE(value)
