@@ -108,6 +108,14 @@ def test_the_credentials_reach_their_stores(marked, tmp_path, monkeypatch):
         assert store.exists("bucket/solved/_SUCCESS")
 
 
+def test_the_forms_of_text_are_read(solve, tmp_path):
+    forms = re.findall(r"(?m)^- .*: `(.* / .*)`$", PAGES["docs/reference/formats.md"])
+    for number, form in enumerate(forms):
+        (tmp_path / f"{number}.txt").write_text(re.sub(" ?/ ?", "\n", form))
+    solved = solve(*tmp_path.glob("*.txt"))
+    assert (len(forms), solved["min_hp"].to_pylist()) == (4, [1] * 7)
+
+
 @cache
 def users_of_marked():
     """Return the names of the tests in this folder that use the fixture `marked`."""
