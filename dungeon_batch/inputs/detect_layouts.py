@@ -44,7 +44,8 @@ def with_layouts(
     }
     detected = iter(_detect_all(stores, [file for file in files if file.source not in known], settings))
     files = [known.get(file.source) or next(detected) for file in files]
-    _refuse_wrong_guesses(files)
+    if settings.column is None:
+        _refuse_doubtful_columns(files, output or Contents())
     return files
 
 
@@ -58,16 +59,24 @@ def _stored_layouts(output: Contents, settings: SolveSettings) -> dict[Source, L
     }
 
 
-def _refuse_wrong_guesses(files: Sequence[InputFile]) -> None:
-    """Refuse a guessed dungeon column, such as `path`, that another file has as an ordinary column."""
-    examples = {(id(file.schema), file.layout.column): file for file in files if file.layout}
-    guessed = {column: file for (_, column), file in examples.items() if column.lower() not in NAMES}
-    for (_, column), file in examples.items():
-        for other in (name for name in file.schema.arrow.names if name != column and name in guessed):
+def _refuse_doubtful_columns(files: Sequence[InputFile], output: Contents) -> None:
+    """Refuse a column that only its shape speaks for, such as `path`, if another input has its dungeons elsewhere.
+
+    That input may be archived, and known only to the output.
+    """
+    present = {file.source.path: file.layout.column for file in files if file.layout}
+    archived = {
+        output.inputs[segment.input].path: segment.layout.column
+        for part in output.parts.values()
+        for segment in part.receipt.segments
+    }
+    examples = {column.lower(): (path, column) for path, column in (archived | present).items()}
+    for path, column in present.items() if len(examples) > 1 else ():
+        if column.lower() not in NAMES:
+            other_path, other = next(each for name, each in examples.items() if name != column.lower())
             raise DungeonBatchError(
-                f"{guessed[other].source.path} has no dungeons, unless {quoted(other)} holds them. But "
-                f"{file.source.path} has that column beside its dungeons, {quoted(column)}. "
-                f"Leave the first file out, or solve it apart with {option('column')}."
+                f"{path} has no dungeons, unless {quoted(column)} holds them. But {other_path} has its dungeons in "
+                f"{quoted(other)}. Leave the first file out, or solve it apart with {option('column')}."
             )
 
 

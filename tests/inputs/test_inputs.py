@@ -24,7 +24,7 @@ def test_each_file_has_its_own_layout_and_writer(solve, tmp_path):
     (folder := tmp_path / "in").mkdir()
     pd.DataFrame({"Board": GRIDS, "level": "easy"}).to_parquet(folder / "a.parquet")
     pl.DataFrame({"grid": list(map(str, GRIDS))}).write_parquet(folder / "b.PQ")
-    duckdb.from_arrow(pa.table({"map": GRIDS})).write_parquet(str(folder / "c.parq"))
+    duckdb.from_arrow(pa.table({"dungeon": GRIDS})).write_parquet(str(folder / "c.parq"))
     write(folder / "d.parquet", {"cells": [np.ravel(grid) for grid in GRIDS], **SHAPES})
     write(folder / "e.parquet", {"matrix": [str(grid).encode() for grid in GRIDS], **SHAPES})
     write(folder / "f.parquet", {"level": GRIDS}, use_compliant_nested_type=False)
@@ -141,7 +141,7 @@ def test_exports_keep_their_meaning_in_the_output(solve, client, tmp_path):
     def tensors(shape):
         ray = {"ARROW:extension:name": "ray.data.arrow_tensor", "ARROW:extension:metadata": shape}
         return pa.table(
-            [[[0, -9, 0, -1, -1, -1]]], pa.schema([pa.field("ray", pa.list_(pa.int8()), True, ray)])
+            [[[0, -9, 0, -1, -1, -1]]], pa.schema([pa.field("grid", pa.list_(pa.int8()), True, ray)])
         )
 
     matrix = {
@@ -152,7 +152,7 @@ def test_exports_keep_their_meaning_in_the_output(solve, client, tmp_path):
         "isTransposed": False,
     }
     bigquery = [[{"row": row} for row in grid] for grid in GRIDS]
-    tables = tensors("[2, 3]"), {"spark": [matrix]}, {"bigquery": bigquery}
+    tables = tensors("[2, 3]"), {"matrix": [matrix]}, {"board": bigquery}
     assert results(solve(*tables)) == [4, 4, *ANSWERS]
     assert verify(tmp_path / "out", all=True, client=client).rows_checked == 2 + len(GRIDS)
     with pytest.raises(DungeonBatchError, match=r"of shape \(2, 3\) in .* of shape \(1, 6\)"):
