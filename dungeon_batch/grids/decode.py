@@ -15,6 +15,7 @@ from dungeon_batch.grids import headers, packed, text
 from dungeon_batch.grids.batch import UNKNOWN_SIDE, Batch, cells_from_arrow, flag, shape_faults, sides_of
 from dungeon_batch.grids.layout import Layout, column_advice, has_coordinates, has_other_candidates
 
+_PAIR_AS_TEXT = r"^\D*(?P<rows>\d+)\D+(?P<cols>\d+)\D*$"  # such as "(3, 4)" or "3x4"
 _NOT_DENSE = "the matrix is not dense: convert it with toDense() in Spark"
 
 
@@ -55,6 +56,11 @@ def _stated_shape(table: pa.RecordBatch, layout: Layout) -> tuple[Array, Array]:
     if len(layout.shape) == 2:
         return sides_of(table[layout.shape[0]]), sides_of(table[layout.shape[1]])
     pairs = buffers.plain(table[layout.shape[0]])
+    if buffers.is_string(pairs.type):
+        import pyarrow.compute as pc  # slow to load
+
+        rows, cols = pc.extract_regex(pairs.cast(pa.large_string()), _PAIR_AS_TEXT).flatten()
+        return sides_of(rows), sides_of(cols)
     where = np.flatnonzero(buffers.lengths(pairs, if_null=0) == 2)
     sides = np.full((2, len(pairs)), UNKNOWN_SIDE)
     sides[:, where] = sides_of(buffers.unwrapped(pairs.take(where).flatten())).reshape(-1, 2).T

@@ -391,6 +391,8 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
         )
     if kind == "flat":
         return layout(kind, shape)
+    if kind == "text" and not shape and "shape" in others and is_string(plain_type(others["shape"].type)):
+        shape = (others["shape"].name,)  # in CSV, a pair is text too
     if kind == "text" or not shape:
         return layout("text", shape)
     types = others.get("cell_type")

@@ -1,5 +1,6 @@
 """Every layout, decoded from Python values. It shares no code with the kernels, so that it can check them."""
 
+import re
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -70,7 +71,8 @@ def _unwrapped_items(items: list[Any]) -> list[Any]:
 def _stated_shape(row: dict[str, Any], layout: Layout) -> tuple[int, int]:
     sides = layout.fixed_shape or [row[name] for name in layout.shape]
     if len(layout.shape) == 1:
-        sides = _unwrapped_items(row[layout.shape[0]] or [])
+        pair = row[layout.shape[0]]
+        sides = re.findall("[0-9]+", pair) if isinstance(pair, str) else _unwrapped_items(pair or [])
     return (_side(sides[0]), _side(sides[1])) if len(sides) == 2 else (-1, -1)
 
 
