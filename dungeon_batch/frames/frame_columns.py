@@ -18,6 +18,7 @@ from dungeon_batch.grids.decode import decode, refuse_ids, settle_text
 from dungeon_batch.grids.layout import (
     Layout,
     Sample,
+    choose_column,
     columns_to_sample,
     detect,
     first_values,
@@ -87,6 +88,9 @@ class FrameColumns:
             with suppress(KeyError):  # a Dask partition holds only the columns that were asked for
                 sample |= first_values(_first_rows(self.table([name])))
         return sample
+
+    def choose_column(self) -> str:
+        return choose_column(self.schema, None, self._sample(None))
 
     def layout(self, settings: SolveSettings) -> Layout:
         return detect(self.schema, settings.column, settings.cell_type, self._sample(settings.column))

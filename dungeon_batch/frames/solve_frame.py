@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from msgspec.structs import replace
 
 from dungeon_batch.engine.cluster.on_worker import worker_name
 from dungeon_batch.errors import UsageError, option
 from dungeon_batch.frames.frame_columns import FrameColumns, is_a, refuse_invalid
+from dungeon_batch.grids.headers import SAMPLE_ROWS
+from dungeon_batch.grids.layout import NoDungeonsError
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.solver.labels.catalogue import LABELS
 from dungeon_batch.solver.labels.context import LabelContext
@@ -25,10 +28,16 @@ def solve_frame(frame: Any, settings: SolveSettings, strict: bool) -> Any:
     if is_a(frame, "dask.dataframe", "DataFrame"):
         from dungeon_batch.frames import dask_frames  # it loads dask.dataframe
 
-        return dask_frames.solve(frame, settings, strict)
-    if is_a(frame, "polars", "LazyFrame"):
-        return _solve_lazy_polars(frame, settings, strict)
-    return solve_in_memory(frame, settings, strict)
+        solve, head = dask_frames.solve, frame.partitions[0].compute
+    elif is_a(frame, "polars", "LazyFrame"):
+        solve, head = _solve_lazy_polars, frame.head(SAMPLE_ROWS).collect
+    else:
+        return solve_in_memory(frame, settings, strict)
+    try:
+        return solve(frame, settings, strict)
+    except NoDungeonsError:  # no name or type shows the column, but the values of a text column may
+        column = FrameColumns.of(head()).choose_column()
+    return solve(frame, replace(settings, column=column), strict)
 
 
 def _solve_lazy_polars(frame: Any, settings: SolveSettings, strict: bool) -> Any:

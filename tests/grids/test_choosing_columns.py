@@ -137,6 +137,44 @@ def test_a_shard_without_dungeons_does_not_offer_another_column(solve, tmp_path)
         solve(whole, saved(tmp_path / "b.jsonl", json.dumps({"path": PATH})))
 
 
+@pytest.mark.parametrize("first", [{"grid": [GRID]}, {"grid": [GRID], "path": [PATH]}, {"maze": [GRID]}])
+@pytest.mark.parametrize("is_archived", [False, True])
+def test_a_column_is_not_taken_by_its_shape_if_another_input_has_another(solve, tmp_path, first, is_archived):
+    levels = write(tmp_path / "in/levels.parquet", first)
+    solve(tmp_path / "in")
+    write(tmp_path / "in/answers.parquet", {"path": [PATH]})
+    if is_archived:
+        levels.unlink()
+    with pytest.raises(
+        db.DungeonBatchError, match=r'answers\.parquet has no dungeons, unless "path".*levels'
+    ):
+        solve(tmp_path / "in", on_missing="keep", overwrite=True)
+
+
+@pytest.mark.parametrize("kind", ["read", "dask", "polars"])
+def test_a_lazy_frame_finds_text_grids_under_any_name(tmp_path, kind):
+    path = write(tmp_path / "a.parquet", {"name": ["cave"], "maze": [str(GRID)]})
+    solved = db.solve_frame({"read": db.read, "dask": dd.read_parquet, "polars": pl.scan_parquet}[kind](path))
+    frame = solved.collect() if kind == "polars" else solved.compute(scheduler="sync")
+    assert list(frame["min_hp"]) == [ANSWER]
+
+
+@pytest.mark.parametrize("shape", ["[2, 2]", "(2, 2)", "2x2"])
+def test_a_flattened_grid_is_not_solved_as_a_corridor_beside_a_shape_in_text(solve, client, tmp_path, shape):
+    records = [
+        (shape, "-2 -3 -5 10"),
+        (shape, GRID),
+        ("[1, 4]", "-2 -3 -5 10"),
+        ("long", "-2 -3"),
+        ("", "-2"),
+    ]
+    text = "shape,grid\n" + "".join(f'"{shape}","{grid}"\n' for shape, grid in records)
+    solved = solve(saved(tmp_path / "a.csv", text))
+    assert solved["min_hp"].to_pylist() == [None, ANSWER, 11, 6, 3]
+    assert solved["error"][0].as_py() == "shape_mismatch"
+    assert db.verify(tmp_path / "out", client=client).rows_checked == 5
+
+
 def test_a_dask_frame_is_judged_by_its_values():
     def answers(record):
         frame = pa.Table.from_pylist([record]).to_pandas(types_mapper=pd.ArrowDtype)
