@@ -218,6 +218,8 @@ class Policy:
                 f"{option('on_changed', 'replace')} if the new content corrects the old, or "
                 f"{option('on_changed', 'keep')} if the old file was archived and its results must stay."
             )
+        if self.on_changed is None and self.on_missing != "drop":
+            self._refuse_emptied(changed)
         for input in changed:
             if self.on_changed == "keep":
                 history.kept[input.id] = replace(input, archived=True)
@@ -258,6 +260,15 @@ class Policy:
     def _may_be_archived(self, input: Input) -> bool:
         """Whether a run may have archived this input. Only a manifest of format 3, with stamps, records that."""
         return input.archived or not input.stamp or not self.contents.manifest
+
+    def _refuse_emptied(self, changed: Iterable[Input]) -> None:
+        """Refuse a file that now has no rows, if it has no footer to show that its writer finished."""
+        sources = {input: self.present[self._by_path[input.path]].source for input in changed}
+        if emptied := [input for input, now in sources.items() if now.scan and not now.rows]:
+            raise DungeonBatchError(
+                f"{self.output} holds results of {_paths(emptied)}, which now has no rows, as after a failed export. "
+                f"Put the rows back, or pass {option('on_changed', 'replace')} to remove the results."
+            )
 
     def _refuse_missing(self, gone: Collection[Input]) -> None:
         if gone:

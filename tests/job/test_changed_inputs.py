@@ -370,6 +370,19 @@ def test_the_advice_to_forget_names_earlier_files_of_that_name(solve, tmp_path):
         solve(tmp_path / "in", on_missing="keep")
 
 
+@pytest.mark.parametrize("left", ["\n", "id,grid\n"])
+def test_a_text_file_that_has_lost_its_rows_costs_its_results_only_on_request(solve, tmp_path, left):
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text(f'id,grid\n{name},"[[-1]]"\n')
+    files = tmp_path / "a.csv", tmp_path / "b.csv"
+    solve(*files)
+    files[0].write_text(left)
+    with pytest.raises(db.DungeonBatchError, match=r"a\.csv, which now has no rows"):
+        solve(*files, skip_unreadable=True)
+    assert len(read(tmp_path / "out")) == 2
+    assert solve(*files, on_changed="replace")["id"].to_pylist() == ["b"]
+
+
 def test_a_file_of_no_rows_is_no_compaction(solve, tmp_path):
     solve(archived := day(tmp_path, "a.parquet", 0))
     write(tmp_path / "in/all.parquet", pq.read_table(archived)[:0])
