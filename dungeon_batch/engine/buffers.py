@@ -64,7 +64,14 @@ def unwrapped_type(kind: pa.DataType) -> pa.DataType:
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
-    """Return the large string or binary type in place of a view, which few of Arrow's functions take."""
+    """Return the type with large strings and bytes in place of views, which few of Arrow's functions take."""
+    if _T.is_struct(kind):
+        return pa.struct(field.with_type(without_views(field.type)) for field in kind)
+    if _T.is_list(kind) or _T.is_large_list(kind) or _T.is_fixed_size_list(kind):
+        item = kind.value_field.with_type(without_views(kind.value_type))
+        return (
+            pa.large_list(item) if _T.is_large_list(kind) else pa.list_(item, getattr(kind, "list_size", -1))
+        )
     return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
 
 

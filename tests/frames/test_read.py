@@ -8,6 +8,7 @@ import random
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -29,6 +30,18 @@ def test_read_solve_and_write_with_nested_lists(tmp_path):
     assert (results(found), found["tier"].to_pylist()) == (ANSWERS, ["01"] * 4)
     assert db.read(tmp_path / "out")["min_hp"].sum().compute() == sum(ANSWERS)
     assert pd.read_parquet(tmp_path / "out")["min_hp"].tolist() == ANSWERS
+
+
+def test_read_takes_the_views_that_polars_writes_within_lists_and_structs(solve, tmp_path):
+    values = {"tags": [["a"], []], "meta": [{"a": ["x"]}, None], "pair": [["a", "b"], ["c", "d"]]}
+    frame = pl.DataFrame(
+        {**values, "grid": [[[-1]], [[1]]]}, schema_overrides={"pair": pl.Array(pl.String, 2)}
+    )
+    frame.write_ipc(tmp_path / "a.arrow")
+    solve(tmp_path / "a.arrow")
+    for path in ("a.arrow", "out"):
+        read = db.read(tmp_path / path, list(values)).compute(scheduler="sync")
+        assert pa.Table.from_pandas(read, preserve_index=False).to_pydict() == values
 
 
 def test_read_gives_tensors_and_views_in_types_that_dask_can_write(tmp_path):
