@@ -28,7 +28,7 @@ def output_schema(
 
     `current` has the parts that would stay under that schema, and `history` those whose inputs cannot be read again.
     """
-    archived = _as_inputs(history)
+    archived = _as_inputs(history, _json_texts(files))
     files = unify_column_case([*files, *archived])
     same_job = [part for part in current if part.receipt.settings == settings]
     newest = max(same_job, key=lambda part: part.receipt.started, default=None)
@@ -42,13 +42,23 @@ def output_schema(
     return fresh
 
 
-def _as_inputs(history: Iterable[tuple[Part, Source]]) -> list[InputFile]:
+def _json_texts(files: Sequence[InputFile]) -> set[str]:
+    """Return, in lower case, the fields of JSON files that stay JSON text because their values differ in type."""
+    scanned = (
+        file for file in deciding_the_schema(files) if file.source.scan and file.source.scan.json_types
+    )
+    return {field.name.lower() for file in scanned for field in file.schema.arrow if field.type == pa.json_()}
+
+
+def _as_inputs(history: Iterable[tuple[Part, Source]], json_texts: Collection[str]) -> list[InputFile]:
     """Return a stand-in input file for each schema among the parts, without the added columns."""
     files = []
     for part, source in {id(part.schema): (part, source) for part, source in history}.values():
         assert part.receipt.settings.added
         arrow, added = part.schema.arrow, part.receipt.settings.added.schema.names
         fields = [field for field in arrow if field.name not in added]
+        if source.scan and source.scan.json_types:  # `StoredRows` converts the values
+            fields = [f.with_type(pa.json_()) if f.name.lower() in json_texts else f for f in fields]
         fields += [pa.field(key, pa.string()) for key, _ in part.file.keys]
         schema = Schema(pa.schema(fields, arrow.metadata), part.schema.int96)
         files.append(InputFile(source, schema, Implied((), None), ()))
@@ -78,6 +88,12 @@ def _refuse_wider(output: str, fixed: Schema, files: Sequence[InputFile], settin
     old = Schema(
         pa.schema(field for field in fixed.arrow if field.name not in added.schema.names), fixed.int96
     )
+    json_texts = _json_texts(files)
+    if mixed := [f.name for f in old.arrow if f.name.lower() in json_texts and f.type != pa.json_()]:
+        raise DungeonBatchError(
+            f"The JSON inputs now have values of several types in {quoted(mixed[0])}, which the schema of {output} "
+            f"does not allow. Pass {overwrite} to make every part again with that column as JSON text."
+        )
     for file in deciding_the_schema(files):
         path, kept = file.source.path, _stored(file, settings)
         added.refuse_clashes(kept.arrow.names)

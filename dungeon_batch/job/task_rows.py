@@ -1,5 +1,6 @@
 """Where a task's rows come from: input files, or an old part, whose inputs may be gone."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from tempfile import NamedTemporaryFile
@@ -205,7 +206,7 @@ class StoredRows:
             for name in set(self._path_columns(each)).intersection(table.schema.names):
                 column = buffers.repeated(each.source.path, len(table))
                 table = table.set_column(table.schema.get_field_index(name), name, column)
-            yield Slice(own, table)
+            yield Slice(own, _with_json_texts(table, self._schema.arrow))
         if lost > answered / 2:  # an option meant for newer files must not turn old results into rejects
             raise DungeonBatchError(
                 f"The new settings would reject {lost:,} of its {answered:,} solved rows, so it is not carried over. "
@@ -230,6 +231,23 @@ class StoredRows:
         keys = {key.lower() for key, _ in each.source.keys}
         stored = [name for name in self.columns if name.lower() not in keys]
         return SegmentStats(blank, telling_columns(stored, self.first_piece, layout))
+
+
+def _with_json_texts(table: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Return the rows with JSON text in the columns where later files have brought values of other types."""
+    for place, field in enumerate(table.schema):
+        if (
+            field.type != pa.json_()
+            and field.name in schema.names
+            and schema.field(field.name).type == pa.json_()
+        ):
+            values = table[place].to_pylist()
+            texts = [
+                None if value is None else json.dumps(value, ensure_ascii=False, default=str)
+                for value in values
+            ]
+            table = table.set_column(place, field.name, pa.array(texts, pa.string()).cast(pa.json_()))
+    return table
 
 
 def _layout_found_again(

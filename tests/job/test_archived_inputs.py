@@ -101,6 +101,28 @@ def test_results_without_their_dungeons_get_a_wider_schema_but_no_new_labels(nig
     assert (results(table)[:30], table["author"].to_pylist()) == (answers, [None] * 30 + ["a"] * 5)
 
 
+@pytest.mark.parametrize(("early", "late"), [(1, "n/a"), ("3", 3), ({"a": [1.5]}, True)])
+def test_archived_json_values_become_json_text_with_the_others(solve, client, tmp_path, early, late):
+    def arrive(name, value):
+        (tmp_path / f"{name}.jsonl").write_text(json.dumps({"id": name, "x": value, "grid": [[-ord(name)]]}))
+        return tmp_path / f"{name}.jsonl"
+
+    archived, staying = arrive("a", early), arrive("b", early)
+    solve(archived, staying)
+    archived.unlink()
+    with pytest.raises(db.DungeonBatchError, match=r'several types in "x".*overwrite'):
+        solve(staying, arrive("c", late), on_missing="keep")
+    for overwrite in (True, False):
+        solved = solve(staying, tmp_path / "c.jsonl", on_missing="keep", overwrite=overwrite)
+        assert solved["x"].type == pa.json_()
+        assert {row["id"]: json.loads(row["x"]) for row in solved.to_pylist()} == {
+            "a": early,
+            "b": early,
+            "c": late,
+        }
+    assert db.verify(tmp_path / "out", client=client).rows_checked == 3
+
+
 def test_other_files_columns_do_not_change_how_a_carried_part_is_read(solve, tmp_path):
     solve({"cells": [[-1, -2]], "height": [1], "width": [2]}, {"cells": [[-5]], "rows": [1], "cols": [1]})
     table = solve(tmp_path / "in/1.parquet", on_missing="keep", overwrite=True, header="none")
