@@ -199,7 +199,10 @@ def _cut_by_brackets(path: str, lines: Sequence[_Line]) -> list[str]:
         depth += sum(map(line.count, "[({")) - sum(map(line.count, "])}"))
     if count and int(count[1]) != len(found):
         raise damaged(path, f"its first line announces {count[1]} grids, but there are {len(found)}")
-    return ["\n".join(grid).removesuffix(",") for grid in found]
+    grids = ["\n".join(grid).removesuffix(",") for grid in found]
+    if len(grids) > 1 and grids[0].startswith("[[[") and grids[-1].endswith("]]]"):  # a printed stack or list
+        grids[0], grids[-1] = grids[0][1:], grids[-1][:-1]
+    return grids
 
 
 # Sheets

@@ -35,6 +35,8 @@ FRAME = pd.DataFrame(A)
         (f"{A}\n[[1, 2], [3\n{B}\n", [A, "unparsable", B]),
         (f"2\n{json.dumps(A, indent=1)}\n[[1 2]\n [3 4]]\n", [A, C]),
         (FRAME.to_string(), [A]),
+        (f"[{A},\n {B},\n {C}]\n", [A, B, C]),
+        ("[[[1 2]\n  [3 4]]\n\n [[1 2]\n  [3 4]]]\n", [C, C]),
         ("1 2 3\n4 5\n\n1 x\n\n1,000 2,000\n", ["ragged", "unparsable", "unparsable"]),
         ("\n", []),
         ("1\n1 2\n2 4\n", [[[2, 4]]]),
