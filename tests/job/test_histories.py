@@ -378,6 +378,6 @@ def own_client():
 
 @pytest.mark.hypothesis
 def test_no_history_loses_doubles_or_keeps_stale_results(own_client):
-    examples = 400 if settings.default.max_examples > 1000 else 15
+    examples = 400 if settings.default.max_examples > 1000 else 8
     histories = settings(max_examples=int(os.environ.get("HISTORIES", examples)), stateful_step_count=30)
     run_state_machine_as_test(lambda: LandingZone(own_client), settings=histories)

@@ -3,9 +3,8 @@
 import json
 import logging
 import shutil
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 
 import pytest
@@ -46,8 +45,11 @@ def test_status_tells_running_finished_and_killed_jobs_apart(client, tmp_path):
     set_heartbeat_time(killed, time.time() - 21)
     assert figures(killed) == ("stopped", 10 * len(parts(killed)), 80, len(parts(killed)))
     set_heartbeat_time(killed, time.time() - 3600)  # a live client whose clock is an hour behind
-    threading.Timer(1, set_heartbeat_time, (killed, time.time() - 3599)).start()
-    assert db.status(killed).state == "running"
+    with ThreadPoolExecutor(1) as threads:
+        status = threads.submit(db.status, killed)
+        while wait([status], timeout=0.2).not_done:
+            set_heartbeat_time(killed, time.time() - 3600)
+    assert status.result().state == "running"
 
 
 def test_a_failed_run_is_stopped_at_once(solve, tmp_path):

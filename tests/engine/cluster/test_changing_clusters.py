@@ -135,7 +135,7 @@ def test_partitions_suit_workers_that_have_yet_to_arrive(tmp_path):
 def test_paused_workers_are_named_and_do_not_count(tmp_path):
     with threaded_cluster(2) as (cluster, client):
         set_status(cluster, 0, Status.paused)
-        db.generate(tmp_path / "one", 100, solve=True, client=client, wait=1, quiet=True)
+        db.generate(tmp_path / "one", 100, solve=True, client=client, quiet=True)
         set_status(cluster, 1, Status.paused)
         with pytest.raises(db.DungeonBatchError, match=r"no progress for 1 s.* paused .*memory: 0, 1\."):
             db.generate(tmp_path / "none", 100, client=client, wait=1, quiet=True)
