@@ -59,7 +59,7 @@ test-bounds: $(VENV)/.developing  ## the unit and property tests again, with bou
 test-cluster: $(VENV)/.developing  ## TLS across network namespaces, real S3, a full disk; needs root, iproute2, SeaweedFS
 	$(BIN)/pytest -q -m real_services
 
-test-install: $(VENV)/.developing  ## build the sdist and wheel, and use the wheel in a fresh environment
+test-install: $(VENV)/.developing  ## build the sdist and wheel, use the wheel in a fresh environment, and follow the README in a fresh clone
 	$(BIN)/pytest -q --timeout 1200 -m install
 
 # The tools of the dev extra have no lower bounds, so only the product's own dependencies are held down.
