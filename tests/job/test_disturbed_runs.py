@@ -51,6 +51,7 @@ def test_every_worker_gets_work(files, client, tmp_path):
     assert set(read(tmp_path / "out")["worker"].to_pylist()) == {"w0", "w1"}
 
 
+@pytest.mark.slow
 def test_transient_errors_are_retried_and_a_lasting_one_is_named(files, client, tmp_path):
     own, url = files
     fault(own[0], "flaky").write_text("xx")

@@ -26,6 +26,7 @@ def set_heartbeat_time(out, seconds):
     (out / ".next").replace(out / ".progress")
 
 
+@pytest.mark.slow
 def test_status_tells_running_finished_and_killed_jobs_apart(client, tmp_path):
     out, path = tmp_path / "out", write(tmp_path / "a.parquet", random_table(80), row_group_size=10)
     open_gate(out, parts=2)

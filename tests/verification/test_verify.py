@@ -194,6 +194,7 @@ def test_dropped_routes_come_from_the_input_while_it_lasts(solve, client, tmp_pa
     assert "route_hp could not be checked" in db.verify(out, client=client).notes[0]
 
 
+@pytest.mark.slow
 def test_neither_the_page_reader_nor_the_backward_dp_runs(tmp_path):
     def kernels_used(*arguments):
         """Numba names the cache file of each kernel that a fresh process loads or compiles."""

@@ -44,6 +44,7 @@ def test_a_git_lfs_pointer(solve, tmp_path):
     assert_refused_as_sound(solve, path, "git lfs pull")
 
 
+@pytest.mark.slow
 def test_a_footer_past_the_limit(solve, tmp_path):
     path = write(tmp_path / "a.parquet", random_table(1))
     with edited_footer(path) as footer:

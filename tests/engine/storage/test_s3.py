@@ -11,6 +11,7 @@ def options():
         yield reaching
 
 
+@pytest.mark.slow
 def test_input_and_output_in_an_object_store(options, client, tmp_path, monkeypatch):
     s3.exercise(options, client)
     for name, value in {
@@ -22,6 +23,7 @@ def test_input_and_output_in_an_object_store(options, client, tmp_path, monkeypa
     assert "Solved 25" in cli("solve", "s3://bucket/in", "--output", tmp_path / "out").stdout
 
 
+@pytest.mark.slow
 def test_credentials_never_reach_a_message(options):
     for url, more, message in [
         (f"s3://{s3.KEY}:{s3.SECRET}@bucket/x", {}, "must not hold credentials"),

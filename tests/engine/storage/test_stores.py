@@ -186,6 +186,7 @@ def test_no_key_of_an_object_store_is_lost(place):
     assert found.files[0].entry.version == system.info(f"{place.url}/{keys[0]}")["ETag"].strip('"')
 
 
+@pytest.mark.slow
 def test_a_store_that_cannot_publish_is_refused_before_any_work(place, tmp_path):
     with pytest.raises(StorageError, match="safely"):
         db.solve(tmp_path / "not even listed", f"{place.url}/out")

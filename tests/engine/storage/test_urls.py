@@ -112,6 +112,7 @@ def archive(kind, members):
 @pytest.mark.parametrize(
     ("place", "kind"), [("local", "tar"), *((place, "zip") for place in READABLE[:-1])], indirect=["place"]
 )
+@pytest.mark.slow
 def test_a_file_in_an_archive_changes_with_it(place, kind, job, tmp_path):
     out = tmp_path / "out"
     urls = [f"{kind}://in/{name}::{place.url}/day=1/x.{kind}" for name in ("a.parquet", "b.parquet")]
