@@ -9,12 +9,11 @@ import pyarrow as pa
 from dungeon_batch.engine import buffers
 from dungeon_batch.engine.storage.failures import retrying
 from dungeon_batch.engine.storage.registry import Stores
-from dungeon_batch.errors import DamagedFileError, DungeonBatchError, option, quoted
+from dungeon_batch.errors import DamagedFileError, DungeonBatchError
 from dungeon_batch.grids import headers
 from dungeon_batch.grids.decode import settle_text
 from dungeon_batch.grids.grammar import REVISION
 from dungeon_batch.grids.layout import (
-    NAMES,
     Layout,
     Sample,
     columns_to_sample,
@@ -43,10 +42,7 @@ def with_layouts(
         if (layout := stored.get(file.source)) and set(layout.columns) <= set(file.schema.arrow.names)
     }
     detected = iter(_detect_all(stores, [file for file in files if file.source not in known], settings))
-    files = [known.get(file.source) or next(detected) for file in files]
-    if settings.column is None:
-        _refuse_doubtful_columns(files, output or Contents())
-    return files
+    return [known.get(file.source) or next(detected) for file in files]
 
 
 def _stored_layouts(output: Contents, settings: SolveSettings) -> dict[Source, Layout]:
@@ -57,27 +53,6 @@ def _stored_layouts(output: Contents, settings: SolveSettings) -> dict[Source, L
         for segment in part.receipt.segments
         if not segment.carried and segment.layout.grammar == REVISION
     }
-
-
-def _refuse_doubtful_columns(files: Sequence[InputFile], output: Contents) -> None:
-    """Refuse a column that only its shape speaks for, such as `path`, if another input has its dungeons elsewhere.
-
-    That input may be archived, and known only to the output.
-    """
-    present = {file.source.path: file.layout.column for file in files if file.layout}
-    archived = {
-        output.inputs[segment.input].path: segment.layout.column
-        for part in output.parts.values()
-        for segment in part.receipt.segments
-    }
-    examples = {column.lower(): (path, column) for path, column in (archived | present).items()}
-    for path, column in present.items() if len(examples) > 1 else ():
-        if column.lower() not in NAMES:
-            other_path, other = next(each for name, each in examples.items() if name != column.lower())
-            raise DungeonBatchError(
-                f"{path} has no dungeons, unless {quoted(column)} holds them. But {other_path} has its dungeons in "
-                f"{quoted(other)}. Leave the first file out, or solve it apart with {option('column')}."
-            )
 
 
 def _detect_all(stores: Stores, files: Sequence[InputFile], settings: SolveSettings) -> list[InputFile]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from dungeon_batch.engine.schemas import Schema
 from dungeon_batch.errors import DungeonBatchError, listed, option, quoted
+from dungeon_batch.grids.layout import NAMES
 from dungeon_batch.inputs.files import Failure, InputFile, path_columns
 from dungeon_batch.job.input_changes import FORGOTTEN, GONE, History
 from dungeon_batch.job.plan import (
@@ -52,6 +53,7 @@ class SolvePlanner:
     def plan(self, cores: int) -> Plan:
         present, kept = self.history.present, self.history.kept
         refuse_other_columns(self.settings, list(present.values()), kept.values())
+        self._refuse_doubtful_columns()
         covered = Coverage()
         reused = [
             part
@@ -78,6 +80,28 @@ class SolvePlanner:
             unreadable=self.unreadable,
             notes=self._notes(),
         )
+
+    def _refuse_doubtful_columns(self) -> None:
+        """Refuse a column chosen by its shape alone, such as `path`, if another input has its dungeons elsewhere."""
+        present = {
+            file.source.path: file.layout.column for file in self.history.present.values() if file.layout
+        }
+        kept = {
+            self.history.kept[segment.input].path: segment.layout.column
+            for part in self.contents.parts.values()
+            for segment in part.receipt.segments
+            if segment.input in self.history.kept
+        }
+        examples = {column.lower(): (path, column) for path, column in [*kept.items(), *present.items()]}
+        if self.settings.column is not None or len(examples) < 2:
+            return
+        for path, column in present.items():
+            if column.lower() not in NAMES:
+                other_path, other = next(each for name, each in examples.items() if name != column.lower())
+                raise DungeonBatchError(
+                    f"{path} has no dungeons, unless {quoted(column)} holds them. But {other_path} has its dungeons "
+                    f"in {quoted(other)}. Leave the first file out, or solve it apart with {option('column')}."
+                )
 
     @cached_property
     def _inputs(self) -> dict[str, Input]:
