@@ -5,6 +5,7 @@ Lists of all kinds are decoded here, bytes in `grids/packed.py`, and text in `gr
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from dungeon_batch import codes
 from dungeon_batch.engine import buffers
@@ -147,10 +148,18 @@ def settle_text(
     `is_named` says that the user chose the column.
     """
     layout = headers.resolve_header(layout, sample, header)
+    if layout.kind == "text" and len(layout.shape) == 1 and _holds_words(sample, layout):
+        layout = replace(layout, shape=())
     _refuse_untyped_bytes(sample, layout)
     if not is_named:
         _refuse_single_cells(sample, layout, schema)
     return layout
+
+
+def _holds_words(sample: pa.RecordBatch, layout: Layout) -> bool:
+    """Return True if the layout's one shape column has values, such as "square", but none of them is a pair."""
+    has_values = not buffers.nulls(buffers.plain(sample[layout.shape[0]])).all()
+    return has_values and bool((_stated_shape(sample, layout)[0] == UNKNOWN_SIDE).all())
 
 
 def _refuse_untyped_bytes(sample: pa.RecordBatch, layout: Layout) -> None:

@@ -37,8 +37,17 @@ _SAMPLED_VALUES, _LONGEST_PARSED = 20, 2**16
 _HOLDS_LISTS = re.compile(rb"[\[({]\s*(?:[\w.]*array\()?[\[({]\s*[-+]?\d")
 _FLAT_LIST = re.compile(r"\[\s*[-+]?\d")
 _LABEL = re.compile(r"[^\W\d][\w .'-]{0,39}|\d[\w.-]{0,19}|")  # such as "easy", "3" or "1-2"
-_SHAPE_NAMES = (("rows", "cols"), ("height", "width"), ("n_rows", "n_cols"))
-_SHAPE_ADVICE = "rows and cols, height and width, or n_rows and n_cols"
+_SHAPE_NAMES = (
+    ("rows", "cols"),
+    ("height", "width"),
+    ("n_rows", "n_cols"),
+    ("num_rows", "num_cols"),
+    ("nrows", "ncols"),
+    ("nrow", "ncol"),
+    ("rows", "columns"),
+    ("h", "w"),
+)
+_SHAPE_ADVICE = "rows and cols, or height and width"
 _SPARK_MATRIX = {
     "type": pa.types.is_integer,
     "numRows": pa.types.is_integer,
@@ -391,8 +400,8 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
         )
     if kind == "flat":
         return layout(kind, shape)
-    if kind == "text" and not shape and "shape" in others and is_string(plain_type(others["shape"].type)):
-        shape = (others["shape"].name,)  # in CSV, a pair is text too
+    if kind == "text" and not shape:
+        shape = _hints_of_shape(others)
     if kind == "text" or not shape:
         return layout("text", shape)
     types = others.get("cell_type")
@@ -400,16 +409,25 @@ def _layout(schema: pa.Schema, path: tuple[str, ...], cell_type: str | None) -> 
     return layout(kind, shape, type_column, cell_type)
 
 
-def _shape_columns(fields: dict[str, pa.Field]) -> tuple[str, ...]:
+def _shape_columns(
+    fields: dict[str, pa.Field], names: Sequence[tuple[str, str]] = _SHAPE_NAMES
+) -> tuple[str, ...]:
     """Return the columns that state each grid's shape: two of counts, one of pairs, or none."""
 
     def is_count(name: str) -> bool:
         return name in fields and (is_number(kind := plain_type(fields[name].type)) or is_string(kind))
 
-    pairs = [tuple(fields[name].name for name in pair) for pair in _SHAPE_NAMES if all(map(is_count, pair))]
+    pairs = [tuple(fields[name].name for name in pair) for pair in names if all(map(is_count, pair))]
     if not pairs and "shape" in fields and _kind_of(fields["shape"].type) == "flat":
         return (fields["shape"].name,)
     return pairs[0] if pairs else ()
+
+
+def _hints_of_shape(fields: dict[str, pa.Field]) -> tuple[str, ...]:
+    """Return columns that are too unsure to fold cells by, but can show that a text is a flattened grid."""
+    if "shape" in fields and is_string(plain_type(fields["shape"].type)):  # in CSV, a pair is text too
+        return (fields["shape"].name,)
+    return _shape_columns(fields, [("m", "n")])  # people disagree on which is the height
 
 
 def _cells_field(column: str, fields: pa.Schema) -> str:

@@ -151,6 +151,29 @@ def test_a_column_is_not_taken_by_its_shape_if_another_input_has_another(solve, 
         solve(tmp_path / "in", on_missing="keep", overwrite=True)
 
 
+def test_an_input_whose_results_go_has_no_say_in_the_choice(solve, tmp_path):
+    solve({"grid": [[[-1]]]})
+    other = write(tmp_path / "other.parquet", {"maze": [GRID]})
+    assert solve(other, on_missing="drop", overwrite=True)["min_hp"].to_pylist() == [ANSWER]
+
+
+@pytest.mark.parametrize(
+    "names", ["num_rows,num_cols", "nrows,ncols", "nrow,ncol", "Rows,Columns", "h,w", "m,n"]
+)
+def test_a_flattened_grid_is_not_solved_as_a_corridor_beside_its_sides(solve, tmp_path, names):
+    solved = solve(saved(tmp_path / "a.csv", f"{names},cells\n2,2,-2 -3 -5 10\n1,4,-2 -3 -5 10\n"))
+    assert solved.select(["min_hp", "error"]).to_pydict() == {
+        "min_hp": [None, 11],
+        "error": ["shape_mismatch", None],
+    }
+
+
+def test_a_column_of_words_named_shape_is_not_needed_to_read_the_grids(solve, client, tmp_path):
+    solve(path := saved(tmp_path / "a.csv", f'shape,grid\nsquare,"{GRID}"\n'), drop="shape")
+    path.unlink()
+    assert db.verify(tmp_path / "out", client=client).rows_checked == 1
+
+
 @pytest.mark.parametrize("kind", ["read", "dask", "polars"])
 def test_a_lazy_frame_finds_text_grids_under_any_name(tmp_path, kind):
     path = write(tmp_path / "a.parquet", {"name": ["cave"], "maze": [str(GRID)]})
