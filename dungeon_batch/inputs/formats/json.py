@@ -23,6 +23,7 @@ _TEXT_OF_GRID = rb'"(?:[\w .=(]*\[\s*\[|[-\d\s,.]*\d[\s,]*(?:\\[rn]|;))'
 _NAMED_GRID = re.compile(rb'"(?i:%b)"\s*:\s*(?:\[|%b)' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
 _HAS_GRID = re.compile(rb'\[\s*\[|"(?i:%b)"\s*:|%b' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
 _IS_GRID = re.compile(rb"\[\s*\[\s*[-\d]|" + _TEXT_OF_GRID)
+_HOLDS_NAMED_GRID = re.compile(rb'"(?i:%b)"\s*:\s*(?:%b)' % ("|".join(NAMES).encode(), _IS_GRID.pattern))
 _HAS_ITEMS = re.compile(rb"\{|\[\s*\[\s*\[|" + _TEXT_OF_GRID)  # absent from a list that is one grid
 _LIST_OF_ITEMS = re.compile(rb"\[\s*(?:null\s*,\s*)*+(?:\{|\[\s*\[|%b)" % _TEXT_OF_GRID)
 _LIST_OF_TUPLES = re.compile(rb'\[\s*\[(?:[^\[\]{]*,\s*"?\[\s*\[|\s*"\[\s*\[|\s*\[\s*\[)')
@@ -62,6 +63,8 @@ def as_lines(file: RawFile) -> list[LinesAt]:
         named = re.search(r"\(byte (\d+)\)", str(error))  # none for a text that is cut short
         line = data.count(b"\n", 0, int(named[1]) if named else len(data.rstrip()))
         raise json_fields.refusal(file.path, line, error) from None
+    if len(values) == 1 and _is_empty_wrapper(values[0]):
+        return []
     items = (item for value in values for item in _items(file.path, value))
     lines = (json_fields.with_nan_restored(msgspec.json.format(item, indent=0)) for item in items)
     return [(0, b"\n".join(batch)) for batch in streams.in_batches((line, len(line)) for line in lines)]
@@ -70,6 +73,11 @@ def as_lines(file: RawFile) -> list[LinesAt]:
 def is_document(text: bytes) -> bool:
     """Return True if the text begins a list of records, or a value that is spread over lines as jq prints it."""
     return bool(re.match(rb"(?:\xef\xbb\xbf)?\s*(?:[\[{][ \r]*\n|\[\s*\{)", text))
+
+
+def _is_empty_wrapper(value: Raw) -> bool:
+    """Return True for an object such as {"count": 0, "data": []}, which has an empty list and no other."""
+    return bool(re.fullmatch(rb"\{[^\[]*:\s*\[\s*\][^\[]*", value)) and not _HAS_GRID.search(value)
 
 
 def _items(path: str, value: Raw) -> list[Raw]:
@@ -112,7 +120,8 @@ def _of_object(path: str, value: Raw) -> list[Raw]:
     rivals = [each.path for each in candidates(*sample) if each.path[0] in others]
     if not is_named and any(rival[-1].lower() in NAMES for rival in rivals):
         return [value]
-    if len(keys := lists + [rival[0] for rival in rivals]) > 1:
+    holders = [name for name in others if _HOLDS_NAMED_GRID.search(fields[name])]  # at any depth
+    if len(keys := list(dict.fromkeys([*lists, *holders, *(rival[0] for rival in rivals)]))) > 1:
         raise DungeonBatchError(
             f"{path} could hold dungeons under several keys: {listed(map(quoted, keys))}. "
             f"Make records of one, as with: jq -c '.[{quoted(lists[0])}][]' FILE > records.jsonl"

@@ -109,6 +109,11 @@ def test_forms(tmp_path, name, content, expected):
             json.dumps({"train": [{"grid": A}], "test": [{"grid": B}]}),
             'several keys: "train", "test".*jq',
         ),
+        (
+            "a.json",
+            json.dumps({"levels": [{"grid": A}], "boss": {"grid": B}}),
+            'several keys: "levels", "boss"',
+        ),
         ("a.jsonl", '{"grid": [[1]], "x": ' + "[" * 9999 + "]" * 9999 + "}", "nested too deeply"),
         ("a.json", lines(A).encode("utf-16"), "not UTF-8"),
     ],
@@ -117,6 +122,12 @@ def test_forms(tmp_path, name, content, expected):
 def test_refusals(tmp_path, name, content, message):
     with pytest.raises(DungeonBatchError, match=message):
         grids_of(saved(tmp_path / name, content))
+
+
+def test_a_wrapper_around_an_empty_list_has_no_rows(solve, tmp_path):
+    pages = {"a": {"count": 1, "data": [{"grid": [[-1]]}]}, "b": {"count": 0, "data": []}}
+    paths = [saved(tmp_path / f"{name}.json", json.dumps(page)) for name, page in pages.items()]
+    assert solve(*paths)["min_hp"].to_pylist() == [2]
 
 
 KINDS = [
