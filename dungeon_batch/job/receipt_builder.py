@@ -28,7 +28,8 @@ from dungeon_batch.version import __version__
 SAMPLED_ROWS, _SAMPLED_COLUMNS = 7, 16  # of a segment
 GRID = ""  # the key of a sample's grid; its other keys are column names in lower case
 # These columns are not sampled, since rewriting a file changes them.
-_ROW_LABELS = ("source_file", "source_row", "__index_level_0__", "__null_dask_index__")
+_ROW_LABELS = {"source_file", "source_row", "__index_level_0__", "__null_dask_index__"}
+_ROW_LABELS |= {"index", "unnamed: 0", "column_1"}  # pandas' index, after `reset_index` or through CSV
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 Samples: TypeAlias = dict[str, bytes]  # by column, a little-endian 32-bit hash of each sampled row

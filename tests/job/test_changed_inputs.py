@@ -6,6 +6,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -381,6 +382,16 @@ def test_a_text_file_that_has_lost_its_rows_costs_its_results_only_on_request(so
         solve(*files, skip_unreadable=True)
     assert len(read(tmp_path / "out")) == 2
     assert solve(*files, on_changed="replace")["id"].to_pylist() == ["b"]
+
+
+def test_a_compaction_is_noticed_although_pandas_numbers_its_rows_anew(solve, tmp_path):
+    frames = [pd.DataFrame({"grid": [[[-k, -first]] for k in range(9)]}) for first in (1, 2)]
+    for name, frame in zip("ab", frames, strict=True):
+        frame.to_csv(tmp_path / f"{name}.csv")
+    solve(tmp_path / "a.csv", tmp_path / "b.csv")
+    pd.concat(frames).sample(frac=1, random_state=0, ignore_index=True).to_csv(tmp_path / "all.csv")
+    with pytest.raises(db.DungeonBatchError, match=r"a\.csv, .*b\.csv.*come again in"):
+        solve(tmp_path / "all.csv", on_missing="keep")
 
 
 def test_a_file_of_no_rows_is_no_compaction(solve, tmp_path):
