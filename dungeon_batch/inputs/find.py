@@ -178,7 +178,8 @@ class _Finder:
         """Return the result, after the last input has been added."""
         self._tables.refuse_missing()
         dead = self._tables.left_out()
-        if dead and not self._files:
+        is_emptied_table = self._tree.output is not None and not self._named_but_dead
+        if dead and not self._files and not is_emptied_table:
             raise DungeonBatchError(
                 f"{' '.join(dead)} No file is left. Name the table, or pass {option('as_files', True)}."
             )

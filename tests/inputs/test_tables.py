@@ -147,6 +147,15 @@ def test_a_rerun_follows_the_table(table, solve):
     assert str(old) in listing(*table.glob("day=1/*")).warnings[0]
 
 
+def test_an_output_follows_a_delta_table_that_is_emptied_and_filled_again(solve, table):
+    commit_rows(table, 0)
+    solve(table)
+    DeltaTable(table).delete()
+    assert len(solve(table, on_missing="drop")) == 0
+    commit_rows(table, 1)
+    assert solve(table, on_missing="drop")["id"].to_pylist() == [1]
+
+
 def test_a_delta_table_in_another_store(table):
     commit_rows(table, 0)
     commit_rows(table, 1, "overwrite")
