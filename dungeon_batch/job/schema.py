@@ -78,8 +78,14 @@ def _of_files(files: Sequence[InputFile], settings: SolveSettings, check_names: 
     added = settings.added
     added.refuse_clashes([*kept.arrow.names, *settings.partition_by])
     whole = pa.schema([*kept.arrow, *added.schema])
-    inputs = [file.schema.arrow for file in files]
+    inputs = list(map(_without_keys, files))
     return Schema(metadata.with_shared(metadata.with_pandas(whole, inputs, added.schema), inputs), kept.int96)
+
+
+def _without_keys(file: InputFile) -> pa.Schema:
+    """Return the file's schema without its hive keys. They are text, whatever pandas' metadata says that they were."""
+    arrow, keys = file.schema.arrow, dict(file.implied.constants)
+    return pa.schema([field for field in arrow if field.name not in keys], arrow.metadata)
 
 
 def _refuse_wider(output: str, fixed: Schema, files: Sequence[InputFile], settings: SolveSettings) -> None:

@@ -206,3 +206,16 @@ def test_small_files_with_the_same_categories_share_a_row_group(solve, tmp_path)
         write(tmp_path / f"in/{k}.parquet", random_table(100, first=100 * k).to_pydict() | {"name": names})
     solve(tmp_path / "in")
     assert [pq.read_metadata(part).num_row_groups for part in parts(tmp_path / "out")] == [1]
+
+
+@pytest.mark.parametrize(
+    "key", [pd.array([1, 2], "Int64"), pd.Categorical(["1", "2"])], ids=["nullable", "category"]
+)
+def test_keys_that_pandas_wrote_are_described_as_the_text_that_they_now_are(solve, tmp_path, key):
+    pd.DataFrame({"grid": [[[-1]], [[-2]]], "key": key}).to_parquet(tmp_path / "in", partition_cols=["key"])
+    solve(tmp_path / "in")
+    for frame in (
+        pd.read_parquet(tmp_path / "out"),
+        dd.read_parquet(tmp_path / "out").compute(scheduler="sync"),
+    ):
+        assert dict(zip(frame["key"], frame["min_hp"], strict=True)) == {"1": 2, "2": 3}
