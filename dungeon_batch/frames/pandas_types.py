@@ -139,6 +139,12 @@ class PortableArray(pd.arrays.ArrowExtensionArray):  # type: ignore[misc]
         super().__init__(values)
         self._dtype = arrow_dtype(values.type)
 
+    def __eq__(self, other: Any) -> Any:
+        """Compare as a column of lists does, in which no value equals a scalar. `DataFrame.replace` asks that."""
+        if pa.types.is_nested(self.dtype.pyarrow_dtype) and pd.api.types.is_scalar(other):
+            return pd.array(np.zeros(len(self), bool), "bool[pyarrow]")
+        return super().__eq__(other)
+
 
 def arrow_dtype(kind: pa.DataType) -> pd.ArrowDtype:
     """Return pandas' own dtype for an Arrow type if pandas can parse its name, and a `PortableDtype` otherwise."""

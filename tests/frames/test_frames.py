@@ -258,3 +258,9 @@ def test_a_dask_frame_keeps_an_index_with_twins_and_labels_that_are_not_text():
 def test_read_takes_the_column_of_a_file_with_two_stacks(tmp_path):
     np.savez(tmp_path / "a.npz", first=np.zeros((2, 1, 1), int), second=np.ones((3, 1, 2), int))
     assert len(db.read(tmp_path / "a.npz", column="second")) == 3
+
+
+def test_values_can_be_replaced_in_a_solved_frame():
+    solved = db.solve_frame(pd.DataFrame({"name": ["a", "b"], "grid": [[[-1, 2]], [[-2], [3]]]}))
+    replaced = solved.replace("a", "z")
+    assert (replaced["name"].tolist(), replaced["grid"].tolist()) == (["z", "b"], [[[-1, 2]], [[-2], [3]]])
