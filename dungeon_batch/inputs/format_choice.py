@@ -72,7 +72,7 @@ def _format_with_dungeons(stores: Stores, given: str, by_format: dict[str, list[
         samples = listed(f"{name} ({holders[name].name})" for name in sorted(holders))
         raise DungeonBatchError(
             f"{given} holds dungeons in several formats: {samples}. Choose one with {option('format')}, "
-            "or give a glob for each."
+            "or solve each format into an output of its own."
         )
     return next(iter(holders), heaviest)
 
