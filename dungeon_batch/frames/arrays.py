@@ -9,7 +9,7 @@ from dungeon_batch.engine.buffers import offsets_of
 from dungeon_batch.engine.jit.compiling import Array
 from dungeon_batch.errors import DungeonBatchError, UsageError, option
 from dungeon_batch.frames.frame_columns import FrameColumns, is_a, refuse_invalid
-from dungeon_batch.grids.batch import Batch, cells_from_numpy, flag, shape_faults, worst_faults
+from dungeon_batch.grids.batch import Batch, cells_from_numpy, flag, shape_faults
 from dungeon_batch.settings import SolveSettings
 from dungeon_batch.solver import dp
 
@@ -67,8 +67,7 @@ def _decode(stack: Array) -> Batch:
     if found.any():
         return Batch.rejected(found)
     starts = np.arange(len(stack)) * counts
-    values, faults = cells_from_numpy(np.asarray(stack).ravel())
-    batch = Batch.of(values, starts, rows, cols, worst_faults(faults, starts))
+    batch = Batch.checked(cells_from_numpy(np.asarray(stack).ravel()), starts, rows, cols, found)
     if np.ma.is_masked(stack):
         masked = np.asarray(np.ma.getmaskarray(stack).any(axis=(1, 2)))
         return batch.rejecting(flag(masked, codes.NULL_CELL))

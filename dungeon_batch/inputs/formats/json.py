@@ -20,10 +20,11 @@ from dungeon_batch.outputs.receipts import Scan
 
 LARGEST, _MOST_OBJECTS = 2**27, 2**22
 _TEXT_OF_GRID = rb'"(?:[\w .=(]*\[\s*\[|[-\d\s,.]*\d[\s,]*(?:\\[rn]|;))'
-_NAMED_GRID = re.compile(rb'"(?i:%b)"\s*:\s*(?:\[|%b)' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
-_HAS_GRID = re.compile(rb'\[\s*\[|"(?i:%b)"\s*:|%b' % ("|".join(NAMES).encode(), _TEXT_OF_GRID))
+_USUAL_KEY = rb'"(?i:%b)"\s*:' % "|".join(NAMES).encode()
+_NAMED_GRID = re.compile(rb"%b\s*(?:\[|%b)" % (_USUAL_KEY, _TEXT_OF_GRID))
+_HAS_GRID = re.compile(rb"\[\s*\[|%b|%b" % (_USUAL_KEY, _TEXT_OF_GRID))
 _IS_GRID = re.compile(rb"\[\s*\[\s*[-\d]|" + _TEXT_OF_GRID)
-_HOLDS_NAMED_GRID = re.compile(rb'"(?i:%b)"\s*:\s*(?:%b)' % ("|".join(NAMES).encode(), _IS_GRID.pattern))
+_HOLDS_NAMED_GRID = re.compile(rb"%b\s*(?:%b)" % (_USUAL_KEY, _IS_GRID.pattern))
 _HAS_ITEMS = re.compile(rb"\{|\[\s*\[\s*\[|" + _TEXT_OF_GRID)  # absent from a list that is one grid
 _LIST_OF_ITEMS = re.compile(rb"\[\s*(?:null\s*,\s*)*+(?:\{|\[\s*\[|%b)" % _TEXT_OF_GRID)
 _LIST_OF_TUPLES = re.compile(rb'\[\s*\[(?:[^\[\]{]*,\s*"?\[\s*\[|\s*"\[\s*\[|\s*\[\s*\[)')
