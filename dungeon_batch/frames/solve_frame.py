@@ -28,16 +28,23 @@ def solve_frame(frame: Any, settings: SolveSettings, strict: bool) -> Any:
     if is_a(frame, "dask.dataframe", "DataFrame"):
         from dungeon_batch.frames import dask_frames  # it loads dask.dataframe
 
-        solve, head = dask_frames.solve, frame.partitions[0].compute
+        solve = dask_frames.solve
     elif is_a(frame, "polars", "LazyFrame"):
-        solve, head = _solve_lazy_polars, frame.head(SAMPLE_ROWS).collect
+        solve = _solve_lazy_polars
     else:
         return solve_in_memory(frame, settings, strict)
     try:
         return solve(frame, settings, strict)
     except NoDungeonsError:  # no name or type shows the column, but the values of a text column may
-        column = FrameColumns.of(head()).choose_column()
+        column = FrameColumns.of(_computed_head(frame)).choose_column()
     return solve(frame, replace(settings, column=column), strict)
+
+
+def _computed_head(frame: Any) -> Any:
+    """Return the first rows of a lazy frame."""
+    if is_a(frame, "polars", "LazyFrame"):
+        return frame.head(SAMPLE_ROWS).collect()
+    return frame.partitions[0].compute()
 
 
 def _solve_lazy_polars(frame: Any, settings: SolveSettings, strict: bool) -> Any:

@@ -122,9 +122,8 @@ class Plan:
     reused: list[Part]  # published or waiting, including those that this run has made so far
     partitions: Sequence[Partition]
     inputs: Sequence[Input] = ()  # of the finished output
-    inputs_meanwhile: Sequence[
-        Input
-    ] = ()  # for the journal: the inputs whose results readers see until the swap
+    # For the journal: the inputs whose results readers see until the swap.
+    inputs_meanwhile: Sequence[Input] = ()
     removed: Mapping[str, str] = field(default_factory=dict)  # by id, why an input's results go
     unreadable: Sequence[Failure] = ()
     generator_source: str = ""

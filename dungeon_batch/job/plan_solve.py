@@ -53,7 +53,8 @@ class SolvePlanner:
     def plan(self, cores: int) -> Plan:
         present, kept = self.history.present, self.history.kept
         refuse_other_columns(self.settings, list(present.values()), kept.values())
-        self._refuse_doubtful_columns()
+        if self.settings.column is None:
+            self._refuse_doubtful_columns()
         covered = Coverage()
         reused = [
             part
@@ -93,7 +94,7 @@ class SolvePlanner:
             if segment.input in self.history.kept
         }
         examples = {column.lower(): (path, column) for path, column in [*kept.items(), *present.items()]}
-        if self.settings.column is not None or len(examples) < 2:
+        if len(examples) < 2:
             return
         for path, column in present.items():
             if column.lower() not in NAMES:

@@ -28,12 +28,13 @@ def output_schema(
 
     `current` has the parts that would stay under that schema, and `history` those whose inputs cannot be read again.
     """
-    archived = _as_inputs(history, _json_texts(files))
+    json_texts = _json_texts(files)
+    archived = _as_inputs(history, json_texts)
     files = unify_column_case([*files, *archived])
     same_job = [part for part in current if part.receipt.settings == settings]
     newest = max(same_job, key=lambda part: part.receipt.started, default=None)
     if newest and not overwrite:
-        _refuse_wider(output, newest.schema, files, settings)
+        _refuse_wider(output, newest.schema, files, settings, json_texts)
         return newest.schema
     # A column that is dropped may have been in the archived files alone.
     fresh = _of_files(files, settings, check_names=not (archived and (newest or settings.keep is None)))
@@ -88,13 +89,18 @@ def _without_keys(file: InputFile) -> pa.Schema:
     return pa.schema([field for field in arrow if field.name not in keys], arrow.metadata)
 
 
-def _refuse_wider(output: str, fixed: Schema, files: Sequence[InputFile], settings: SolveSettings) -> None:
+def _refuse_wider(
+    output: str,
+    fixed: Schema,
+    files: Sequence[InputFile],
+    settings: SolveSettings,
+    json_texts: Collection[str],
+) -> None:
     """Refuse a file that does not fit the schema that the output already has."""
     added, overwrite = settings.added, option("overwrite", True)
     old = Schema(
         pa.schema(field for field in fixed.arrow if field.name not in added.schema.names), fixed.int96
     )
-    json_texts = _json_texts(files)
     if mixed := [f.name for f in old.arrow if f.name.lower() in json_texts and f.type != pa.json_()]:
         raise DungeonBatchError(
             f"The JSON inputs now have values of several types in {quoted(mixed[0])}, which the schema of {output} "

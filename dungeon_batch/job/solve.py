@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from dungeon_batch.errors import UsageError, listed, option, quoted
@@ -102,6 +103,10 @@ class SolveJob:
     def stops_at_reject(self) -> bool:
         return self.options.on_error == "fail"
 
+    @cached_property
+    def _paths_to_forget(self) -> list[str]:
+        return [self.run.stores.resolve(path) for path in self.options.forget]
+
     def may_skip(self, failure: Failure) -> bool:
         return failure.damaged and self.options.skip_unreadable
 
@@ -131,7 +136,7 @@ class SolveJob:
             exists=lambda path: run.stores.stat(path) is not None,
             on_missing=options.on_missing,
             on_changed=options.on_changed,
-            forget=[run.stores.resolve(path) for path in options.forget],
+            forget=self._paths_to_forget,
         ).decide()
         plan = SolvePlanner(
             output=run.output,

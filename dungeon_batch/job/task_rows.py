@@ -235,12 +235,9 @@ class StoredRows:
 
 def _with_json_texts(table: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     """Return the rows with JSON text in the columns where later files have brought values of other types."""
+    json_texts = {field.name for field in schema if field.type == pa.json_()}
     for place, field in enumerate(table.schema):
-        if (
-            field.type != pa.json_()
-            and field.name in schema.names
-            and schema.field(field.name).type == pa.json_()
-        ):
+        if field.name in json_texts and field.type != pa.json_():
             values = table[place].to_pylist()
             texts = [
                 None if value is None else json.dumps(value, ensure_ascii=False, default=str)
